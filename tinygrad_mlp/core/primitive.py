@@ -1,0 +1,152 @@
+"""A primitive is a NumPy function plus one derivative rule per input. Calling it records a node."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import StandIn, as_array, as_numbers, snapshot
+from .mode import current_mode
+from .node import Node
+from .tensor import Tensor, wrap
+
+Rule = Callable[..., Any]
+
+_PLAIN = frozenset({int, float, bool, str, type(None), type(...), slice})
+
+
+class Primitive:
+    """A differentiable function. Arrays in give an array; any Tensor in gives a Tensor.
+
+    The flags are for built-in ops:
+
+    - `elementwise`: each output element depends on the same element of the broadcast inputs.
+    - `selects`: the rule multiplies by a mask, whose zeros block even an infinite gradient.
+    - `variadic`: one `rule(grad, out, position, inputs, **options)` serves any number of inputs.
+    """
+
+    def __init__(
+        self,
+        forward: Callable[..., Any],
+        *rules: Rule | None,
+        name: str | None = None,
+        elementwise: bool = False,
+        selects: bool = False,
+        variadic: bool = False,
+    ) -> None:
+        self.forward = forward
+        self.rules = rules
+        self.name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
+        self.elementwise = elementwise or (isinstance(forward, np.ufunc) and not forward.signature)
+        self.selects = selects
+        self.variadic = variadic
+        self._without_rule = [position for position, rule in enumerate(rules) if rule is None]
+
+    def __repr__(self) -> str:
+        return f"<primitive {self.name}>"
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if len(inputs) != len(self.rules) and not self.variadic:
+            raise TypeError(
+                f"{self.name} has {len(self.rules)} rule(s) but got {len(inputs)} input(s). Give "
+                "one rule per input (None if it has no derivative), and pass options by keyword."
+            )
+        recording, _, observer = current_mode()
+        args: list[Any] = []
+        parents: list[Node | None] = []
+        has_tensor = False
+        for x in inputs:
+            if isinstance(x, Tensor):
+                has_tensor = True
+                args.append(x._data)
+                parents.append(x._node)
+            else:
+                plain = type(x) is np.ndarray or type(x) in _PLAIN
+                args.append(x if plain else as_numbers(x))
+                parents.append(None)
+        for position in self._without_rule:
+            parents[position] = None
+        if options:
+            options = {key: self._freeze(option) for key, option in options.items()}
+
+        try:
+            if observer is None:
+                value = self.forward(*args, **options)
+            else:
+                value = observer.call(self, self.forward, args, options)
+        except ValueError as error:
+            if type(error) is not ValueError:
+                raise
+            shapes = " and ".join(str(np.shape(arg)) for arg in args if arg is not None)
+            raise ValueError(f"{self.name} failed on shapes {shapes}: {error}") from error
+        if not has_tensor:
+            return value
+
+        if type(value) is not np.ndarray or value.dtype.kind != "f":
+            value = self._check_result(value)
+            recording = recording and value.dtype.kind == "f"
+        node = None
+        if recording and any(parents):
+            node = Node(self, value, args, parents, options)
+            if None in parents:
+                _keep_constants(node, inputs, args)
+        result = wrap(value, node)
+        if observer is not None:
+            observer.computed(self, inputs, options, result)
+        return result
+
+    def _freeze(self, option: Any) -> Any:
+        """An option as it is now, safe from the caller's later changes."""
+        kind = type(option)
+        if kind in _PLAIN:
+            return option
+        if kind is tuple or kind is list:
+            return kind([self._freeze(item) for item in option])
+        if kind is dict:
+            return {key: self._freeze(item) for key, item in option.items()}
+        if isinstance(option, Tensor):
+            if option.is_recorded:
+                raise TypeError(
+                    f"{self.name} got a Tensor that requires a gradient as an option, which has no "
+                    "rule. Pass it as a positional input, or call .detach() on it."
+                )
+            return option._data
+        return snapshot(option) if isinstance(option, np.ndarray) else option
+
+    def _check_result(self, value: Any) -> Any:
+        if isinstance(value, Tensor | tuple) or as_array(value).dtype.kind not in "biuf":
+            raise TypeError(
+                f"{self.name} must return one array of real numbers, computed from its arguments "
+                f"alone, but it returned {value!r}."
+            )
+        return as_array(value)
+
+
+def _keep_constants(node: Node, inputs: Sequence[Any], args: list[Any]) -> None:
+    """Save what the graph knows of inputs without a node: their values now, and their names."""
+    for position, x in enumerate(inputs):
+        if isinstance(x, Tensor):
+            if x._name is not None and node.parents[position] is None:
+                node.constant_names = {**(node.constant_names or {}), position: x._name}
+        elif isinstance(args[position], np.ndarray | StandIn):
+            args[position] = snapshot(args[position])
+
+
+def primitive(
+    forward: Callable[..., Any], *rules: Rule | None, name: str | None = None
+) -> Primitive:
+    """Make `forward(*inputs, **options)` differentiable.
+
+    Give one `rule(grad, out, *inputs, **options)` per input, or None for an input that has no
+    derivative. A rule returns `grad` times the derivative of `out` with respect to its input; the
+    engine undoes broadcasting. Rules written in plain NumPy give derivatives of any order.
+
+    >>> hypot = primitive(
+    ...     np.hypot,
+    ...     lambda grad, out, a, b: grad * a / out,
+    ...     lambda grad, out, a, b: grad * b / out,
+    ... )
+    """
+    if not (callable(forward) and rules and all(r is None or callable(r) for r in rules)):
+        raise TypeError("primitive takes a function, then one rule (or None) for each input of it.")
+    return Primitive(forward, *rules, name=name)

@@ -1,0 +1,56 @@
+"""Zero times an infinite or undefined derivative is zero.
+
+Floating point says NaN, and masking every product would be slow. So the backward pass runs plainly,
+and is repeated with `careful_rule` only if a NaN comes out of it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .backward import Piece, Saved, call_rule
+from .node import Node
+
+
+def has_nan(array: Any) -> bool:
+    squares = np.vdot(array, array)  # One pass, and no temporary array.
+    return bool(squares != squares)
+
+
+def careful_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+    """`call_rule`, without the NaNs that only a zero gradient has touched."""
+    assert node.op is not None
+    share = call_rule(node, position, grad, saved)
+    if type(share) is Piece or not np.any(spoiled := np.isnan(share)):
+        return share
+    if node.op.selects:
+        blocked = call_rule(node, position, np.ones_like(grad), saved) == 0
+        share = np.where(blocked, 0, share)
+    if node.op.elementwise:
+        return np.where(spoiled & (grad == 0), 0, share)
+
+    out, args = saved
+    if not hasattr(out, "ndim") or np.any((grad != 0) & ~np.isfinite(out)):
+        return share
+    # The op mixes elements, as a matrix product does. Put two different numbers in place of the
+    # suspect ones: a result that is the same for both does not depend on them.
+    idle = spoiled & (grad == 0) if spoiled.shape == grad.shape else None
+
+    def retry(number: float) -> Any:
+        cleaned = [_replace_suspects(x, idle, number) for x in (out, *args)]
+        return call_rule(node, position, grad, (cleaned[0], cleaned[1:]))
+
+    try:
+        first, second = retry(0.31), retry(0.83)
+    except ValueError:  # The made-up numbers are outside the rule's domain.
+        return share
+    return np.where(spoiled & (first == second), first, share)
+
+
+def _replace_suspects(x: Any, idle: Any, number: float) -> Any:
+    if not hasattr(x, "ndim") or x.dtype.kind != "f":
+        return x
+    suspect = ~np.isfinite(x)
+    if idle is not None and idle.shape == x.shape:
+        suspect = suspect | idle
+    return np.where(suspect, number, x)
