@@ -1,0 +1,20 @@
+import os
+
+# Test workers fill the cores already, and BLAS threads would only fight over them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tinygrad_mlp as tg
+
+COMMON = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
+settings.register_profile("quick", max_examples=15, derandomize=True, **COMMON)
+settings.register_profile("thorough", max_examples=200, derandomize=False, **COMMON)
+settings.load_profile("quick")  # `pytest --hypothesis-profile=thorough` overrides this.
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    tg.manual_seed(0)

@@ -1,0 +1,98 @@
+"""An autograd micro-framework on NumPy."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from . import ops  # noqa: F401
+from .anomaly import AnomalyError, detect_anomaly
+from .core.gradients import gradients
+from .core.mode import enable_grad, no_grad
+from .core.primitive import primitive
+from .core.tensor import Tensor
+from .ops.constructors import (
+    arange,
+    eye,
+    full,
+    full_like,
+    linspace,
+    ones,
+    ones_like,
+    rand,
+    rand_like,
+    randint,
+    randn,
+    randn_like,
+    randperm,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from .ops.random import manual_seed
+from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+
+if TYPE_CHECKING:
+    from . import data, nn, optim, viz
+    from . import testing as testing  # Not in __all__, because it needs an extra.
+    from .checkpoint import load, save
+    from .compiler import jit
+    from .training import fit
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "AnomalyError",
+    "Tensor",
+    "arange",
+    "data",
+    "detect_anomaly",
+    "enable_grad",
+    "eye",
+    "fit",
+    "full",
+    "full_like",
+    "grad",
+    "gradients",
+    "hessian",
+    "hvp",
+    "jacobian",
+    "jit",
+    "jvp",
+    "linspace",
+    "load",
+    "manual_seed",
+    "nn",
+    "no_grad",
+    "ones",
+    "ones_like",
+    "optim",
+    "primitive",
+    "rand",
+    "rand_like",
+    "randint",
+    "randn",
+    "randn_like",
+    "randperm",
+    "save",
+    "tensor",
+    "value_and_grad",
+    "viz",
+    "vjp",
+    "zeros",
+    "zeros_like",
+]
+
+# Imported on first use, which keeps `import tinygrad_mlp` quick.
+_SUBMODULES = ("data", "nn", "optim", "testing", "viz")
+_HOMES = {"fit": "training", "jit": "compiler", "load": "checkpoint", "save": "checkpoint"}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "testing"])

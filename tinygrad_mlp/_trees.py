@@ -1,0 +1,28 @@
+"""Nested lists, tuples and dicts, treated as containers of leaves."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same nesting, with `function` applied to each leaf."""
+    if isinstance(tree, dict):
+        mapped = tree.copy()
+        mapped.update((key, map_leaves(function, item)) for key, item in tree.items())
+        return mapped
+    if isinstance(tree, list | tuple):
+        items = [map_leaves(function, item) for item in tree]
+        return getattr(tree, "_make", type(tree))(items)
+    return function(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, tree)
+    return found
+
+
+def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    """The nesting of `tree` around other leaves."""
+    remaining = iter(new_leaves)
+    return map_leaves(lambda _: next(remaining), tree)

@@ -1,0 +1,146 @@
+"""Finding the op, and the line of the user's code, where a NaN began."""
+
+import collections
+import contextlib
+import inspect
+import itertools
+import linecache
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .core.arrays import Array
+from .core.backward import Piece, Saved, propagate
+from .core.mode import Observer, use_mode
+from .core.node import Node
+from .core.primitive import Primitive
+from .core.singular import careful_rule
+from .core.tensor import Tensor
+from .ops.common import value_of
+
+
+class AnomalyError(FloatingPointError, RuntimeError):
+    """A NaN reached a result or a gradient under `detect_anomaly`."""
+
+
+def users_line() -> str:
+    """The innermost running line that belongs to neither this library nor NumPy."""
+    frame = inspect.currentframe()
+    libraries = (__name__.partition(".")[0], "numpy", "contextlib")
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in libraries:
+        frame = frame.f_back
+    if frame is None:
+        return "an unknown line"
+    file, number = frame.f_code.co_filename, frame.f_lineno
+    return f'File "{file}", line {number}\n    {linecache.getline(file, number).strip()}'.rstrip()
+
+
+def _has_nan(value: Any) -> bool:
+    value = value_of(value.values if type(value) is Piece else value)
+    return isinstance(value, float | np.ndarray | np.floating) and bool(np.any(value != value))
+
+
+class _Detector(Observer):
+    """Follows each NaN from op to op. One that `where` or an index discards is no anomaly."""
+
+    def __init__(self) -> None:
+        self.lines: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
+        self.node_stories: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
+        self.stories: dict[int, tuple[weakref.ref[Array], int, str]] = {}  # By id of the array.
+        self.serials = itertools.count()
+        self.unused: dict[int, str] = {}  # Of arrays with a NaN that no op has read.
+        self.in_backward = False
+
+    def call(self, op: Primitive, function: Any, args: Sequence[Any], options: Any) -> Any:
+        self.in_backward |= function is not op.forward
+        try:
+            with np.errstate(invalid="ignore"):  # NumPy's warning would only say less.
+                return function(*args, **options)
+        except BaseException:
+            self.in_backward = False
+            raise
+
+    def computed(
+        self, op: Primitive, inputs: Sequence[Any], options: dict[str, Any], result: Tensor
+    ) -> None:
+        line = users_line()
+        if result._node is not None:
+            self.lines[result._node] = line
+        if self.in_backward:
+            return
+        inherited = [self._read(value_of(x)) for x in inputs]
+        if not _has_nan(result):
+            return
+        story = next(filter(None, inherited), None)
+        if story is None:
+            given = [position for position, x in enumerate(inputs) if _has_nan(x)]
+            cause = f"got a NaN in input {given[0]}" if given else "made a NaN"
+            story = f"{op.name} {cause} in the forward pass, at\n  {line}"
+        serial = next(self.serials)
+        self.stories[id(result._data)] = (weakref.ref(result._data), serial, story)
+        self.unused[serial] = story
+        if result._node is not None:
+            self.node_stories[result._node] = story
+
+    def _read(self, array: Any) -> str | None:
+        entry = self.stories.get(id(array))
+        if entry is None or entry[0]() is not array:
+            return None
+        self.unused.pop(entry[1], None)
+        return entry[2]
+
+    def propagated(
+        self, root: Node, seed: Any, found: dict[Node, Any], targets: Sequence[Node]
+    ) -> None:
+        try:
+            story = self.node_stories.get(root)
+            spoiled = [node for node in targets if _has_nan(found.get(node))]
+            if story is None and spoiled:
+                story = self._trace_gradients(root, seed, found)[spoiled[0]]
+        finally:
+            self.in_backward = False
+        if story is not None:
+            self.unused.clear()
+            raise AnomalyError(story)
+
+    def _trace_gradients(self, root: Node, seed: Any, within: dict[Node, Any]) -> dict[Node, str]:
+        """Run the backward pass again, noting for each node where its NaN came from."""
+        stories = collections.defaultdict[Node, str](
+            lambda: f"a sum of +inf and -inf made a NaN in the backward pass, at\n  {users_line()}"
+        )
+        if _has_nan(seed):
+            stories[root] = f"the given grad has a NaN, at\n  {users_line()}"
+
+        def step(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+            share = careful_rule(node, position, grad, saved)
+            parent = node.parents[position]
+            assert node.op is not None and parent is not None
+            if _has_nan(share):
+                line = self.lines.get(node, "a line outside detect_anomaly()")
+                own = (
+                    f"the rule for input {position} of {node.op.name} made a NaN in the backward "
+                    f"pass. The op ran at\n  {line}"
+                )
+                story = stories[node] if _has_nan(grad) else self.node_stories.get(node, own)
+                stories.setdefault(parent, story)
+            return share
+
+        with use_mode(observer=None):
+            propagate(root, seed, step, within=within)
+        return stories
+
+
+@contextlib.contextmanager
+def detect_anomaly() -> Iterator[None]:
+    """Raise `AnomalyError` for the first NaN that reaches a result or a gradient.
+
+    The error names the op that made the NaN and the line that called it. It is raised by the
+    backward pass, before any `.grad` changes, or else on leaving the block. Works as a decorator.
+    """
+    detector = _Detector()
+    with use_mode(observer=detector):
+        yield
+    for story in detector.unused.values():
+        raise AnomalyError(story)

@@ -1,0 +1,20 @@
+"""Differentiable NumPy, by topic. Importing this package fills the dispatch table."""
+
+from . import (  # noqa: F401
+    arithmetic,
+    assignment,
+    contractions,
+    einsum,
+    indexing,
+    joining,
+    linalg,
+    methods,
+    norms,
+    protocols,
+    rearranging,
+    reductions,
+    scans,
+    selection,
+    shapes,
+    transcendental,
+)

@@ -1,0 +1,62 @@
+"""Helpers for writing ops."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ..core.arrays import Shape, as_numbers
+from ..core.dispatch import TABLE
+from ..core.primitive import Primitive, Rule
+from ..core.tensor import Tensor
+
+Axes = int | tuple[int, ...] | None
+
+
+def ufunc(function: np.ufunc, *rules: Rule) -> Primitive:
+    """Make a NumPy ufunc differentiable."""
+    op = TABLE[function] = Primitive(function, *rules)
+    return op
+
+
+def flat(grad: Any, *saved: Any) -> Any:
+    """The rule of a function that is constant wherever it has a derivative."""
+    return np.zeros(grad.shape, grad.dtype)
+
+
+def operand(x: Any) -> Any:
+    """A Tensor as it is, and anything else as an array."""
+    return x if isinstance(x, Tensor) else as_numbers(x)
+
+
+def value_of(x: Any) -> Any:
+    """A Tensor's array, and anything else as it is."""
+    return x._data if isinstance(x, Tensor) else x
+
+
+def floating(x: Any) -> Any:
+    """An operand with a float dtype."""
+    x = operand(x)
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
+    """`axis` as a tuple of non-negative axes."""
+    if axis is None or (ndim == 0 and axis in (0, -1)):
+        return tuple(range(ndim))
+    return tuple(normalize_axis_tuple(axis, ndim))
+
+
+def kept_shape(shape: Shape, axis: Axes) -> Shape:
+    """The shape that reducing over `axis` gives with `keepdims=True`."""
+    axes = axes_of(axis, len(shape))
+    return tuple(1 if position in axes else size for position, size in enumerate(shape))
+
+
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """The index that applies `index` to one non-negative axis."""
+    return (*[slice(None)] * axis, index)
+
+
+def refuse(function: str, argument: str, value: Any, remedy: str) -> TypeError:
+    return TypeError(f"{function} does not support {argument}={value!r} for Tensors. {remedy}")

@@ -1,0 +1,143 @@
+"""What happens when NumPy is called on a Tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import as_array
+from ..core.dispatch import TABLE, NotDifferentiableError, implements
+from ..core.tensor import Tensor, wrap
+from .assignment import as_index
+from .common import operand
+from .indexing import scatter
+from .softmax import logsumexp
+from .views import update
+
+WITHOUT_DERIVATIVE = frozenset(
+    getattr(np, name)
+    for name in """
+        equal not_equal less less_equal greater greater_equal isclose allclose array_equal
+        array_equiv isnan isinf isfinite isposinf isneginf signbit isreal iscomplex isrealobj
+        iscomplexobj isin logical_and logical_or logical_xor logical_not bitwise_and bitwise_or
+        bitwise_xor invert all any argmax argmin nanargmax nanargmin argsort argpartition argwhere
+        nonzero flatnonzero count_nonzero searchsorted digitize shape ndim size result_type can_cast
+        zeros_like ones_like empty_like array2string array_repr array_str may_share_memory
+        shares_memory tril_indices_from triu_indices_from diag_indices_from
+    """.split()  # noqa: SIM905
+) | {np.linalg.matrix_rank}
+"""Functions whose result does not vary smoothly with the input's values, so nothing is lost."""
+
+_REDUCTIONS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
+    (np.add, "reduce"): np.sum,
+    (np.multiply, "reduce"): np.prod,
+    (np.maximum, "reduce"): np.max,
+    (np.minimum, "reduce"): np.min,
+    (np.logaddexp, "reduce"): lambda x, axis, keepdims=False: logsumexp(
+        x, axis=axis, keepdims=keepdims
+    ),
+    (np.add, "accumulate"): np.cumsum,
+    (np.multiply, "accumulate"): np.cumprod,
+}
+
+
+@implements("__array_function__")
+def array_function(self: Tensor, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    if "out" in kwargs:
+        kwargs = dict(kwargs)
+        out = kwargs.pop("out")
+        return _deliver(function(*args, **kwargs), out)
+    implementation = TABLE.get(function)
+    if implementation is None:
+        return _on_values(function, args, kwargs, function in WITHOUT_DERIVATIVE)
+    return implementation(*args, **kwargs)
+
+
+@implements("__array_ufunc__")
+def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if method == "__call__" and not kwargs and ufunc in TABLE:
+        return TABLE[ufunc](*inputs)
+    if "out" in kwargs and ufunc.nout == 1 and "where" not in kwargs:
+        (out,) = kwargs.pop("out")
+        return _deliver(getattr(ufunc, method)(*inputs, **kwargs), out)
+    if method == "__call__" and kwargs.keys() == {"dtype"} and ufunc not in WITHOUT_DERIVATIVE:
+        dtype = kwargs["dtype"]
+        return ufunc(*[x if dtype is None else operand(x).astype(dtype) for x in inputs])
+    if (ufunc, method) in _REDUCTIONS:
+        return _REDUCTIONS[ufunc, method](*inputs, **{"axis": 0, **kwargs})
+    if method == "outer" and not kwargs:
+        a, b = map(operand, inputs)
+        return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
+    if (ufunc, method) == (np.add, "at") and isinstance(inputs[0], Tensor):
+        target, index = inputs[0], as_index(inputs[1])
+        values = np.broadcast_to(operand(inputs[2]), target._data[index].shape)
+        update(target, target + scatter(values, indices=(index,), shape=target.shape))
+        return None
+    if method == "at" and isinstance(inputs[0], Tensor):
+        raise NotDifferentiableError(f"{ufunc.__name__}.at cannot write to a Tensor. Use t[i] = v.")
+    function = ufunc if method == "__call__" else getattr(ufunc, method)
+    return _on_values(function, inputs, kwargs, ufunc in WITHOUT_DERIVATIVE)
+
+
+def _deliver(result: Any, out: Any) -> Any:
+    """Put a result where `out=` asks for it."""
+    if out is None:
+        return result
+    if isinstance(out, Tensor):
+        return update(out, result.copy() if isinstance(result, Tensor) else Tensor(result))
+    if isinstance(result, Tensor) and result.is_recorded:
+        raise NotDifferentiableError(
+            "a plain array cannot hold a result that requires a gradient. Write `a = a + t` in "
+            "place of `a += t`, or start from np.zeros_like(t), which is a Tensor."
+        )
+    np.copyto(out, result._data if isinstance(result, Tensor) else result)
+    return out
+
+
+def _on_values(function: Any, args: Any, kwargs: dict[str, Any], harmless: bool) -> Any:
+    """Run a function that has no rule on the bare arrays, unless that would lose a gradient."""
+
+    def unwrap(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(unwrap, value))
+        if not isinstance(value, Tensor):
+            return value
+        if harmless:
+            return value._data
+        if value.is_recorded:
+            given = f" with {', '.join(kwargs)}=" if function in TABLE else ""
+            raise NotDifferentiableError(
+                f"{function.__name__}{given} has no derivative rule. Build it from supported "
+                "functions, give it a rule with tg.primitive, or pass tensor.detach() if no "
+                "gradient should flow through it."
+            )
+        return np.broadcast_to(value._data, value.shape)  # Read-only: graphs may have saved it.
+
+    result = function(*map(unwrap, args), **{key: unwrap(v) for key, v in kwargs.items()})
+    return _as_tensors(result, copy=not harmless)
+
+
+def _as_tensors(result: Any, copy: bool) -> Any:
+    if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf":
+        return wrap(as_array(result).copy() if copy else as_array(result))
+    if isinstance(result, tuple | list):
+        items = [_as_tensors(item, copy) for item in result]
+        return getattr(result, "_make", type(result))(items)
+    return result
+
+
+def _equality(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
+    def compare(a: Tensor, b: Any) -> Any:
+        numeric = isinstance(b, int | float | list | tuple) or hasattr(b, "__array__")
+        return TABLE[ufunc](a, b) if numeric else NotImplemented
+
+    return compare
+
+
+def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
+    return lambda *inputs: _on_values(ufunc, inputs, {}, harmless=True)
+
+
+# Tensor's operators look these up like any other ufunc.
+TABLE.update({ufunc: _logical(ufunc) for ufunc in WITHOUT_DERIVATIVE if type(ufunc) is np.ufunc})
+TABLE["__eq__"], TABLE["__ne__"] = _equality(np.equal), _equality(np.not_equal)
