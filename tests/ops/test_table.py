@@ -1,0 +1,72 @@
+"""What must hold for every op in the table."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.ops.table import KEYS, OPS, name_of
+from tinygrad_mlp import Tensor, testing
+from tinygrad_mlp.core.dispatch import TABLE
+from tinygrad_mlp.ops.common import value_of
+from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
+
+every_op = pytest.mark.parametrize("name", OPS)
+
+# Entries of the dispatch table that compute nothing differentiable. Other files test them.
+NOT_OPS = {
+    *["__array_function__", "__array_ufunc__", "__eq__", "__ne__", "backward", "split"],
+    *["all", "any", "argmax", "argmin", "argsort", "nonzero", "dim", "numel"],
+}
+
+
+def test_every_registered_op_is_in_the_table():
+    assert sorted(map(name_of, (TABLE.keys() - WITHOUT_DERIVATIVE - NOT_OPS) ^ KEYS)) == []
+
+
+def assert_same(results, expected):
+    for result, value in zip(results, map(np.asarray, expected), strict=True):
+        tolerance = 1e-4 if value.dtype == np.float32 else 1e-11
+        np.testing.assert_allclose(value_of(result), value, tolerance, tolerance, strict=True)
+
+
+def gradients_of(call, arrays):
+    """Run forward and backward, checking the value and that no array is changed or shared."""
+    inputs = [Tensor(array, requires_grad=True) for array in arrays]
+    outputs = call(*inputs)
+    assert_same(outputs, call(*arrays))
+    values = [y.numpy() for y in outputs]
+    for y in outputs:
+        upstream = np.asarray(np.cos(np.arange(y.size)), y.dtype).reshape(y.shape)
+        upstream.flags.writeable = False
+        if y.requires_grad:
+            y.backward(upstream, retain_graph=True)
+    for tensor, array in zip([*inputs, *outputs], [*arrays, *values], strict=True):
+        np.testing.assert_array_equal(tensor.data, array)
+    grads = [x.grad for x in inputs if x.grad is not None]
+    for grad, other in itertools.product(grads, [*grads, *[t.data for t in (*inputs, *outputs)]]):
+        assert grad is other or not np.shares_memory(grad, other)
+    for x in inputs:
+        assert x.grad is None or (x.grad.shape, x.grad.dtype) == (x.shape, x.dtype)
+    return grads
+
+
+@every_op
+@given(data=st.data())
+def test_values_dtypes_and_memory(name, data):
+    call = data.draw(OPS[name])
+    singles = [array.astype(np.float32) for array in call.arrays]
+    doubles = [array.astype(np.float64) for array in singles]
+    for single, double in zip(
+        gradients_of(call, singles), gradients_of(call, doubles), strict=True
+    ):
+        np.testing.assert_allclose(single, double, 1e-2, 1e-3 * (1 + np.abs(double).max(initial=0)))
+
+
+@every_op
+@given(data=st.data())
+def test_first_and_second_derivatives(name, data):
+    call = data.draw(OPS[name])
+    testing.gradcheck(call, *call.arrays, order=2)
