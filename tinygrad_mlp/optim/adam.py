@@ -1,0 +1,95 @@
+"""Adam, with the weight decay in the gradient or apart from it."""
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.tensor import Tensor
+from .optimizer import Optimizer, Parameters, State, descent_gradient, update_average, zero_state
+from .options import Group, check_options, plain
+
+
+class Adam(Optimizer):
+    """`w ← w − lr·m / (√v + eps)`, for bias-corrected averages of the gradient and its square.
+
+    `betas` are the decay rates of `m` and `v`. With `amsgrad`, the largest `v` so far is used.
+    """
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        defaults = {
+            "lr": lr,
+            "betas": betas,
+            "eps": eps,
+            "weight_decay": weight_decay,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, defaults)
+
+    def _check(self, group: Group) -> None:
+        check_options(group, "lr", "eps", "weight_decay")
+        betas = group["betas"]
+        try:
+            first, second = betas
+        except (TypeError, ValueError):
+            raise TypeError(f"betas must be a pair of numbers, not {betas!r}.") from None
+        checked = plain("betas[0]", first, below=1), plain("betas[1]", second, below=1)
+        if type(betas) is not tuple or checked[0] is not first or checked[1] is not second:
+            group["betas"] = checked
+
+    def _initial_state(self, parameter: Tensor, group: Group) -> State:
+        largest = ["max_exp_avg_sq"] if group["amsgrad"] else []
+        return {"step": 0, **zero_state(parameter, "exp_avg", "exp_avg_sq", *largest)}
+
+    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+        lr, decay = group["lr"], group["weight_decay"]
+        beta1, beta2 = group["betas"]
+        if group["decoupled_weight_decay"] and decay != 0:
+            weights *= 1 - lr * decay
+            decay = 0
+        grad = descent_gradient(weights, grad, group["maximize"], decay)
+
+        step = state["step"] = state["step"] + 1
+        mean, square = state["exp_avg"], state["exp_avg_sq"]
+        scratch = np.empty_like(weights)
+        update_average(mean, grad, beta1, scratch)
+        update_average(square, np.square(grad, out=scratch), beta2, scratch)
+        if group["amsgrad"]:
+            square = np.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
+
+        # Both bias corrections go into scalars, which saves their passes over the arrays.
+        correction = (1 - beta2**step) ** 0.5
+        np.sqrt(square, out=scratch)
+        scratch += group["eps"] * correction
+        np.divide(mean, scratch, out=scratch)
+        scratch *= lr * correction / (1 - beta1**step)
+        weights -= scratch
+
+
+class AdamW(Adam):
+    """Adam that shrinks the weights by `lr·weight_decay` directly, not through the averages."""
+
+    def __init__(
+        self,
+        params: Parameters,
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        options = (lr, betas, eps, weight_decay, amsgrad)
+        super().__init__(params, *options, maximize=maximize, decoupled_weight_decay=True)

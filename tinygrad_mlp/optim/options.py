@@ -1,0 +1,40 @@
+"""Checks of a parameter group's options. They run at every step, as users may write to a group."""
+
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from ..core.tensor import Tensor
+
+Group = dict[str, Any]
+
+_ARRAY_TYPES = (np.generic, np.ndarray, Tensor)
+
+
+def plain(name: str, value: Any, below: float = inf) -> Any:
+    """`value` as a Python number from 0 up to `below`. A NumPy float64 would promote float32."""
+    if type(value) is not float and isinstance(value, _ARRAY_TYPES) and value.size == 1:
+        value = value.item()
+    try:
+        if value >= 0 and value < below:
+            return value
+    except TypeError:
+        raise TypeError(f"{name} must be a number, not {value!r}.") from None
+    limit = "finite" if below == inf else f"below {below}"
+    raise ValueError(f"{name} must be at least 0 and {limit}, not {value!r}.")
+
+
+def check_options(group: Group, *names: str) -> None:
+    """Make each of these options a plain, finite number that is not negative."""
+    for name in names:
+        value = group[name]
+        if type(value) not in (float, int) or not 0 <= value < inf:
+            group[name] = plain(name, value)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """`value` as an integer that is at least `least`."""
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+    return int(value)
