@@ -1,0 +1,65 @@
+"""Conversions and checks that the layers share."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import as_numbers
+from ..core.tensor import Tensor, as_tensor, wrap
+from ..ops.common import value_of
+
+
+def as_float(x: Any) -> Tensor:
+    """A Tensor of floats. Integers and booleans become float64."""
+    tensor = as_tensor(x)
+    return tensor if tensor._data.dtype.kind == "f" else wrap(tensor._data.astype(np.float64))
+
+
+def in_dtype(x: Any, dtype: np.dtype[Any]) -> Tensor:
+    """A Tensor of the given dtype."""
+    tensor = as_tensor(x)
+    return tensor if tensor._data.dtype == dtype else tensor.astype(dtype)
+
+
+def as_parameter(caller: str, name: str, x: Any, like: Tensor, shape: tuple[int, ...]) -> Any:
+    """An optional weight or bias, checked to have `shape`, in the dtype of `like`."""
+    if x is None:
+        return None
+    tensor = in_dtype(x, like._data.dtype)
+    if tensor._data.shape != shape:
+        raise ValueError(f"{caller} needs a {name} of shape {shape}, but got {tensor.shape}.")
+    return tensor
+
+
+def as_integers(caller: str, name: str, x: Any) -> Any:
+    """An array of indices, from integers, booleans or floats that are whole numbers."""
+    array = as_numbers(value_of(x))
+    if array.dtype.kind == "f" and not ((array == np.floor(array)) & (abs(array) < 2**62)).all():
+        raise ValueError(f"{caller} needs whole numbers as {name}, but got fractions or NaN.")
+    return array if array.dtype == np.intp else array.astype(np.intp)
+
+
+def check_range(caller: str, name: str, indices: Any, count: int, remedy: str = "") -> None:
+    """Refuse indices outside 0 to `count` − 1. NumPy would count a negative one from the end."""
+    outside = (indices < 0) | (indices >= count)
+    if outside.any():
+        raise ValueError(
+            f"{caller} needs {name} from 0 to {count - 1}, but got {indices[outside][0]}.{remedy}"
+        )
+
+
+def count(name: str, value: Any, minimum: int = 1) -> int:
+    """A size, as a Python integer."""
+    if not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if value < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, not {value}.")
+    return operator.index(value)
+
+
+def fraction(name: str, value: float) -> float:
+    """A number from 0 to 1, as a Python float, which keeps float32 arrays float32."""
+    if not 0 <= value <= 1:
+        raise ValueError(f"{name} must be between 0 and 1, not {value}.")
+    return float(value)

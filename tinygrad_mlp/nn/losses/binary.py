@@ -1,0 +1,117 @@
+"""Losses for yes-or-no targets, which must have the predictions' shape."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor
+from ...ops.transcendental import sigmoid
+from .._arguments import in_dtype
+from ..activations import stable_softplus
+from .common import WeightedLoss, paired, reduced
+
+_LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.
+
+
+def _negligible(p: Any) -> Any:
+    return p < max(math.exp(_LOG_FLOOR), float(np.finfo(p.dtype).tiny))
+
+
+def _log(p: Any) -> Any:
+    negligible = _negligible(p)
+    return np.where(negligible, _LOG_FLOOR, np.log(np.where(negligible, 1, p)))
+
+
+def _divisible(p: Any) -> Any:
+    """At the floor the slope stays finite, and still points the right way."""
+    return np.where(_negligible(p), 1e-12, p)
+
+
+_from_probability = Primitive(
+    lambda p, y: 0 - y * _log(p) - (1 - y) * _log(1 - p),
+    lambda grad, out, p, y: grad * ((1 - y) / _divisible(1 - p) - y / _divisible(p)),
+    lambda grad, out, p, y: grad * (_log(1 - p) - _log(p)),
+    name="binary_cross_entropy",
+    elementwise=True,
+)
+_from_logit = Primitive(
+    lambda x, y: y * stable_softplus(-x) + (1 - y) * stable_softplus(x),
+    lambda grad, out, x, y: grad * ((1 - y) * sigmoid(x) - y * sigmoid(-x)),
+    lambda grad, out, x, y: -grad * x,
+    name="binary_cross_entropy_with_logits",
+    elementwise=True,
+)
+
+
+def _check_probabilities(name: str, x: Tensor, remedy: str) -> None:
+    outside = (x._data < 0) | (x._data > 1)
+    if outside.any():
+        raise ValueError(f"{name} must be between 0 and 1, but got {x._data[outside][0]}. {remedy}")
+
+
+def _binary_pair(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+    input, target = paired(loss, input, target)
+    _check_probabilities(f"the targets of {loss}", target, "For labels ±1, pass target > 0.")
+    return input, target
+
+
+def _weighted(losses: Tensor, name: str, weight: Any) -> Tensor:
+    if weight is None:
+        return losses
+    weight = in_dtype(weight, losses.dtype)
+    trailing = zip(weight.shape[::-1], losses.shape[::-1], strict=False)
+    if weight.ndim > losses.ndim or any(size not in (1, full) for size, full in trailing):
+        raise ValueError(f"{name} of shape {weight.shape} must broadcast to {losses.shape}.")
+    return losses * weight  # type: ignore[no-any-return]
+
+
+def binary_cross_entropy(
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
+) -> Tensor:
+    """−y·log(p) − (1 − y)·log(1 − p) for probabilities p. Each logarithm is at least −100."""
+    p, y = _binary_pair("binary_cross_entropy", input, target)
+    remedy = "For raw scores, use binary_cross_entropy_with_logits."
+    _check_probabilities("the predictions of binary_cross_entropy", p, remedy)
+    return reduced(_weighted(_from_probability(p, y), "weight", weight), reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+) -> Tensor:
+    """`binary_cross_entropy` of sigmoid(input), accurate for scores of any size.
+
+    `pos_weight` multiplies the term of the positive class.
+    """
+    x, y = _binary_pair("binary_cross_entropy_with_logits", input, target)
+    if pos_weight is None:
+        losses = _from_logit(x, y)
+    else:
+        positive = _weighted(y * _from_logit(x, 1), "pos_weight", pos_weight)
+        losses = positive + (1 - y) * _from_logit(x, 0)
+    return reduced(_weighted(losses, "weight", weight), reduction)
+
+
+class BCELoss(WeightedLoss):
+    """`F.binary_cross_entropy` as a module."""
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return binary_cross_entropy(input, target, self.weight, reduction=self.reduction)
+
+
+class BCEWithLogitsLoss(WeightedLoss):
+    """`F.binary_cross_entropy_with_logits` as a module."""
+
+    pos_weight: Tensor | None
+
+    def __init__(
+        self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.register_buffer("pos_weight", pos_weight)
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return binary_cross_entropy_with_logits(
+            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )

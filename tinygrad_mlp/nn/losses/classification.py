@@ -1,0 +1,195 @@
+"""Losses over several classes. Scores have shape (C,), (N, C) or (N, C, ...)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Shape
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor, as_tensor, wrap
+from ...ops.softmax import log_softmax, softmax
+from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
+from .common import WeightedLoss, divisor, reduced
+
+
+def _cross_entropy_forward(logits: Any, labels: Any, ignore_index: int, mean: bool) -> Any:
+    counted = labels != ignore_index
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    chosen = shifted[np.arange(len(labels)), labels * counted]
+    total = np.where(counted, np.log(np.exp(shifted).sum(axis=1)) - chosen, 0).sum()
+    return total / _at_least_one(counted, total.dtype) if mean else total
+
+
+def _cross_entropy_rule(
+    grad: Any, out: Any, logits: Any, labels: Any, ignore_index: int, mean: bool
+) -> Any:
+    labels = labels[:, None]
+    counted = labels != ignore_index
+    if mean:
+        grad = grad / _at_least_one(counted, grad.dtype)
+    return (softmax(logits, axis=1) - (labels == np.arange(logits.shape[1]))) * (grad * counted)
+
+
+def _at_least_one(counted: Any, dtype: Any) -> Any:
+    return np.maximum(counted.sum(), 1).astype(dtype)
+
+
+# The usual case in one op: a label per row, no class weights, no smoothing, one number out.
+_cross_entropy = Primitive(_cross_entropy_forward, _cross_entropy_rule, None, name="cross_entropy")
+
+
+def _as_rows(loss: str, scores: Tensor) -> tuple[Any, Shape]:
+    """The scores as a matrix with one row per label, and the shape that the labels must have."""
+    shape = scores._data.shape
+    if len(shape) == 2:
+        return scores, shape[:1]
+    if not shape:
+        raise ValueError(f"{loss} needs a score for each class, but got a single number.")
+    last: Any = scores if len(shape) == 1 else scores.permute(0, *range(2, len(shape)), 1)
+    return last.reshape(math.prod(last.shape[:-1]), last.shape[-1]), last.shape[:-1]
+
+
+def _labels(loss: str, scores: Tensor, target: Tensor, shape: Shape, ignore_index: int) -> Any:
+    """The checked labels, as a flat array."""
+    if target._data.shape != shape:
+        raise ValueError(
+            f"{loss} got scores of shape {scores.shape}, so the labels must have shape {shape}, "
+            f"not {target.shape}. The classes go along axis 1 of the scores."
+        )
+    labels = as_integers(loss, "labels", target)
+    labels = labels if len(shape) == 1 else labels.reshape(-1)
+    classes = scores._data.shape[1 if shape else 0]
+    remedy = " Number the classes from 0, and mark a label to leave out with ignore_index."
+    check_range(loss, "labels", labels * (labels != ignore_index), classes, remedy)
+    return labels
+
+
+def _label_losses(
+    log_p: Any, labels: Any, weight: Any, ignore_index: int, smoothing: float, reduction: str
+) -> Any:
+    counted = labels != ignore_index
+    labels = labels * counted
+    weighted = log_p if weight is None else log_p * weight
+    losses = -weighted[np.arange(len(labels)), labels]
+    if smoothing:
+        losses = (1 - smoothing) * losses - smoothing * weighted.mean(axis=1)
+    losses = np.where(counted, losses, 0)
+    if reduction != "mean":
+        return reduced(losses, reduction)
+    total = (counted.astype(log_p.dtype) if weight is None else weight[labels] * counted).sum()
+    return losses.sum() / (total + (total == 0))
+
+
+def _soft_losses(log_p: Any, target: Any, weight: Any, smoothing: float, reduction: str) -> Tensor:
+    if smoothing:
+        target = (1 - smoothing) * target + smoothing / target.shape[1]
+    if weight is not None:
+        target = target * weight
+    log_p = np.where((target == 0) & (log_p == -np.inf), 0, log_p)  # 0 · log 0 is 0.
+    return reduced(-(target * log_p).sum(axis=1), reduction)
+
+
+def cross_entropy(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """−log softmax(input) at the target, for raw scores of shape (C,), (N, C) or (N, C, ...).
+
+    `target` holds labels from 0 to C − 1 in the scores' shape without the class axis, or class
+    probabilities in the scores' own shape. `weight` has one number per class. With labels, the mean
+    divides by the total weight of those that are not `ignore_index`, and is 0 if there are none.
+    """
+    scores, target = as_float(input), as_tensor(target)
+    smoothing = fraction("label_smoothing", label_smoothing)
+    rows, shape = _as_rows("cross_entropy", scores)
+    samples, classes = rows._data.shape
+    divisor(reduction, samples)
+    weight = as_parameter("cross_entropy", "weight", weight, scores, (classes,))
+    loss: Tensor
+    if target._data.shape == scores._data.shape:
+        if ignore_index >= 0:
+            raise ValueError("ignore_index applies to labels, but the targets are probabilities.")
+        if classes == 1:
+            raise ValueError(
+                f"cross_entropy of scores of shape {scores.shape} is always 0, since there is one "
+                "class. For a yes-or-no target, use binary_cross_entropy_with_logits."
+            )
+        soft, _ = _as_rows("cross_entropy", in_dtype(target, scores.dtype))
+        loss = _soft_losses(log_softmax(rows, axis=1), soft, weight, smoothing, reduction)
+    else:
+        labels = _labels("cross_entropy", scores, target, shape, ignore_index)
+        if weight is None and not smoothing and reduction != "none":
+            labelled = target if labels is target._data else wrap(labels)
+            loss = _cross_entropy(
+                rows, labelled, ignore_index=ignore_index, mean=reduction == "mean"
+            )
+        else:
+            log_p = log_softmax(rows, axis=1)
+            loss = _label_losses(log_p, labels, weight, ignore_index, smoothing, reduction)
+    return loss.reshape(shape) if reduction == "none" else loss
+
+
+def nll_loss(
+    input: Any,
+    target: Any,
+    weight: Any = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """`cross_entropy` with labels, for an input that is log-probabilities already."""
+    scores = as_float(input)
+    rows, shape = _as_rows("nll_loss", scores)
+    divisor(reduction, len(rows))
+    weight = as_parameter("nll_loss", "weight", weight, scores, rows.shape[1:])
+    labels = _labels("nll_loss", scores, as_tensor(target), shape, ignore_index)
+    loss: Tensor = _label_losses(rows, labels, weight, ignore_index, 0, reduction)
+    return loss.reshape(shape) if reduction == "none" else loss
+
+
+class _LabelLoss(WeightedLoss):
+    def __init__(
+        self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
+    ) -> None:
+        super().__init__(weight, reduction=reduction)
+        self.ignore_index = ignore_index
+
+
+class NLLLoss(_LabelLoss):
+    """`F.nll_loss` as a module."""
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return nll_loss(
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+        )
+
+
+class CrossEntropyLoss(_LabelLoss):
+    """`F.cross_entropy` as a module."""
+
+    def __init__(
+        self,
+        weight: Any = None,
+        *,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        label_smoothing: float = 0.0,
+    ) -> None:
+        super().__init__(weight, ignore_index=ignore_index, reduction=reduction)
+        self.label_smoothing = fraction("label_smoothing", label_smoothing)
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )

@@ -1,0 +1,58 @@
+"""What the losses share: matching targets to predictions, and reducing to one number."""
+
+from typing import Any
+
+from ...core.tensor import Tensor
+from .._arguments import as_float, in_dtype
+from ..module import Module
+
+
+def paired(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+    """Predictions, and targets of the same shape and dtype."""
+    input = as_float(input)
+    target = in_dtype(target, input._data.dtype)
+    if input._data.shape != target._data.shape:
+        raise ValueError(
+            f"{loss} got predictions of shape {input.shape} and targets of shape {target.shape}. "
+            "They must match, since broadcasting would compare every prediction with every "
+            "target. Reshape one of them."
+        )
+    return input, target
+
+
+def check_reduction(reduction: str) -> str:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
+    return reduction
+
+
+def divisor(reduction: str, count: int) -> int:
+    """What the sum of `count` losses is divided by."""
+    if check_reduction(reduction) != "mean":
+        return 1
+    if count == 0:
+        raise ValueError("the batch is empty, so its loss has no mean.")
+    return count
+
+
+def reduced(losses: Any, reduction: str) -> Tensor:
+    divisor(reduction, losses.size)
+    result: Tensor = losses if reduction == "none" else getattr(losses, reduction)()
+    return result
+
+
+class Loss(Module):
+    """The base of the module forms, which remember a loss's options."""
+
+    _settings = ("reduction",)
+
+    def __init__(self, *, reduction: str = "mean") -> None:
+        self.reduction = check_reduction(reduction)
+
+
+class WeightedLoss(Loss):
+    weight: Tensor | None
+
+    def __init__(self, weight: Any = None, *, reduction: str = "mean") -> None:
+        super().__init__(reduction=reduction)
+        self.register_buffer("weight", weight)

@@ -1,0 +1,106 @@
+"""Losses on real-valued targets, which must have the predictions' shape."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor
+from .common import Loss, divisor, paired, reduced
+
+
+def _sum_of_squares(name: str) -> Primitive:
+    def forward(prediction: Any, target: Any, scale: float) -> Any:
+        error = prediction - target
+        return (error * error).sum() * scale
+
+    return Primitive(
+        forward,
+        lambda grad, out, prediction, target, scale: (prediction - target) * (grad * (2 * scale)),
+        lambda grad, out, prediction, target, scale: (target - prediction) * (grad * (2 * scale)),
+        name=name,
+    )
+
+
+_mse = _sum_of_squares("mse_loss")
+_half_squared_error = _sum_of_squares("half_squared_error")
+
+
+def _huber_forward(error: Any, delta: float) -> Any:
+    size = np.abs(error)
+    capped = np.minimum(size, delta)
+    return capped * (size - 0.5 * capped)
+
+
+_huber = Primitive(
+    _huber_forward,
+    lambda grad, out, error, delta: grad * np.clip(error, -delta, delta),
+    name="huber",
+    elementwise=True,
+)
+
+
+def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """The squared error, averaged over all elements."""
+    input, target = paired("mse_loss", input, target)
+    if reduction == "none":
+        return reduced(np.square(input - target), reduction)
+    loss: Tensor = _mse(input, target, scale=1 / divisor(reduction, input._data.size))
+    return loss
+
+
+def half_squared_error(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """Half the squared error, summed within each sample and averaged over the first axis."""
+    input, target = paired("half_squared_error", input, target)
+    if reduction == "none":
+        squares: Any = np.square(input - target)
+        return reduced(0.5 * squares.sum(axis=tuple(range(1, input.ndim))), reduction)
+    samples = len(input._data) if input._data.ndim else 1
+    loss: Tensor = _half_squared_error(input, target, scale=0.5 / divisor(reduction, samples))
+    return loss
+
+
+def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
+    """The absolute error, averaged over all elements."""
+    input, target = paired("l1_loss", input, target)
+    return reduced(abs(input - target), reduction)
+
+
+def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
+    """Half the squared error up to an error of `delta`, and a straight line beyond."""
+    if not delta > 0:
+        raise ValueError(f"delta must be positive, not {delta}.")
+    input, target = paired("huber_loss", input, target)
+    return reduced(_huber(input - target, delta=float(delta)), reduction)
+
+
+class MSELoss(Loss):
+    """`F.mse_loss` as a module."""
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return mse_loss(input, target, reduction=self.reduction)
+
+
+class HalfSquaredErrorLoss(Loss):
+    """`F.half_squared_error` as a module."""
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return half_squared_error(input, target, reduction=self.reduction)
+
+
+class L1Loss(Loss):
+    """`F.l1_loss` as a module."""
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return l1_loss(input, target, reduction=self.reduction)
+
+
+class HuberLoss(Loss):
+    """`F.huber_loss` as a module."""
+
+    def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
+        super().__init__(reduction=reduction)
+        self.delta = delta
+
+    def forward(self, input: Any, target: Any) -> Tensor:
+        return huber_loss(input, target, self.reduction, self.delta)

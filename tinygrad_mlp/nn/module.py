@@ -1,0 +1,242 @@
+"""Module, the base class of layers and models."""
+
+from __future__ import annotations
+
+import reprlib
+import textwrap
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.arrays import Array
+from ..core.tensor import Tensor
+from ._state import IncompatibleKeys, load_state
+from .parameter import Parameter, float_dtype
+from .summary import Summary, summarize
+
+
+class Module:
+    """A function with parameters. Subclass it, set attributes in `__init__` and write `forward`.
+
+    Parameters and submodules are ordinary attributes. They are looked for afresh at each request,
+    also inside lists, tuples and dicts, so nothing has to be registered.
+    """
+
+    training = True
+    _buffers: Mapping[str, bool] = {}  # Whether each is saved. Replaced, never changed in place.
+    _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that the repr shows.
+
+    forward: Callable[..., Any]
+
+    def forward(self, *inputs: Any, **options: Any) -> Any:  # type: ignore[no-redef]
+        raise NotImplementedError(f"{type(self).__name__} has no forward method. Define one.")
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        try:
+            return self.forward(*inputs, **options)
+        except (ValueError, IndexError, TypeError) as error:
+            _name_the_layer(error, self)
+            raise
+
+    def named_modules(self, *, remove_duplicate: bool = True) -> list[tuple[str, Module]]:
+        """This module, under the path "", and every module inside it."""
+        found = list(_walk(self, "", ()))
+        return _unique(found) if remove_duplicate else found
+
+    def modules(self) -> list[Module]:
+        return [module for _, module in self.named_modules()]
+
+    def named_children(self) -> list[tuple[str, Module]]:
+        """The modules directly inside this one."""
+        return _unique(_members(self, Module))
+
+    def children(self) -> list[Module]:
+        return [child for _, child in self.named_children()]
+
+    def named_parameters(self, *, recurse: bool = True) -> list[tuple[str, Parameter]]:
+        """Each parameter once, frozen ones included, under the first path that leads to it."""
+        return _unique(_gather(self, lambda module: _members(module, Parameter), recurse))
+
+    def parameters(self, recurse: bool = True) -> list[Parameter]:
+        return [parameter for _, parameter in self.named_parameters(recurse=recurse)]
+
+    def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
+        """Set an attribute that is state but not trained. If `persistent`, it is saved too."""
+        if not name or "." in name or (hasattr(self, name) and name not in self._buffers):
+            raise ValueError(f"a buffer needs an unused name without dots, not {name!r}.")
+        setattr(self, name, tensor if tensor is None or type(tensor) is Tensor else Tensor(tensor))
+        self._buffers = {**self._buffers, name: persistent}
+
+    def named_buffers(self, *, recurse: bool = True) -> list[tuple[str, Tensor]]:
+        return _unique(_gather(self, _own_buffers, recurse))
+
+    def buffers(self, recurse: bool = True) -> list[Tensor]:
+        return [buffer for _, buffer in self.named_buffers(recurse=recurse)]
+
+    def state_dict(self) -> dict[str, Array]:
+        """Copies of the parameters and persistent buffers. A tied weight is under all its paths."""
+        return {key: tensor.numpy() for key, tensor in _gather(self, _own_state)}
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> IncompatibleKeys:
+        """Copy values in, keeping each Tensor and its dtype. On an error nothing has changed."""
+        return load_state(dict(_gather(self, _own_state)), state_dict, strict)
+
+    def apply(self, fn: Callable[[Module], object]) -> Self:
+        """Call `fn` on every module, children before their parent."""
+        for _, module in _unique(list(_walk(self, "", (), parent_first=False))):
+            fn(module)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Switch dropout and batch normalisation to their training behaviour, or away from it."""
+        if not isinstance(mode, bool):
+            raise TypeError("train(mode) takes True or False. To fit a model to data, use tg.fit.")
+        self.training = mode
+        for child in self.children():
+            inside = child.modules()
+            if any(module is self for module in inside):  # It points back here: calls would loop.
+                for module in inside:
+                    module.training = mode
+            else:
+                child.train(mode)  # It may override this method, to stay in eval mode.
+        return self
+
+    def eval(self) -> Self:
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or thaw every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        for parameter in self.parameters():
+            if parameter.grad is not None:
+                parameter.grad = None if set_to_none else np.zeros_like(parameter.grad)
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Convert the float parameters and buffers in place."""
+        target = float_dtype(dtype)
+        tensors = [t for t in (*self.parameters(), *self.buffers()) if t.dtype.kind == "f"]
+        for tensor, array in [(t, t.data.astype(target, copy=False)) for t in tensors]:
+            tensor.data = array
+        return self
+
+    def to(self, target: DTypeLike) -> Self:
+        """PyTorch's spelling of `astype`. The only device is "cpu"."""
+        if isinstance(target, str) and target.startswith(("cuda", "mps")):
+            raise ValueError(f"there is no device {target!r}: everything runs on the CPU.")
+        return self if target == "cpu" else self.astype(target)
+
+    def float(self) -> Self:
+        return self.astype("float32")
+
+    def double(self) -> Self:
+        return self.astype("float64")
+
+    def summary(self, *example_inputs: Any, **options: Any) -> Summary:
+        """A table of layers and parameter counts and, given inputs, of output shapes.
+
+        The model and the random stream are left as they were.
+        """
+        return summarize(self, example_inputs, options)
+
+    def extra_repr(self) -> str:
+        """The settings that the repr shows. Override it in your own layers."""
+        shown = {name: getattr(self, name) for name in self._settings}
+        if "bias" in shown:
+            shown["bias"] = shown["bias"] is not None and shown["bias"] is not False
+        return ", ".join(f"{name}={value!r}" for name, value in shown.items())
+
+    @reprlib.recursive_repr()
+    def __repr__(self) -> str:
+        settings = self.extra_repr()
+        lines = [f"({name}): {child!r}" for name, child in _members(self, Module)]
+        if not lines:
+            return f"{type(self).__name__}({settings})"
+        body = "\n".join([settings, *lines] if settings else lines)
+        return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+def _members(module: Module, kind: type) -> list[tuple[str, Any]]:
+    """The values of one kind in a module's attributes, however deep in lists, tuples and dicts."""
+    found = []
+
+    def search(path: str, value: Any, enclosing: tuple[int, ...]) -> None:
+        if isinstance(value, kind):
+            found.append((path, value))
+        elif isinstance(value, list | tuple | dict) and id(value) not in enclosing:
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                search(f"{path}.{key}", item, (*enclosing, id(value)))
+        elif isinstance(value, set | frozenset) and any(isinstance(item, kind) for item in value):
+            raise TypeError(f"{path} is a set, which gives its members no names. Use a list.")
+
+    for name, value in vars(module).items():
+        search(name, value, ())
+    return found
+
+
+def _walk(
+    module: Module, path: str, ancestors: tuple[int, ...], parent_first: bool = True
+) -> Iterator[tuple[str, Module]]:
+    """Every path to every module. A reference back to an enclosing module is not followed."""
+    ancestors = (*ancestors, id(module))
+    if parent_first:
+        yield path, module
+    for name, child in _members(module, Module):
+        if id(child) not in ancestors:
+            yield from _walk(child, _joined(path, name), ancestors, parent_first)
+    if not parent_first:
+        yield path, module
+
+
+def _gather(
+    root: Module, own: Callable[[Module], list[tuple[str, Any]]], recurse: bool = True
+) -> list[tuple[str, Any]]:
+    """What `own` finds in each module, under full paths."""
+    modules = _walk(root, "", ()) if recurse else [("", root)]
+    return [(_joined(path, name), item) for path, module in modules for name, item in own(module)]
+
+
+def _own_buffers(module: Module) -> list[tuple[str, Any]]:
+    found = []
+    for name in module._buffers:
+        if (value := getattr(module, name, None)) is not None:
+            if not isinstance(value, Tensor):  # The user has assigned a plain array since.
+                value = vars(module)[name] = Tensor(value)
+            found.append((name, value))
+    return found
+
+
+def _own_state(module: Module) -> list[tuple[str, Any]]:
+    saved = [(name, buffer) for name, buffer in _own_buffers(module) if module._buffers[name]]
+    return _members(module, Parameter) + saved
+
+
+def _joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def _unique(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
+    first: dict[int, tuple[str, Any]] = {}
+    for name, item in named:
+        first.setdefault(id(item), (name, item))
+    return list(first.values())
+
+
+def _name_the_layer(error: Exception, caller: Module) -> None:
+    """Put the failing layer's path in the message. Each enclosing call knows a longer one."""
+    if len(error.args) != 1 or not isinstance(error.args[0], str):
+        return
+    culprit, message = vars(error).setdefault("_layer", (id(caller), error.args[0]))
+    for path, module in caller.named_modules():
+        if id(module) == culprit:
+            kind = type(module).__name__
+            error.args = (
+                f"in layer {path} ({kind}): {message}" if path else f"in {kind}: {message}",
+            )
