@@ -1,0 +1,14 @@
+"""Pictures of graphs, models and training. Rendering and plots need the `viz` extra."""
+
+from .drawing import Drawing
+from .graphs import draw
+from .plots import plot_activations, plot_decision_boundary, plot_gradients, plot_loss
+
+__all__ = [
+    "Drawing",
+    "draw",
+    "plot_activations",
+    "plot_decision_boundary",
+    "plot_gradients",
+    "plot_loss",
+]

@@ -1,0 +1,40 @@
+"""A finished drawing: its DOT text, and the files and notebook output made from it."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from .render import render
+
+_SUFFIXES = (".svg", ".png", ".pdf", ".html", ".dot", ".gv")
+
+
+class Drawing:
+    """What `draw`, `draw_model` and `draw_network` return. A notebook displays it as it is."""
+
+    def __init__(self, source: str, page: Callable[[], str]) -> None:
+        self.source = source
+        """The DOT text, which needs no Graphviz."""
+        self._page = page
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the format that the suffix names: .svg, .png, .pdf, .dot, or the .html page."""
+        path = Path(path)
+        suffix = path.suffix.lower()
+        if suffix not in _SUFFIXES:
+            raise ValueError(f"cannot save {path.name!r}: end the name with one of {_SUFFIXES}.")
+        if suffix in (".dot", ".gv"):
+            content = self.source.encode()
+        else:
+            content = (
+                self._page().encode() if suffix == ".html" else render(self.source, suffix[1:])
+            )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        return path
+
+    def _repr_svg_(self) -> str:
+        return render(self.source, "svg").decode()
+
+    def __repr__(self) -> str:
+        return "<Drawing: .save('graph.svg') writes it, .source is its DOT text>"

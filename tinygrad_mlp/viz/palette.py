@@ -1,0 +1,28 @@
+"""Colours, from Okabe and Ito's colour-blind-safe set. No meaning rests on hue alone."""
+
+INK = "#1f2933"
+MUTED = "#616e7c"
+LINE = "#9aa5b1"
+FAINT = "#e4e7eb"
+
+BLUE = "#0072b2"
+ORANGE = "#e69f00"
+GREEN = "#009e73"
+VERMILION = "#d55e00"
+PINK = "#cc79a7"
+SKY = "#56b4e9"
+YELLOW = "#f0e442"
+SERIES = (BLUE, ORANGE, GREEN, VERMILION, PINK, SKY, YELLOW, INK, LINE, "#882255")
+
+GRADIENT = "#5e35b1"
+"""Whatever is purple is about gradients."""
+
+
+def blend(start: str, end: str, share: float) -> str:
+    """The colour that is `share` of the way from `start` to `end`."""
+    channels = zip(bytes.fromhex(start[1:]), bytes.fromhex(end[1:]), strict=True)
+    return "#" + bytes(round(a + (b - a) * share) for a, b in channels).hex()
+
+
+def tint(colour: str, strength: float) -> str:
+    return blend("#ffffff", colour, strength)

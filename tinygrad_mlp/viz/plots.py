@@ -1,0 +1,274 @@
+"""Matplotlib plots. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .. import nn
+from .._extras import require
+from ..core.arrays import Array, as_numbers
+from ..core.gradients import gradients
+from ..core.mode import enable_grad, no_grad
+from ..core.tensor import Tensor
+from ..ops.common import value_of
+from .palette import FAINT, GRADIENT, INK, LINE, MUTED, SERIES, VERMILION, tint
+from .rehearsal import rehearsal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Activation = Callable[[Tensor], Tensor]
+
+_MARKERS = "o^sDvP*Xp<>"
+
+
+def plot_decision_boundary(
+    model: Callable[[Any], Any],
+    x: Any,
+    y: Any,
+    *,
+    ax: Axes | None = None,
+    threshold: float | None = None,
+    resolution: int = 200,
+) -> Axes:
+    """The class that `model` gives each point of the plane, under the points `x` and classes `y`.
+
+    `y` holds labels or one-hot rows. A model with several outputs picks the largest. One with a
+    single output picks the higher class above `threshold`: by default 0.5 if the labels are 0 and 1
+    and all outputs lie between them, 0 if they do not (logits), and otherwise the labels' midpoint.
+    A Module is run in eval mode, and left as it was.
+    """
+    points, labels = as_numbers(value_of(x)).astype(float), _labels(y)
+    if points.ndim != 2 or points.shape[1] != 2 or labels.shape != (len(points),):
+        raise ValueError(
+            "x must have shape (n, 2), and y one label or one-hot row for each of its rows, but "
+            f"their shapes are {points.shape} and {np.shape(value_of(y))}."
+        )
+    if not (points.size and np.isfinite(points).all()):
+        raise ValueError("x must hold at least one point, and no NaN or infinity.")
+    margin = 0.1 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
+    lows, highs = points.min(axis=0) - margin, points.max(axis=0) + margin
+    grid = np.meshgrid(*np.linspace(lows, highs, resolution).T)
+    outputs = _predict(model, np.stack([axis.ravel() for axis in grid], axis=1))
+    classes, scores = _class_scores(outputs, np.unique(labels), threshold)
+
+    ax = _axes(ax, (4.8, 4.2))
+    for index, label in enumerate(classes):
+        colour = SERIES[index % len(SERIES)]
+        lead = scores[:, index] - np.delete(scores, index, axis=1).max(axis=1)
+        lead = np.clip(lead, -1e30, 1e30).reshape(grid[0].shape)
+        if np.any(lead >= 0):
+            ax.contourf(*grid, lead, levels=[0, np.inf], colors=[tint(colour, 0.2)])
+        if np.any(lead > 0) and np.any(lead < 0):
+            ax.contour(*grid, lead, levels=[0], colors=INK, linewidths=1)
+        if np.any(members := labels == label):
+            ax.scatter(
+                *points[members].T,
+                s=float(np.clip(400 / len(points) ** 0.5, 10, 90)),
+                color=colour,
+                marker=_MARKERS[index % len(_MARKERS)],
+                edgecolors="white",
+                linewidths=0.5,
+                label=f"{label:g}" if isinstance(label, float) else str(label),
+                zorder=3,
+            )
+    names = [str(name) for name in getattr(x, "columns", ("x₀", "x₁"))]
+    ax.set(xlim=(lows[0], highs[0]), ylim=(lows[1], highs[1]))
+    ax.set_xlabel(names[0], parse_math=False)
+    ax.set_ylabel(names[1], parse_math=False)
+    _legend(ax, title="class", loc="upper right")
+    return ax
+
+
+def _labels(y: Any) -> Array:
+    labels = np.asarray(value_of(y))
+    if labels.ndim == 2:
+        return labels[:, 0] if labels.shape[1] == 1 else np.argmax(labels, axis=1)
+    return labels
+
+
+def _predict(model: Callable[[Any], Any], points: Array) -> Array:
+    with rehearsal(model), no_grad():
+        if isinstance(model, nn.Module):
+            model.eval()
+        outputs = as_numbers(value_of(model(points))).astype(float)
+    if outputs.ndim not in (1, 2) or len(outputs) != len(points):
+        raise ValueError(
+            f"the model must give one output or one row of scores per point, but for shape "
+            f"{points.shape} it gave {outputs.shape}."
+        )
+    return outputs.reshape(len(points), -1)
+
+
+def _class_scores(outputs: Array, seen: Array, threshold: float | None) -> tuple[list[Any], Array]:
+    """The classes, and a column for each that is largest where the model picks that class."""
+    classes, columns = seen.tolist(), outputs.shape[1]
+    if columns == 1 and len(classes) > 2:
+        if not np.isin(outputs, seen).all():
+            raise ValueError(
+                f"y has {len(classes)} classes, but the model gives one number per point. Give "
+                "a score for each class, or the label itself."
+            )
+        return classes, (outputs == seen).astype(float)
+    if set(classes) <= set(range(max(columns, 2))) and len(classes) < max(columns, 2):
+        classes = list(range(max(columns, 2)))
+    if len(classes) != max(columns, 2):
+        raise ValueError(f"the model gives {columns} output(s), but y has classes {classes}.")
+    if columns > 1:
+        return classes, outputs
+    if threshold is None:
+        ends = classes if seen.dtype.kind in "biuf" else [0, 1]
+        are_logits = ends == [0, 1] and (np.any(outputs < 0) or np.any(outputs > 1))
+        threshold = 0 if are_logits else sum(ends) / 2
+    return classes, np.hstack([np.full_like(outputs, threshold), outputs])
+
+
+def plot_loss(history: Any, *, ax: Axes | None = None, log: bool | None = None) -> Axes:
+    """Loss against epoch, from `tg.fit`'s history, a list of losses, or a dict of named lists.
+
+    Of a dict, the entries with "loss" in their name are drawn, or all if it has none. The scale is
+    logarithmic if `log` is true or, by default, if the losses are positive and span two decades.
+    """
+    named = dict(history) if hasattr(history, "keys") else {"loss": history}
+    chosen = [name for name in named if "loss" in str(name)] or list(named)
+    curves = {name: as_numbers([value_of(loss) for loss in named[name]]) for name in chosen}
+    if not curves or any(curve.size != len(curve) for curve in curves.values()):
+        raise ValueError("history must be a list with one number per epoch, or a dict of such.")
+    losses = np.concatenate([curve[np.isfinite(curve)] for curve in curves.values()])
+    if log is None:
+        log = bool(losses.size and losses.min() > 0 and losses.max() >= 100 * losses.min())
+
+    ax = _axes(ax, (5.6, 3.6))
+    for name, curve in curves.items():
+        used = len(ax.lines)  # A second call on the same axes goes on to the next colour.
+        ax.plot(
+            np.arange(1, len(curve) + 1),
+            curve.ravel(),
+            color=SERIES[used % len(SERIES)],
+            linestyle=("-", "--", "-.", ":")[used % 4],
+            marker="o" if len(curve) <= 20 else None,
+            markersize=4,
+            label=str(name),
+        )
+    ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log else "linear")
+    ax.locator_params(axis="x", integer=True)
+    ax.grid(color=FAINT)
+    if len(ax.lines) > 1:
+        _legend(ax)
+    return ax
+
+
+def plot_activations(
+    activations: Activation | Iterable[Activation] | Mapping[str, Activation] | None = None,
+    *,
+    ax: Axes | None = None,
+    limits: tuple[float, float] = (-3.0, 3.0),
+) -> Axes:
+    """Elementwise functions as solid lines, and their derivatives, from autograd, as dashed ones.
+
+    Give a function or module, a list of them, or a dict by name. The default is identity, ReLU,
+    sigmoid and tanh.
+    """
+    if activations is None:
+        activations = [nn.Identity(), nn.ReLU(), nn.Sigmoid(), nn.Tanh()]
+    if isinstance(activations, Mapping):
+        named = list(activations.items())
+    else:
+        functions = [activations] if callable(activations) else activations
+        named = [(_name_of(function), function) for function in functions]
+    x = np.linspace(*limits, 601)
+    curves = [(name, *_with_derivative(name, function, x)) for name, function in named]
+
+    ax = _axes(ax, (5.6, 4.0))
+    for (name, values, slopes), colour in zip(curves, SERIES * len(curves), strict=False):
+        ax.plot(x, values, color=colour, linewidth=2, label=name)
+        ax.plot(x, slopes, color=colour, linewidth=1.4, linestyle="--", label=f"{name}′")
+    for draw_axis in (ax.axhline, ax.axvline):
+        draw_axis(0, color=LINE, linewidth=0.8, zorder=1)
+    ax.set(xlabel="x", xlim=limits)
+    ax.grid(color=FAINT)
+    _legend(ax, ncols=1 + (len(curves) > 2))
+    return ax
+
+
+def _name_of(function: Any) -> str:
+    return str(getattr(function, "__name__", getattr(function, "name", type(function).__name__)))
+
+
+def _with_derivative(name: str, function: Activation, x: Array) -> tuple[Array, Array]:
+    with rehearsal(function), enable_grad():
+        inputs = Tensor(x, requires_grad=True)
+        y = function(inputs)
+        if not isinstance(y, Tensor) or y.shape != x.shape:
+            raise ValueError(f"{name} must map a Tensor to a Tensor of the same shape.")
+        return y.data, gradients(y.sum(), inputs).data if y.requires_grad else np.zeros_like(x)
+
+
+def plot_gradients(model: nn.Module, *, ax: Axes | None = None) -> Axes:
+    """The root mean square of each parameter's `.grad`, layer by layer, on a logarithmic scale.
+
+    Call it after `backward()`. A gradient that is zero, missing or not finite is marked in words.
+    """
+    parameters = model.named_parameters()
+    if all(parameter.grad is None for _, parameter in parameters):
+        raise ValueError("no parameter of this model has a .grad. Call loss.backward() first.")
+    layers = list(dict.fromkeys(name.rpartition(".")[0] for name, _ in parameters))
+    roles: dict[str, list[tuple[int, float]]] = {}
+    remarks: dict[int, list[str]] = {}
+    for name, parameter in parameters:
+        layer, _, role = name.rpartition(".")
+        grad = parameter.grad
+        size = 0.0 if grad is None else _root_mean_square(grad)
+        if 0 < size < np.inf:
+            roles.setdefault(role, []).append((layers.index(layer), size))
+        else:
+            state = "none" if grad is None else "zero" if size == 0 else "not finite"
+            remarks.setdefault(layers.index(layer), []).append(f"{role}: {state}")
+
+    ax = _axes(ax, (5.6, 3.6))
+    colours = (GRADIENT, *SERIES[1:]) * len(roles)
+    for index, (role, sizes) in enumerate(roles.items()):
+        marker = _MARKERS[index % len(_MARKERS)]
+        ax.plot(*zip(*sizes, strict=True), color=colours[index], marker=marker, label=role)
+    for position, lines in remarks.items():
+        ax.text(
+            position,
+            0.03,
+            ", ".join(lines),
+            transform=ax.get_xaxis_transform(),
+            **{"color": VERMILION, "fontsize": 8, "rotation": 90, "ha": "center"},
+        )
+    names = [layer or type(model).__name__ for layer in layers]
+    slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 40 else {}
+    ax.set_xticks(range(len(layers)), names, parse_math=False, **slanted)
+    ax.set(xlabel="layer", ylabel="RMS gradient", yscale="log", xlim=(-0.5, len(layers) - 0.5))
+    ax.grid(color=FAINT)
+    if roles:
+        _legend(ax)
+    return ax
+
+
+def _root_mean_square(array: Array) -> float:
+    # hypot neither overflows nor underflows, as a sum of squares would.
+    return float(
+        np.hypot.reduce(array.ravel().astype(float), initial=0) / max(array.size, 1) ** 0.5
+    )
+
+
+def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+    if ax is None:
+        pyplot = require("matplotlib.pyplot", extra="viz", purpose="Plotting")
+        ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+    assert ax is not None
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(color=MUTED, labelsize=9)
+    return ax
+
+
+def _legend(ax: Axes, **options: Any) -> None:
+    legend = ax.legend(fontsize=9, title_fontsize=9, framealpha=0.9, edgecolor=FAINT, **options)
+    for entry in legend.get_texts():
+        entry.set_parse_math(False)  # A name with dollar signs is not a formula.
