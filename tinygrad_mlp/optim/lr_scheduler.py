@@ -30,10 +30,12 @@ class LRScheduler:
         loaded = optimizer._schedules.get(description)
         optimizer._schedules[description] = self
         self.optimizer = optimizer
-        self.last_epoch = loaded if last_epoch == -1 and isinstance(loaded, int) else last_epoch + 1
+        self.last_epoch = last_epoch + 1
         for group in optimizer.param_groups:
             group.setdefault("initial_lr", group["lr"])
-        if last_epoch >= 0 or not isinstance(loaded, int):
+        if last_epoch == -1 and isinstance(loaded, int):
+            self.last_epoch = loaded
+        else:
             self._start()
 
     def get_lr(self) -> list[float]:

@@ -28,6 +28,8 @@ class Optimizer:
     A subclass gives `_update`, and `_initial_state` and `_check` if it needs them.
     """
 
+    _implied: frozenset[str] = frozenset()  # Keys that a saved state may lack.
+
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
@@ -173,7 +175,7 @@ class Optimizer:
             for position, parameter in zip(saved["params"], own["params"], strict=True):
                 if state := saved_states.pop(position, None):
                     states[parameter] = self._completed(state, parameter, group)
-                    if missing := [key for key in states[parameter] if key not in state]:
+                    if missing := sorted(states[parameter].keys() - state.keys() - self._implied):
                         raise ValueError(f"the state of parameter {position} lacks {missing}.")
         if saved_states:
             raise ValueError(f"there is state for {list(saved_states)}, which no group lists.")

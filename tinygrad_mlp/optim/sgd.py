@@ -13,6 +13,8 @@ class SGD(Optimizer):
     `g + momentum·v` does.
     """
 
+    _implied = frozenset({"step"})
+
     def __init__(
         self,
         params: Parameters,
@@ -44,6 +46,11 @@ class SGD(Optimizer):
             return {}
         state = zero_state(parameter, "momentum_buffer")
         return state if group["dampening"] == 0 else {"step": 0, **state}
+
+    def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
+        if group["dampening"] != 0 and state.get("momentum_buffer") is not None:
+            state = {"step": 1, **state}  # PyTorch counts no steps: a buffer implies the first.
+        return super()._completed(state, parameter, group)
 
     def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         grad = descent_gradient(weights, grad, group["maximize"], group["weight_decay"])
