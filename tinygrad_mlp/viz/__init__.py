@@ -1,12 +1,15 @@
 """Pictures of graphs, models and training. Rendering and plots need the `viz` extra."""
 
 from .drawing import Drawing
-from .graphs import draw
+from .graphs import draw, draw_model
+from .network import draw_network
 from .plots import plot_activations, plot_decision_boundary, plot_gradients, plot_loss
 
 __all__ = [
     "Drawing",
     "draw",
+    "draw_model",
+    "draw_network",
     "plot_activations",
     "plot_decision_boundary",
     "plot_gradients",

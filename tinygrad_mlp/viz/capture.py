@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import nn
 from ..core.node import Dropped, Node, ancestry
 from ..core.tensor import Tensor
@@ -50,6 +52,8 @@ def capture(outputs: Sequence[Tensor], model: nn.Module | None) -> Graph:
                 continue
             if isinstance(source.array, Dropped):
                 source.array = array
+            elif source.is_leaf and _differ(source.array, array):
+                source.was_updated = True
             vertex.inputs.append(operand_edge(source, node, position))
         vertices[node] = vertex
 
@@ -68,6 +72,12 @@ def capture(outputs: Sequence[Tensor], model: nn.Module | None) -> Graph:
     if not any(output.requires_grad for output in outputs):
         graph.notes.append("No ops were recorded: that takes an input with requires_grad=True.")
     return graph
+
+
+def _differ(first: Any, later: Any) -> bool:
+    if first is later or isinstance(later, Dropped):
+        return False
+    return not np.array_equal(first, later, equal_nan=True)
 
 
 def owner_of(node: Node) -> Tensor | None:

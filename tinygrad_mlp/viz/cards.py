@@ -1,61 +1,60 @@
 """What is written on a vertex."""
 
-from typing import Literal
+import itertools
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ..core.node import KEPT_SIZE
 from .flow import flow
 from .graph import Vertex
 from .markup import cell, table, text
-from .notation import describe_options, formula, op_name
-from .numbers import Numbers, format_number, format_shape
+from .notation import describe_options, literal, op_name
+from .numbers import Numbers, format_number
 from .palette import GRADIENT, INK, MUTED
 
 Detail = Literal["values", "statistics", "shapes"]
 
 _DIGIT_WIDTH = 5.9  # Points, at the size that numbers are set in.
-_LONGEST_FORMULA = 22
+# The step-through page finds these parts of a card by their tooltips.
+_VALUE, _GRADIENT = {"tooltip": "value"}, {"tooltip": "gradient"}
 
 
-def card(vertex: Vertex, detail: Detail) -> str:
+class _Part(NamedTuple):
+    label: str
+    numbers: Numbers
+    colour: str
+    mark: dict[str, str]
+
+
+def card(vertex: Vertex, formula: str | None, detail: Detail) -> str:
     """The label of a vertex: its heading, then its shape, value and gradient."""
-    if (literal := _literal(vertex)) is not None:
-        return text(literal, MUTED)
-    rows = [[cell(_heading(vertex), cellpadding=1)]]
-    rows += [[cell(text(line, MUTED, 9))] for line in _captions(vertex, detail)]
-    blocks = _peaks(vertex) if detail == "shapes" else _blocks(vertex, detail)
-    if blocks:
-        rows += [[cell(height=3)], *[[block] for block in blocks]]
-    gradients = [vertex.grad, *[parameter.grad for parameter in vertex.parameters]]
-    for look in dict.fromkeys(flow(grad.peak) for grad in gradients if grad is not None):
-        if look.alarm is not None:
-            fill = {"zero": MUTED, "vanishing": GRADIENT}.get(look.alarm, look.colour)
-            banner = text(f"{look.alarm} gradient", "#ffffff", 9, bold=True)
-            rows += [[cell(height=2)], [cell(banner, bgcolor=fill, cellpadding=2, **_GRADIENT)]]
-    return table(rows)
+    if (number := literal(vertex)) is not None:
+        return text(number, MUTED, 10.5)
+    rows = [cell(line, cellpadding=1) for line in _heading(vertex, formula)]
+    rows += [cell(text(line, MUTED, 9)) for line in _captions(vertex, detail)]
+    if detail == "shapes":
+        numbers = _peaks(vertex)
+    elif math.prod(vertex.shape) > (1 if detail == "statistics" else KEPT_SIZE):
+        numbers = _statistics(vertex)
+    else:
+        numbers = _elements(vertex)
+    rows += [cell(height=2), *numbers] if numbers else []
+    return table([row] for row in rows + _alarms(vertex))
 
 
-_GRADIENT = {"tooltip": "gradient"}  # The step-through page finds these parts by their tooltip.
-
-
-def _literal(vertex: Vertex) -> str | None:
-    """A lone number, for a constant that is nothing more."""
-    if vertex.kind == "constant" and not vertex.name and vertex.shape == () and vertex.value:
-        return vertex.value.rows()[0][0]
-    return None
-
-
-def _heading(vertex: Vertex) -> str:
-    name = _short_name(vertex)
-    if vertex.is_leaf:
-        return text(name, size=12, bold=True) if name else text(vertex.kind, MUTED)
-    if vertex.kind != "op":
-        return text(op_name(vertex), size=12, bold=True)
-    operands = [edge.source.name or _literal(edge.source) or "" for edge in vertex.inputs]
-    written = formula(vertex, operands)
-    if not all(operands) or len(written) > _LONGEST_FORMULA:
-        written = op_name(vertex)
-    return text(f"{name} = {written}" if name else written, size=12, bold=True)
+def _heading(vertex: Vertex, formula: str | None) -> list[str]:
+    name, op = _short_name(vertex), op_name(vertex)
+    if vertex.is_leaf and not name:
+        return [text(vertex.kind, MUTED, 10.5)]
+    if vertex.is_leaf or not name:
+        first, second = name or formula or op, None
+    elif vertex.kind == "module":
+        first, second = f"{name}: {op}", None
+    else:
+        first, second = (f"{name} = {formula}", None) if formula else (name, op)
+    return [text(first, size=12, bold=True), *([text(second, size=10.5)] if second else [])]
 
 
 def _short_name(vertex: Vertex) -> str | None:
@@ -68,12 +67,12 @@ def _short_name(vertex: Vertex) -> str | None:
 def _captions(vertex: Vertex, detail: Detail) -> list[str]:
     if vertex.kind == "omitted":
         return vertex.remarks
-    lines = [vertex.name or ""] if vertex.kind == "module" else [describe_options(vertex)]
-    whole = vertex.value is not None and vertex.value.array is not None
-    layout = [format_shape(vertex.shape)] if vertex.shape or detail == "shapes" else []
-    if vertex.dtype != np.float64 or (detail != "shapes" and not whole):
+    layout = [str(vertex.shape)] if vertex.shape else []
+    if vertex.dtype != np.float64 or (detail != "shapes" and math.prod(vertex.shape) > KEPT_SIZE):
         layout.append(str(vertex.dtype))
-    return [line for line in (*lines, *vertex.remarks, "  ".join(layout)) if line]
+    updated = "updated after its first use" * vertex.was_updated
+    lines = [describe_options(vertex), *vertex.remarks, updated, "  ".join(layout)]
+    return [line for line in lines if line]
 
 
 def _peaks(vertex: Vertex) -> list[str]:
@@ -81,45 +80,68 @@ def _peaks(vertex: Vertex) -> list[str]:
     found = []
     for label, vertices in (("|grad|", [vertex]), ("|param grad|", vertex.parameters)):
         if peaks := [v.grad.peak for v in vertices if v.grad is not None]:
-            star = "*" if vertex.grad_is_stored else ""
-            line = f"{label}{star} {format_number(float(np.max(peaks)), 2)}"
-            found.append(cell(text(line, GRADIENT, 10), **_GRADIENT))
+            line = f"{label}{'*' * vertex.grad_is_stored} {format_number(np.max(peaks), 2)}"
+            found.append(cell(text(line, GRADIENT, 9), **_GRADIENT))
     return found
 
 
-def _blocks(vertex: Vertex, detail: Detail) -> list[str]:
-    """The value above the gradient, in columns of one width."""
-    value, grad = _rows(vertex.value, detail), _rows(vertex.grad, detail)
-    columns = range(max(map(len, value + grad), default=0))
-    widths = [max(len(row[i]) for row in value + grad if i < len(row)) for i in columns]
+def _parts(vertex: Vertex) -> list[_Part]:
+    parts = []
+    if vertex.value is not None:
+        label = text("value" + "*" * vertex.value_is_stored, MUTED, 9)
+        parts.append(_Part(label, vertex.value, INK, _VALUE))
+    if vertex.grad is not None:
+        label = text("grad" + "*" * vertex.grad_is_stored, GRADIENT, 9)
+        parts.append(_Part(label, vertex.grad, GRADIENT, _GRADIENT))
+    return parts
 
-    def block(label: str, rows: list[list[str]], colour: str, label_colour: str) -> str:
+
+def _elements(vertex: Vertex) -> list[str]:
+    """The value above the gradient, with their columns in line."""
+    parts = _parts(vertex)
+    grids = [part.numbers.rows() for part in parts]
+    columns = itertools.zip_longest(*[row for grid in grids for row in grid], fillvalue="")
+    widths = [int(max(map(len, column)) * _DIGIT_WIDTH + 7) for column in columns]
+    found: list[str] = []
+    for part, grid in zip(parts, grids, strict=True):
         cells = [
             [
-                cell(text(entry, colour, 10.5), align="right", width=int(width * _DIGIT_WIDTH + 8))
+                cell(text(entry, part.colour, 10.5), align="right", width=width)
                 for entry, width in zip(row, widths, strict=False)
             ]
-            for row in rows
+            for row in grid
         ]
-        side = text(label, label_colour, 9)
-        cells[0].insert(0, cell(side, align="left", rowspan=len(rows), width=28))
-        return table(cells)
-
-    found = []
-    if value:
-        content = block("value*" if vertex.value_is_stored else "value", value, INK, MUTED)
-        found.append(cell(content, tooltip="value"))
-    if value and grad and len(grad) > 1:
-        found.append(cell(height=4))
-    if grad:
-        content = block("grad*" if vertex.grad_is_stored else "grad", grad, GRADIENT, GRADIENT)
-        found.append(cell(content, **_GRADIENT))
+        cells[0].insert(0, cell(part.label, align="left", rowspan=len(grid), width=27))
+        if found and len(grid) > 1:
+            found.append(cell(height=4))
+        found.append(cell(table(cells), **part.mark))
     return found
 
 
-def _rows(numbers: Numbers | None, detail: Detail) -> list[list[str]]:
-    if numbers is None:
-        return []
-    if detail == "statistics" and numbers.array is not None and numbers.array.size > 1:
-        return [list(pair) for pair in numbers.statistics.items()]
-    return numbers.rows()
+def _statistics(vertex: Vertex) -> list[str]:
+    """A column for the value and one for the gradient."""
+    parts = _parts(vertex)
+    names = list(dict.fromkeys(name for part in parts for name in part.numbers.statistics))
+
+    def column(entries: list[str], align: str) -> str:
+        return table([cell(entry, align=align, height=13)] for entry in entries)
+
+    columns = [cell(column([text(name, MUTED, 9) for name in (" ", *names)], "left"))]
+    for part in parts:
+        figures = [
+            text(part.numbers.statistics.get(name, "–"), part.colour, 10.5) for name in names
+        ]
+        columns += [cell(width=8), cell(column([part.label, *figures], "right"), **part.mark)]
+    return [cell(table([columns]))] if parts else []
+
+
+def _alarms(vertex: Vertex) -> list[str]:
+    """A banner for each kind of trouble in the gradient, or in a folded module's parameters."""
+    rows = []
+    gradients = [vertex.grad, *[parameter.grad for parameter in vertex.parameters]]
+    for look in dict.fromkeys(flow(grad.peak) for grad in gradients if grad is not None):
+        if look.alarm is not None:
+            fill = {"zero": MUTED, "vanishing": GRADIENT}.get(look.alarm, look.colour)
+            banner = text(f" {look.alarm} grad ", "#ffffff", 9, bold=True)
+            rows += [cell(height=2), cell(banner, bgcolor=fill, cellpadding=2, **_GRADIENT)]
+    return rows

@@ -1,13 +1,14 @@
 """From a graph to DOT text."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from .cards import Detail, card
-from .flow import ALARMS, EXPLODING, VANISHING, Flow, flow
+from .flow import ALARMS, EXPLODING, VANISHING, flow
 from .graph import Call, Edge, Graph, Vertex
-from .markup import FONT, cell, table, text
-from .notation import order_matters
+from .markup import FONT, cell, line_key, table, text
+from .notation import formulas, literal, order_matters
 from .numbers import counted, format_number
 from .palette import BLUE, GRADIENT, GREEN, INK, LINE, MUTED, ORANGE, SKY, tint
 
@@ -23,6 +24,7 @@ _LOOKS = {
     "output": {"fillcolor": tint(GREEN, 0.16), "color": GREEN, "style": "filled,rounded,bold"},
     "omitted": {"fillcolor": "#f5f7fa", "color": MUTED, "style": "filled,rounded,dashed"},
 }
+_KEY_WIDTH = 62
 _BOX_FILLS = ("#f8f9fb", "#eef1f5")
 
 
@@ -52,21 +54,27 @@ def digraph(**attributes: str) -> Any:
 
 def to_dot(graph: Graph, style: Style) -> str:
     """Vertex `i` gets the id `v<i>`, and edge `j` of `graph.edges()` gets `e<j>`."""
-    dot = digraph(rankdir=style.direction, nodesep="0.22", ranksep="0.32")
-    dot.node_attr.update(shape="box", margin="0.09,0.05", width="0.3", height="0.25")
-    if footer := _footer(graph, style):
+    dot = digraph(rankdir=style.direction, nodesep="0.22", ranksep="0.36")
+    dot.node_attr.update(shape="box", margin="0.11,0.05", width="0.3", height="0.25")
+    if footer := _footer(graph, style.legend):
         dot.graph_attr.update(label=f"<{footer}>", labelloc="b")
     ids = {vertex: f"v{index}" for index, vertex in enumerate(graph.vertices)}
-    _add_vertices(dot, graph.vertices, 0, ids, style)
+    written = formulas(graph)
+    nodes = {
+        v: {"id": ids[v], "label": f"<{card(v, written.get(v), style.detail)}>", **_LOOKS[v.role]}
+        for v in graph.vertices
+    }
+    _add_nodes(dot, nodes, 0)
 
-    uses = dict.fromkeys(graph.vertices, 0)
-    for edge, _ in graph.edges():
-        uses[edge.source] += 1
+    uses = Counter(edge.source for edge, _ in graph.edges())
     for index, (edge, user) in enumerate(graph.edges()):
         # The only edge out of a tensor carries its whole gradient, even if its rule cannot be run.
-        share = edge.share or (edge.source.grad if uses[edge.source] == 1 else None)
-        look = flow(share and share.peak)
-        label = _edge_label(edge, user)
+        share = edge.share or (
+            edge.source.grad if edge.reached and uses[edge.source] == 1 else None
+        )
+        look = flow(share.peak if share else None)
+        # A formula shows the order already, unless it has the same name for two tensors.
+        label = None if _spelt_out(user, written) else _edge_label(edge, user)
         dot.edge(
             ids[edge.source],
             ids[user],
@@ -76,30 +84,33 @@ def to_dot(graph: Graph, style: Style) -> str:
             penwidth=str(look.width),
             style=look.style,
             arrowsize=f"{min(0.7, 1.2 / look.width + 0.1):.2f}",
-            weight="1" if edge.source.kind in ("parameter", "constant") else "4",
+            **_layout_hints(edge, user),
         )
     return str(dot.source)
 
 
-def _add_vertices(
-    dot: Any, vertices: list[Vertex], level: int, ids: dict[Vertex, str], style: Style
-) -> None:
-    boxes: dict[Call, list[Vertex]] = {}
-    for vertex in vertices:
+def _add_nodes(dot: Any, nodes: dict[Vertex, dict[str, str]], level: int) -> None:
+    """Add nodes, given by their attributes, in a box for each module call from `level` inwards."""
+    boxes: dict[Call, dict[Vertex, dict[str, str]]] = {}
+    for vertex, attributes in nodes.items():
         if len(vertex.scope) > level:
-            boxes.setdefault(vertex.scope[level], []).append(vertex)
+            boxes.setdefault(vertex.scope[level], {})[vertex] = attributes
         else:
-            label = f"<{card(vertex, style.detail)}>"
-            dot.node(ids[vertex], label, id=ids[vertex], **_LOOKS[_role(vertex)])
+            dot.node(attributes["id"], **attributes)
     for call, members in boxes.items():
-        with dot.subgraph(name=f"cluster_{level}_{ids[members[0]]}") as box:
+        with dot.subgraph(name=f"cluster_{level}_{next(iter(members.values()))['id']}") as box:
             box.attr(label=f"<{_box_label(call)}>", labeljust="l", labelloc="t", margin="8")
             box.attr(style="filled,rounded", fillcolor=_BOX_FILLS[level % 2], color="#cbd2d9")
-            _add_vertices(box, members, level + 1, ids, style)
+            _add_nodes(box, members, level + 1)
 
 
-def _role(vertex: Vertex) -> str:
-    return "output" if vertex.is_output else vertex.kind
+def _layout_hints(edge: Edge, user: Vertex) -> dict[str, str]:
+    """Keep the main path straight, and a box's parameters beside the op that uses them."""
+    if not edge.source.is_leaf:
+        return {"weight": "4"}
+    if user.scope and edge.source.scope == user.scope:
+        return {"minlen": "0"}
+    return {"weight": "4"} if user.scope and edge.source.kind == "input" else {}
 
 
 def _box_label(call: Call) -> str:
@@ -109,6 +120,12 @@ def _box_label(call: Call) -> str:
         count = counted(call.parameter_count, "parameter")
         rows.append([cell(text(count, MUTED, 9), align="left")])
     return table(rows)
+
+
+def _spelt_out(vertex: Vertex, written: dict[Vertex, str]) -> bool:
+    sources = {edge.source for edge in vertex.inputs}
+    words = {source.name or written.get(source) or literal(source) for source in sources}
+    return vertex in written and len(words) == len(sources)
 
 
 def _edge_label(edge: Edge, user: Vertex) -> str | None:
@@ -121,54 +138,41 @@ def _edge_label(edge: Edge, user: Vertex) -> str | None:
     return f"{number}{ending or 'th'}"
 
 
-def _footer(graph: Graph, style: Style) -> str | None:
+def _footer(graph: Graph, legend: bool) -> str | None:
     """The legend and the notes. As the graph's label, they add no nodes to it."""
-    lines = _legend(graph, style) if style.legend else []
+    lines = _legend(graph) if legend else []
     notes = list(graph.notes)
     if any((v.grad and v.grad_is_stored) or v.value_is_stored for v in graph.vertices):
         notes.append("* As stored now: a later backward() or update may have changed it.")
-    lines += [text(note, MUTED, 10) for note in notes]
+    lines += [text(note, MUTED, 9) for note in notes]
     rows = [[cell(line, cellpadding=2)] for line in lines]
     return table([[cell(height=8)], *rows]) if rows else None
 
 
-def _legend(graph: Graph, style: Style) -> list[str]:
-    roles = set(map(_role, graph.vertices)) - {"omitted"}
-    keys = []
+def _legend(graph: Graph) -> list[str]:
+    roles = {vertex.role for vertex in graph.vertices} - {"omitted"}
+    keys, width = [], 0
     for role, look in _LOOKS.items():
         if role in roles:
-            outline = next((s for s in ("rounded", "dashed") if s in look["style"]), "solid")
             key = table(
-                [[cell(text(f" {role} ", INK, 9))]],
+                [[cell(text(role, INK, 9))]],
                 border=2 if role == "output" else 1,
-                cellpadding=2,
                 color=look["color"],
                 bgcolor=look["fillcolor"],
-                style=outline,
+                style=next((s for s in ("rounded", "dashed") if s in look["style"]), "solid"),
             )
-            keys.append(cell(key, cellpadding=2))
-    groups = [table([keys])] if keys else []
+            keys += [cell(key, width=_KEY_WIDTH), cell(width=6)]
+            width += _KEY_WIDTH + 6
+    groups = [table([keys], fixedsize="true", width=width, height=19)] if keys else []
 
     measured = [v.grad for v in graph.vertices] + [edge.share for edge, _ in graph.edges()]
     if alarms := {flow(grad.peak).alarm for grad in measured if grad is not None}:
         of = f" of {graph.target.name}" if graph.target and graph.target.name else ""
-        keys = [cell(text(f"largest |gradient|{of}:", GRADIENT, 9))]
+        keys = [cell(text(f"gradient{of}, by largest element:", GRADIENT, 9))]
         for peak in (VANISHING, 1e-3, 1.0, EXPLODING):
-            keys += _line_key(flow(peak), format_number(peak))
+            keys += line_key(*flow(peak)[:3], format_number(peak))
         for alarm, stroke in ALARMS.items():
             if alarm in alarms:
-                keys += _line_key(stroke, alarm)
+                keys += line_key(*stroke[:3], alarm)
         groups.append(table([keys]))
     return groups
-
-
-def _line_key(look: Flow, label: str) -> list[str]:
-    """A sample of an edge, made of thin cells, and its meaning."""
-    pattern = {"solid": [18], "dashed": [5, 2, 5, 2, 5], "dotted": [2] * 9}[look.style]
-    size = {"height": max(1, round(look.width)), "fixedsize": "true"}
-    dashes = [
-        cell(width=width, bgcolor="white" if index % 2 else look.colour, **size)
-        for index, width in enumerate(pattern)
-    ]
-    sample = table([dashes], width=sum(pattern), **size)
-    return [cell(width=9), cell(sample), cell(text(f" {label}", MUTED, 9))]

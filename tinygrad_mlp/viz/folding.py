@@ -14,15 +14,23 @@ def fold_modules(graph: Graph, depth: int) -> Graph:
     """Each module call `depth` levels below the model becomes one vertex, with its parameters."""
     members = defaultdict[Call, list[Vertex]](list)
     for vertex in graph.vertices:
-        if len(vertex.scope) > depth and not vertex.is_leaf:
-            members[vertex.scope[depth]].append(vertex)
+        if (call := _call(vertex, depth)) is not None and not vertex.is_leaf:
+            members[call].append(vertex)
     inside = {vertex for group in members.values() for vertex in group}
     used_outside = {edge.source for edge, user in graph.edges() if user not in inside}
-    hidden = {v for v in graph.vertices if v.kind in ("parameter", "constant")} - used_outside
+    used_inside = {edge.source for vertex in inside for edge in vertex.inputs}
+    hidden = {v for v in used_inside - used_outside if v.kind in ("parameter", "constant")}
+
+    leaving = {
+        e.source for e, user in graph.edges() if _call(e.source, depth) != _call(user, depth)
+    }
 
     homes = {}
     for call, group in members.items():
         sources = dict.fromkeys(edge.source for vertex in group for edge in vertex.inputs)
+        remarks = [counted(call.parameter_count, "parameter")] if call.parameter_count else []
+        others = [v for v in group[:-1] if v in leaving or v.is_output]
+        remarks += [f"also gives {v.shape}" for v in others[:3]]
         module = replace(
             group[-1],
             kind="module",
@@ -32,15 +40,21 @@ def fold_modules(graph: Graph, depth: int) -> Graph:
             options={},
             scope=group[-1].scope[:depth],
             is_output=any(vertex.is_output for vertex in group),
-            remarks=[counted(call.parameter_count, "parameter")] if call.parameter_count else [],
+            remarks=remarks,
             parameters=[source for source in sources if source.kind == "parameter"],
         )
         homes.update(dict.fromkeys(group, module))
     return _merge(graph, homes, hidden)
 
 
+def _call(vertex: Vertex, depth: int) -> Call | None:
+    return vertex.scope[depth] if len(vertex.scope) > depth else None
+
+
 def cut(graph: Graph, max_nodes: int) -> Graph:
     """Keep both ends of the graph, and put one vertex in place of what lies between."""
+    if max_nodes < 3:
+        raise ValueError(f"max_nodes must be at least 3, not {max_nodes}.")
     vertices = graph.vertices
     if len(vertices) <= max_nodes:
         return _merge(graph, {}, set())
@@ -88,4 +102,5 @@ def _merge(graph: Graph, homes: Mapping[Vertex, Vertex], hidden: set[Vertex]) ->
             user.inputs.append(Edge(source, None, [use for e in same for use in e.uses], count))
     for vertex in vertices:
         vertex.inputs.sort(key=lambda edge: edge.position or 0)
-    return Graph(vertices, graph.target and places[graph.target], list(graph.notes))
+    target = graph.target and places[graph.target]
+    return Graph(vertices, target, list(graph.notes))

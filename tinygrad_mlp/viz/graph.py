@@ -40,6 +40,7 @@ class Vertex:
     inputs: list[Edge] = field(default_factory=list)
     scope: tuple[Call, ...] = ()  # The module calls around it, outermost first.
     is_output: bool = False
+    was_updated: bool = False  # A leaf whose uses saw different values. It shows the first.
 
     title: str | None = None  # In place of the op's name.
     remarks: list[str] = field(default_factory=list)
@@ -49,6 +50,10 @@ class Vertex:
     grad: Numbers | None = None
     value_is_stored: bool = False  # Read from the Tensor as it is now, not from the graph.
     grad_is_stored: bool = False  # Rests on what an earlier `backward()` left behind.
+
+    @property
+    def role(self) -> str:
+        return "output" if self.is_output else self.kind
 
     @property
     def is_leaf(self) -> bool:
@@ -64,6 +69,7 @@ class Edge:
     uses: list[tuple[Node, int]]  # The nodes and positions whose rules send a gradient back.
     count: int = 1
 
+    reached: bool = False  # Whether a gradient comes back along it, known or not.
     share: Numbers | None = None  # This edge's contribution to the gradient of `source`.
     local: Numbers | None = None  # The derivative of the result with respect to `source`.
 

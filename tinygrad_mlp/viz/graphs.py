@@ -1,13 +1,21 @@
 """Drawing a recorded graph, or a run of a model."""
 
+from collections.abc import Callable
+from typing import Any
+
 from .. import nn
 from ..core.tensor import Tensor
 from .capture import capture
 from .cards import Detail
 from .dot import Direction, Style, to_dot
 from .drawing import Drawing
-from .folding import cut
+from .folding import cut, fold_modules
+from .graph import Graph
 from .measure import measure
+from .page import graph_page
+from .tracing import trace
+
+MAX_NODES = 200
 
 
 def draw(
@@ -17,9 +25,70 @@ def draw(
     detail: Detail = "values",
     gradients: bool = True,
     legend: bool = True,
-    max_nodes: int = 150,
+    max_nodes: int = MAX_NODES,
 ) -> Drawing:
+    """The graph behind `tensors`, one node per tensor, with values and gradients.
+
+    The gradients are those of the first scalar among `tensors`. They are worked out here, before or
+    after `backward()`, and no `.grad` changes. `model` gives the parameters their names.
+
+    `direction` is "LR", "RL", "TB" or "BT". `detail` is "values" (every number of a tensor of up to
+    64 elements, statistics of a larger one), "statistics" or "shapes". A graph of more than
+    `max_nodes` nodes keeps its two ends, and says what it left out.
+
+    >>> x = Tensor(2.0, requires_grad=True, name="x")
+    >>> "x · x" in draw(x * x).source
+    True
+    """
     style = Style(direction, detail, legend)
-    graph = cut(capture(tensors, model), max_nodes)
+    if not tensors or not all(isinstance(tensor, Tensor) for tensor in tensors):
+        got = ", ".join(type(tensor).__name__ for tensor in tensors) or "nothing"
+        raise TypeError(
+            f"draw takes one or more Tensors, but got {got}. Unpack a list with *, and draw a "
+            "Module with draw_model(model, x)."
+        )
+    if model is not None:
+        _check_model(model)
+    return _finish(capture(tensors, model), style, max_nodes, gradients)
+
+
+def draw_model(
+    model: nn.Module,
+    *inputs: Any,
+    depth: int | None = None,
+    loss: Callable[..., Tensor] | None = None,
+    targets: Any = None,
+    direction: Direction = "TB",
+    detail: Detail = "shapes",
+    legend: bool = True,
+    max_nodes: int = MAX_NODES,
+) -> Drawing:
+    """One run of `model(*inputs)`, with its ops in nested boxes, one for each call of a module.
+
+    Modules `depth` levels down become single nodes: 1 folds the model's children. With `loss`, the
+    drawing shows the gradient of `loss(output, targets)`, or of `loss(output)` without `targets`.
+    The model, its `.grad`s and the random state are left as they were. Other options are `draw`'s.
+    """
+    style = Style(direction, detail, legend)
+    _check_model(model)
+    if depth is not None and depth < 0:
+        raise ValueError(f"depth must be None or at least 0, not {depth}.")
+    if loss is None and targets is not None:
+        raise ValueError("targets need a loss to go with them, such as loss=F.mse_loss.")
+    if loss is not None and not callable(loss):
+        raise TypeError("loss must be a function, such as F.mse_loss. For a Tensor, use draw.")
+    graph = trace(model, inputs, loss, targets)
+    if depth is not None:
+        graph = fold_modules(graph, depth)
+    return _finish(graph, style, max_nodes, graph.target is not None)
+
+
+def _check_model(model: object) -> None:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be an nn.Module, not {type(model).__name__}.")
+
+
+def _finish(graph: Graph, style: Style, max_nodes: int, gradients: bool) -> Drawing:
+    graph = cut(graph, max_nodes)
     measure(graph, gradients=gradients)
-    return Drawing(to_dot(graph, style), str)
+    return Drawing(to_dot(graph, style), lambda: graph_page(graph, style))

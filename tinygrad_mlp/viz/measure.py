@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import Shape
 from ..core.backward import Piece, assemble, conform
 from ..core.mode import use_mode
-from ..core.node import KEPT_SIZE, Dropped, Node, ancestry
+from ..core.node import Dropped, Node, ancestry
 from ..core.singular import careful_rule
 from .capture import owner_of
 from .graph import Edge, Graph, Vertex
 from .numbers import Numbers
+
+_LARGEST_JACOBIAN = 8  # Rows, and columns.
 
 
 class _Sum:
@@ -37,8 +40,8 @@ class _Sum:
         else:
             self.whole = share if self.whole is None else self.whole + share
 
-    def total(self, node: Node) -> Any:
-        if self.known and self.pieces:
+    def total(self, node: Node | None) -> Any:
+        if self.known and self.pieces and node is not None:
             self.add(assemble(self.pieces, node.shape), False)
             self.pieces = []
         return self.whole if self.known else None
@@ -52,7 +55,7 @@ def measure(graph: Graph, *, gradients: bool) -> None:
     if gradients:
         _measure_gradients(graph, vertices)
     for vertex in vertices:
-        owner = vertex.node and owner_of(vertex.node)
+        owner = owner_of(vertex.node) if vertex.node else None
         if isinstance(vertex.array, Dropped) and owner is not None:
             vertex.array, vertex.value_is_stored = owner._data, True
         vertex.value = Numbers.of(vertex.array)
@@ -62,18 +65,22 @@ def measure(graph: Graph, *, gradients: bool) -> None:
 
 
 def _measure_gradients(graph: Graph, vertices: list[Vertex]) -> None:
-    shown = defaultdict(list)
+    shown = defaultdict[Node, list[Vertex]](list)
     for vertex in vertices:
-        shown[vertex.node].append(vertex)
-    edge_sums = {edge: _Sum() for edge, _ in graph.edges()}
-    edge_of = {use: edge for edge in edge_sums for use in edge.uses}
+        if vertex.node is not None:
+            shown[vertex.node].append(vertex)
+    edge_of = {use: edge for edge, _ in graph.edges() for use in edge.uses}
+    sums = defaultdict[Node | Edge, _Sum](_Sum)
 
-    sums = defaultdict[Node, _Sum](_Sum)
-    target = graph.target and graph.target.node
+    target = graph.target.node if graph.target else None
+    nodes = ancestry(*([target] if target else shown))
     if target is not None:
-        sums[target].add(np.ones(target.shape, target.dtype), False)
-    roots = [target] if target is not None else [node for node in shown if node is not None]
-    for node in reversed(ancestry(*roots)):
+        sums[target].add(np.ones(target.shape, target.dtype), stored=False)
+    elif any(n.op for n in nodes) and not any(n.released or n.grad is not None for n in nodes):
+        graph.notes.append("For gradients, draw a scalar, or call backward() first.")
+        return
+
+    for node in reversed(nodes):
         arrived = sums.pop(node, _Sum())
         grad, stored = arrived.total(node), arrived.stored
         if grad is None or target is None:
@@ -84,17 +91,22 @@ def _measure_gradients(graph: Graph, vertices: list[Vertex]) -> None:
         for position, parent in enumerate(node.parents):
             if parent is None:
                 continue
-            share = _share(node, position, grad) if usable else None
+            edge, share = edge_of.get((node, position)), None
+            try:
+                share = _share(node, position, grad) if usable else None
+                if usable and edge is not None and edge.position is not None:
+                    edge.local = _local_derivative(node, position, edge.source.shape)
+            except Exception as error:  # A broken rule is a good reason to look at the graph.
+                note = f"The rule of {node.op and node.op.name} raised {type(error).__name__}."
+                graph.notes += [note] if note not in graph.notes else []
             sums[parent].add(share, stored)
-            if (edge := edge_of.get((node, position))) is not None:
-                edge_sums[edge].add(share, stored)
-                if usable and edge.position is not None:
-                    _measure_local(edge, node, position)
+            if edge is not None:
+                sums[edge].add(share, stored)
 
-    for edge, arrived in edge_sums.items():
-        if edge.uses:
+    for edge, _ in graph.edges():
+        if edge in sums:
             user, position = edge.uses[0]
-            edge.share = Numbers.of(arrived.total(user.parents[position] or user))
+            edge.reached, edge.share = True, Numbers.of(sums[edge].total(user.parents[position]))
 
 
 def _stored_gradient(node: Node) -> Any:
@@ -118,13 +130,15 @@ def _share(node: Node, position: int, grad: Any) -> Any:
     return share if type(share) is Piece else conform(share, node, position)
 
 
-def _measure_local(edge: Edge, node: Node, position: int) -> None:
-    """The derivative of each element for an elementwise op; otherwise the Jacobian, if small."""
+def _local_derivative(node: Node, position: int, shape: Shape) -> Numbers | None:
+    """Each element's derivative for an elementwise op; otherwise the Jacobian, if it is small."""
     assert node.op is not None
-    size, saved = math.prod(node.shape), (node.value, node.args)
     if node.op.elementwise:
-        edge.local = Numbers.of(careful_rule(node, position, np.ones(node.shape), saved))
-    elif 0 < size * math.prod(edge.source.shape) <= KEPT_SIZE:
-        units = np.eye(size, dtype=node.dtype).reshape(size, *node.shape)
-        rows = [conform(_share(node, position, unit), node, position) for unit in units]
-        edge.local = Numbers.of(np.reshape(rows, (size, -1)))
+        ones = np.ones(node.shape, node.dtype)
+        return Numbers.of(careful_rule(node, position, ones, (node.value, node.args)))
+    size = math.prod(node.shape)
+    if not (0 < size <= _LARGEST_JACOBIAN and math.prod(shape) <= _LARGEST_JACOBIAN):
+        return None
+    units = np.eye(size, dtype=node.dtype).reshape(size, *node.shape)
+    rows = [conform(_share(node, position, unit), node, position) for unit in units]
+    return Numbers.of(np.reshape(rows, (size, math.prod(shape))))

@@ -1,24 +1,32 @@
 """Ops written as mathematics."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.node import Dropped
 from ..core.primitive import Primitive
-from .graph import Vertex
-from .numbers import format_number, format_shape
+from .graph import Graph, Vertex
+from .numbers import format_number
 
-_INFIX = {
-    "add": "{} + {}",
-    "subtract": "{} − {}",
-    "multiply": "{} · {}",
-    "divide": "{} / {}",
-    "matmul": "{} @ {}",
-    "power": "{} ^ {}",
-    "negative": "−{}",
-    "square": "{}²",
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # How tightly an expression holds together.
+_INFIX = {  # The pattern, its own binding, and the binding that it needs of each operand.
+    "add": ("{} + {}", _SUM, (_SUM, _PRODUCT)),
+    "subtract": ("{} − {}", _SUM, (_SUM, _PRODUCT)),
+    "negative": ("−{}", _SUM, (_POWER,)),
+    "multiply": ("{} · {}", _PRODUCT, (_PRODUCT, _POWER)),
+    "divide": ("{} / {}", _PRODUCT, (_PRODUCT, _POWER)),
+    "matmul": ("{} @ {}", _PRODUCT, (_PRODUCT, _POWER)),
+    "power": ("{} ^ {}", _POWER, (_ATOM, _ATOM)),
+    "square": ("{}²", _POWER, (_ATOM,)),
+}
+_LONGEST_FORMULA = 20
+_INTERNAL_OPTIONS = {
+    ("cross_entropy", "ignore_index"),
+    ("cross_entropy", "mean"),
+    ("half_squared_error", "scale"),
+    ("mse_loss", "scale"),
 }
 _COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "hypot", "logaddexp", "logaddexp2"}
 
@@ -35,18 +43,57 @@ def op_name(vertex: Vertex) -> str:
     return vertex.title or (vertex.op.name if vertex.op else vertex.kind)
 
 
-def formula(vertex: Vertex, operands: Sequence[str]) -> str:
-    """The op applied to `operands`, such as `a − b` or `tanh(z)`."""
-    pattern = _INFIX.get(built_in_name(vertex.op) or "")
-    if pattern is None or pattern.count("{}") != len(operands):
-        return f"{op_name(vertex)}({', '.join(operands)})"
-    if pattern == _INFIX["power"] and operands[1] == "2":
-        pattern = _INFIX["square"]
-    return pattern.format(*map(bracketed, operands))
+class Expression(NamedTuple):
+    text: str
+    binding: int = _ATOM
+
+    def within(self, binding: int = _ATOM) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
 
 
-def bracketed(operand: str) -> str:
-    return f"({operand})" if operand.startswith("−") else operand
+def atom(text: str) -> Expression:
+    """A name or a number. A negative one needs brackets where a sum would."""
+    return Expression(text, _SUM if text.startswith("−") else _ATOM)
+
+
+def literal(vertex: Vertex) -> str | None:
+    """A lone number, for a constant that is nothing more."""
+    is_literal = vertex.kind == "constant" and not vertex.name and vertex.shape == ()
+    return vertex.value.single() if is_literal and vertex.value else None
+
+
+def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
+    """The vertex's op applied to `operands`, such as `a − b` or `tanh(z)`."""
+    name = built_in_name(vertex.op) or ""
+    if name == "power" and operands[1:] == [atom("2")]:
+        name, operands = "square", operands[:1]
+    if name not in _INFIX or len(_INFIX[name][2]) != len(operands):
+        return Expression(f"{op_name(vertex)}({', '.join(each.text for each in operands)})")
+    pattern, binding, needs = _INFIX[name]
+    return Expression(pattern.format(*map(Expression.within, operands, needs)), binding)
+
+
+def formulas(graph: Graph) -> dict[Vertex, str]:
+    """Ops in terms of named tensors, such as `w · x + b`, wherever that comes out short."""
+    known: dict[Vertex, Expression] = {}
+    found = {}
+    for vertex in graph.vertices:
+        operands = [known[edge.source] for edge in vertex.inputs if edge.source in known]
+        is_plain = vertex.kind == "op" and not vertex.scope and has_plain_operands(vertex)
+        if is_plain and len(operands) == len(vertex.inputs):
+            expression = apply(vertex, operands)
+            if len(expression.text) <= _LONGEST_FORMULA:
+                found[vertex] = expression.text
+                if not describe_options(vertex):  # Nested, it would lose its options.
+                    known[vertex] = expression
+        if (word := vertex.name or literal(vertex)) and vertex.kind != "module":
+            known[vertex] = atom(word)
+    return found
+
+
+def has_plain_operands(vertex: Vertex) -> bool:
+    """Whether the edges into a vertex are its operands, one each and in order."""
+    return [edge.position for edge in vertex.inputs] == list(range(len(vertex.inputs)))
 
 
 def order_matters(vertex: Vertex) -> bool:
@@ -60,12 +107,13 @@ def order_matters(vertex: Vertex) -> bool:
 
 def describe_options(vertex: Vertex) -> str:
     """The options that say something, such as `axis=1`."""
+    name = built_in_name(vertex.op)
     parts = [
         f"[{_describe(option)[1:-1]}]"
         if key == "index" and type(option) is tuple
         else f"{key}={_describe(option)}"
         for key, option in vertex.options.items()
-        if option is not None and option is not False
+        if option is not None and option is not False and (name, key) not in _INTERNAL_OPTIONS
     ]
     written = ", ".join(parts)
     return written if len(written) <= 40 else "\n".join(parts)
@@ -76,16 +124,16 @@ def _describe(option: Any) -> str:
     if isinstance(option, np.generic) or (isinstance(option, np.ndarray) and option.size <= 4):
         return str(option.tolist())
     if isinstance(option, np.ndarray | Dropped):
-        return f"{format_shape(option.shape)} array"
+        return f"array {option.shape}"
     if isinstance(option, tuple | list):
         return f"({', '.join([*map(_describe, option[:6]), *['…'] * (len(option) > 6)])})"
     if isinstance(option, slice):
         bounds = [option.start, option.stop, *([option.step] if option.step else [])]
         return ":".join("" if bound is None else str(bound) for bound in bounds)
-    if isinstance(option, int | float):
+    if isinstance(option, float):
         return format_number(option)
     if option is ...:
         return "…"
-    if option is None or isinstance(option, str | np.dtype):
+    if option is None or isinstance(option, int | str | np.dtype):
         return str(option)
     return str(getattr(option, "__name__", type(option).__name__))

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import Array, Shape
 from ..core.node import KEPT_SIZE, Dropped
 
-_COLUMNS, _ROWS = 8, 16
+_LONGEST_VECTOR, _LONGEST_SIDE = 6, 16
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,36 @@ class Numbers:
         kept = array.copy() if array.size <= KEPT_SIZE else None
         return Numbers(kept, _statistics(floats), float(np.abs(floats).max()))
 
+    def summary(self) -> list[list[str]]:
+        return [list(pair) for pair in self.statistics.items()]
+
+    def single(self) -> str | None:
+        """The only element, if there is just one."""
+        return self.rows()[0][0] if self.array is not None and self.array.size == 1 else None
+
     def rows(self) -> list[list[str]]:
         """The elements as a table, or the statistics if there are too many."""
         if self.array is None:
-            return [list(pair) for pair in self.statistics.items()]
+            return self.summary()
         size, width = self.array.size, self.array.shape[-1] if self.array.ndim else 1
-        if width > _COLUMNS or size > width * _ROWS:
-            width = _COLUMNS
-        texts = [format_number(element) for element in self.array.ravel().tolist()]
+        rows = size // width
+        if max(width, rows) > _LONGEST_SIDE or (rows == 1 and width > _LONGEST_VECTOR):
+            width = math.ceil(math.sqrt(size))  # Wrapped, to be read row by row.
+        texts = _aligned(self.array.ravel().tolist(), self.peak)
         return [texts[start : start + width] for start in range(0, size, width)]
+
+
+def _aligned(elements: list[float], peak: float) -> list[str]:
+    """Equally many decimals for all, so that columns line up. Only a zero is written as zero."""
+    if len(elements) == 1 or not 0.01 <= peak < 1e4 or isinstance(elements[0], int):
+        return [format_number(x, 4 if len(elements) == 1 else 3) for x in elements]
+    most = 4 if peak < 0.1 else 3 - max(math.floor(math.log10(peak)), 0)
+    exact = (n for n in range(most) if all(abs(x - round(x, n)) < 1e-7 * peak for x in elements))
+    decimals = next(exact, most)
+    return [
+        f"{x:.{decimals}f}".replace("-", "−") if round(x, decimals) else format_number(x, 1)
+        for x in elements
+    ]
 
 
 def _statistics(array: Array) -> dict[str, str]:
@@ -51,10 +72,10 @@ def _statistics(array: Array) -> dict[str, str]:
         scale = np.abs(finite).max() or 1.0  # Squares of exploding gradients would overflow.
         found["mean"] = format_number((finite / scale).mean() * scale)
         found["std"] = format_number((finite / scale).std() * scale)
-        found["range"] = f"{format_number(finite.min())} … {format_number(finite.max())}"
-    for label, mask in (("zeros", array == 0), ("NaN", np.isnan(array)), ("±∞", np.isinf(array))):
+        found["min"], found["max"] = format_number(finite.min()), format_number(finite.max())
+    for label, mask in (("zeros", array == 0), ("NaNs", np.isnan(array)), ("±∞", np.isinf(array))):
         if count := np.count_nonzero(mask):
-            found[label] = f"{count:,} of {array.size:,}"
+            found[label] = f"{count:,}"
     return found
 
 
@@ -65,15 +86,15 @@ def format_number(number: float, digits: int = 4) -> str:
     elif math.isnan(number):
         text = "NaN"
     elif number and abs(number) < 1e-3:
-        mantissa, exponent = f"{number:.{max(digits - 2, 1)}e}".split("e")
-        text = f"{float(mantissa):g}e{int(exponent)}"
+        mantissa, exponent = f"{number:.{digits - 1}e}".split("e")
+        text = f"{float(mantissa):.3g}e{int(exponent)}"
     else:
         text = f"{number + 0.0:.{digits}g}".replace("e+0", "e").replace("e+", "e")
     return text.replace("inf", "∞").replace("-", "−")
 
 
-def format_shape(shape: Shape) -> str:
-    return "×".join(map(str, shape)) if len(shape) > 1 else f"({shape[0]},)" if shape else "scalar"
+def subscript(number: int) -> str:
+    return str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
 
 
 def counted(count: int, noun: str) -> str:

@@ -37,8 +37,8 @@ def plot_decision_boundary(
     """The class that `model` gives each point of the plane, under the points `x` and classes `y`.
 
     `y` holds labels or one-hot rows. A model with several outputs picks the largest. One with a
-    single output picks the higher class above `threshold`: by default 0.5 if the labels are 0 and 1
-    and all outputs lie between them, 0 if they do not (logits), and otherwise the labels' midpoint.
+    single output picks the higher class above `threshold`, which the legend gives. By default that
+    is the midpoint of the two labels, or 0 if the outputs look like logits for labels 0 and 1.
     A Module is run in eval mode, and left as it was.
     """
     points, labels = as_numbers(value_of(x)).astype(float), _labels(y)
@@ -53,9 +53,17 @@ def plot_decision_boundary(
     lows, highs = points.min(axis=0) - margin, points.max(axis=0) + margin
     grid = np.meshgrid(*np.linspace(lows, highs, resolution).T)
     outputs = _predict(model, np.stack([axis.ravel() for axis in grid], axis=1))
-    classes, scores = _class_scores(outputs, np.unique(labels), threshold)
+    classes = _classes(outputs, np.unique(labels))
+    if outputs.shape[1] > 1:
+        scores, threshold = outputs, None
+    elif len(classes) > 2:
+        scores, threshold = (outputs == classes).astype(float), None
+    else:
+        if threshold is None:
+            threshold = _usual_threshold(classes, _predict(model, points))
+        scores = np.hstack([np.full_like(outputs, threshold), outputs])
 
-    ax = _axes(ax, (4.8, 4.2))
+    ax = _axes(ax, (4.6, 4.6))
     for index, label in enumerate(classes):
         colour = SERIES[index % len(SERIES)]
         lead = scores[:, index] - np.delete(scores, index, axis=1).max(axis=1)
@@ -66,20 +74,23 @@ def plot_decision_boundary(
             ax.contour(*grid, lead, levels=[0], colors=INK, linewidths=1)
         if np.any(members := labels == label):
             ax.scatter(
-                *points[members].T,
+                points[members, 0],
+                points[members, 1],
                 s=float(np.clip(400 / len(points) ** 0.5, 10, 90)),
                 color=colour,
                 marker=_MARKERS[index % len(_MARKERS)],
                 edgecolors="white",
                 linewidths=0.5,
-                label=f"{label:g}" if isinstance(label, float) else str(label),
+                label=label if isinstance(label, str) else f"class {label:g}",
                 zorder=3,
             )
     names = [str(name) for name in getattr(x, "columns", ("x₀", "x₁"))]
     ax.set(xlim=(lows[0], highs[0]), ylim=(lows[1], highs[1]))
     ax.set_xlabel(names[0], parse_math=False)
     ax.set_ylabel(names[1], parse_math=False)
-    _legend(ax, title="class", loc="upper right")
+    if threshold is not None:
+        ax.plot([], [], color=INK, linewidth=1, label=f"ŷ = {threshold:g}")
+    _legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=4, frameon=False)
     return ax
 
 
@@ -103,27 +114,26 @@ def _predict(model: Callable[[Any], Any], points: Array) -> Array:
     return outputs.reshape(len(points), -1)
 
 
-def _class_scores(outputs: Array, seen: Array, threshold: float | None) -> tuple[list[Any], Array]:
-    """The classes, and a column for each that is largest where the model picks that class."""
-    classes, columns = seen.tolist(), outputs.shape[1]
-    if columns == 1 and len(classes) > 2:
-        if not np.isin(outputs, seen).all():
-            raise ValueError(
-                f"y has {len(classes)} classes, but the model gives one number per point. Give "
-                "a score for each class, or the label itself."
-            )
-        return classes, (outputs == seen).astype(float)
-    if set(classes) <= set(range(max(columns, 2))) and len(classes) < max(columns, 2):
-        classes = list(range(max(columns, 2)))
-    if len(classes) != max(columns, 2):
-        raise ValueError(f"the model gives {columns} output(s), but y has classes {classes}.")
-    if columns > 1:
-        return classes, outputs
-    if threshold is None:
-        ends = classes if seen.dtype.kind in "biuf" else [0, 1]
-        are_logits = ends == [0, 1] and (np.any(outputs < 0) or np.any(outputs > 1))
-        threshold = 0 if are_logits else sum(ends) / 2
-    return classes, np.hstack([np.full_like(outputs, threshold), outputs])
+def _classes(outputs: Array, seen: Array) -> list[Any]:
+    """What the model chooses among: the labels seen, with any of 0, 1, ... that the points lack."""
+    classes: list[Any] = seen.tolist()
+    count = max(outputs.shape[1], 2)
+    if len(classes) < count and set(classes) <= set(range(count)):
+        return list(range(count))
+    gives_labels = outputs.shape[1] == 1 and len(classes) > 2 and np.isin(outputs, seen).all()
+    if len(classes) != count and not gives_labels:
+        raise ValueError(
+            f"y has {len(classes)} class(es), but the model gives {outputs.shape[1]} output(s) per "
+            "point. Give a score for each class, or a single one for two classes."
+        )
+    return classes
+
+
+def _usual_threshold(classes: list[Any], outputs: Array) -> float:
+    low, high = (0, 1) if isinstance(classes[0], str) else classes
+    # Probabilities, and a regression on 0 and 1, stay near that range. Logits leave it.
+    are_logits = (low, high) == (0, 1) and np.any(np.abs(outputs - 0.5) > 1)
+    return 0.0 if are_logits else float(low + high) / 2
 
 
 def plot_loss(history: Any, *, ax: Axes | None = None, log: bool | None = None) -> Axes:
@@ -153,6 +163,8 @@ def plot_loss(history: Any, *, ax: Axes | None = None, log: bool | None = None) 
             markersize=4,
             label=str(name),
         )
+    if (best := getattr(history, "best_epoch", None)) is not None:
+        ax.axvline(best + 1, color=LINE, linewidth=1, label="weights kept")
     ax.set(xlabel="epoch", ylabel="loss", yscale="log" if log else "linear")
     ax.locator_params(axis="x", integer=True)
     ax.grid(color=FAINT)
@@ -239,10 +251,13 @@ def plot_gradients(model: nn.Module, *, ax: Axes | None = None) -> Axes:
             0.03,
             ", ".join(lines),
             transform=ax.get_xaxis_transform(),
-            **{"color": VERMILION, "fontsize": 8, "rotation": 90, "ha": "center"},
+            color=VERMILION,
+            fontsize=8,
+            rotation=90,
+            ha="center",
         )
     names = [layer or type(model).__name__ for layer in layers]
-    slanted = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 40 else {}
+    slanted: Any = {"rotation": 45, "ha": "right"} if sum(map(len, names)) > 40 else {}
     ax.set_xticks(range(len(layers)), names, parse_math=False, **slanted)
     ax.set(xlabel="layer", ylabel="RMS gradient", yscale="log", xlim=(-0.5, len(layers) - 0.5))
     ax.grid(color=FAINT)
