@@ -129,7 +129,7 @@ def _statistics(vertex: Vertex) -> list[str]:
     columns = [cell(column([text(name, MUTED, 9) for name in (" ", *names)], "left"))]
     for part in parts:
         figures = [
-            text(part.numbers.statistics.get(name, "–"), part.colour, 10.5) for name in names
+            text(part.numbers.statistics.get(name, " "), part.colour, 10.5) for name in names
         ]
         columns += [cell(width=8), cell(column([part.label, *figures], "right"), **part.mark)]
     return [cell(table([columns]))] if parts else []

@@ -1,5 +1,6 @@
 """From a graph to DOT text."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -54,7 +55,7 @@ def digraph(**attributes: str) -> Any:
 
 def to_dot(graph: Graph, style: Style) -> str:
     """Vertex `i` gets the id `v<i>`, and edge `j` of `graph.edges()` gets `e<j>`."""
-    dot = digraph(rankdir=style.direction, nodesep="0.22", ranksep="0.36")
+    dot = digraph(rankdir=style.direction, nodesep="0.26", ranksep="0.36")
     dot.node_attr.update(shape="box", margin="0.11,0.05", width="0.3", height="0.25")
     if footer := _footer(graph, style.legend):
         dot.graph_attr.update(label=f"<{footer}>", labelloc="b")
@@ -64,32 +65,55 @@ def to_dot(graph: Graph, style: Style) -> str:
         v: {"id": ids[v], "label": f"<{card(v, written.get(v), style.detail)}>", **_LOOKS[v.role]}
         for v in graph.vertices
     }
-    _add_nodes(dot, nodes, 0)
-
-    uses = Counter(edge.source for edge, _ in graph.edges())
-    for index, (edge, user) in enumerate(graph.edges()):
-        # The only edge out of a tensor carries its whole gradient, even if its rule cannot be run.
-        share = edge.share or (
-            edge.source.grad if edge.reached and uses[edge.source] == 1 else None
-        )
-        look = flow(share.peak if share else None)
-        # A formula shows the order already, unless it has the same name for two tensors.
-        label = None if _spelt_out(user, written) else _edge_label(edge, user)
-        dot.edge(
-            ids[edge.source],
-            ids[user],
-            label and f"<{text(f' {label} ', MUTED, 9)}>",
-            id=f"e{index}",
-            color=look.colour,
-            penwidth=str(look.width),
-            style=look.style,
-            arrowsize=f"{min(0.7, 1.2 / look.width + 0.1):.2f}",
-            **_layout_hints(edge, user),
-        )
+    _add_nodes(dot, nodes, 0, style.direction)
+    _add_edges(dot, graph, ids, written, style.direction)
     return str(dot.source)
 
 
-def _add_nodes(dot: Any, nodes: dict[Vertex, dict[str, str]], level: int) -> None:
+def _add_edges(
+    dot: Any, graph: Graph, ids: dict[Vertex, str], written: dict[Vertex, str], direction: Direction
+) -> None:
+    uses = Counter(edge.source for edge, _ in graph.edges())
+    ages = {vertex: age for age, vertex in enumerate(graph.vertices)}
+    has_boxes = any(vertex.scope for vertex in graph.vertices)
+    numbers = itertools.count()
+    for user in graph.vertices:
+        numbered = order_matters(user) and not _spelt_out(user, written)
+        # Among boxes, a layer's weight and bias flank its op, which keeps the boxes in one line.
+        own = [e for e in user.inputs if e.source.is_leaf and e.source.scope == user.scope]
+        beside = [e for e in own if uses[e.source] == 1][:2] if has_boxes and not numbered else []
+        if direction in ("LR", "RL"):
+            beside.reverse()
+        main = [edge for edge in user.inputs if not edge.source.is_leaf]
+        if has_boxes:  # A skip connection has to bend around boxes, and must not drag them along.
+            main = sorted(main, key=lambda edge: ages[edge.source])[-1:]
+            main = main or [edge for edge in user.inputs if edge not in own]
+        for edge in user.inputs:
+            ends = [ids[edge.source], ids[user]]
+            attributes = {"id": f"e{next(numbers)}", **_stroke(edge, uses[edge.source] == 1)}
+            if label := _edge_label(edge, numbered):
+                attributes["label"] = f"<{text(f' {label} ', MUTED, 9)}>"
+            if edge in main:
+                attributes["weight"] = "12"  # Graphviz keeps heavy edges straight.
+            if edge in beside:
+                attributes["minlen"] = "0"
+            if edge in beside[1:]:  # Within a rank, Graphviz puts an edge's tail first.
+                ends.reverse()
+                attributes.update({"dir": "back", "class": "reversed"})
+            dot.edge(*ends, **attributes)
+
+
+def _stroke(edge: Edge, is_only_use: bool) -> dict[str, str]:
+    # The only edge out of a tensor carries its whole gradient, even if its rule cannot be run.
+    share = edge.share or (edge.source.grad if edge.reached and is_only_use else None)
+    colour, width, style, _ = flow(share.peak if share else None)
+    arrow = f"{min(0.7, 1.2 / width + 0.1):.2f}"
+    return {"color": colour, "penwidth": str(width), "style": style, "arrowsize": arrow}
+
+
+def _add_nodes(
+    dot: Any, nodes: dict[Vertex, dict[str, str]], level: int, direction: Direction
+) -> None:
     """Add nodes, given by their attributes, in a box for each module call from `level` inwards."""
     boxes: dict[Call, dict[Vertex, dict[str, str]]] = {}
     for vertex, attributes in nodes.items():
@@ -99,39 +123,34 @@ def _add_nodes(dot: Any, nodes: dict[Vertex, dict[str, str]], level: int) -> Non
             dot.node(attributes["id"], **attributes)
     for call, members in boxes.items():
         with dot.subgraph(name=f"cluster_{level}_{next(iter(members.values()))['id']}") as box:
-            box.attr(label=f"<{_box_label(call)}>", labeljust="l", labelloc="t", margin="8")
+            box.attr(
+                label=f"<{_box_label(call, direction)}>", labeljust="l", labelloc="t", margin="8"
+            )
             box.attr(style="filled,rounded", fillcolor=_BOX_FILLS[level % 2], color="#cbd2d9")
-            _add_nodes(box, members, level + 1)
+            _add_nodes(box, members, level + 1, direction)
 
 
-def _layout_hints(edge: Edge, user: Vertex) -> dict[str, str]:
-    """Keep the main path straight, and a box's parameters beside the op that uses them."""
-    if not edge.source.is_leaf:
-        return {"weight": "4"}
-    if user.scope and edge.source.scope == user.scope:
-        return {"minlen": "0"}
-    return {"weight": "4"} if user.scope and edge.source.kind == "input" else {}
-
-
-def _box_label(call: Call) -> str:
+def _box_label(call: Call, direction: Direction) -> str:
     title = f"{call.path}: {call.type_name}" if call.path else call.type_name
+    count = counted(call.parameter_count, "parameter") if call.parameter_count else ""
     rows = [[cell(text(title, bold=True), align="left")]]
-    if call.parameter_count:
-        count = counted(call.parameter_count, "parameter")
-        rows.append([cell(text(count, MUTED, 9), align="left")])
+    rows += [[cell(text(count, MUTED, 9), align="left")]] if count else []
+    if direction in ("TB", "BT"):  # Edges come down the middle of the box: keep the text off it.
+        rows[0].append(cell(width=max(6 * len(title), 5 * len(count)) + 8))
     return table(rows)
 
 
 def _spelt_out(vertex: Vertex, written: dict[Vertex, str]) -> bool:
+    """Whether a formula shows the operands' order. It does not if two of them look alike."""
     sources = {edge.source for edge in vertex.inputs}
     words = {source.name or written.get(source) or literal(source) for source in sources}
     return vertex in written and len(words) == len(sources)
 
 
-def _edge_label(edge: Edge, user: Vertex) -> str | None:
+def _edge_label(edge: Edge, numbered: bool) -> str | None:
     if edge.count > 1:
         return f"×{edge.count:,}"
-    if edge.position is None or not order_matters(user):
+    if edge.position is None or not numbered:
         return None
     number = edge.position + 1
     ending = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10)

@@ -102,5 +102,7 @@ def _merge(graph: Graph, homes: Mapping[Vertex, Vertex], hidden: set[Vertex]) ->
             user.inputs.append(Edge(source, None, [use for e in same for use in e.uses], count))
     for vertex in vertices:
         vertex.inputs.sort(key=lambda edge: edge.position or 0)
-    target = graph.target and places[graph.target]
+    target = graph.target
+    if target is not None:  # If it is folded away, the gradients are still its own.
+        target = replace(target, inputs=[]) if target in homes else places[target]
     return Graph(vertices, target, list(graph.notes))

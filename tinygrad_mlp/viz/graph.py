@@ -51,6 +51,9 @@ class Vertex:
     value_is_stored: bool = False  # Read from the Tensor as it is now, not from the graph.
     grad_is_stored: bool = False  # Rests on what an earlier `backward()` left behind.
 
+    def __post_init__(self) -> None:
+        self.name = None if self.name is None else str(self.name)
+
     @property
     def role(self) -> str:
         return "output" if self.is_output else self.kind

@@ -52,6 +52,8 @@ class _Sum:
 def measure(graph: Graph, *, gradients: bool) -> None:
     """Fill in the numbers, then let go of the recorded graph and its arrays."""
     vertices = [*graph.vertices, *[p for vertex in graph.vertices for p in vertex.parameters]]
+    if graph.target is not None and graph.target not in vertices:
+        vertices.append(graph.target)
     if gradients:
         _measure_gradients(graph, vertices)
     for vertex in vertices:

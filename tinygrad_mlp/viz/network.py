@@ -48,9 +48,9 @@ def draw_network(mlp: nn.Module, *, max_neurons: int = 10, legend: bool = True) 
         for slot, neuron in enumerate(slots):
             row = (len(slots) - 1) / 2 - slot
             if neuron is None:
-                rest = text(f"⋮  {sizes[column] - max_neurons:,} more", MUTED, 10)
-                backed = table([[cell(rest)]], bgcolor="white", cellpadding=2)
-                place(f"rest{column}", backed, column, row)
+                lines = ("⋮", f"{sizes[column] - max_neurons:,} more")
+                rest = table([cell(text(line, MUTED, 9))] for line in lines)
+                place(f"rest{column}", rest, column, row)
             else:
                 label, look = _neuron(neuron, layer)
                 place(f"n{column}_{neuron}", label, column, row, **look)
@@ -109,7 +109,7 @@ def _caption(column: int, sizes: list[int], layer: _Layer | None) -> str:
     title = "input" if layer is None else "output" if column == len(sizes) - 1 else "hidden"
     count = counted(sizes[column], "feature" if layer is None else "neuron")
     details = ", ".join([count, *(layer.followers if layer else [])])
-    return table([[cell(text(title, size=12, bold=True))], [cell(text(details, MUTED, 10))]])
+    return table([[cell(text(title, size=12, bold=True))], [cell(text(details, MUTED))]])
 
 
 def _neuron(index: int, layer: _Layer | None) -> tuple[str, dict[str, Any]]:

@@ -21,6 +21,7 @@ _INFIX = {  # The pattern, its own binding, and the binding that it needs of eac
     "power": ("{} ^ {}", _POWER, (_ATOM, _ATOM)),
     "square": ("{}²", _POWER, (_ATOM,)),
 }
+_ROLES = {"weight", "bias", "targets", "labels"}  # Names that say which operand they are.
 _LONGEST_FORMULA = 20
 _INTERNAL_OPTIONS = {
     ("cross_entropy", "ignore_index"),
@@ -102,7 +103,7 @@ def order_matters(vertex: Vertex) -> bool:
     if not any(edge.position for edge in operands) or built_in_name(vertex.op) in _COMMUTATIVE:
         return False
     roles = {(edge.source.name or "").rpartition(".")[2] for edge in operands[1:]}
-    return not (roles and roles <= {"weight", "bias"} and built_in_name(vertex.op) not in _INFIX)
+    return not (roles and roles <= _ROLES and built_in_name(vertex.op) not in _INFIX)
 
 
 def describe_options(vertex: Vertex) -> str:

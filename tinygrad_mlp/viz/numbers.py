@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, Shape
+from ..core.arrays import Array
 from ..core.node import KEPT_SIZE, Dropped
 
 _LONGEST_VECTOR, _LONGEST_SIDE = 6, 16
@@ -70,9 +70,9 @@ def _statistics(array: Array) -> dict[str, str]:
     found = {}
     if finite.size:
         scale = np.abs(finite).max() or 1.0  # Squares of exploding gradients would overflow.
-        found["mean"] = format_number((finite / scale).mean() * scale)
-        found["std"] = format_number((finite / scale).std() * scale)
-        found["min"], found["max"] = format_number(finite.min()), format_number(finite.max())
+        found["mean"] = format_number((finite / scale).mean() * scale, 3)
+        found["std"] = format_number((finite / scale).std() * scale, 3)
+        found["min"], found["max"] = format_number(finite.min(), 3), format_number(finite.max(), 3)
     for label, mask in (("zeros", array == 0), ("NaNs", np.isnan(array)), ("±∞", np.isinf(array))):
         if count := np.count_nonzero(mask):
             found[label] = f"{count:,}"

@@ -35,7 +35,9 @@ def _with_names(graph: Graph) -> Graph:
     copies = {vertex: replace(vertex) for vertex in graph.vertices}
     for vertex in copies.values():
         vertex.inputs = [replace(edge, source=copies[edge.source]) for edge in vertex.inputs]
-    graph = Graph(list(copies.values()), graph.target and copies[graph.target], graph.notes)
+    graph = Graph(
+        list(copies.values()), graph.target and copies.get(graph.target, graph.target), graph.notes
+    )
     taken = {vertex.name for vertex in graph.vertices}
     names = (name for n in itertools.count(1) if (name := f"t{subscript(n)}") not in taken)
     for vertex in graph.vertices:

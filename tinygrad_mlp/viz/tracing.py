@@ -28,7 +28,7 @@ def trace(model: nn.Module, inputs: Sequence[Any], loss: Loss | None, targets: A
         tracer = _Tracer(model)
         names = _argument_names(model, len(inputs))
         arguments = [
-            tracer.enter(x, name, bool(loss)) for x, name in zip(inputs, names, strict=True)
+            tracer.enter(x, name, loss is not None) for x, name in zip(inputs, names, strict=True)
         ]
         goals = [] if targets is None else [tracer.enter(targets, "targets", False)]
         for path, module in model.named_modules():
@@ -50,6 +50,8 @@ def trace(model: nn.Module, inputs: Sequence[Any], loss: Loss | None, targets: A
     needed = _ancestors(outputs)
     vertices = [v for v in tracer.vertices if v in needed or v.kind == "input"]
     graph = Graph(vertices, target if target and target.node else None)
+    if target is not None and graph.target is None:
+        graph.notes.append("The loss depends on nothing that has a gradient.")
     _place_leaves(graph)
     return graph
 
@@ -134,12 +136,12 @@ class _Tracer(Observer):
             found = self._argument_like(array)
         if found is not None:
             return found
-        vertex = constant(array.copy() if isinstance(x, np.ndarray) else array)
-        vertex.name = self.names.get(id(x), x.name if isinstance(x, Tensor) else None)
+        name = self.names.get(id(x), x.name if isinstance(x, Tensor) else None)
+        vertex = constant(array.copy() if isinstance(x, np.ndarray) else array, name)
         if isinstance(x, nn.Parameter):
             vertex.kind, vertex.remarks = "parameter", [] if node else ["frozen"]
-        elif node is not None:
-            vertex.kind = "input"
+        else:
+            vertex.kind = "input" if node else "constant"
         return self._add(vertex, x)
 
     def _argument_like(self, array: Any) -> Vertex | None:

@@ -1,0 +1,168 @@
+"""Makes every picture in docs/images: `python docs/make_gallery.py [folder]`.
+
+The screenshot of the step-through page needs Playwright, and Chromium on PATH.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+import tinygrad_mlp as tg
+from tinygrad_mlp import Tensor, nn, optim, viz
+from tinygrad_mlp.nn import functional as F
+
+
+def named(name: str, tensor: Tensor) -> Tensor:
+    tensor.name = name
+    return tensor
+
+
+def neuron() -> viz.Drawing:
+    x = Tensor(1.5, requires_grad=True, name="x")
+    w, b = nn.Parameter(-0.8, name="w"), nn.Parameter(2.0, name="b")
+    z = named("z", w * x + b)
+    h = named("h", np.tanh(z))
+    return viz.draw(named("loss", (h - 1) ** 2))
+
+
+def two_paths() -> viz.Drawing:
+    """The gradient reaches h along two paths."""
+    x = Tensor(0.8, requires_grad=True, name="x")
+    w = nn.Parameter(1.5, name="w")
+    h = named("h", w * x)
+    return viz.draw(named("loss", named("a", np.tanh(h)) * named("b", np.exp(h))))
+
+
+def matrices() -> viz.Drawing:
+    x = Tensor([[1.0, 2.0], [0.5, -1.0], [-1.5, 0.5]], name="x")
+    weight = nn.Parameter([[0.4, -0.6], [0.3, 0.8]], name="W")
+    bias = nn.Parameter([0.3, -0.2], name="b")
+    hidden = named("h", F.relu(x @ weight + bias))
+    return viz.draw(named("loss", hidden.mean()))
+
+
+def large_tensors() -> viz.Drawing:
+    model = nn.MLP([64, 32, 10], dtype=np.float32)
+    images = Tensor(tg.rand(128, 64), dtype=np.float32, name="images")
+    labels = Tensor(tg.randint(0, 10, (128,)), name="labels")
+    return viz.draw(F.cross_entropy(model(images), labels), model=model, detail="statistics")
+
+
+def gradient_graph() -> viz.Drawing:
+    x = Tensor(0.5, requires_grad=True, name="x")
+    y = named("y", np.tanh(x))
+    return viz.draw(named("slope", tg.gradients(y, x, create_graph=True)))
+
+
+def trouble() -> viz.Drawing:
+    a, b, c, d = (
+        Tensor(value, requires_grad=True, name=name)
+        for name, value in zip("abcd", (-2.0, 20.0, 1e-5, -1.0), strict=True)
+    )
+    with np.errstate(invalid="ignore"):
+        terms = [F.relu(a), F.sigmoid(b), np.log(c), np.sqrt(d)]
+    return viz.draw(named("loss", np.stack(terms).sum()))
+
+
+def long_chain() -> viz.Drawing:
+    h = Tensor(1.0, requires_grad=True, name="h₀")
+    for _ in range(49_999):
+        h = np.sin(h)
+    return viz.draw(h, max_nodes=7)
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        self.layer = nn.Linear(width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + F.relu(self.layer(x))
+
+
+class Classifier(nn.Module):
+    def __init__(self) -> None:
+        self.stem = nn.Linear(64, 32)
+        self.block = Residual(32)
+        self.head = nn.Linear(32, 10)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.block(self.stem(x)))
+
+
+def classifier(depth: int | None) -> viz.Drawing:
+    x, labels = tg.randn(16, 64), tg.randint(0, 10, (16,))
+    return viz.draw_model(
+        Classifier(), x, loss=F.cross_entropy, targets=labels, depth=depth, direction="LR"
+    )
+
+
+def trained_network() -> viz.Drawing:
+    model = nn.MLP([2, 6, 4, 1], activation="tanh", output_activation="sigmoid")
+    x, y = tg.data.moons(200)
+    optimizer = optim.Adam(model.parameters(), lr=0.02)
+    tg.fit(model, x, y.reshape(-1, 1), loss=F.binary_cross_entropy, optimizer=optimizer, epochs=30)
+    return viz.draw_network(model)
+
+
+def plots(path: Path) -> None:
+    (x, y), validation = tg.data.split(*tg.data.spirals(600, classes=3))
+    model = nn.MLP([2, 32, 32, 3], activation="tanh")
+    optimizer = optim.Adam(model.parameters(), lr=0.005)
+    history = tg.fit(
+        model, x, y, loss=F.cross_entropy, optimizer=optimizer, epochs=80, validation=validation
+    )
+    deep = nn.MLP([2, *[16] * 7, 3], activation="sigmoid")
+    F.cross_entropy(deep(x), y).backward()
+
+    figure, axes = plt.subplots(2, 2, figsize=(10, 8.4), layout="constrained")
+    viz.plot_decision_boundary(model, x, y, ax=axes[0, 0]).set_title("Three spirals")
+    viz.plot_loss(history, ax=axes[0, 1]).set_title("Training on them")
+    viz.plot_activations(ax=axes[1, 0]).set_title("Activations and their derivatives")
+    viz.plot_gradients(deep, ax=axes[1, 1]).set_title("Sigmoid layers shrink the gradient")
+    figure.savefig(path, dpi=130)
+    plt.close(figure)
+
+
+def screenshot(page_file: Path, path: Path) -> None:
+    """The page at the step where the two paths meet."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1200, "height": 620}, device_scale_factor=1.5)
+        page.goto(page_file.resolve().as_uri())
+        page.keyboard.press("End")
+        page.keyboard.press("ArrowLeft")
+        page.screenshot(path=path, animations="disabled")
+        browser.close()
+
+
+DRAWINGS = {
+    "graph.svg": neuron,
+    "steps.html": two_paths,
+    "matrices.svg": matrices,
+    "statistics.svg": large_tensors,
+    "gradient_graph.svg": gradient_graph,
+    "trouble.svg": trouble,
+    "long.svg": long_chain,
+    "model.svg": lambda: classifier(depth=None),
+    "model_folded.svg": lambda: classifier(depth=1),
+    "network.svg": trained_network,
+    "network_wide.svg": lambda: viz.draw_network(nn.MLP([784, 128, 64, 10]), max_neurons=6),
+}
+
+
+def main(folder: Path) -> None:
+    for name, make in DRAWINGS.items():
+        tg.manual_seed(0)
+        print(make().save(folder / name))
+    tg.manual_seed(0)
+    plots(folder / "plots.png")
+    screenshot(folder / "steps.html", folder / "steps.png")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent / "images")

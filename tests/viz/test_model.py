@@ -1,0 +1,210 @@
+import numpy as np
+import pytest
+from pytest import approx
+
+import tinygrad_mlp as tg
+from tests.viz.reading import AWKWARD_NAMES, Picture, lesson, number
+from tinygrad_mlp import Tensor, nn, viz
+from tinygrad_mlp.nn import functional as F
+
+X, Y = np.linspace(-1, 1, 12).reshape(4, 3), np.array([0, 1, 1, 0])
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        self.layer = nn.Linear(3, 3)
+
+    def forward(self, x):
+        return x + np.tanh(self.layer(x))
+
+
+def network():
+    return nn.Sequential({"block": Residual(), "skip": nn.Identity(), "head": nn.Linear(3, 2)})
+
+
+def links(picture):
+    return sorted(edge[:2] for edge in picture.edges)
+
+
+def peak(lines, label="|grad|"):
+    return number(next(line for line in lines if line.startswith(label)).split()[-1])
+
+
+def test_ops_sit_in_nested_boxes():
+    drawing = viz.draw_model(network(), X)
+    picture = Picture(drawing)
+    assert picture.boxes == [
+        ["Sequential", "20 parameters"],
+        ["block: Residual", "12 parameters"],
+        ["block.layer: Linear", "12 parameters"],
+        ["skip: Identity"],
+        ["head: Linear", "8 parameters"],
+    ]
+    assert "\t\t\tsubgraph cluster_2" in drawing.source
+    assert ["linear", "(4, 2)"] in picture.nodes and ["weight", "(2, 3)"] in picture.nodes
+    assert ("input", "add") in links(picture) and "grad" not in picture.text
+
+
+def test_depth_folds_modules():
+    picture = Picture(viz.draw_model(network(), X, depth=1))
+    assert links(picture) == [
+        ("block: Residual", "skip: Identity"),
+        ("input", "block: Residual"),
+        ("skip: Identity", "head: Linear"),
+    ]
+    assert picture.node("head: Linear")[1:] == ["8 parameters", "(4, 2)"]
+    assert Picture(viz.draw_model(network(), X, depth=0)).headings == ["input", "Sequential"]
+    assert "block.layer: Linear" in Picture(viz.draw_model(network(), X, depth=2)).headings
+    model = network()
+    assert viz.draw_model(model, X, depth=9).source == viz.draw_model(model, X).source
+
+
+def test_gradient_flow_equals_backward():
+    model, x = network(), Tensor(X, requires_grad=True)
+    options = {"loss": F.cross_entropy, "targets": Y}
+    folded = Picture(viz.draw_model(model, X, depth=1, **options))
+    whole = Picture(viz.draw_model(model, X, detail="values", **options))
+    assert all(parameter.grad is None for parameter in model.parameters())
+    F.cross_entropy(model(x), Y).backward()
+    assert whole.grad("input") == approx(x.grad.ravel(), abs=1e-3)
+    largest = max(np.abs(parameter.grad).max() for parameter in model.block.parameters())
+    assert peak(folded.node("block: Residual"), "|param grad|") == approx(largest, rel=0.05)
+    assert ("targets", "loss") in links(folded)
+
+
+def test_a_loss_may_be_a_module_or_refer_to_the_parameters():
+    model = nn.Linear(3, 2)
+    assert "loss" in viz.draw_model(model, X, loss=nn.CrossEntropyLoss(), targets=Y).source
+    drawing = viz.draw_model(model, X, loss=lambda out: out.sum() + 100 * model.bias.sum())
+    assert peak(Picture(drawing).node("bias")) == approx(100)
+
+
+def test_a_folded_layer_shows_that_its_parameters_get_no_gradient():
+    model = nn.MLP([3, 3, 1])
+    model[0].bias.data[:] = -100
+    picture = Picture(viz.draw_model(model, X, loss=np.sum, depth=1))
+    assert "zero grad" in picture.node("0: Linear")[-1]
+
+
+def test_frozen_models_draw_even_under_no_grad():
+    model = network().requires_grad_(False)
+    with tg.no_grad():
+        picture = Picture(viz.draw_model(model, X, loss=np.sum))
+    assert picture.headings.count("linear") == 2 and picture.text.count("frozen") == 4
+    assert peak(picture.node("input")) > 0
+
+
+def test_integer_inputs_stay_connected():
+    model = nn.Sequential(nn.Embedding(5, 3), nn.Flatten(), nn.Linear(6, 2))
+    options = {"loss": lambda out, y: F.cross_entropy(out, y, label_smoothing=0.1)}
+    picture = Picture(viz.draw_model(model, [[0, 4], [2, 2]], targets=[1, 0], depth=1, **options))
+    assert ("input", "0: Embedding") in links(picture)
+    assert "targets" in {edge.tail for edge in picture.edges}
+
+
+def test_a_module_called_twice_gets_two_boxes_and_shares_its_weights():
+    layer = nn.Linear(3, 3)
+    model = nn.Sequential(layer, nn.Tanh(), layer)
+    picture = Picture(viz.draw_model(model, X))
+    assert [box[0] for box in picture.boxes].count("0: Linear") == 2
+    assert links(picture).count(("0.weight", "linear")) == 2
+    assert Picture(viz.draw_model(model, X, depth=1)).headings.count("0: Linear") == 2
+
+
+def test_nested_inputs_and_outputs():
+    class Step(nn.Module):
+        def __init__(self):
+            self.cell = nn.LSTMCell(3, 2)
+
+        def forward(self, x, state, scale):
+            h, c = self.cell(x, state)
+            return {"h": h * scale, "c": c}
+
+    state = (np.zeros((4, 2)), tg.zeros(4, 2))
+    picture = Picture(viz.draw_model(Step(), X, state, 2.0, depth=1))
+    assert picture.headings[:3] == ["x", "state[0]", "state[1]"]
+    assert "also gives (4, 2)" in picture.node("cell: LSTMCell")
+
+
+def test_data_as_users_hold_it():
+    import pandas as pd
+
+    model = network()
+    frozen = np.asfortranarray(X)
+    frozen.flags.writeable = False
+    givens = (X.tolist(), list(X), pd.DataFrame(X), frozen, Tensor(X, requires_grad=True) * 1)
+    sources = {viz.draw_model(model, x, detail="values").source for x in (X, *givens)}
+    assert len(sources) == 1
+
+
+class Restless(nn.Module):
+    def __init__(self):
+        self.layers = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Dropout(0.5))
+        self.calls, self.seen, self.total = 0, [], np.zeros(3)
+
+    def forward(self, x, fail=False):
+        self.calls += 1
+        self.seen.append(x)
+        self.total += 1
+        self.last = x
+        self.layers[0].weight.data *= 2
+        x *= 2
+        out = self.layers(x)
+        if fail:
+            raise KeyError("on purpose")
+        return out
+
+
+@pytest.mark.parametrize("fail", [False, True])
+def test_nothing_changes(fail):
+    model, x = Restless(), Tensor(X)
+    state, attributes = model.state_dict(), [dict(vars(m)) for m in model.modules()]
+    tg.manual_seed(1)
+    expected = tg.rand(3).numpy()
+    tg.manual_seed(1)
+    if fail:
+        with pytest.raises(KeyError):
+            viz.draw_model(model, x, True, loss=np.sum)
+    else:
+        viz.draw_model(model, x, loss=np.sum)
+    np.testing.assert_array_equal(tg.rand(3).data, expected)
+    np.testing.assert_equal(model.state_dict(), state)
+    np.testing.assert_array_equal(x.data, X)
+    assert (model.calls, model.seen, model.total.any()) == (0, [], False)
+    assert [list(vars(m)) for m in model.modules()] == [list(saved) for saved in attributes]
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_module_names_appear_as_typed():
+    names = [name for name in AWKWARD_NAMES if "." not in name]
+    model = nn.Sequential({name: nn.Tanh() for name in names})
+    expected = [f"{name}: Tanh" for name in names]
+    assert [box[0] for box in Picture(viz.draw_model(model, X)).boxes[1:]] == expected
+    assert Picture(viz.draw_model(model, X, depth=1)).headings[1:] == expected
+
+
+@pytest.mark.parametrize("depth", [None, 1])
+def test_a_long_model_is_cut(depth, tmp_path):
+    model = nn.Sequential(*[Residual() for _ in range(30)])
+    drawing = viz.draw_model(model, X, loss=np.sum, depth=depth, max_nodes=15)
+    assert len(Picture(drawing).nodes) == 15 and "nodes left out" in drawing.source
+    assert lesson(drawing, tmp_path)["steps"][-1]["phase"] == "backward"
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"depth": -1}, ValueError, "depth"),
+        ({"targets": Y}, ValueError, "need a loss"),
+        ({"loss": Tensor(1.0)}, TypeError, "must be a function"),
+        ({"loss": np.tanh}, ValueError, r"shape \(4, 2\)"),
+    ],
+)
+def test_bad_arguments(options, error, message):
+    with pytest.raises(error, match=message):
+        viz.draw_model(network(), X, **options)
+
+
+def test_a_shape_error_still_names_the_layer():
+    with pytest.raises(ValueError, match=r"block\.layer"):
+        viz.draw_model(network(), np.ones((4, 5)))

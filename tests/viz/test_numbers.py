@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from tests.viz.reading import number
+from tinygrad_mlp.viz.numbers import Numbers, format_number
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(-0.0, "0"), (-1.5, "−1.5"), (1e-5, "1e−5"), (123456.0, "1.235e5"), (-np.inf, "−∞"), (7, "7")],
+)
+def test_format(value, text):
+    assert format_number(value) == text
+
+
+@given(
+    hnp.arrays(float, hnp.array_shapes(min_dims=0, max_side=4), elements=st.floats(-1e300, 1e300))
+)
+def test_elements_read_back_and_only_zero_reads_as_zero(array):
+    shown = np.array([number(text) for row in Numbers.of(array).rows() for text in row])
+    np.testing.assert_allclose(shown, array.ravel(), rtol=0, atol=6e-3 * np.abs(array).max())
+    np.testing.assert_array_equal(np.sign(shown), np.sign(array.ravel()))
+
+
+def test_statistics_leave_out_and_count_what_is_not_finite():
+    statistics = Numbers.of(np.array([1e200, 3e200, np.nan, np.inf])).statistics
+    assert list(statistics.values()) == ["2e200", "1e200", "1e200", "3e200", "1", "1"]
