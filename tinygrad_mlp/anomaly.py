@@ -17,8 +17,10 @@ from .core.mode import Observer, use_mode
 from .core.node import Node
 from .core.primitive import Primitive
 from .core.singular import careful_rule
-from .core.tensor import Tensor
-from .ops.common import value_of
+from .core.tensor import Tensor, value_of
+
+Origin = tuple[int, str]
+"""When a NaN was made, as a serial number, and the message that says where."""
 
 
 class AnomalyError(FloatingPointError, RuntimeError):
@@ -48,9 +50,9 @@ class _Detector(Observer):
     def __init__(self) -> None:
         self.lines: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
         self.node_stories: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
-        self.stories: dict[int, tuple[weakref.ref[Array], int, str]] = {}  # By id of the array.
+        self.origins: dict[int, tuple[weakref.ref[Array], int, Origin]] = {}  # By id of the array.
         self.serials = itertools.count()
-        self.unused: dict[int, str] = {}  # Of arrays with a NaN that no op has read.
+        self.unused: dict[int, Origin] = {}  # Of arrays with a NaN that no op has read.
         self.in_backward = False
 
     def call(self, op: Primitive, function: Any, args: Sequence[Any], options: Any) -> Any:
@@ -73,19 +75,19 @@ class _Detector(Observer):
         inherited = [self._read(value_of(x)) for x in inputs]
         if not _has_nan(result):
             return
-        story = next(filter(None, inherited), None)
-        if story is None:
+        serial = next(self.serials)
+        origin = min(filter(None, inherited), default=None)
+        if origin is None:
             given = [position for position, x in enumerate(inputs) if _has_nan(x)]
             cause = f"got a NaN in input {given[0]}" if given else "made a NaN"
-            story = f"{op.name} {cause} in the forward pass, at\n  {line}"
-        serial = next(self.serials)
-        self.stories[id(result._data)] = (weakref.ref(result._data), serial, story)
-        self.unused[serial] = story
+            origin = (serial, f"{op.name} {cause} in the forward pass, at\n  {line}")
+        self.origins[id(result._data)] = (weakref.ref(result._data), serial, origin)
+        self.unused[serial] = origin
         if result._node is not None:
-            self.node_stories[result._node] = story
+            self.node_stories[result._node] = origin[1]
 
-    def _read(self, array: Any) -> str | None:
-        entry = self.stories.get(id(array))
+    def _read(self, array: Any) -> Origin | None:
+        entry = self.origins.get(id(array))
         if entry is None or entry[0]() is not array:
             return None
         self.unused.pop(entry[1], None)
@@ -142,5 +144,5 @@ def detect_anomaly() -> Iterator[None]:
     detector = _Detector()
     with use_mode(observer=detector):
         yield
-    for story in detector.unused.values():
-        raise AnomalyError(story)
+    if detector.unused:
+        raise AnomalyError(min(detector.unused.values())[1])

@@ -42,17 +42,16 @@ class _Evaluation:
             self.result = f(*arguments, **kwargs)
         if self.result is None:
             raise TypeError("the function returned None. Return the value to differentiate.")
-        self.argument = given[0] if isinstance(argnums, int) else tuple(given)
+        self.argument = tuple(given) if np.iterable(argnums) else given[0]
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.result)]
 
         everything = leaves([list(args), kwargs, vector])
         self.gives_tensors = any(isinstance(leaf, Tensor) for leaf in everything)
         self.recorded = False
         if mode.recording and (self.gives_tensors or mode.inside_transform):
-            own = {x._node for x, source in zip(roots, sources, strict=True) if x is not source}
-            ends = [x for x in self.outputs + leaves(vector) if isinstance(x, Tensor)]
-            graph = ancestry(*[x._node for x in ends if x._node is not None])
-            self.recorded = any(node.op is None and node not in own for node in graph)
+            self.recorded = any(x.is_recorded for x in sources) or _needs_graph(
+                self.outputs + leaves(vector), roots
+            )
             self.gives_tensors |= self.recorded
 
     def pull_back(self, seeds: Sequence[Any], create_graph: bool) -> list[Tensor]:
@@ -74,8 +73,22 @@ class _Evaluation:
         return rebuild(self.argument, map(self.export, self.pull_back([None], self.recorded)))
 
 
+def _needs_graph(values: Sequence[Any], own: Sequence[Tensor]) -> bool:
+    """Whether `values` depend on a recorded Tensor other than `own`, the leaves of one call."""
+    variables = {x._node for x in own}
+    start = min((node.order for node in variables if node), default=0)
+    ends = [x._node for x in values if isinstance(x, Tensor) and x._node is not None]
+    # Anything older came from outside. Not looking behind it keeps a loop of calls linear.
+    for node in ancestry(*ends, since=start):
+        if any(each is not None and each.order < start for each in (node, *node.parents)):
+            return True
+        if node.op is None and node not in variables and node.owner and node.owner() is not None:
+            return True
+    return False
+
+
 def _positions(argnums: Argnums, count: int) -> list[int]:
-    numbers = [argnums] if isinstance(argnums, int) else list(argnums)
+    numbers = np.ravel(argnums).tolist()
     if not numbers or not all(-count <= number < count for number in numbers):
         raise ValueError(f"argnums={argnums}, but the call has {count} positional argument(s).")
     positions = [number % count for number in numbers]
@@ -87,10 +100,11 @@ def _positions(argnums: Argnums, count: int) -> list[int]:
 def _pull_back(
     outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Any], create_graph: bool
 ) -> list[Tensor]:
+    youngest = max((x._node.order for x in inputs if x._node and x._node.op), default=0)
     shares = [
         gradients(output, inputs, seed, create_graph=create_graph)
         for output, seed in zip(outputs, seeds, strict=True)
-        if output.requires_grad
+        if output._node is not None and output._node.order >= youngest
     ]
     if not shares:
         return [Tensor(np.zeros(x.shape, x.dtype)) for x in inputs]

@@ -11,6 +11,8 @@ import scipy.special
 from hypothesis import strategies as st
 
 from tests.ops.calls import Call, Draw
+from tinygrad_mlp import Tensor
+from tinygrad_mlp._trees import leaves
 
 OPS = {}
 KEYS = set()
@@ -63,7 +65,13 @@ elementwise([np.arccosh], (1.1, 4))
 elementwise(named("add subtract multiply copysign hypot arctan2 logaddexp logaddexp2"), ANY, ANY)
 elementwise(named("maximum minimum fmax fmin"), ANY, ANY)
 elementwise(named("divide floor_divide remainder fmod divmod"), (-5, 5), POSITIVE)
-elementwise(["copy"], ANY)
+elementwise(["copy", np.modf], ANY)
+
+
+@op(np.heaviside)
+def _(draw, f):
+    x = draw.array()
+    return Call(f, draw.one_of(draw.positions(2, x.shape), draw.values(x.shape)), x)
 
 
 @op(np.power, np.float_power)
@@ -117,13 +125,59 @@ def reduction(draw, f, empty, **options):
     return Call(f, x, axis=draw.axes(x.ndim), keepdims=draw.flag(), **options)
 
 
-op(np.sum, np.prod, np.nansum, "sum", "prod")(lambda draw, f: reduction(draw, f, empty=True))
-op(*named("mean max min amax amin ptp median nanmean"), "mean", "max", "min")(
+op(np.sum, np.prod, "sum", "prod")(lambda draw, f: reduction(draw, f, empty=True))
+op(*named("mean max min amax amin ptp median"), "mean", "max", "min")(
     lambda draw, f: reduction(draw, f, empty=False)
 )
 op(np.var, np.std, "var", "std")(
     lambda draw, f: reduction(draw, f, empty=False, ddof=draw.one_of(0, 0.5))
 )
+
+
+@op(*named("nansum nanprod nanmax nanmin nanmean nanvar nanstd"))
+def _(draw, f):
+    x = draw.values([side + 2 for side in draw.shape(1, 2)])
+    holes = np.indices(x.shape).sum(axis=0) % 5 == 1
+    options = {"axis": draw.optional_axis(x.ndim), "keepdims": draw.flag()}
+    return Call(lambda x: f(np.where(holes, np.nan, x), **options), x)
+
+
+@op(np.quantile, np.percentile)
+def _(draw, f):
+    x, top = draw.array(empty=False), 1 if f is np.quantile else 100
+    q = draw.one_of(draw.values(2, 0, top), 0.3 * top, [0.0, top / 2, top], top)
+    return Call(f, x, q, draw.axes(x.ndim), keepdims=draw.flag())
+
+
+@op(np.cov, np.corrcoef)
+def _(draw, f):
+    rowvar = draw.flag()
+    shapes = [draw.one_of((2, 4) if rowvar else (4, 2), (4,)) for _ in range(draw.integer(1, 2))]
+    options = draw.one_of({}, {"bias": True}, {"ddof": 2}) if f is np.cov else {}
+    return Call(f, *map(draw.values, shapes), rowvar=rowvar, **options)
+
+
+@op(np.linspace)
+def _(draw, f):
+    start, stop = draw.broadcastable(ANY, ANY)
+    ends = draw.one_of((start, stop), (0, stop))
+    return Call(f, *ends, draw.side(), not draw.flag(), axis=draw.one_of(0, -1))
+
+
+@op(np.interp)
+def _(draw, f):
+    count = draw.side(empty=False)
+    knots = np.arange(count) - 1 + draw.values(count, 0, 0.5)
+    return Call(f, draw.array(high=2), knots, draw.values(count), *draw.one_of((), (5.0, -5.0)))
+
+
+@op(np.gradient)
+def _(draw, f):
+    y = draw.values([side + 2 for side in draw.shape(1, 2)])
+    if draw.flag():
+        return Call(f, y, *draw.one_of((), (0.5,)))
+    axis = draw.axis(y.ndim)
+    return Call(f, y, np.cumsum(draw.values(y.shape[axis], *POSITIVE)), axis=axis)
 
 
 @op(np.average)
@@ -152,7 +206,9 @@ def _(draw, f):
     y = draw.array(1)
     axis = draw.axis(y.ndim)
     x = draw.values(draw.one_of(y.shape, y.shape[axis]))
-    return Call(f, y, axis=axis, **draw.one_of({"x": x}, {"dx": 0.5}))
+    return Call(
+        f, y, axis=axis, **draw.one_of({"x": x}, {"dx": 0.5}, {"dx": np.diff(y, axis=axis)})
+    )
 
 
 @op(np.sort)
@@ -246,6 +302,35 @@ def _(draw, f):
     return Call(f, parts, draw.axis(len(shape) + 1)) if f is np.stack else Call(f, parts)
 
 
+@op(np.block)
+def _(draw, f):
+    i, j, k = draw.shape(3, 3)
+    rows = [[draw.values((i, j)), draw.values((i, k))], [draw.values(j + k)]]
+    return Call(f, draw.one_of(rows, rows[0], [draw.values(()), draw.values(i)]))
+
+
+def like_the_input(function):
+    """NumPy's constructors reach Tensor only through `like=`."""
+
+    def construct(*args):
+        tensors = [leaf for leaf in leaves(args) if isinstance(leaf, Tensor)]
+        return function(*args, like=tensors[0]) if tensors else function(*args)
+
+    return construct
+
+
+@op(np.array)
+def _(draw, f):
+    shape = draw.shape(high=1)
+    return Call(like_the_input(f), [[draw.values(shape) for _ in range(2)] for _ in range(2)])
+
+
+@op(np.full)
+def _(draw, f):
+    shape = draw.shape()
+    return Call(like_the_input(f), shape, draw.values(draw.stretchable(shape)))
+
+
 @op(np.split, np.array_split)
 def _(draw, f):
     x = draw.array(1)
@@ -296,6 +381,12 @@ def _(draw, f):
 def _(draw, f):
     x = draw.array(1, empty=False)
     return Call(f, x, draw.one_of(0, [0, -1], draw.slice()), draw.optional_axis(x.ndim))
+
+
+@op(np.insert)
+def _(draw, f):
+    x = draw.array(1, 2, empty=False)
+    return Call(f, x, draw.one_of(1, [0, -1]), draw.values(()), draw.optional_axis(x.ndim))
 
 
 @op(np.meshgrid)
@@ -351,7 +442,7 @@ def on_a_copy(write):
     """`write(target, ...)` as a function that returns the target. Any argument may be a Tensor."""
 
     def written(x, *args, **kwargs):
-        tensors = [a for a in (x, *args) if hasattr(a, "requires_grad")]
+        tensors = [a for a in (x, *args) if isinstance(a, Tensor)]
         target = np.zeros_like(tensors[0], x.dtype, shape=x.shape) + x if tensors else x.copy()
         write(target, *args, **kwargs)
         return target
@@ -374,7 +465,7 @@ def _(draw, f):
     return Call(on_a_copy(change), x, draw.values(draw.stretchable(x.shape), *POSITIVE))
 
 
-op("fill")(lambda draw, f: Call(on_a_copy(f), draw.array(), draw.values(())))
+op("fill", np.copyto)(lambda draw, f: Call(on_a_copy(f), draw.array(), draw.values(())))
 op("sort")(lambda draw, f: Call(on_a_copy(f), draw.array(1), draw.one_of(0, -1)))
 op(np.fill_diagonal)(
     lambda draw, f: Call(on_a_copy(f), draw.array(2, 2), draw.array(0, 1, empty=False))
@@ -405,7 +496,7 @@ def _(draw, f):
     return Call(f, a, draw.values(draw.one_of((inner, 2), (inner,), (2, inner, 3), ())))
 
 
-@op(np.inner, np.vecdot)
+@op(np.inner, np.vecdot, np.linalg.vecdot)
 def _(draw, f):
     a = draw.array(1)
     return Call(f, a, draw.values((*draw.stretchable(a.shape[:-1]), a.shape[-1])))
@@ -420,14 +511,14 @@ def _(draw, f):
 op(np.outer, np.kron)(lambda draw, f: Call(f, draw.array(high=2), draw.array(high=2)))
 
 
-@op(np.tensordot)
+@op(np.tensordot, np.linalg.tensordot)
 def _(draw, f):
     a = draw.array()
     axes = draw.distinct_axes(a.ndim, a.ndim - draw.integer(0, a.ndim))
     if draw.flag():
-        return Call(f, a, draw.values((*a.shape[a.ndim - len(axes) :], 2)), len(axes))
+        return Call(f, a, draw.values((*a.shape[a.ndim - len(axes) :], 2)), axes=len(axes))
     b = draw.values((2, *[a.shape[axis] for axis in axes]))
-    return Call(f, a, b, (axes, range(1, b.ndim)))
+    return Call(f, a, b, axes=(axes, range(1, b.ndim)))
 
 
 @op(np.einsum)
@@ -457,16 +548,10 @@ def _(draw, f):
     return Call(f, [draw.values(shape) for shape in shapes])
 
 
-@op(np.polyval)
-def _(draw, f):
-    x = draw.array()
-    return Call(
-        lambda p: f(p[: -x.size or None], p[len(p) - x.size :].reshape(x.shape)),
-        draw.values(x.size + draw.side(False)),
-    )
+op(np.polyval)(lambda draw, f: Call(f, draw.array(1, 1, empty=False), draw.array()))
 
 
-@op(np.convolve)
+@op(np.convolve, np.correlate)
 def _(draw, f):
     a, v = draw.array(1, 1, empty=False), draw.array(1, 1, empty=False)
     return Call(f, a, v, draw.one_of("full", "same", "valid"))
@@ -480,7 +565,12 @@ op(np.linalg.cholesky)(lambda draw, f: Call(f, draw.positive_definite(), upper=d
 op(np.linalg.eigh, np.linalg.eigvalsh)(
     lambda draw, f: Call(f, draw.positive_definite(), draw.one_of("L", "U"))
 )
-op(np.linalg.svdvals)(lambda draw, f: Call(f, draw.matrices(columns=draw.one_of(2, 3, 1))))
+
+
+@op(*named("svdvals svd qr pinv", np.linalg))
+def _(draw, f):
+    options = {"full_matrices": False} if f is np.linalg.svd else {}
+    return Call(f, draw.matrices(draw.one_of(3, 2, 1), draw.one_of(2, 3, 4, 1)), **options)
 
 
 @op(np.linalg.solve)
@@ -528,7 +618,7 @@ spelling("log", np.log, POSITIVE)
 spelling("sqrt", np.sqrt, POSITIVE)
 spelling("sigmoid", lambda x: 1 / (1 + np.exp(-x)), ANY)
 spelling("relu", lambda x: np.maximum(x, 0), ANY)
-spelling("contiguous", np.copy, ANY)
+spelling("contiguous", np.asarray, ANY)
 op("pow")(lambda draw, f: Call(f, draw.array(), 3).like(np.power))
 op("clamp")(lambda draw, f: Call(f, draw.array(), min=-1, max=0.5).like(np.clip))
 op("view")(lambda draw, f: Call(f, draw.array(), 1, -1).like(method("reshape")))
@@ -557,7 +647,7 @@ def _(draw, f):
 def _(draw, f):
     x = draw.array()
     mask = draw.mask(draw.stretchable(x.shape))
-    return Call(f, x, mask, -3.0).like(lambda x, mask, value: np.where(mask, value, x))
+    return Call(f, x, mask, -3).like(lambda x, mask, value: np.where(mask, value, x))
 
 
 @op("norm")

@@ -64,6 +64,39 @@ def test_values_dtypes_and_memory(name, data):
     ):
         np.testing.assert_allclose(single, double, 1e-2, 1e-3 * (1 + np.abs(double).max(initial=0)))
 
+    check_mixed_inputs(call, data.draw(st.randoms(use_true_random=True)))
+    check_views(call)
+
+
+def check_mixed_inputs(call, random):
+    """Tensors and plain arrays of any dtype give what NumPy gives, wherever NumPy gives one."""
+    dtypes = [np.float32, np.float64, np.int64]
+    arrays = [np.asarray(np.ceil(3 * x), random.choice(dtypes)) for x in call.arrays]
+    try:
+        with np.errstate(all="raise"):
+            expected = call(*arrays)
+    except (ArithmeticError, TypeError, ValueError, RuntimeWarning):
+        return
+    chosen = random.randrange(len(arrays))
+    assert_same(call(*[Tensor(x) if i == chosen else x for i, x in enumerate(arrays)]), expected)
+
+
+def check_views(call):
+    """Writing to a result reaches the input if it does in NumPy, or else raises."""
+    for position in range(len(call(*call.arrays))):
+        arrays, tensors = [x.copy() for x in call.arrays], [Tensor(x) for x in call.arrays]
+        array, tensor = call(*arrays)[position], call(*tensors)[position]
+        if not isinstance(array, np.ndarray) or array.size == 0 or 0 in array.strides:
+            continue
+        try:
+            tensor[...] = 7
+        except ValueError as error:
+            assert "read-only view" in str(error)
+            assert any(np.shares_memory(array, x) for x in arrays)
+        else:
+            array[...] = 7
+            assert_same(tensors, arrays)
+
 
 @every_op
 @given(data=st.data())

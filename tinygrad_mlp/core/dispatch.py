@@ -77,6 +77,7 @@ class ArrayMethods:
     __and__, __rand__, __iand__ = _family(np.bitwise_and)
     __or__, __ror__, __ior__ = _family(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _family(np.bitwise_xor)
+    __divmod__, __rdivmod__ = _operator(np.divmod), _reflected(np.divmod)
     __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
     __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
     __lt__, __le__ = _operator(np.less), _operator(np.less_equal)

@@ -7,12 +7,13 @@ from typing import Any, overload
 import numpy as np
 
 from .arrays import as_array, as_numbers, is_private
-from .backward import Saved, Step, call_rule, propagate
-from .dispatch import NotDifferentiableError, implements
+from .backward import Step, call_rule, propagate
+from .dispatch import implements
+from .higher_order import load_tensors, recorded
 from .mode import current_mode, use_mode
-from .node import KEPT_SIZE, Dropped, Node, ancestry, shrink
+from .node import KEPT_SIZE, Node, ancestry, shrink
 from .singular import careful_rule, has_nan
-from .tensor import Tensor, wrap
+from .tensor import Tensor, value_of, wrap
 
 
 @implements("backward")
@@ -62,7 +63,7 @@ def start(output: Tensor, grad: Any) -> tuple[Node, Any]:
                 ".mean(), or pass grad= of that shape."
             )
         return root, np.array(1, root.dtype, ndmin=len(root.shape))
-    seed = grad._data if isinstance(grad, Tensor) else as_numbers(grad)
+    seed = as_numbers(value_of(grad))
     if seed.shape != root.shape:
         raise ValueError(f"grad has shape {seed.shape}, but must have the output's, {root.shape}.")
     return root, seed.astype(root.dtype)
@@ -93,12 +94,17 @@ def gradients(
         return gradients(output, [inputs], grad, create_graph=create_graph)[0]
     if not isinstance(output, Tensor):
         raise TypeError(f"the output must be a Tensor, not {type(output).__name__}.")
+    root, seed = start(output, grad)
     targets = []
     for position, x in enumerate(inputs):
         if not isinstance(x, Tensor) or x._node is None:
             raise ValueError(f"input {position} must be a Tensor with requires_grad=True.")
+        if x._node.op is not None and x._node.order > root.order:
+            raise ValueError(
+                f"input {position} was computed or updated after the output, which therefore does "
+                "not depend on it. Pass the Tensor that was used: x, not x[0] or x.reshape(...)."
+            )
         targets.append(x._node)
-    root, seed = start(output, grad)
     if create_graph and isinstance(grad, Tensor):
         with use_mode(recording=True):
             seed = grad if grad.dtype == root.dtype else grad.astype(root.dtype)
@@ -112,50 +118,22 @@ def gradients(
             within.add(node)
 
     def run(rule: Step) -> dict[Node, Any]:
-        step, load = (_recorded(rule), _load_tensors) if create_graph else (rule, None)
+        step, load = (recorded(rule), load_tensors) if create_graph else (rule, None)
         return propagate(root, seed, step, within=within, keep=wanted.__contains__, load=load)
 
-    with use_mode(recording=create_graph):
+    # As in a transform, a rule that calls float() on a Tensor must fail, not just warn.
+    with use_mode(recording=create_graph, inside_transform=True):
         found = run(call_rule)
-        if any(has_nan(_array_of(found[node])) for node in targets if node in found):
+        if any(has_nan(value_of(found[node])) for node in targets if node in found):
             found = run(careful_rule)
         if (observer := current_mode().observer) is not None:
-            observer.propagated(root, _array_of(seed), found, targets)
+            observer.propagated(root, value_of(seed), found, targets)
         return [_result(found.get(node), node, create_graph) for node in targets]
 
 
-def _array_of(value: Any) -> Any:
-    return value._data if isinstance(value, Tensor) else as_array(value)
-
-
 def _result(grad: Any, target: Node, create_graph: bool) -> Tensor:
-    if isinstance(grad, Tensor) and grad.requires_grad:
-        return grad.clone()
-    array = np.zeros(target.shape, target.dtype) if grad is None else _array_of(grad).copy()
-    # A constant gradient gets a node all the same, so that its derivative is zero, not an error.
-    return wrap(array, Node(None, array, (), (), {}) if create_graph else None)
-
-
-def _load_tensors(node: Node) -> Saved:
-    """A node's saved arrays as Tensors in the graph: rules that get these record themselves."""
-    arrays: tuple[Any, ...] = (node.value, *node.args)
-    values = [
-        array if source is None or isinstance(array, Dropped) else wrap(array, source)
-        for array, source in zip(arrays, (node, *node.parents), strict=True)
-    ]
-    return values[0], values[1:]
-
-
-def _recorded(rule: Step) -> Step:
-    def step(node: Node, position: int, grad: Any, saved: Saved) -> Any:
-        assert node.op is not None
-        try:
-            return rule(node, position, grad, saved)
-        except (TypeError, AttributeError) as error:
-            raise NotDifferentiableError(
-                f"{node.op.name} has a first derivative only: its rule for input {position} runs "
-                "code that cannot be recorded. For higher orders, write the rule in NumPy, or make "
-                f"the function that it calls a tg.primitive too. The cause: {error}"
-            ) from error
-
-    return step
+    if not (isinstance(grad, Tensor) and grad.requires_grad):
+        array = np.zeros(target.shape, target.dtype) if grad is None else as_array(value_of(grad))
+        # A constant gets a node all the same, so that its derivative is zero, not an error.
+        grad = wrap(array, Node(None, array, (), (), {}) if create_graph else None)
+    return grad.clone()  # type: ignore[no-any-return]

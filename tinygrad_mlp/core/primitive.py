@@ -61,7 +61,7 @@ class Primitive:
                 args.append(x._data)
                 parents.append(x._node)
             else:
-                plain = type(x) is np.ndarray or type(x) in _PLAIN
+                plain = x.dtype.kind == "f" if type(x) is np.ndarray else type(x) in _PLAIN
                 args.append(x if plain else as_numbers(x))
                 parents.append(None)
         for position in self._without_rule:

@@ -65,7 +65,7 @@ class Tensor(ArrayMethods):
     def data(self, value: Any) -> None:
         if value is self._data:  # `t.data -= x` has already written into it.
             return
-        array = as_numbers(value._data if isinstance(value, Tensor) else value)
+        array = as_numbers(value_of(value))
         node = self._node
         if node is not None and array.dtype.kind != "f":
             array = array.astype(node.dtype)
@@ -79,7 +79,7 @@ class Tensor(ArrayMethods):
         if self._grad is not None:
             fits = self._grad.shape == array.shape
             self._grad = self._grad.astype(array.dtype, copy=False) if fits else None
-        self._data = array.copy()
+        self._data, self._links = array.copy(), None
 
     @property
     def grad(self) -> Array | None:
@@ -95,7 +95,7 @@ class Tensor(ArrayMethods):
     @grad.setter
     def grad(self, value: Any) -> None:
         if value is not None and value is not self._grad:
-            value = as_numbers(value._data if isinstance(value, Tensor) else value)
+            value = as_numbers(value_of(value))
             if value.shape != self.shape:
                 raise ValueError(f".grad must have shape {self.shape}, not {value.shape}.")
             value = value.astype(self.dtype)
@@ -107,6 +107,8 @@ class Tensor(ArrayMethods):
 
     @requires_grad.setter
     def requires_grad(self, required: bool) -> None:
+        if required not in (True, False):
+            raise TypeError(f"requires_grad is True or False, not {required!r}.")
         if not required:
             self._node = None
         elif self._node is None:
@@ -195,7 +197,7 @@ class Tensor(ArrayMethods):
     def _writable(self) -> Array:
         """The array, for an update in place. It is copied first if anything else can see it."""
         if not is_private(self._data):
-            self._data = self._data.copy()
+            self._data, self._links = self._data.copy(), None
         return self._data
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
@@ -268,6 +270,11 @@ def wrap(array: Array, node: Node | None = None) -> Tensor:
     tensor._node = node
     tensor._grad = tensor._name = tensor._links = None
     return tensor
+
+
+def value_of(value: Any) -> Any:
+    """A Tensor's array, and anything else as it is."""
+    return value._data if isinstance(value, Tensor) else value
 
 
 def as_tensor(value: Any) -> Tensor:

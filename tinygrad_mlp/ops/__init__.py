@@ -5,6 +5,7 @@ from . import (  # noqa: F401
     assignment,
     contractions,
     einsum,
+    factorisations,
     indexing,
     joining,
     linalg,
@@ -13,8 +14,10 @@ from . import (  # noqa: F401
     protocols,
     rearranging,
     reductions,
+    sampled,
     scans,
     selection,
     shapes,
+    statistics,
     transcendental,
 )

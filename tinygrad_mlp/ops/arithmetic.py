@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import as_array
 from ..core.dispatch import implements
 from ..core.primitive import Primitive
-from .common import flat, operand, ufunc
+from .common import flat, floating, operand, ufunc
 
 add = ufunc(np.add, lambda grad, out, a, b: grad, lambda grad, out, a, b: grad)
 subtract = ufunc(np.subtract, lambda grad, out, a, b: grad, lambda grad, out, a, b: -grad)
@@ -45,12 +45,24 @@ fmod = ufunc(
     lambda grad, out, a, b: -grad * np.rint((a - out) / b),
 )
 rounded = Primitive(np.round, lambda grad, out, x, decimals: flat(grad), elementwise=True)
-implements(np.fix)(trunc)
+heaviside = ufunc(np.heaviside, flat, lambda grad, out, x, at_zero: np.where(x == 0, grad, 0))
+
+
+@implements(np.fix)
+def fix(x: Any) -> Any:
+    return trunc(x)
 
 
 @implements(np.round, np.around)
 def round_(a: Any, decimals: int = 0) -> Any:
     return rounded(a, decimals=decimals)
+
+
+@implements(np.modf)
+def modf(x: Any) -> Any:
+    x = floating(x)
+    finite = np.where(np.isinf(x), 0, x)
+    return finite - trunc(finite), trunc(x)
 
 
 @implements(np.divmod)
@@ -63,7 +75,7 @@ def _power_base(grad: Any, out: Any, base: Any, exponent: Any) -> Any:
         if exponent == 0:
             return flat(grad)
         return grad * (exponent * (base if exponent == 2 else base ** (exponent - 1)))
-    exponent = exponent.astype(out.dtype)
+    exponent = operand(exponent).astype(out.dtype)
     # x ** 0 is constant, but the formula gives 0 × inf at x = 0.
     return grad * exponent * base ** np.where((exponent == 0) & (base == 0), 1, exponent - 1)
 
@@ -98,6 +110,14 @@ def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
     return x if not copy and x.dtype == dtype else cast(x, dtype=np.dtype(dtype))
 
 
-@implements(np.copy, np.conjugate, np.real)
+@implements(np.copy)
 def copy(a: Any) -> Any:
     return duplicate(a)
+
+
+conjugate = ufunc(np.conjugate, lambda grad, out, x: grad)
+
+
+@implements(np.real)
+def real(val: Any) -> Any:
+    return val

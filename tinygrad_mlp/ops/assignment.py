@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import StandIn, as_array
+from ..core.arrays import StandIn, as_array, is_private
 from ..core.dispatch import NotDifferentiableError, implements
+from ..core.mode import current_mode
 from ..core.node import shrink
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor
-from .common import operand, value_of
-from .views import update
+from ..core.tensor import Tensor, as_tensor
+from .common import operand, refuse, value_of
+from .views import base_of, update
 
 Index = tuple[Any, ...]
 
@@ -27,6 +28,8 @@ def _as_entry(entry: Any) -> Any:
     if type(entry) is slice:
         bounds = (entry.start, entry.stop, entry.step)
         return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+    if isinstance(entry, Tensor) and type(entry._data) is np.ndarray and entry.ndim == 0:
+        entry = entry._data[()]  # What argmax gives in NumPy, where it makes a view.
     if isinstance(entry, np.integer) and not isinstance(entry, StandIn):
         return int(entry)
     array = as_array(value_of(entry))
@@ -39,7 +42,7 @@ def may_repeat(index: Index) -> bool:
 
 
 def _assign(x: Any, values: Any, index: Index) -> Any:
-    result = x.copy()
+    result = x.copy(order="K")
     result[index] = values
     return result
 
@@ -71,14 +74,42 @@ def store(base: Tensor, new: Any, index: Index) -> Tensor:
         )
     result: Tensor = assign(base, new, index=index)
     if (node := result._node) is not None:
-        # The rules read neither array. Keeping them would cost one whole array per assignment.
-        node.value, node.args = shrink(node.value), [shrink(node.args[0]), node.args[1]]
+        # The rules read only shapes. Keeping the arrays would cost a whole one per assignment.
+        node.value, node.args = shrink(node.value), shrink(node.args)
     return result
 
 
 @implements("__setitem__")
 def setitem(a: Tensor, index: Any, values: Any) -> None:
-    update(a, store(a, values, as_index(index)))
+    index = as_index(index)
+    recorded = a.is_recorded or (isinstance(values, Tensor) and values.is_recorded)
+    watched = recorded or base_of(a) is not None or current_mode().observer is not None
+    if not watched and is_private(a._data):
+        a._data[index] = value_of(operand(values))  # Nothing else sees the array: spare the copy.
+    else:
+        update(a, store(a, values, index))
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any) -> None:
+    if type(src) in (int, float):
+        src = np.array(src, np.result_type(dst.dtype, src))
+    deliver(np.broadcast_to(operand(src), dst.shape), dst)
+
+
+def deliver(result: Any, out: Any) -> Any:
+    """Put a result where `out=` asks for it."""
+    if out is None:
+        return result
+    if isinstance(out, Tensor):
+        return update(out, result.copy() if isinstance(result, Tensor) else Tensor(result))
+    if isinstance(result, Tensor) and result.is_recorded:
+        raise NotDifferentiableError(
+            "a plain array cannot hold a result that requires a gradient. Write `a = a + t` in "
+            "place of `a += t`, or start from np.zeros_like(t), which is a Tensor."
+        )
+    np.copyto(out, value_of(result))
+    return out
 
 
 @implements(np.fill_diagonal)
@@ -94,3 +125,13 @@ def fill_diagonal(a: Tensor, val: Any) -> None:
 def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
     result = np.zeros_like(a, dtype, shape=shape)
     return store(result, fill_value, (...,))
+
+
+@implements(np.full)
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> Any:
+    """`np.full(..., like=tensor)`: without `like`, NumPy does not look for Tensors."""
+    if (order, device) not in [("C", None), ("C", "cpu")]:
+        raise refuse("full", "order, device", (order, device), "Leave them out.")
+    return full_like(as_tensor(fill_value), fill_value, dtype, shape=shape)

@@ -9,6 +9,7 @@ from ..core.arrays import Shape, as_numbers
 from ..core.dispatch import TABLE
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
+from ..core.tensor import value_of as value_of
 
 Axes = int | tuple[int, ...] | None
 
@@ -27,11 +28,6 @@ def flat(grad: Any, *saved: Any) -> Any:
 def operand(x: Any) -> Any:
     """A Tensor as it is, and anything else as an array."""
     return x if isinstance(x, Tensor) else as_numbers(x)
-
-
-def value_of(x: Any) -> Any:
-    """A Tensor's array, and anything else as it is."""
-    return x._data if isinstance(x, Tensor) else x
 
 
 def floating(x: Any) -> Any:

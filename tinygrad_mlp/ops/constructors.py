@@ -71,8 +71,10 @@ def randn(*shape: Any, **options: Any) -> Tensor:
     return Tensor(generator().standard_normal(_shape(shape)), **options)
 
 
-def randint(low: int, high: int, size: Any, **options: Any) -> Tensor:
-    """Uniform integers from `low` up to, but not including, `high`."""
+def randint(low: int, high: Any = None, size: Any = None, **options: Any) -> Tensor:
+    """`randint(high, size)` or `randint(low, high, size)`: uniform integers below `high`."""
+    if size is None and np.iterable(high):
+        high, size = None, high
     return Tensor(generator().integers(low, high, size), **options)
 
 

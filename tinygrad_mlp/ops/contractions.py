@@ -45,7 +45,7 @@ def _matmul_right(grad: Any, out: Any, a: Any, b: Any) -> Any:
 matmul = implements(np.matmul, np.linalg.matmul)(Primitive(_matmul, _matmul_left, _matmul_right))
 
 
-@implements(np.tensordot)
+@implements(np.tensordot, np.linalg.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     a, b = operand(a), operand(b)
     left, right = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
@@ -80,9 +80,10 @@ def vdot(a: Any, b: Any) -> Any:
     return matmul(np.ravel(a), np.ravel(b))
 
 
-@implements(np.vecdot)
-def vecdot(a: Any, b: Any) -> Any:
-    return matmul(operand(a)[..., None, :], operand(b)[..., None])[..., 0, 0]
+@implements(np.vecdot, np.linalg.vecdot)
+def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
+    a, b = np.moveaxis(operand(a), axis, -1), np.moveaxis(operand(b), axis, -1)
+    return matmul(a[..., None, :], b[..., None])[..., 0, 0]
 
 
 @implements(np.outer)
@@ -101,7 +102,8 @@ def kron(a: Any, b: Any) -> Any:
 
 
 @implements(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
+def cross(a: Any, b: Any, *, axis: int | None = None) -> Any:
+    axis = -1 if axis is None else axis
     a, b = np.moveaxis(operand(a), axis, -1), np.moveaxis(operand(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"cross takes vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}.")
@@ -120,10 +122,24 @@ def polyval(p: Any, x: Any) -> Any:
     return functools.reduce(lambda total, term: total * x + term, operand(p), np.zeros_like(x))
 
 
+convolved = Primitive(
+    np.convolve,
+    lambda grad, out, a, v: np.convolve(grad, v[::-1], "valid"),
+    lambda grad, out, a, v: np.convolve(grad, a[::-1], "valid"),
+)
+
+
 @implements(np.convolve)
-def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
-    v, a = sorted((np.atleast_1d(a), np.atleast_1d(v)), key=len)
-    length = len(np.convolve(np.ones(a.shape), np.ones(v.shape), mode))
-    start = (len(a) + len(v) - 1 - length) // 2
-    windows = np.arange(start, start + length)[:, None] + np.arange(len(v))
-    return np.pad(a, len(v) - 1)[windows] @ v[::-1]
+def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+    a, v = np.atleast_1d(operand(a), operand(v))
+    shorter, longer = sorted((len(a), len(v)))
+    cuts = {"full": 0, "same": shorter - 1, "valid": 2 * (shorter - 1)}
+    if mode not in cuts:
+        raise ValueError(f"mode is 'full', 'same' or 'valid', not {mode!r}.")
+    return convolved(a, v)[cuts[mode] // 2 :][: longer + shorter - 1 - cuts[mode]]
+
+
+@implements(np.correlate)
+def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+    a, v = operand(a), operand(v)
+    return convolve(a, v[::-1], mode) if len(a) >= len(v) else convolve(v, a[::-1], mode)[::-1]

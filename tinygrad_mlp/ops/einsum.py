@@ -68,6 +68,8 @@ def einsum(*operands: Any, optimize: Any = False) -> Any:
             array = np.squeeze(array, tuple(stretched))
             term = "".join(letter for i, letter in enumerate(term) if i not in stretched)
         terms[position], arrays[position] = term, array
+    if len(terms) == 1 and sorted(terms[0]) == sorted(result):  # NumPy gives a view.
+        return np.transpose(arrays[0], [terms[0].index(letter) for letter in result])
     return contracted(*arrays, terms=tuple(terms), result=result, optimize=optimize)
 
 

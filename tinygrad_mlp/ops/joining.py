@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .._trees import leaves
 from ..core.dispatch import implements
 from ..core.primitive import Primitive
+from ..core.tensor import Tensor, as_tensor
 from .common import along, operand, value_of
 
 concatenated = Primitive(
@@ -27,9 +29,13 @@ stacked = Primitive(
 )
 
 
+def _holds_tensors(a: Any) -> bool:
+    return type(a) in (list, tuple) and any(isinstance(leaf, Tensor) for leaf in leaves(a))
+
+
 def _operands(arrays: Iterable[Any], dtype: Any = None) -> list[Any]:
     """The arrays to join. One of them may be a list of Tensors, as in `[[x[0]], x]`."""
-    parts = [np.stack(a) if type(a) in (list, tuple) and a else operand(a) for a in arrays]
+    parts = [stack(a) if _holds_tensors(a) else operand(a) for a in arrays]
     return parts if dtype is None else [part.astype(dtype) for part in parts]
 
 
@@ -73,6 +79,31 @@ def dstack(tup: Iterable[Any]) -> Any:
 @implements(np.column_stack)
 def column_stack(tup: Iterable[Any]) -> Any:
     return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in _operands(tup)], 1)
+
+
+@implements(np.array)
+def array(object: Any, dtype: Any = None) -> Any:
+    """`np.array(..., like=tensor)`: without `like`, NumPy does not look for Tensors."""
+    return as_tensor(_operands([object], dtype)[0]).copy()
+
+
+@implements(np.block)
+def block(arrays: Any) -> Any:
+    def depth(item: Any) -> int:
+        if type(item) is not list:
+            return 0
+        depths = set(map(depth, item))
+        if len(depths) != 1:
+            raise ValueError("block needs lists that are not empty, nested to one depth.")
+        return 1 + depths.pop()
+
+    def join(item: Any, levels: int) -> Any:
+        if levels == 0:
+            return operand(item).reshape((1,) * (ndim - np.ndim(item)) + np.shape(item))
+        return concatenate([join(each, levels - 1) for each in item], -levels)
+
+    ndim = max(depth(arrays), *map(np.ndim, leaves(arrays)))
+    return join(arrays, depth(arrays)).copy()
 
 
 @implements(np.append)

@@ -1,4 +1,4 @@
-"""Solvers, determinants and factorisations. All take stacks of matrices."""
+"""Inverses, solvers and determinants. All take stacks of matrices."""
 
 import functools
 from typing import Any, NamedTuple
@@ -7,16 +7,19 @@ import numpy as np
 
 from ..core.dispatch import implements
 from ..core.primitive import Primitive
-from .common import flat, floating, operand, value_of
+from .common import flat, operand, value_of
 
-inverse = implements(np.linalg.inv)(
-    Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT))
-)
+inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT))
 solved = Primitive(
     np.linalg.solve,
     lambda grad, out, a, b: -(np.linalg.solve(a.mT, grad) @ out.mT),
     lambda grad, out, a, b: np.linalg.solve(a.mT, grad),
 )
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    return inverse(a)
 
 
 @implements(np.linalg.solve)
@@ -27,7 +30,7 @@ def solve(a: Any, b: Any) -> Any:
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
-    _check_square(a, "matrix_power")
+    check_matrices(a, "matrix_power", square=True)
     if n == 0:
         return np.where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
     a, n = (a, n) if n > 0 else (inverse(a), -n)
@@ -37,9 +40,24 @@ def matrix_power(a: Any, n: int) -> Any:
     return functools.reduce(np.matmul, [s for bit, s in enumerate(squares) if n >> bit & 1])
 
 
-def _check_square(a: Any, function: str) -> None:
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise np.linalg.LinAlgError(f"{function} needs square matrices, not shape {a.shape}.")
+def check_matrices(a: Any, function: str, square: bool = False) -> None:
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        kind = "square matrices" if square else "matrices"
+        raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
+
+
+def _pseudoinverse_rule(grad: Any, out: Any, a: Any) -> Any:
+    # The last two terms are what the column space and the row space of `a` leave out.
+    columns, rows = grad.mT @ out @ out.mT, out.mT @ out @ grad.mT
+    return -(out.mT @ grad @ out.mT) + (columns - a @ (out @ columns)) + (rows - rows @ out @ a)
+
+
+pseudoinverse = Primitive(np.linalg.pinv, _pseudoinverse_rule)
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any) -> Any:
+    return pseudoinverse(a)
 
 
 def _cofactors(a: Any) -> Any:
@@ -68,9 +86,12 @@ def _cofactors_rule(grad: Any, out: Any, a: Any) -> Any:
 
 
 cofactors = Primitive(_cofactors, _cofactors_rule)
-determinant = implements(np.linalg.det)(
-    Primitive(np.linalg.det, lambda grad, out, a: grad[..., None, None] * cofactors(a))
-)
+determinant = Primitive(np.linalg.det, lambda grad, out, a: grad[..., None, None] * cofactors(a))
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    return determinant(a)
 
 
 def _log_determinant_rule(grad: Any, out: Any, a: Any) -> Any:
@@ -94,86 +115,3 @@ class SlogdetResult(NamedTuple):
 def slogdet(a: Any) -> SlogdetResult:
     sign = np.linalg.slogdet(value_of(a))[0]
     return SlogdetResult(np.full_like(a, sign, sign.dtype, shape=sign.shape), log_determinant(a))
-
-
-# NumPy's symmetric routines read the lower triangle only, so the upper one gets no gradient.
-def _lower_half(m: Any) -> Any:
-    n = m.shape[-1]
-    return m * (np.tri(n, dtype=m.dtype) - np.eye(n, dtype=m.dtype) / 2)
-
-
-def _onto_lower_triangle(grad: Any) -> Any:
-    return _lower_half(grad + grad.mT)
-
-
-def _cholesky_rule(grad: Any, out: Any, a: Any) -> Any:
-    half = np.linalg.solve(out.mT, _lower_half(out.mT @ grad))
-    return _onto_lower_triangle(np.linalg.solve(out.mT, half.mT))
-
-
-lower_factor = Primitive(np.linalg.cholesky, _cholesky_rule)
-
-
-@implements(np.linalg.cholesky)
-def cholesky(a: Any, *, upper: bool = False) -> Any:
-    return lower_factor(a.mT).mT if upper else lower_factor(a)
-
-
-def _eigenvalues_rule(grad: Any, out: Any, a: Any) -> Any:
-    vectors = eigenvectors(a)
-    return _onto_lower_triangle((vectors * grad[..., None, :]) @ vectors.mT)
-
-
-def _eigenvectors_rule(grad: Any, out: Any, a: Any) -> Any:
-    values = eigenvalues(a)
-    gaps = values[..., None, :] - values[..., None]
-    scale = np.abs(value_of(values)).max(axis=-1, initial=0)[..., None, None]
-    tied = np.abs(value_of(gaps)) <= 4 * a.shape[-1] * np.finfo(a.dtype).eps * scale
-    repeated = tied.sum(axis=-2, keepdims=True) > 1
-    if np.any(repeated & (value_of(grad) != 0)):
-        raise np.linalg.LinAlgError(
-            "eigh: the eigenvectors of a repeated eigenvalue have no derivative, which also rules "
-            "out second derivatives of that eigenvalue. Add a small uneven diagonal to the matrix."
-        )
-    mixing = np.where(tied, 0, (out.mT @ grad) / np.where(tied, 1, gaps))
-    return _onto_lower_triangle(out @ mixing @ out.mT)
-
-
-eigenvalues = Primitive(np.linalg.eigvalsh, _eigenvalues_rule)
-eigenvectors = Primitive(lambda a: np.linalg.eigh(a)[1], _eigenvectors_rule, name="eigenvectors")
-
-
-class EighResult(NamedTuple):
-    eigenvalues: Any
-    eigenvectors: Any
-
-
-def _lower(a: Any, triangle: str) -> Any:
-    _check_square(a, "eigh")
-    if triangle.upper() not in ("L", "U"):
-        raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}.")
-    return a if triangle.upper() == "L" else a.mT
-
-
-@implements(np.linalg.eigvalsh)
-def eigvalsh(a: Any, UPLO: str = "L") -> Any:
-    return eigenvalues(_lower(a, UPLO))
-
-
-@implements(np.linalg.eigh)
-def eigh(a: Any, UPLO: Any = "L") -> EighResult:
-    lower = _lower(a, UPLO)
-    vectors = eigenvectors(lower)
-    if lower is not a:  # LAPACK may pick other signs when it reads the other triangle.
-        agreement = (value_of(vectors) * np.linalg.eigh(value_of(a), UPLO)[1]).sum(axis=-2)
-        vectors = np.where(agreement[..., None, :] < 0, -vectors, vectors)
-    return EighResult(eigenvalues(lower), vectors)
-
-
-@implements(np.linalg.svdvals)
-def svdvals(x: Any) -> Any:
-    # They are the largest eigenvalues of [[0, xᵀ], [x, 0]], of which eigh reads only x.
-    rows, columns = x.shape[-2:]
-    block = np.pad(floating(x), [(0, 0)] * (x.ndim - 2) + [(columns, 0), (0, rows)])
-    values = eigenvalues(block)[..., ::-1][..., : min(rows, columns)]
-    return np.where(values <= 0, 0, values)

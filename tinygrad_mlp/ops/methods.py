@@ -50,12 +50,43 @@ def _spread(function: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+class Extremes(Tensor):
+    """What `max(dim=...)` gives: NumPy's values, with the two fields of PyTorch's pair."""
+
+    values: Tensor
+    indices: Tensor
+
+    def __getitem__(self, index: Any) -> Any:  # type: ignore[override]
+        if type(index) is int:
+            raise TypeError(
+                "max(dim=...) and min(dim=...) give a pair in PyTorch, and only the values in "
+                "NumPy, so indexing or unpacking them is ambiguous. Use .values and .indices."
+            )
+        return super().__getitem__(index)
+
+
+def _extreme(function: Callable[..., Any], locate: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Tensor, *args: Any, **options: Any) -> Any:
+        values = function(self, *args, **translate(options))
+        if type(options.get("dim")) is not int:
+            return values
+        result = Extremes.__new__(Extremes)
+        result._data, result._node = values._data, values._node
+        result._grad = result._name = result._links = None
+        result.values, result.indices = values, locate(self, **translate(options))
+        return result
+
+    return method
+
+
 for _name in """
-    sum mean prod max min argmax argmin cumsum cumprod argsort all any nonzero ravel squeeze
+    sum mean prod argmax argmin cumsum cumprod argsort all any nonzero ravel squeeze
     swapaxes repeat take dot trace diagonal copy clip round exp log sqrt abs pow sin cos tanh
 """.split():  # noqa: SIM905
     TABLE[_name] = _translating(getattr(np, _name))
 TABLE.update(
+    max=_extreme(np.max, np.argmax),
+    min=_extreme(np.min, np.argmin),
     var=_spread(np.var),
     std=_spread(np.std),
     clamp=TABLE["clip"],

@@ -1,5 +1,6 @@
 """What happens when NumPy is called on a Tensor."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -8,8 +9,8 @@ import numpy as np
 from ..core.arrays import as_array
 from ..core.dispatch import TABLE, NotDifferentiableError, implements
 from ..core.tensor import Tensor, wrap
-from .assignment import as_index
-from .common import operand
+from .assignment import as_index, deliver
+from .common import operand, value_of
 from .indexing import scatter
 from .softmax import logsumexp
 from .views import update
@@ -46,11 +47,21 @@ def array_function(self: Tensor, function: Any, types: Any, args: Any, kwargs: A
     if "out" in kwargs:
         kwargs = dict(kwargs)
         out = kwargs.pop("out")
-        return _deliver(function(*args, **kwargs), out)
+        return deliver(function(*args, **kwargs), out)
     implementation = TABLE.get(function)
     if implementation is None:
         return _on_values(function, args, kwargs, function in WITHOUT_DERIVATIVE)
-    return implementation(*args, **kwargs)
+    try:
+        return implementation(*args, **kwargs)
+    except TypeError as error:
+        if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+            raise  # It came from inside, so the arguments themselves were accepted.
+        supported = inspect.signature(implementation).parameters
+        extra = " or ".join(f"{key}=" for key in kwargs if key not in supported)
+        raise TypeError(
+            f"{function.__name__} does not support {extra or 'that many positional arguments'} for "
+            f"Tensors. It takes {', '.join(supported)}; pass options by keyword."
+        ) from None
 
 
 @implements("__array_ufunc__")
@@ -59,10 +70,17 @@ def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
         return TABLE[ufunc](*inputs)
     if "out" in kwargs and ufunc.nout == 1 and "where" not in kwargs:
         (out,) = kwargs.pop("out")
-        return _deliver(getattr(ufunc, method)(*inputs, **kwargs), out)
+        return deliver(getattr(ufunc, method)(*inputs, **kwargs), out)
+    if any(isinstance(out, Tensor) for out in kwargs.get("out", ())):
+        raise TypeError(
+            f"{ufunc.__name__} cannot write to a Tensor with where=, or with several results. "
+            "Assign the result instead: t[...] = np.where(mask, result, t)."
+        )
     if method == "__call__" and kwargs.keys() == {"dtype"} and ufunc not in WITHOUT_DERIVATIVE:
         dtype = kwargs["dtype"]
         return ufunc(*[x if dtype is None else operand(x).astype(dtype) for x in inputs])
+    if ufunc is np.vecdot and kwargs.keys() == {"axis"}:
+        return TABLE[ufunc](*inputs, **kwargs)
     if (ufunc, method) in _REDUCTIONS:
         return _REDUCTIONS[ufunc, method](*inputs, **{"axis": 0, **kwargs})
     if method == "outer" and not kwargs:
@@ -77,21 +95,6 @@ def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwar
         raise NotDifferentiableError(f"{ufunc.__name__}.at cannot write to a Tensor. Use t[i] = v.")
     function = ufunc if method == "__call__" else getattr(ufunc, method)
     return _on_values(function, inputs, kwargs, ufunc in WITHOUT_DERIVATIVE)
-
-
-def _deliver(result: Any, out: Any) -> Any:
-    """Put a result where `out=` asks for it."""
-    if out is None:
-        return result
-    if isinstance(out, Tensor):
-        return update(out, result.copy() if isinstance(result, Tensor) else Tensor(result))
-    if isinstance(result, Tensor) and result.is_recorded:
-        raise NotDifferentiableError(
-            "a plain array cannot hold a result that requires a gradient. Write `a = a + t` in "
-            "place of `a += t`, or start from np.zeros_like(t), which is a Tensor."
-        )
-    np.copyto(out, result._data if isinstance(result, Tensor) else result)
-    return out
 
 
 def _on_values(function: Any, args: Any, kwargs: dict[str, Any], harmless: bool) -> Any:
@@ -135,7 +138,11 @@ def _equality(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
 
 
 def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda *inputs: _on_values(ufunc, inputs, {}, harmless=True)
+    def apply(*inputs: Any) -> Tensor:
+        arrays = [x if type(x) in (int, float, bool) else value_of(operand(x)) for x in inputs]
+        return wrap(as_array(ufunc(*arrays)))
+
+    return apply
 
 
 # Tensor's operators look these up like any other ufunc.

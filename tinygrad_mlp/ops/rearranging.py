@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.dispatch import implements
 from ..core.primitive import Primitive
+from ..core.tensor import Tensor
 from .common import Axes, axes_of, operand, refuse, value_of
 
 
@@ -35,6 +36,17 @@ def roll(a: Any, shift: Any, axis: Axes = None) -> Any:
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     return _rearrange(np.delete, arr, obj, axis)
+
+
+@implements(np.insert)
+def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
+    arr, values = operand(arr), operand(values)
+    if isinstance(values, Tensor) and values.is_recorded and arr.dtype.kind != "f":
+        raise refuse("insert", "arr.dtype", arr.dtype.name, "Convert it with .astype(float).")
+    old = np.arange(arr.size).reshape(arr.shape)
+    new = arr.size + np.arange(values.size).reshape(values.shape)
+    both = np.concatenate([arr, values.astype(arr.dtype)], axis=None)
+    return np.take(both, np.insert(old, value_of(obj), new, axis))
 
 
 @implements(np.flip)
@@ -78,6 +90,8 @@ padded = Primitive(np.pad, _unpad)
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Any:
+    if isinstance(pad_width, dict):
+        raise refuse("pad", "pad_width", pad_width, "Give a pair for each axis.")
     if mode == "constant":
         widths = tuple(map(tuple, np.broadcast_to(pad_width, (array.ndim, 2)).tolist()))
         fill = 0 if constant_values is None else constant_values

@@ -1,4 +1,4 @@
-"""Sums, extremes and statistics over axes."""
+"""Sums, products, extremes and variances over axes."""
 
 import math
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.dispatch import implements
 from ..core.primitive import Primitive
-from .common import Axes, axes_of, floating, kept_shape, operand
+from .common import Axes, axes_of, floating, kept_shape
 from .scans import products_before
 
 
@@ -28,14 +28,19 @@ def _share_among_extremes(grad: Any, out: Any, x: Any, axis: Axes, keepdims: boo
     return extreme * (grad.reshape(kept) / extreme.sum(axis=axis, keepdims=True))
 
 
+def as_last_axis(x: Any, axis: Axes) -> Any:
+    """`x` with the given axes merged into one, at the end."""
+    axes = axes_of(axis, x.ndim)
+    moved = np.moveaxis(x, axes, range(-len(axes), 0))
+    return moved.reshape((*moved.shape[: x.ndim - len(axes)], _count(x.shape, axis)))
+
+
 def _times_the_others(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
     # Not out / x, which fails at zeros: the product of those before, times that of those after.
-    axes = axes_of(axis, x.ndim)
-    last = tuple(range(-len(axes), 0))
-    moved = np.moveaxis(x, axes, last)
-    rows = moved.reshape((*moved.shape[: x.ndim - len(axes)], _count(x.shape, axis)))
+    axes, rows = axes_of(axis, x.ndim), as_last_axis(x, axis)
     others = products_before(rows) * products_before(rows[..., ::-1])[..., ::-1]
-    others = np.moveaxis(others.reshape(moved.shape), last, axes)
+    others = others.reshape((*rows.shape[:-1], *[x.shape[each] for each in axes]))
+    others = np.moveaxis(others, range(-len(axes), 0), axes)
     return grad.reshape(kept_shape(x.shape, axis)) * others
 
 
@@ -80,11 +85,6 @@ def min_(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     return smallest(a, axis=axis, keepdims=keepdims)
 
 
-@implements(np.ptp)
-def ptp(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return max_(a, axis, keepdims=keepdims) - min_(a, axis, keepdims=keepdims)
-
-
 @implements(np.var)
 def var(
     a: Any,
@@ -110,42 +110,13 @@ def root(total: Any, degree: float = 2) -> Any:
 
 
 @implements(np.std)
-def std(a: Any, axis: Axes = None, dtype: Any = None, **options: Any) -> Any:
-    return root(var(a, axis, dtype, **options))
-
-
-@implements(np.average)
-def average(a: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = False) -> Any:
-    if weights is None:
-        return mean(a, axis, keepdims=keepdims)
-    a, weights = operand(a), operand(weights)
-    if weights.shape != a.shape:
-        axes = axes_of(axis, a.ndim)
-        if axis is None or weights.shape != tuple(a.shape[each] for each in axes):
-            raise ValueError(
-                f"weights of shape {weights.shape} fit neither {a.shape} nor its axis."
-            )
-        weights = np.transpose(weights, np.argsort(axes).tolist())
-        weights = np.expand_dims(weights, [each for each in range(a.ndim) if each not in axes])
-    return sum_(a * weights, axis, keepdims=keepdims) / sum_(weights, axis, keepdims=keepdims)
-
-
-@implements(np.median)
-def median(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    axes, count = axes_of(axis, a.ndim), _count(a.shape, axis)
-    moved = np.moveaxis(a, axes, range(-len(axes), 0))
-    rows = np.sort(moved.reshape((*moved.shape[: a.ndim - len(axes)], count)))
-    middle = mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
-    middle = np.where(np.isnan(rows).any(axis=-1), np.nan, middle)
-    return middle.reshape(kept_shape(a.shape, axis)) if keepdims else middle
-
-
-@implements(np.nansum)
-def nansum(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return sum_(np.where(np.isnan(a), 0, a), axis, dtype, keepdims=keepdims)
-
-
-@implements(np.nanmean)
-def nanmean(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    total = nansum(floating(a), axis, dtype, keepdims=keepdims)
-    return total / sum_(~np.isnan(a), axis, total.dtype, keepdims=keepdims)
+def std(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: float | None = None,
+) -> Any:
+    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))

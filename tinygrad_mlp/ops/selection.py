@@ -20,6 +20,8 @@ choose = Primitive(
 
 @implements(np.where)
 def where(condition: Any, *branches: Any) -> Any:
+    if len(branches) == 1:
+        raise ValueError("where takes a condition and two branches, or the condition alone.")
     return choose(condition, *branches) if branches else np.nonzero(condition)
 
 
@@ -69,6 +71,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 @implements(np.select)
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
+    choices = [x if type(x) in (int, float) else operand(x) for x in (*choicelist, default)]
+    default = operand(default).astype(np.result_type(*choices))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = choose(condition, choice, default)
     return default

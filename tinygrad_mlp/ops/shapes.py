@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..core.dispatch import implements
 from ..core.primitive import Primitive
 from .common import Axes, operand, refuse
-from .views import view
+from .views import view, window
 
 
 def _inverse(axes: tuple[int, ...]) -> tuple[int, ...]:
@@ -48,7 +48,10 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
 
 @implements(np.ravel)
 def ravel(a: Any, order: str = "C") -> Any:
-    return reshape(a, a.size, order)
+    result, array = reshape(a, a.size, order), window(a)
+    # Unlike reshape, NumPy's ravel gives a view of contiguous arrays only.
+    has_gaps = isinstance(array, np.ndarray) and not array.flags[order]
+    return result.copy() if has_gaps and result._links is not None else result
 
 
 @implements(np.transpose)
@@ -97,8 +100,8 @@ def expand_dims(a: Any, axis: Any) -> Any:
 
 def _at_least(function: Any) -> None:
     @implements(function)
-    def at_least(*arrays: Any) -> Any:
-        results = [reshape(a, function(_hollow(a.shape)).shape) for a in map(operand, arrays)]
+    def at_least(*arys: Any) -> Any:
+        results = [reshape(a, function(_hollow(a.shape)).shape) for a in map(operand, arys)]
         return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -113,6 +116,6 @@ def broadcast_to(array: Any, shape: Any) -> Any:
 
 
 @implements(np.broadcast_arrays)
-def broadcast_arrays(*arrays: Any) -> Any:
-    shape = np.broadcast_shapes(*map(np.shape, arrays))
-    return tuple(broadcast_to(operand(array), shape) for array in arrays)
+def broadcast_arrays(*args: Any) -> Any:
+    shape = np.broadcast_shapes(*map(np.shape, args))
+    return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in map(operand, args))

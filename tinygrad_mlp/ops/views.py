@@ -13,6 +13,7 @@ import numpy as np
 
 from ..core.dispatch import NotDifferentiableError, implements
 from ..core.mode import current_mode, use_mode
+from ..core.node import Dropped, Node, shrink
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
 
@@ -24,30 +25,67 @@ class Links:
     """A Tensor's base, if it is a view, and its own views."""
 
     base: Tensor | None = None
-    views: list[weakref.ref[Tensor]] | None = None
-    recipe: tuple[Primitive, Store | None, dict[str, Any], bool]
     base_array: Any
+    recipe: tuple[Primitive, Store | None, dict[str, Any]]
+    window: Any = None  # The view as NumPy has it. The Tensor's own array may be a copy of it.
+    views: list[weakref.ref[Tensor]] | None = None
+    prune_at = 8
+
+
+def base_of(tensor: Tensor) -> Tensor | None:
+    """What `tensor` is a view of, if anything."""
+    return None if tensor._links is None else tensor._links.base
+
+
+def window(tensor: Tensor) -> Any:
+    """The array that NumPy would have here. Its strides decide what is a view of it."""
+    return tensor._data if base_of(tensor) is None else tensor._links.window
 
 
 def view(op: Primitive, store: Store | None, base: Any, **options: Any) -> Any:
     """`op(base, **options)`, tied to `base` if it is a view. No `store` means read-only."""
-    result = op(base, **options)
-    if not isinstance(base, Tensor) or not np.may_share_memory(result._data, base._data):
+    if not isinstance(base, Tensor):
+        return op(base, **options)
+    result, part = _look(op, base, options)
+    if not np.may_share_memory(part, window(base)):
         return result
     links = result._links = Links()
-    links.base, links.base_array = base, base._data
-    links.recipe = (op, store, options, current_mode().recording)
+    links.base, links.base_array, links.window = base, base._data, part
+    links.recipe = (op, store, options)
     if base._links is None:
         base._links = Links()
     views = base._links.views or []
-    if len(views) & (len(views) - 1) == 0:  # Pruning at powers of two costs constant time a view.
+    if len(views) >= base._links.prune_at:  # Pruning ever more rarely costs constant time a view.
         views = [ref for ref in views if ref() is not None]
+        base._links.prune_at = 2 * len(views) + Links.prune_at
     views.append(weakref.ref(result))
     base._links.views = views
     return result
 
 
+def _look(op: Primitive, base: Tensor, options: dict[str, Any]) -> tuple[Tensor, Any]:
+    """`op(base, **options)`, and its window."""
+    result, whole = op(base, **options), window(base)
+    part = result._data if whole is base._data else op.forward(whole, **options)
+    node, source = result._node, base._node
+    if node and source and type(source.value) is Dropped and result.size < base.size:
+        # The base is being filled item by item. A graph that held on to it, or to a view of it,
+        # would keep one whole version of it for each step.
+        node.args = shrink(node.args)
+        result._data = node.value = result._data.copy()
+    return result, part
+
+
 @implements("update")
+def augment(target: Tensor, new: Tensor) -> Tensor:
+    """What `target += x` and its kin give, once `new` is computed."""
+    # A transform runs code written for Python's and NumPy's scalars, which are never changed.
+    if target.ndim == 0 and current_mode().inside_transform and base_of(target) is None:
+        computed = target._node is not None and target._node.op is not None
+        return new if computed and target.is_recorded else update(target, new)
+    return update(target, new)
+
+
 def update(target: Tensor, new: Tensor) -> Tensor:
     """Make `target` become `new`, as an in-place operator does."""
     if new.shape != target.shape:
@@ -63,40 +101,63 @@ def update(target: Tensor, new: Tensor) -> Tensor:
             )
         new = new.astype(target.dtype)
 
-    links = target._links
-    if links is not None and links.base is not None:
-        _, store, options, _ = links.recipe
-        if store is None:
-            raise ValueError("this Tensor is a read-only view, as in NumPy. Write to a .copy().")
-        if links.base_array is not links.base._data:
-            raise RuntimeError(
-                "this Tensor is a view of one that has been given new data since. Take the view "
-                "again, or write to a .copy()."
-            )
-        update(links.base, store(links.base, new, **options))
-    elif target.is_recorded and target._node is not None and target._node.op is None:
+    root = target
+    while (base := _writable_base(root)) is not None:
+        _, store, options = root._links.recipe
+        root, new = base, store(base, new, **options)
+    data = new._data
+    if type(data) is type(root._data) is np.ndarray and data.strides != root._data.strides:
+        data = np.empty_like(root._data)  # An update keeps the layout, so that views stay views.
+        data[...] = new._data
+    _replace(root, data, new._node if current_mode().recording else root._node)
+    return target
+
+
+def _writable_base(tensor: Tensor) -> Tensor | None:
+    """`base_of(tensor)`, or an error if `tensor` must not be written to."""
+    if tensor._node is not None and tensor._node.op is None and tensor.is_recorded:
         raise NotDifferentiableError(
             "a leaf that requires a gradient cannot be updated in place while it is recorded. "
             "Update it inside `with tg.no_grad():`, or work on its .clone()."
         )
-    else:
-        _become(target, new)
-    return target
+    links: Links | None = tensor._links
+    if links is None or links.base is None:
+        return None
+    if links.recipe[1] is None:
+        raise ValueError("this Tensor is a read-only view, as in NumPy. Write to a .copy().")
+    if links.base_array is not links.base._data:
+        raise RuntimeError(
+            "this Tensor is a view of one that has been given new data since. Take the view "
+            "again, or write to a .copy()."
+        )
+    if links.base.is_recorded and tensor._node is None:
+        raise NotDifferentiableError(
+            "this Tensor is an unrecorded view of a recorded one, so writing to it would lose "
+            "gradients. Write to it inside `with tg.no_grad():`, or take the view again outside."
+        )
+    return links.base
 
 
-def _become(target: Tensor, new: Tensor) -> None:
-    old = target._node
-    target._data = new._data
-    if new._node is not None and (old is None or old.op is not None):
-        target._node = new._node
-        new._node.name = target._name
-        if old is not None and old.owner is not None:
-            target.retain_grad()
-    if target._links is None:
-        return
-    for ref in target._links.views or ():
-        if (dependent := ref()) is not None:
-            op, _, options, was_recording = dependent._links.recipe
-            dependent._links.base_array = target._data
-            with use_mode(recording=was_recording or current_mode().recording):
-                _become(dependent, op(target, **options))
+def _replace(root: Tensor, data: Any, node: Node | None) -> None:
+    """Give `root` a new array and node, and recompute its views from them. Leaves stay leaves."""
+    pending = [(root, data, node)]
+    while pending:
+        tensor, data, node = pending.pop()
+        old_node = tensor._node
+        tensor._data = data
+        if node is not old_node and (old_node is None or old_node.op is not None):
+            tensor._node = node
+            tensor.name = tensor._name
+            if node is not None and old_node is not None:
+                node.owner = old_node.owner
+        for ref in (tensor._links and tensor._links.views) or ():
+            dependent = ref()
+            if dependent is None or base_of(dependent) is None:
+                continue
+            links = dependent._links
+            op, _, options = links.recipe
+            # A view that was taken under no_grad stays out of the graph.
+            with use_mode(recording=old_node is None or dependent._node is not None):
+                fresh, links.window = _look(op, tensor, options)
+            links.base_array = data
+            pending.append((dependent, fresh._data, fresh._node))
