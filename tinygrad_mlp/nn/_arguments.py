@@ -63,3 +63,10 @@ def fraction(name: str, value: float) -> float:
     if not 0 <= value <= 1:
         raise ValueError(f"{name} must be between 0 and 1, not {value}.")
     return float(value)
+
+
+def check_broadcast(name: str, x: Tensor, shape: tuple[int, ...]) -> None:
+    """Refuse a weight or mask that does not stretch to `shape`, or would enlarge it."""
+    trailing = zip(x.shape[::-1], shape[::-1], strict=False)
+    if x.ndim > len(shape) or any(size not in (1, full) for size, full in trailing):
+        raise ValueError(f"{name} of shape {x.shape} must broadcast to {shape}.")

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from .activations import ELU, Identity, LeakyReLU, ReLU, Sigmoid, SiLU, Softplus, Tanh
 from .containers import Sequential
+from .gelu import GELU
 from .linear import Linear
 from .module import Module
 
@@ -21,6 +22,7 @@ _BY_NAME: dict[str, type[Module]] = {
     "tanh": Tanh,
     "leaky_relu": LeakyReLU,
     "elu": ELU,
+    "gelu": GELU,
     "silu": SiLU,
     "softplus": Softplus,
 }

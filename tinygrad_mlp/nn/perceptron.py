@@ -50,7 +50,7 @@ class Perceptron(Module):
         return self._learn(samples[0], labels[0])
 
     def fit(self, x: Any, y: Any, epochs: int = 100) -> Self:
-        """Go through the samples in order, until an epoch has no mistake or `epochs` have passed."""
+        """Go through the samples in order, `epochs` times or until none is misclassified."""
         samples, labels = self._checked(value_of(x), value_of(y))
         self.mistakes = []
         for _ in range(count("epochs", epochs, 0)):

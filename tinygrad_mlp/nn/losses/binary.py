@@ -8,7 +8,7 @@ import numpy as np
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.transcendental import sigmoid
-from .._arguments import in_dtype
+from .._arguments import check_broadcast, in_dtype
 from ..activations import stable_softplus
 from .common import WeightedLoss, paired, reduced
 
@@ -61,10 +61,8 @@ def _weighted(losses: Tensor, name: str, weight: Any) -> Tensor:
     if weight is None:
         return losses
     weight = in_dtype(weight, losses.dtype)
-    trailing = zip(weight.shape[::-1], losses.shape[::-1], strict=False)
-    if weight.ndim > losses.ndim or any(size not in (1, full) for size, full in trailing):
-        raise ValueError(f"{name} of shape {weight.shape} must broadcast to {losses.shape}.")
-    return losses * weight  # type: ignore[no-any-return]
+    check_broadcast(name, weight, losses.shape)
+    return losses * weight
 
 
 def binary_cross_entropy(

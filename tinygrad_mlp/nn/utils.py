@@ -1,0 +1,51 @@
+"""Gradient clipping."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import as_array
+from ..core.tensor import Tensor, wrap
+
+__all__ = ["clip_grad_norm_"]
+
+
+def clip_grad_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+) -> Tensor:
+    """Scale all `.grad`s by one factor, so that their joint norm is at most `max_norm`.
+
+    Returns the norm that they had.
+    """
+    order = float(norm_type)
+    if not (max_norm >= 0 and order > 0):
+        raise ValueError(f"need max_norm ≥ 0 and norm_type > 0, not {max_norm} and {norm_type}.")
+    tensors = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    if not all(isinstance(tensor, Tensor) for tensor in tensors):
+        raise TypeError("clip_grad_norm_ takes Tensors, such as model.parameters().")
+    grads = [t.grad for t in {id(t): t for t in tensors}.values() if t.grad is not None]
+    if not grads:
+        return Tensor(0.0)
+
+    with np.errstate(all="ignore"):  # A norm that is not finite is reported by the result.
+        norm = _joint_norm(grads, order)
+        if error_if_nonfinite and not np.isfinite(norm):
+            raise RuntimeError(f"the gradients' norm is {norm}, so they cannot be clipped.")
+        factor = np.minimum(max_norm / (norm + 1e-6), 1)
+        for grad in grads:
+            grad *= factor.astype(grad.dtype)
+        return wrap(as_array(norm.astype(np.result_type(*{grad.dtype for grad in grads}))))
+
+
+def _joint_norm(grads: list[Any], order: float) -> Any:
+    # In float64, because the squares of an exploding float32 gradient would overflow.
+    wide = (grad.astype(np.float64, copy=False) for grad in grads)
+    if order == np.inf:
+        return functools.reduce(np.maximum, [np.abs(grad).max(initial=0) for grad in wide])
+    powers = (grad * grad if order == 2 else np.abs(grad) ** order for grad in wide)
+    return sum(power.sum() for power in powers) ** (1 / order)
