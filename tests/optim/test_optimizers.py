@@ -244,6 +244,19 @@ def test_a_step_needs_one_temporary_array(kind):
     assert peak < 1.1 * w.data.nbytes
 
 
+@pytest.mark.parametrize(("dtype", "steps"), [(np.float32, 200), (np.float64, 1100)])
+def test_adams_mean_never_turns_subnormal_and_zero_stays_zero(dtype, steps):
+    w = Tensor(np.zeros(999), True, dtype=dtype)
+    optimizer = optim.Adam([w], betas=(0.51, 0.999))
+    w.grad = np.tile([1, 0, -1], 333)
+    for _ in range(steps):
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
+        mean = np.abs(optimizer.state[w]["exp_avg"])
+        assert mean[mean > 0].min(initial=1) >= np.finfo(dtype).tiny
+    assert not w.data[1::3].any()
+
+
 @pytest.mark.torch
 @every_variant
 def test_state_dicts_cross_to_pytorch_and_back(name, options):

@@ -7,6 +7,8 @@ from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State, descent_gradient, update_average, zero_state
 from .options import Group, check_options, plain
 
+_NEGLIGIBLE = {"f": 2.0**-80, "d": 2.0**-900}  # For float32 and float64.
+
 
 class Adam(Optimizer):
     """`w ← w − lr·m / (√v + eps)`, for bias-corrected averages of the gradient and its square.
@@ -64,6 +66,7 @@ class Adam(Optimizer):
         mean, square = state["exp_avg"], state["exp_avg_sq"]
         scratch = np.empty_like(weights)
         update_average(mean, grad, beta1, scratch)
+        _round_off_subnormals(mean)
         update_average(square, np.square(grad, out=scratch), beta2, scratch)
         if group["amsgrad"]:
             square = np.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
@@ -98,3 +101,14 @@ class AdamW(Adam):
         super()._check(group)
         if not group["decoupled_weight_decay"]:
             raise ValueError("AdamW's weight decay is decoupled. For these options, use Adam.")
+
+
+def _round_off_subnormals(mean: Array) -> None:
+    """Round `mean` to a grid far below any gradient that counts: 1e-31 in float32.
+
+    A dead unit's mean decays into the subnormal numbers within some 800 steps and stays there, and
+    processors are many times slower on those. On small arrays the cure would cost more.
+    """
+    if mean.size > 512 and (offset := _NEGLIGIBLE.get(mean.dtype.char)):
+        mean += offset
+        mean -= offset

@@ -61,7 +61,7 @@ class LRScheduler:
     @property
     def base_lrs(self) -> list[float]:
         """Each group's rate before any schedule changed it."""
-        return [group.get("initial_lr", group["lr"]) for group in self.optimizer.param_groups]
+        return [group.get("initial_lr") or group["lr"] for group in self.optimizer.param_groups]
 
     def state_dict(self) -> dict[str, Any]:
         """The settings and `last_epoch`. The rates are in the optimiser's state dict."""

@@ -114,9 +114,11 @@ class Optimizer:
         """A copy of `state` in the parameter's dtype, with every key that the options call for."""
         result = self._initial_state(parameter, group)
         for key, value in state.items():
-            expected = result.get(key, 0 if key == "step" else value)
-            if value is None or isinstance(expected, int | float):
-                result[key] = expected if value is None else type(expected)(value)
+            expected: Any = result.get(key, 0 if key == "step" else value)
+            if value is None:
+                continue
+            if isinstance(expected, int | float):  # PyTorch keeps its counts in float tensors.
+                result[key] = type(expected)(value)
                 continue
             array = as_numbers(value)
             if array.shape != np.shape(expected):
