@@ -1,0 +1,122 @@
+"""What a checkpoint holds, and how it is put back: all of it, or none."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..core.tensor import Tensor
+from ..nn import Module
+from ..ops.random import generator, stream
+from ..optim import Optimizer
+from .file import CheckpointError, Contents, FilePath
+
+
+def capture(model: Module, optimizer: Optimizer | None) -> Contents:
+    _check_types(model, optimizer)
+    if optimizer is None:
+        return Contents(model.state_dict(), None)
+    names = _names(model, optimizer)
+    training = {
+        "optimizer": {"class": type(optimizer).__name__, **optimizer.state_dict()},
+        "parameters": [
+            parameter.numpy() if name is None else name for parameter, name in names.items()
+        ],
+        "schedules": {
+            description: getattr(schedule, "last_epoch", schedule)
+            for description, schedule in optimizer._schedules.items()
+        },
+        "random": generator().bit_generator.state,
+    }
+    return Contents(model.state_dict(), training)
+
+
+def restore(contents: Contents, model: Module, optimizer: Optimizer | None, path: FilePath) -> None:
+    _check_types(model, optimizer)
+    with blaming(path):
+        finish = None if optimizer is None else _stage(contents.training, model, optimizer)
+        model.load_state_dict(contents.weights)  # The last thing that can fail.
+    if finish is not None:
+        finish()
+
+
+@contextlib.contextmanager
+def blaming(path: FilePath) -> Iterator[None]:
+    """Report whatever goes wrong in reading a file's contents as that file's fault."""
+    try:
+        yield
+    except (ValueError, RuntimeError) as error:
+        raise CheckpointError(f"cannot load {path}: {error}") from error
+    except (LookupError, TypeError, AttributeError, OverflowError) as error:
+        raise CheckpointError(f"cannot load {path}, which is damaged: {error!r}.") from error
+
+
+def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], None]:
+    """Check the training state, and return the function that puts it in place."""
+    if training is None:
+        raise ValueError(
+            "it holds only a model. Load it without the optimiser, or save it with "
+            "tg.save(path, model, optimizer)."
+        )
+    saved, kind = training["optimizer"], type(optimizer).__name__
+    if saved["class"] != kind:
+        raise ValueError(
+            f"its optimiser is {saved['class']}, not {kind}. Use that one, or load only the model."
+        )
+    states = {int(position): state for position, state in saved["state"].items()}
+    adopt = functools.partial(optimizer._adopt, *optimizer._staged(saved | {"state": states}))
+    values = _values_outside(training["parameters"], _names(model, optimizer))
+    positions = {name: int(position) for name, position in training["schedules"].items()}
+    bits = np.random.PCG64()
+    bits.state = training["random"]
+
+    def finish() -> None:
+        adopt()
+        for parameter, value in values.items():
+            parameter.data = value
+        for description, position in positions.items():
+            schedule = optimizer._schedules.get(description)
+            if hasattr(schedule, "last_epoch"):
+                optimizer._schedules[description].last_epoch = position
+            else:  # Kept for the scheduler that is yet to be made.
+                optimizer._schedules[description] = position
+        stream.current = np.random.Generator(bits)
+
+    return finish
+
+
+def _values_outside(saved: list[Any], names: dict[Tensor, str | None]) -> dict[Tensor, Any]:
+    """The saved values of parameters that are not the model's. The others must match by name."""
+    values = {}
+    for position, (entry, (parameter, name)) in enumerate(zip(saved, names.items(), strict=True)):
+        was = _describe(entry if isinstance(entry, str) else None, entry)
+        if was != (now := _describe(name, parameter)):
+            raise ValueError(
+                f"its optimiser's parameter {position} is {was}, but this one's is {now}. Build "
+                "the optimiser from this model's parameters, in the same order."
+            )
+        if name is None:
+            values[parameter] = entry.astype(parameter.dtype)
+    return values
+
+
+def _describe(name: str | None, value: Any) -> str:
+    return f"a Tensor of shape {value.shape} outside the model" if name is None else repr(name)
+
+
+def _names(model: Module, optimizer: Optimizer) -> dict[Tensor, str | None]:
+    """The model's name for each of the optimiser's parameters, if it has one."""
+    names: dict[Tensor, str] = {parameter: name for name, parameter in model.named_parameters()}
+    return {parameter: names.get(parameter) for parameter in optimizer._parameters()}
+
+
+def _check_types(model: Any, optimizer: Any) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(
+            f"model must be an nn.Module, not a {type(model).__name__}. The path comes first, then "
+            "the model itself."
+        )
+    if not isinstance(optimizer, Optimizer | None):
+        raise TypeError(f"optimizer must be an optim.Optimizer, not a {type(optimizer).__name__}.")

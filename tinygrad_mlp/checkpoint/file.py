@@ -1,0 +1,140 @@
+"""The file format: safetensors, with a version and a JSON record of training in its metadata."""
+
+import contextlib
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array
+
+FilePath = str | os.PathLike[str]
+
+VERSION = 1
+_PREFIX = "tinygrad_mlp/"  # Sets our keys apart from the model's.
+_VERSION_KEY = f"{_PREFIX}format_version"
+_TRAINING_KEY = f"{_PREFIX}training"
+_REFERENCE = "$array"
+
+
+class CheckpointError(ValueError):
+    """A file is not a checkpoint, or not one of this model and optimiser."""
+
+
+class Contents(NamedTuple):
+    """A model's state dict and, to resume from, a tree of JSON values and arrays."""
+
+    weights: dict[str, Array]
+    training: dict[str, Any] | None
+
+
+def write(path: FilePath, contents: Contents) -> None:
+    import safetensors.numpy
+
+    if reserved := [key for key in contents.weights if key.startswith(_PREFIX)]:
+        raise ValueError(f"keys that start with {_PREFIX} are reserved. Rename {reserved[0]!r}.")
+    arrays = dict(contents.weights)
+    metadata = {_VERSION_KEY: str(VERSION)}
+    if contents.training is not None:
+        metadata[_TRAINING_KEY] = json.dumps(_without_arrays(contents.training, _PREFIX, arrays))
+    # safetensors copies raw memory, whatever the strides say.
+    dense = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+    _replace(Path(path), safetensors.numpy.save(dense, metadata))
+
+
+def _without_arrays(tree: Any, prefix: str, arrays: dict[str, Array]) -> Any:
+    """`tree` for JSON. Its arrays move to `arrays`, each under its path, and leave a reference."""
+    key = prefix.removesuffix("/")
+    if isinstance(tree, dict):
+        return {
+            str(name): _without_arrays(item, f"{prefix}{name}/", arrays)
+            for name, item in tree.items()
+        }
+    if isinstance(tree, list | tuple):
+        return list(_without_arrays(dict(enumerate(tree)), prefix, arrays).values())
+    if isinstance(tree, np.ndarray):
+        arrays[key] = tree
+        return {_REFERENCE: key}
+    value = tree.item() if isinstance(tree, np.generic) else tree
+    if not isinstance(value, int | float | str | None):
+        raise TypeError(
+            f"{key.removeprefix(_PREFIX)} is a {type(tree).__name__}, but a checkpoint holds only "
+            "arrays, numbers and text. Remove it before saving."
+        )
+    return value
+
+
+def _replace(target: Path, payload: bytes) -> None:
+    """Put `payload` at `target` in one step, once all of it is on the disk."""
+    target = target.resolve()  # A link stays a link.
+    if target.exists() and not target.is_file():
+        raise OSError(f"{target} is not a regular file. Give the name of a file to save to.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(target, partial)
+            file.write(payload)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        error.filename = str(target)
+        error.add_note("Nothing was saved, and any earlier file there is as it was.")
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: FilePath) -> Contents:
+    import safetensors
+
+    Path(path).open("rb").close()  # Python's errors name the file and the cause.
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _check_version(path, metadata.get(_VERSION_KEY, "1"))
+            names = file.keys()
+            arrays = {name: _read_array(file, name, path) for name in names}
+    except safetensors.SafetensorError as error:
+        raise CheckpointError(
+            f"{path} is not a whole safetensors file: it is truncated, damaged or of another "
+            f"format ({error}). From PyTorch, write it with safetensors.torch.save_model, not "
+            "torch.save."
+        ) from error
+
+    weights = {key: array for key, array in arrays.items() if not key.startswith(_PREFIX)}
+    # safetensors.torch.save_model stores tied weights once, and their other names as metadata.
+    aliases = {alias: weights[key] for alias, key in metadata.items() if key in weights}
+    weights = {key: aliases[key] for key in aliases if not key.startswith(_PREFIX)} | weights
+    try:
+        training = json.loads(
+            metadata.get(_TRAINING_KEY, "null"),
+            object_hook=lambda item: arrays[item[_REFERENCE]] if _REFERENCE in item else item,
+        )
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise CheckpointError(f"the training state in {path} is damaged: {error!r}.") from error
+    return Contents(weights, training)
+
+
+def _check_version(path: FilePath, version: str) -> None:
+    if version != str(VERSION):
+        raise CheckpointError(
+            f"{path} has format version {version}, but this tinygrad_mlp reads version {VERSION}. "
+            "Load it with a newer tinygrad_mlp."
+        )
+
+
+def _read_array(file: Any, key: str, path: FilePath) -> Array:
+    dtype = file.get_slice(key).get_dtype()
+    if dtype not in ("F16", "F32", "F64", "BOOL") and dtype[0] not in "IU":
+        raise CheckpointError(
+            f"{key!r} in {path} has dtype {dtype}, which is not one of NumPy's real types. Convert "
+            "the model to float32 before saving it."
+        )
+    array: Array = file.get_tensor(key)
+    return array

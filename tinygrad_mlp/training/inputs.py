@@ -1,0 +1,112 @@
+"""Users' data as arrays, or an error that points at the row and column at fault."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, as_numbers
+from ..core.tensor import Tensor
+
+
+class Samples(NamedTuple):
+    x: Array
+    y: Array
+
+
+def training_and_validation(x: Any, y: Any, validation: Any) -> tuple[Samples, Samples | None]:
+    samples = _samples(x, y, "")
+    if validation is None:
+        return samples, None
+    if isinstance(validation, float | np.floating):
+        return _hold_out(samples, float(validation))
+    if not isinstance(validation, tuple | list) or len(validation) != 2:
+        raise TypeError("validation must be a pair (x, y), or the share of rows to hold out.")
+    for name, own, other in zip("xy", (x, y), validation, strict=True):
+        columns = [list(table.columns) for table in (own, other) if hasattr(table, "columns")]
+        if len(columns) == 2 and columns[0] != columns[1]:
+            raise ValueError(
+                f"validation {name} has the columns {columns[1]}, but {name} has {columns[0]}. "
+                "Select the same columns, in the same order."
+            )
+    return samples, _samples(validation[0], validation[1], "validation ")
+
+
+def _hold_out(samples: Samples, share: float) -> tuple[Samples, Samples]:
+    count = len(samples.x)
+    if not 0 < share < 1 or not 0 < (size := round(count * share)) < count:
+        raise ValueError(
+            f"validation={share} leaves none of the {count} rows for one of the parts."
+        )
+    # The same rows at every call, so that training on never learns from rows once held out.
+    order = np.random.default_rng(0).permutation(count)
+    kept, held_out = np.sort(order[size:]), np.sort(order[:size])
+    x, y = samples
+    return Samples(x[kept], y[kept]), Samples(x[held_out], y[held_out])
+
+
+def _samples(x: Any, y: Any, prefix: str) -> Samples:
+    x, y = _finite_array(x, f"{prefix}x"), _finite_array(y, f"{prefix}y")
+    if len(x) != len(y):
+        raise ValueError(
+            f"{prefix}x has {len(x)} rows, but {prefix}y has {len(y)}. Give one target per row."
+        )
+    return Samples(x, y)
+
+
+def _finite_array(given: Any, name: str) -> Array:
+    values = given._data if isinstance(given, Tensor) else given
+    try:
+        array = as_numbers(values)
+    except (TypeError, ValueError) as error:
+        raise _why_not_numbers(given, name) or error from None
+    if array.ndim == 0 or len(array) == 0:
+        raise ValueError(f"{name} has no rows: its shape is {array.shape}.")
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        array = np.where(values.mask, np.nan, array)
+    if array.dtype.kind == "f" and not (is_finite := np.isfinite(array)).all():
+        index = np.unravel_index(is_finite.argmin(), array.shape)
+        count = array.size - np.count_nonzero(is_finite)
+        raise ValueError(
+            f"{name} has {'NaN' if np.isnan(array[index]) else array[index]} at "
+            f"{_place(given, index)}, and {count} non-finite value(s) in all. Fill them in, or "
+            "drop their rows."
+        )
+    return array
+
+
+def _why_not_numbers(given: Any, name: str) -> Exception | None:
+    if isinstance(given, list | tuple):
+        shapes = [np.array(row, dtype=object).shape for row in given]
+        for row, shape in enumerate(shapes):
+            if shape != shapes[0]:
+                return ValueError(
+                    f"row {row} of {name} has shape {shape}, but row 0 has shape {shapes[0]}. "
+                    "Make all rows the same length."
+                )
+    cells = np.array(given, dtype=object)
+    if cells.ndim == 0:
+        return TypeError(
+            f"{name} must be an array, a list or a pandas object, not a {type(given).__name__}."
+        )
+    for index, cell in np.ndenumerate(cells):
+        if not isinstance(cell, int | float | np.integer | np.floating | np.bool_):
+            return ValueError(
+                f"{name} has {cell!r} at {_place(given, index)}, which is not a number. Encode "
+                "text and dates as numbers, and fill in missing values."
+            )
+    return None
+
+
+def _place(given: Any, index: tuple[Any, ...]) -> str:
+    """Where an element is: by position, and by pandas' labels where they differ from it."""
+    row, *rest = map(int, index)
+    labels = [list(axis) for axis in getattr(given, "axes", [])]
+
+    def along(word: str, axis: int, position: int) -> str:
+        label = labels[axis][position] if labels else position
+        return f"{word} {position}" if label == position else f"{word} {position} ({label!r})"
+
+    parts = [along("row", 0, row)]
+    if rest:
+        parts.append(along("column", 1, rest[0]) if len(rest) == 1 else f"position {tuple(rest)}")
+    return ", ".join(parts)

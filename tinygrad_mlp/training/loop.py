@@ -1,0 +1,204 @@
+"""The loop over epochs."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ..checkpoint.file import FilePath
+from ..core.mode import enable_grad
+from ..data import batches
+from ..nn import Module
+from ..optim import Optimizer
+from ..optim.lr_scheduler import LRScheduler
+from ..optim.options import check_count, plain
+from .evaluation import Loss, Metrics, evaluate, in_mode, named_metrics
+from .history import EarlyStopping, History
+from .inputs import Samples, training_and_validation
+from .resuming import resume_run, save_run
+from .step import Jit, Step, deferred_interrupt, make_step
+
+
+def fit(
+    model: Module,
+    x: Any,
+    y: Any,
+    *,
+    loss: Loss,
+    optimizer: Optimizer,
+    epochs: int,
+    batch_size: int | None = 32,
+    validation: Any = None,
+    metrics: Metrics = (),
+    shuffle: bool = True,
+    drop_last: bool = False,
+    scheduler: LRScheduler | None = None,
+    max_grad_norm: float | None = None,
+    patience: int | None = None,
+    min_delta: float = 0.0,
+    checkpoint: FilePath | None = None,
+    resume: bool = False,
+    on_epoch: Callable[[History], object] | None = None,
+    progress: bool | None = None,
+    jit: Jit = False,
+) -> History:
+    """Train `model` to lower `loss(model(x), y)`, and return the history.
+
+    - `x`, `y`: arrays, lists, Tensors or pandas objects, with a row for each sample.
+    - `batch_size`: None for all rows at once. `drop_last` leaves out a smaller last batch.
+    - `validation`: a pair `(x, y)`, or the share of rows to hold out.
+    - `metrics`: "accuracy" or functions of `(output, target)` arrays; a dict names them.
+    - `scheduler`: stepped after each epoch.
+    - `max_grad_norm`: clip the gradient to this norm.
+    - `patience`: stop when the validation loss (or else the loss) has not fallen by more than
+      `min_delta` for this many epochs. The model ends with the weights of its best epoch.
+    - `checkpoint`: a file that the run is saved to after each epoch. With `resume`, a run that
+      it holds goes on exactly, up to `epochs` in all.
+    - `on_epoch`: called with the history after each epoch.
+    - `progress`: whether to show a bar. By default only a terminal or notebook gets one.
+    - `jit`: True or "native" compiles the step with `tg.jit`.
+
+    A loss or gradient that is not finite raises FloatingPointError before its update. Ctrl-C
+    raises KeyboardInterrupt after the current step. Both carry the history as `.history`.
+    """
+    _check_parts(model, loss, optimizer, scheduler)
+    samples, held_out = training_and_validation(x, y, validation)
+    epochs = check_count("epochs", epochs, least=0)
+    size = len(samples.x) if batch_size is None else check_count("batch_size", batch_size)
+    functions = named_metrics(metrics)
+    if max_grad_norm is not None and plain("max_grad_norm", max_grad_norm) == 0:
+        raise ValueError("max_grad_norm=0 would stop all learning. Use None for no clipping.")
+    if jit not in (False, True, "numpy", "native"):
+        raise ValueError(f'jit must be False, True or "native", not {jit!r}.')
+    stopping = None
+    if patience is not None:
+        stopping = EarlyStopping(check_count("patience", patience), plain("min_delta", min_delta))
+    if held_out is not None and [a.shape[1:] for a in held_out] != [a.shape[1:] for a in samples]:
+        _try_validation(model, held_out, loss)
+
+    names = ["loss", *functions]
+    names += [f"val_{name}" for name in names if held_out is not None]
+    history = History({name: [] for name in (names if scheduler is None else [*names, "lr"])})
+    if _holds_a_run(checkpoint, resume):
+        assert checkpoint is not None
+        resume_run(checkpoint, model, optimizer, history, stopping)
+
+    def scores_after(mean_loss: float) -> dict[str, float]:
+        scores = evaluate(model, samples, loss, functions, size) if functions else {}
+        scores["loss"] = mean_loss
+        if held_out is not None:
+            for name, score in evaluate(model, held_out, loss, functions, size).items():
+                scores[f"val_{name}"] = score
+        if scheduler is not None:
+            scores["lr"] = scheduler.get_last_lr()[0]
+        return scores
+
+    step = make_step(model, loss, optimizer, max_grad_norm, jit)
+    per_epoch = len(samples.x) // size if drop_last else -(-len(samples.x) // size)
+    bar = _progress_bar(progress, done=history.epochs * per_epoch, total=epochs * per_epoch)
+    try:
+        while history.epochs < epochs and not (stopping and stopping.is_due(history)):
+            bar.set_description(f"epoch {history.epochs + 1}/{epochs}", refresh=False)
+            epoch = batches(*samples, batch_size=size, shuffle=shuffle, drop_last=drop_last)
+            with in_mode(model, training=True):
+                mean_loss = _train(step, epoch, history.epochs + 1, bar)
+            scores = scores_after(mean_loss)
+            bar.set_postfix(scores, refresh=False)
+            with deferred_interrupt():
+                for name, values in history.items():
+                    values.append(scores[name])
+                if scheduler is not None:
+                    scheduler.step()
+                if stopping is not None:
+                    stopping.review(history, model)
+                if on_epoch is not None:
+                    on_epoch(history)
+                if checkpoint is not None:
+                    save_run(checkpoint, model, optimizer, history, stopping)
+    except (KeyboardInterrupt, FloatingPointError) as error:
+        vars(error)["history"] = history
+        error.add_note("The model is as its last whole step left it; this error has the .history.")
+        raise
+    finally:
+        bar.close()
+
+    history.stopped_early = history.epochs < epochs
+    if stopping is not None and stopping.best_weights is not None:
+        model.load_state_dict(stopping.best_weights)
+    return history
+
+
+@enable_grad()
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")  # The step's error says more.
+def _train(step: Step, epoch: Iterable[tuple[Any, ...]], number: int, bar: Any) -> float:
+    """Take a step on each batch, and return the mean loss per row."""
+    total, rows = 0.0, 0
+    with deferred_interrupt() as raise_if_interrupted:
+        for count, (x, y) in enumerate(epoch, start=1):
+            try:
+                total += step(x, y) * len(x)
+            except FloatingPointError as error:
+                raise FloatingPointError(
+                    f"{error} in epoch {number}, batch {count}, so training stopped before that "
+                    "update. Lower the learning rate, scale the data or set max_grad_norm; "
+                    "tg.detect_anomaly() finds the op at fault."
+                ) from error
+            rows += len(x)
+            bar.update()
+            raise_if_interrupted()
+    return total / rows
+
+
+def _check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(f"model must be an nn.Module, not a {type(model).__name__}.")
+    if not callable(loss) or isinstance(loss, type):
+        raise TypeError(
+            f"loss must be a function such as F.mse_loss or nn.MSELoss(), not {loss!r}."
+        )
+    if not isinstance(optimizer, Optimizer):
+        raise TypeError(
+            f"optimizer must be one such as optim.Adam(model.parameters()), not {optimizer!r}."
+        )
+    trained = set(model.parameters()).intersection(optimizer._parameters())
+    if not any(parameter.requires_grad for parameter in trained):
+        raise ValueError(
+            "the optimiser holds no trainable parameter of this model. Build it from this model's "
+            "parameters(), and leave some of them unfrozen."
+        )
+    if scheduler is not None and getattr(scheduler, "optimizer", None) is not optimizer:
+        raise ValueError("scheduler must be a schedule that was made for this optimiser.")
+
+
+def _try_validation(model: Module, held_out: Samples, loss: Loss) -> None:
+    """Rows of another shape may be meant, as longer sequences are. If not, say so at once."""
+    try:
+        evaluate(model, Samples(held_out.x[:2], held_out.y[:2]), loss, {}, 2)
+    except ValueError as error:
+        raise ValueError(
+            f"validation x and y have shapes {held_out.x.shape} and {held_out.y.shape}, and their "
+            f"rows are not shaped like the training rows: {error}"
+        ) from error
+
+
+def _holds_a_run(checkpoint: FilePath | None, resume: bool) -> bool:
+    if checkpoint is None:
+        if resume:
+            raise ValueError("resume=True needs checkpoint=, the file to resume from.")
+        return False
+    exists = os.path.exists(checkpoint)
+    if exists and not resume:
+        raise FileExistsError(
+            f"{checkpoint} exists. Pass resume=True to go on with its run, or delete it."
+        )
+    return exists
+
+
+def _progress_bar(progress: bool | None, *, done: int, total: int) -> Any:
+    from tqdm import tqdm
+
+    if progress is None:
+        progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return tqdm(initial=done, total=max(done, total), unit="batch", disable=not progress)

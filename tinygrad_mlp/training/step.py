@@ -1,0 +1,90 @@
+"""One training step, which either updates the model or leaves it as it was."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import numpy as np
+
+from .. import nn
+from ..core.arrays import Array
+from ..core.tensor import Tensor, wrap
+from ..optim import Optimizer
+from .evaluation import Loss
+
+Step = Callable[[Array, Array], float]
+Jit = bool | Literal["numpy", "native"]
+
+
+def make_step(
+    model: nn.Module, loss: Loss, optimizer: Optimizer, max_grad_norm: float | None, jit: Jit
+) -> Step:
+    """The function that trains on a batch and returns its loss."""
+    names: dict[Tensor, str] = {parameter: name for name, parameter in model.named_parameters()}
+    parameters = optimizer._parameters()
+    buffers = [buffer for _, buffer in model.named_buffers()]
+
+    def step(x: Tensor, y: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        value = loss(model(x), y)
+        if not isinstance(value, Tensor):
+            raise TypeError(f"the loss must return a Tensor, not a {type(value).__name__}.")
+        value.backward()
+        if not np.isfinite(value._data):
+            raise FloatingPointError("the loss is not finite")
+        for parameter in parameters:
+            if parameter._grad is not None and not np.isfinite(parameter._grad).all():
+                name = names.get(parameter, "a parameter")
+                raise FloatingPointError(f"the gradient of {name} is not finite")
+        if max_grad_norm is not None:
+            nn.utils.clip_grad_norm_(parameters, max_grad_norm)
+        optimizer.step()
+        return value
+
+    run: Callable[[Tensor, Tensor], Tensor] = step
+    if jit:
+        from .. import compiler
+
+        run = compiler.jit(step, backend="native" if jit == "native" else "numpy")
+
+    def guarded_step(x: Array, y: Array) -> float:
+        # The forward pass moves running statistics before the loss can be checked.
+        saved = [buffer.numpy() for buffer in buffers]
+        try:
+            return float(run(wrap(x), wrap(y)).item())
+        except BaseException:
+            for buffer, value in zip(buffers, saved, strict=True):
+                buffer.data = value
+            raise
+
+    return guarded_step
+
+
+@contextlib.contextmanager
+def deferred_interrupt() -> Iterator[Callable[[], None]]:
+    """Hold Ctrl-C back until the yielded function is called. A second Ctrl-C acts at once."""
+    is_pending = False
+
+    def raise_if_pending() -> None:
+        if is_pending:
+            raise KeyboardInterrupt
+
+    def note(*_: object) -> None:
+        nonlocal is_pending
+        raise_if_pending()
+        is_pending = True
+
+    is_ours = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if is_ours:
+        signal.signal(signal.SIGINT, note)
+    try:
+        yield raise_if_pending
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+    raise_if_pending()
