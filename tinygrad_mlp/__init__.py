@@ -34,13 +34,14 @@ if TYPE_CHECKING:
     from . import data, nn, optim, viz
     from . import testing as testing  # Not in __all__, because it needs an extra.
     from .checkpoint import load, save
-    from .compiler import jit
+    from .compiler import JitError, jit
     from .training import fit
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AnomalyError",
+    "JitError",
     "Tensor",
     "arange",
     "data",
@@ -83,7 +84,13 @@ __all__ = [
 
 # Imported on first use, which keeps `import tinygrad_mlp` quick.
 _SUBMODULES = ("data", "nn", "optim", "testing", "viz")
-_HOMES = {"fit": "training", "jit": "compiler", "load": "checkpoint", "save": "checkpoint"}
+_HOMES = {
+    "fit": "training",
+    "jit": "compiler",
+    "JitError": "compiler",
+    "load": "checkpoint",
+    "save": "checkpoint",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,155 @@
+"""Every op, and plain NumPy code too, gives the same numbers compiled as eager."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+import tinygrad_mlp as tg
+from tests.compiler.twins import assert_close
+from tests.ops.table import OPS
+from tinygrad_mlp import Tensor, testing
+from tinygrad_mlp.compiler.native.arithmetic import DTYPES, is_inlined
+
+FEW = settings(max_examples=max(settings().max_examples // 5, 3))
+
+
+def with_gradients(f):
+    def run(*arrays):
+        inputs = [Tensor(array, requires_grad=True) for array in arrays]
+        outputs = f(*inputs)
+        outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+        terms = [np.sum(np.sin(y)) for y in outputs if y.requires_grad]
+        return [y.detach() for y in outputs], terms and tg.gradients(sum(terms), inputs)
+
+    return run
+
+
+def check(jit, f, arrays, others):
+    """Trace on one set of values, and replay on another."""
+    compiled = jit(f)
+    with np.errstate(all="ignore"):
+        for values in (arrays, others):
+            assert_close(compiled(*values), f(*values))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OPS)
+@FEW
+@given(data=st.data())
+def test_every_op(jit, name, data):
+    call = data.draw(OPS[name])
+    nearby = [np.asarray(array * 0.99) for array in call.arrays]
+    check(jit, with_gradients(call), call.arrays, nearby)
+
+
+def all_pairs(dtype):
+    if dtype.kind == "f":
+        values = [0.0, -0.0, 1.5, -2.5, np.inf, -np.inf, np.nan, np.finfo(dtype).max, 1e-40]
+    else:
+        values = (
+            [0, 1] if dtype.kind == "b" else [0, 1, 7, np.iinfo(dtype).min, np.iinfo(dtype).max]
+        )
+    return np.array(list(itertools.product(values, repeat=2)), dtype).T.copy()
+
+
+@pytest.mark.parametrize("dtype", sorted(DTYPES), ids=str)
+def test_special_values_of_every_dtype(jit, dtype):
+    ufuncs = {f for f in vars(np).values() if isinstance(f, np.ufunc) and is_inlined(f, dtype)}
+    ufuncs = sorted(ufuncs | {np.exp, np.log, np.tanh, np.arctan2, np.divide}, key=repr)
+
+    def f(a, b):
+        results = [ufunc(*(a, b)[: ufunc.nin]) for ufunc in ufuncs]
+        results += [np.where(a, b, 1), a < -1, a * 0.5, *[a.astype(to) for to in ("?", "f4", "f8")]]
+        pairs = np.stack([a, b], axis=1)
+        return results + [
+            g(pairs, axis=1) for g in (np.sum, np.prod, np.max, np.min, np.any, np.all)
+        ]
+
+    a, b = all_pairs(dtype)
+    compiled = jit(f)
+    with np.errstate(all="ignore"):
+        for actual, expected in zip(compiled(a, b), f(a, b), strict=True):
+            np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@pytest.mark.parametrize("length", [3, 1000])
+def test_a_nan_anywhere_reaches_a_vectorised_reduction(jit, length):
+    compiled = jit(lambda x: np.stack([x.max(), x.min(), x.sum(), np.maximum(x, 0).sum()]))
+    for position in (0, length // 2, length - 1):
+        x = np.ones(length, np.float32)
+        x[position] = np.nan
+        assert np.isnan(compiled(x)).all()
+
+
+@given(data=st.data())
+def test_indexing_and_assignment(jit, data):
+    shape = data.draw(hnp.array_shapes(min_dims=1, max_dims=4, min_side=2, max_side=6))
+    picked = hnp.arrays(np.int64, st.sampled_from([(3,), (2, 1)]), elements=st.integers(-2, 1))
+    entry = st.sampled_from([slice(None), slice(None, None, -2), slice(1, None), 1, -1]) | picked
+    index = data.draw(st.lists(entry, min_size=1, max_size=len(shape)))
+    for extra in data.draw(st.sets(st.sampled_from([None, ...]))):
+        index.insert(data.draw(st.integers(0, len(index))), extra)
+
+    def f(x, *arrays):
+        supply = iter(arrays)
+        where = tuple(next(supply) if isinstance(e, np.ndarray) else e for e in index)
+        y, z = x * 2, x.copy()
+        y[where] = x[where] + 1
+        np.add.at(z, where, y[where])
+        y[where] *= 3
+        return x[where], y, z
+
+    x = np.arange(np.prod(shape), dtype=float).reshape(shape)
+    arrays = [e for e in index if isinstance(e, np.ndarray)]
+    check(jit, f, [x, *arrays], [x + 1, *[-1 - a for a in arrays]])
+
+
+STATEMENTS = [
+    "a += b",
+    "a = a + b",
+    "b = a.T",
+    "b = a[::-1]",
+    "c = a.copy()",
+    "a[1:] = a[:-1]",
+    "a[1:] += a[:-1]",
+    "b *= 0.5",
+    "c -= c.T",
+    "np.tanh(c, out=a)",
+    "a = np.tanh(a @ c)",
+    "b[0] = c.sum(axis=0) / 20",
+    "a.reshape(-1)[::3] = 1",
+    "c = c - c.mean(axis=1, keepdims=True)",
+    "c = np.where(a > b, c, a)",
+    "a = np.concatenate([b[:2], c[2:]])",
+    "c[:, [0, 0]] = a[:, :2]",
+    "np.add.at(a, [1, 1], a[:2])",
+    "a, b, c = b, c, a",
+]
+
+
+@settings(max_examples=2 * settings().max_examples)
+@given(st.lists(st.sampled_from(STATEMENTS), min_size=3, max_size=12), st.sampled_from([3, 20]))
+def test_views_and_updates_in_place(jit, statements, side):
+    def f(x):
+        variables = {"a": x * 1, "b": x + 1, "c": x * x}
+        exec("\n".join(statements), {"np": np}, variables)
+        return [variables[name] for name in "abc"]
+
+    x = np.random.default_rng(0).normal(size=(side, side))
+    check(jit, f, [x], [x[::-1] / 2])
+
+
+@given(testing.matmul_operands(), st.sampled_from([1, 6]), st.booleans())
+def test_matrix_products_small_and_large(jit, operands, repeats, flip):
+    def grown(x):
+        for axis in range(x.ndim)[-2:]:
+            x = np.repeat(x, repeats, axis)
+        return x
+
+    a, b = (grown(np.asarray(x)) for x in operands)
+    f = with_gradients(lambda a, b: (a[..., ::-1] if flip else a) @ b / 100)
+    check(jit, f, [a, b], [a + 1, b - 1])

@@ -1,0 +1,160 @@
+"""`jit` itself: the programs of one function, and when to trace another."""
+
+import functools
+import sys
+import threading
+import types
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .._trees import leaves
+from ..core.mode import current_mode
+from ..core.tensor import Tensor
+from .entry import MISS, Entry, build_entry, still_holds
+from .numpy_backend import Executable, compile_numpy
+from .program import Program
+from .simplify import simplify
+from .tracing import Trace, trace
+from .watching import active
+
+CACHE_SIZE = 16
+"""How many programs a function keeps, and how many misses in a row are each worth a trace."""
+
+
+class _Variant(NamedTuple):
+    entry: Entry
+    executable: Executable
+
+
+class Compiled:
+    """A function under `tg.jit`."""
+
+    def __init__(self, function: Callable[..., Any], backend: str) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._backend = function, backend
+        self._compile = _back_end(backend)
+        self._variants: list[_Variant] = []  # The most recently used comes first.
+        self._misses = 0
+        self._floats: list[float] | None = None
+        self._floats_vary = False
+        self._buffers_free = threading.Lock()
+
+    @property
+    def source(self) -> str:
+        """The NumPy program that the latest call ran."""
+        return self._latest().source
+
+    @property
+    def numpy_ops(self) -> list[str]:
+        """With the native back end, the calls in that program that are left to NumPy."""
+        return list(self._latest().numpy_ops)
+
+    def _latest(self) -> Executable:
+        if not self._variants:
+            raise RuntimeError("there is no program yet. Call the function first.")
+        return self._variants[0].executable
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        mode = current_mode()
+        # A transform or an observer must see every op, and only one thread can use the buffers.
+        if mode.inside_transform or mode.observer or not self._buffers_free.acquire(False):
+            return self._function(*args, **kwargs)
+        try:
+            variants = self._variants
+            for variant in variants:
+                result = variant.entry(args, kwargs, mode)
+                if result is not MISS:
+                    if variant is not variants[0]:
+                        variants.remove(variant)
+                        variants.insert(0, variant)
+                    self._misses = 0
+                    return result
+            return self._miss(args, kwargs, mode)
+        finally:
+            self._buffers_free.release()
+
+    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
+        self._misses += 1
+        if self._misses == CACHE_SIZE + 1:
+            self._warn("its arguments, settings or branches differ at each call")
+        # Tracing costs many steps. Once it stops paying, try again only at ever longer intervals.
+        is_due = self._misses <= CACHE_SIZE or self._misses.bit_count() == 1
+        has_graph = any(
+            isinstance(x, Tensor) and x._node and x._node.op for x in leaves([args, kwargs])
+        )
+        if not is_due or has_graph or active.get() is not None:
+            return self._function(*args, **kwargs)
+
+        try:
+            traced = self._trace(args, kwargs)
+        except Exception:
+            self._misses -= 1
+            raise
+        traced.program = simplify(traced.program)
+        reason = traced.state.guards.unrepeatable
+        if reason is None and not still_holds(traced, args, kwargs, mode):
+            reason = "it changes a Python variable, list or array that it also reads"
+        executable = compile_numpy(traced.program) if reason else self._compile(traced.program)
+        result = build_entry(traced, executable, check=False)(args, kwargs, mode)
+        if result is MISS:  # Rounding differs from the trace's, and took another branch.
+            return self._function(*args, **kwargs)
+        if reason is None:
+            self._variants.insert(0, _Variant(build_entry(traced, executable), executable))
+            del self._variants[CACHE_SIZE:]
+        elif 1 < self._misses <= CACHE_SIZE:  # Once may be no more than setting something up.
+            self._misses = CACHE_SIZE + 1
+            self._warn(reason)
+        return result
+
+    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
+        """A float argument is a constant until it is seen to change, and then an input."""
+        floats = [x for x in leaves([args, kwargs]) if type(x) is float]
+        self._floats_vary |= self._floats is not None and floats != self._floats
+        self._floats = floats
+        if self._floats_vary:
+            try:
+                return trace(self._function, args, kwargs, floats_vary=True)
+            except Exception:  # It needs real floats. If that is not why, the error recurs below.
+                pass
+        return trace(self._function, args, kwargs, floats_vary=False)
+
+    def _warn(self, reason: str) -> None:
+        name = getattr(self, "__name__", "this function")
+        warnings.warn(f"tg.jit runs {name} uncompiled, because {reason}.", stacklevel=4)
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name  # Decorated, so the plain function no longer goes by its name.
+        return Compiled, (self._function, self._backend)
+
+
+def _back_end(name: str) -> Callable[[Program], Executable]:
+    if name == "numpy":
+        return compile_numpy
+    if name != "native":
+        raise ValueError(f'backend must be "numpy" or "native", not {name!r}.')
+    from .._extras import require
+
+    require("numba", extra="native", purpose='tg.jit(backend="native")')
+    from .native import compile_native
+
+    return compile_native
+
+
+def jit(f: Callable[..., Any] | None = None, *, backend: str = "numpy") -> Any:
+    """Compile `f`: a training step, an inference call, a `tg.grad`, or any code on Tensors.
+
+    The result does what `f` does, without Tensors or a graph in between, or raises `JitError`.
+    Its `.source` is the NumPy program that it runs. `backend="native"` turns that program into
+    machine code. Use it as `jit(f)`, `@jit` or `@jit(backend="native")`.
+    """
+    if f is None:
+        return functools.partial(jit, backend=backend)
+    if not callable(f):
+        raise TypeError(f"jit takes a function, not {type(f).__name__}. Write tg.jit(f)(x).")
+    return Compiled(f, backend)

@@ -1,0 +1,69 @@
+"""The function that a compiled call goes through: check the guards, load, run, store."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .numpy_backend import Executable, define
+from .program import Mismatch, draw
+from .tracing import Trace
+
+MISS = object()
+"""What an entry returns when its program does not apply."""
+
+Entry = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
+
+_REFERENCES = """
+def references(holder):
+    variable = holder[0]
+    return getrefcount(variable)
+"""
+_UNSHARED = define(_REFERENCES, "references", {"getrefcount": sys.getrefcount})([np.empty(0)])
+
+
+def _function(lines: list[str], trace: Trace, **names: Any) -> Entry:
+    source = "\n    ".join(["def entry(args, kwargs, mode):", *lines])
+    namespace = {**trace.state.guards.namespace, "MISS": MISS, "Mismatch": Mismatch, **names}
+    return define(source, "entry", namespace)  # type: ignore[no-any-return]
+
+
+def _guarded(lines: list[str]) -> list[str]:
+    # State that is gone, such as a deleted attribute, is a miss like any other.
+    return ["try:", *[f"    {line}" for line in lines], "except Exception:", "    return MISS"]
+
+
+def still_holds(trace: Trace, args: Any, kwargs: Any, mode: Any) -> bool:
+    """Whether the Python state is as it was before the trace, or the function changed it."""
+    return _function(_guarded(trace.state.guards.lines), trace)(args, kwargs, mode) is not MISS
+
+
+def build_entry(trace: Trace, executable: Executable, *, check: bool = True) -> Entry:
+    state, program = trace.state, trace.program
+    variables = {value: f"i{position}" for position, value in enumerate(state.sources)}
+    lines = [f"{variables[value]} = {source}" for value, source in state.sources.items()]
+    if check:
+        checks = [f"if not ({condition}): return MISS" for condition in state.input_guards]
+        lines = _guarded([*state.guards.lines, *lines, *checks])
+
+    # Dropping the old gradients first lets the new ones take their memory.
+    lines += [f"{state.guards.attribute(tensor, '_grad')} = None" for tensor in state.cleared]
+    for value, name in variables.items():
+        if value in executable.overwritten:  # Copy on write, as the eager update does.
+            shared = f"getrefcount({name}) > {_UNSHARED} or {name}.base is not None"
+            lines.append(f"if {shared} or not {name}.flags.carray: {name} = {name}.copy()")
+
+    generators = {value.args[0] for value in program.statements if value.function is draw}
+    streams = [f"{variables[generator]}.bit_generator.state" for generator in generators]
+    results = "".join(f"r{position}, " for position in range(len(program.outputs)))
+    lines += [
+        *[f"stream = {stream}" for stream in streams],
+        "try:",
+        f"    ({results}) = program({', '.join(variables[x] for x in program.inputs)})",
+        "except Mismatch:",
+        *[f"    {stream} = stream" for stream in streams],
+        "    return MISS",
+        *trace.results.lines,
+    ]
+    return _function(lines, trace, program=executable.function, getrefcount=sys.getrefcount)

@@ -1,0 +1,240 @@
+"""Steps as LLVM functions, which Numba optimises and compiles.
+
+The loops are built through Numba's `intrinsic` rather than written as Python. That skips type
+inference, which is most of Numba's compile time, and can tell LLVM that arrays do not overlap.
+"""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from ...core.arrays import Shape
+from . import arithmetic
+from .inner_loops import inner_loop
+from .loops import Check, InnerLoop, Kernel, Number, Step, Storage, View, loop_nest
+
+_INT, _STATUS, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
+_ADDRESS = _BYTE.as_pointer()
+
+
+class MachineCode(NamedTuple):
+    run: Callable[[tuple[Any, ...], int], int]
+    """Takes the arrays of `externals` and a segment's number. Gives 1 if a check fails."""
+    externals: list[Storage]
+    keep_alive: Any
+
+
+def compile_segments(segments: Sequence[Sequence[Step]], steps: Sequence[Step]) -> MachineCode:
+    views = [view for segment in segments for s in segment for view in (*s.reads, *s.writes)]
+    externals = [storage for storage in dict.fromkeys(map(_home, views)) if storage.external]
+    signature = numba.int32(numba.types.voidptr, numba.int32)
+
+    @numba.extending.intrinsic  # type: ignore[untyped-decorator]
+    def generated(context: Any, arrays: Any, segment: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.call(_Module(builder.module, externals).entry(segments), args)
+
+        return signature, generate
+
+    compiled = numba.cfunc(signature)(lambda arrays, segment: generated(arrays, segment))
+    # This kind of pointer keeps the interpreter lock, so no other thread can change an index
+    # between its check and its use.
+    run = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_int)(compiled.address)
+    return MachineCode(run, externals, (compiled, steps))
+
+
+def _home(view: View) -> Storage:
+    return view.storage.same_as or view.storage
+
+
+@contextlib.contextmanager
+def _loops(builder: Any, nest: Sequence[tuple[int, Shape]], count: int) -> Iterator[list[Any]]:
+    """Inside the loops, how far each of `count` views has moved."""
+    offsets = [_INT(0)] * count
+    with contextlib.ExitStack() as stack:
+        for length, strides in nest:
+            index = stack.enter_context(cgutils.for_range(builder, _INT(length))).index
+            offsets = [
+                builder.add(offset, builder.mul(index, _INT(stride))) if stride else offset
+                for offset, stride in zip(offsets, strides, strict=True)
+            ]
+        yield offsets
+
+
+class _Module:
+    def __init__(self, module: Any, externals: Sequence[Storage]) -> None:
+        self.module, self.externals = module, externals
+        self.kernels: dict[str, Any] = {}  # Layers of equal shape share their code.
+
+    def _function(self, result: Any, parameters: Sequence[Any]) -> tuple[Any, Any]:
+        name = self.module.get_unique_name("step")
+        function = ir.Function(self.module, ir.FunctionType(result, parameters), name)
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        set.add(function.attributes, '"prefer-vector-width"="512"')
+        return function, ir.IRBuilder(function.append_basic_block())
+
+    def entry(self, segments: Sequence[Sequence[Step]]) -> Any:
+        function, builder = self._function(_STATUS, [_ADDRESS, _STATUS])
+        arrays, number = function.args
+
+        def field(thing: Any, offset: int) -> Any:
+            return builder.load(
+                builder.bitcast(builder.gep(thing, [_INT(offset)]), _ADDRESS.as_pointer())
+            )
+
+        # A tuple's items follow its header, and an array's data pointer follows the object header.
+        self.addresses = {
+            storage: field(field(arrays, tuple.__basicsize__ + 8 * i), object.__basicsize__)
+            for i, storage in enumerate(self.externals)
+        }
+        self.builder = builder
+        failed = function.append_basic_block()
+        ir.IRBuilder(failed).ret(_STATUS(1))
+        switch = builder.switch(number, failed)
+        for position, segment in enumerate(segments):
+            builder.position_at_end(block := function.append_basic_block())
+            switch.add_case(_STATUS(position), block)
+            for step in segment:
+                if isinstance(step, Kernel):
+                    self._kernel(step)
+                elif isinstance(step, InnerLoop):
+                    self._inner_loop(step)
+                elif isinstance(step, Check):
+                    (flag,) = step.reads
+                    value = arithmetic.load(
+                        builder, self._pointer(_home(flag), flag.offset), flag.dtype
+                    )
+                    passed = function.append_basic_block()
+                    builder.cbranch(
+                        value, *((passed, failed) if step.expected else (failed, passed))
+                    )
+                    builder.position_at_end(passed)
+            builder.ret(_STATUS(0))
+        return function
+
+    def _pointer(self, storage: Storage, offset: int = 0) -> Any:
+        kind = arithmetic.stored_type(storage.dtype).as_pointer()
+        if storage.memory is None:
+            start = self.builder.bitcast(self.addresses[storage], kind)
+        else:
+            start = self.builder.inttoptr(_INT(storage.memory.ctypes.data), kind)
+        return self.builder.gep(start, [_INT(offset)])
+
+    def _kernel(self, kernel: Kernel) -> None:
+        views = list(dict.fromkeys((*kernel.reads, *kernel.writes)))
+        storages = list(dict.fromkeys(map(_home, views)))
+        numbers: dict[Storage, int] = {}
+
+        def describe(x: View | Number) -> Any:
+            if isinstance(x, Number):
+                return x
+            return (numbers.setdefault(x.storage, len(numbers)), x.dtype, *x[1:])
+
+        ops = [
+            (op.kind, op.function, op.dtype, *map(describe, (op.out, *op.ins))) for op in kernel.ops
+        ]
+        key = repr(
+            (ops, [(describe(v), storages.index(_home(v))) for v in views], len(kernel.reads))
+        )
+        if key not in self.kernels:
+            self.kernels[key] = self._define_kernel(kernel, views, storages)
+        self.builder.call(self.kernels[key], [self._pointer(storage) for storage in storages])
+
+    def _define_kernel(self, kernel: Kernel, views: list[View], storages: list[Storage]) -> Any:
+        kinds = [arithmetic.stored_type(storage.dtype).as_pointer() for storage in storages]
+        function, builder = self._function(ir.VoidType(), kinds)
+        for parameter in function.args:
+            parameter.add_attribute("noalias")
+        starts = dict(zip(storages, function.args, strict=True))
+        # Of several writes to one element the last counts, so a scatter keeps NumPy's order.
+        nest = loop_nest(kernel.shape, views, all(op.kind != "scatter" for op in kernel.ops))
+
+        with _loops(builder, nest, len(views)) as offsets:
+            pointers = {
+                view: builder.gep(starts[_home(view)], [builder.add(at, _INT(view.offset))], True)
+                for view, at in zip(views, offsets, strict=True)
+            }
+            registers: dict[View, Any] = {}
+
+            def read(x: Any) -> tuple[Any, np.dtype[Any]]:
+                if isinstance(x, Number):
+                    return arithmetic.number(*x), x.dtype
+                if x not in registers:
+                    registers[x] = arithmetic.load(builder, pointers[x], x.dtype)
+                return registers[x], x.dtype
+
+            for op in kernel.ops:
+                if op.kind == "map":
+                    operands = [read(x) for x in op.ins]
+                    registers[op.out] = arithmetic.apply(builder, op.function, op.dtype, operands)
+                elif op.kind == "gather":
+                    pointer = builder.gep(pointers[op.ins[0]], [read(op.ins[1])[0]])  # type: ignore[index]
+                    registers[op.out] = arithmetic.load(builder, pointer, op.dtype)
+                else:
+                    pointer = pointers[op.out]
+                    if op.kind == "scatter":
+                        pointer = builder.gep(pointer, [read(op.ins[1])[0]])
+                    value = arithmetic.cast(builder, *read(op.ins[0]), op.dtype)
+                    if op.function is not None:
+                        total = arithmetic.load(builder, pointer, op.dtype)
+                        value = arithmetic.combine(builder, op.function, op.dtype, total, value)
+                    arithmetic.store(builder, value, pointer, op.dtype)
+            # Stores come last, as an update in place writes where it has read.
+            for view in kernel.writes:
+                if view in registers:
+                    arithmetic.store(builder, registers[view], pointers[view], view.dtype)
+        builder.ret_void()
+        return function
+
+    def _inner_loop(self, step: InnerLoop) -> None:
+        builder, views = self.builder, [*step.reads, *step.writes]
+        found = inner_loop(step.ufunc, [view.dtype for view in views])
+        assert found is not None
+        is_product = step.ufunc is np.matmul
+        shape = views[-1].shape[:-2] if is_product else views[-1].shape
+        *outer, (length, strides) = loop_nest(shape, views) or [(1, (0,) * len(views))]
+        lengths = [length]
+        steps = [stride * view.dtype.itemsize for stride, view in zip(strides, views, strict=True)]
+        if is_product:
+            lengths += [*views[0].shape[-2:], views[1].shape[-1]]
+            steps += [stride * v.dtype.itemsize for v in views for stride in _matrix_strides(v)]
+
+        def table(kind: Any, items: Sequence[Any]) -> Any:
+            with builder.goto_entry_block():
+                builder.position_at_start(builder.block)
+                memory = builder.alloca(kind, len(items))
+            for position, item in enumerate(items):
+                builder.store(item, builder.gep(memory, [_INT(position)]))
+            return builder.bitcast(memory, _ADDRESS)
+
+        signature = ir.FunctionType(ir.VoidType(), [_ADDRESS] * 4)
+        with _loops(builder, outer, len(views)) as offsets:
+            pointers = [
+                builder.bitcast(
+                    builder.gep(self._pointer(_home(view), view.offset), [at]), _ADDRESS
+                )
+                for view, at in zip(views, offsets, strict=True)
+            ]
+            builder.call(
+                builder.inttoptr(_INT(found[0]), signature.as_pointer()),
+                [
+                    table(_ADDRESS, pointers),
+                    table(_INT, [*map(_INT, lengths)]),
+                    table(_INT, [*map(_INT, steps)]),
+                    builder.inttoptr(_INT(found[1]), _ADDRESS),
+                ],
+            )
+
+
+def _matrix_strides(view: View) -> Shape:
+    """The last two strides, with those of length-1 axes as BLAS expects them."""
+    (rows, columns), (down, across) = view.shape[-2:], view.strides[-2:]
+    across = across if columns > 1 else 1
+    return (down if rows > 1 else columns * across), across

@@ -1,0 +1,168 @@
+"""The native back end's own form of a program: loops over strided views of flat memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array, Shape
+from ..program import Value
+
+
+@dataclass(eq=False)
+class Storage:
+    """Flat memory. If it is `external`, each call brings its own; otherwise it is `memory`."""
+
+    dtype: np.dtype[Any]
+    size: int
+    external: bool = False
+    memory: Array | None = None
+    pinned: bool = False  # Not to be shared with another storage, even after its last use.
+    same_as: Storage | None = None  # For an update in place: the input whose memory it takes.
+
+
+class View(NamedTuple):
+    """Offset and strides count elements."""
+
+    storage: Storage
+    offset: int
+    shape: Shape
+    strides: Shape
+
+    @classmethod
+    def of(cls, storage: Storage, shape: Shape, layout: Sequence[int] | None = None) -> View:
+        """All of a storage, with its axes laid out from slowest to fastest."""
+        strides, step = [0] * len(shape), 1
+        for axis in reversed(range(len(shape)) if layout is None else layout):
+            strides[axis] = step if shape[axis] > 1 else 0
+            step *= shape[axis]
+        return cls(storage, 0, shape, tuple(strides))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.storage.dtype
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is all of its storage, in C order."""
+        return math.prod(self.shape) == self.storage.size and self == View.of(
+            self.storage, self.shape
+        )
+
+    def over(self, memory: Array) -> Array:
+        """This view of an array that holds the storage's elements."""
+        size = memory.itemsize
+        strides = [stride * size for stride in self.strides]
+        return np.ndarray(self.shape, memory.dtype, memory, self.offset * size, strides)
+
+    def through(self, function: Callable[[Array], Array]) -> View:
+        """The view that a NumPy function would make of this one."""
+        memory = np.empty(self.storage.size, np.uint8)  # Never read, so never really allocated.
+        result = function(self.over(memory))
+        strides = [s if n > 1 else 0 for s, n in zip(result.strides, result.shape, strict=True)]
+        offset = result.ctypes.data - memory.ctypes.data if result.size else 0
+        return View(self.storage, offset, result.shape, tuple(strides))
+
+    def broadcast(self, shape: Shape) -> View:
+        return self._replace(
+            shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + self.strides
+        )
+
+
+class Number(NamedTuple):
+    """A constant operand."""
+
+    value: Any
+    dtype: np.dtype[Any]
+
+
+@dataclass(eq=False)
+class Op:
+    """What to do at each point of `out.shape`, which all its views have.
+
+    - map: `out = function(*ins)`, with the operands cast to `dtype`; no function is a cast.
+    - reduce: `out = function(out, ins[0])`, where `out` has stride 0 along the reduced axes.
+    - gather: `out = ins[0]`, read `ins[1]` elements further on.
+    - scatter: as reduce, or a plain store without a function, `ins[1]` elements further on.
+    """
+
+    kind: Literal["map", "reduce", "gather", "scatter"]
+    function: Any
+    out: View
+    ins: Sequence[View | Number]
+    dtype: np.dtype[Any]
+
+    @property
+    def reads(self) -> list[View]:
+        views = [x for x in self.ins if isinstance(x, View)]
+        return [*views, self.out] if self.kind in ("reduce", "scatter") else views
+
+    @property
+    def writes(self) -> list[View]:
+        return [self.out]
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Ops that share one nest of loops. What is not in `writes` stays in registers."""
+
+    shape: Shape
+    ops: list[Op] = field(default_factory=list)
+    reads: list[View] = field(default_factory=list)
+    writes: list[View] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class InnerLoop:
+    """A call from machine code to NumPy's own compiled loop of a ufunc, matmul's BLAS included."""
+
+    ufunc: np.ufunc
+    reads: list[View]
+    writes: list[View]
+
+
+@dataclass(eq=False)
+class Check:
+    """Give up unless the one boolean that it reads is as expected."""
+
+    reads: list[View]
+    expected: bool
+    writes: list[View] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Fallback:
+    """A statement that Python runs. `views` has its operands, and `writes` takes its result."""
+
+    value: Value
+    views: dict[Value, View]
+    writes: list[View]
+
+    @property
+    def reads(self) -> list[View]:
+        return list(self.views.values())
+
+
+Step = Kernel | InnerLoop | Check | Fallback
+
+
+def loop_nest(shape: Shape, views: Sequence[View], reorder: bool = True) -> list[tuple[int, Shape]]:
+    """Loops that cover `shape`, outermost first: each one's length, and its stride in each view.
+
+    The shortest strides go innermost, and axes that continue one another become one loop.
+    """
+    axes = [
+        (n, tuple(view.strides[axis] for view in views)) for axis, n in enumerate(shape) if n > 1
+    ]
+    if reorder:
+        axes.sort(key=lambda axis: -sum(math.log2(abs(s)) + 1 if s else 1.5 for s in axis[1]))
+    nest: list[tuple[int, Shape]] = []
+    for length, strides in axes:
+        if nest and nest[-1][1] == tuple(stride * length for stride in strides):
+            length *= nest.pop()[0]
+        nest.append((length, strides))
+    return nest

@@ -1,0 +1,317 @@
+"""From NumPy calls to loops. A call that has no lowering is left to NumPy."""
+
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Shape
+from ...ops.common import along
+from .. import program as ops
+from ..buffers import last_uses
+from ..program import Program, Value, is_basic, is_fresh, is_view
+from .arithmetic import COMPARISONS, DTYPES, IDENTITIES, is_inlined
+from .inner_loops import inner_loop
+from .loops import Check, Fallback, InnerLoop, Number, Op, Storage, View
+
+TINY_PRODUCT = 1024
+"""A matrix product of up to this many multiplications is quicker as a loop than through BLAS."""
+
+_BOOL, _INDEX = np.dtype(bool), np.dtype(np.int64)
+
+
+class _NoLowering(Exception):
+    pass
+
+
+@dataclass
+class Lowered:
+    steps: list[Op | InnerLoop | Check | Fallback]
+    views: dict[Value, View]
+    outputs: list[View | None]  # None for a Python number.
+
+
+def lower(program: Program) -> Lowered:
+    lowering = _Lowering(program)
+    for position, value in enumerate(program.statements):
+        lowering.statement(position, value)
+    outputs = [None if value.is_python else lowering.output(value) for value in program.outputs]
+    return Lowered(lowering.steps, lowering.views, outputs)
+
+
+def _new(shape: Shape, dtype: Any, layout: Sequence[int] | None = None) -> View:
+    return View.of(Storage(dtype, math.prod(shape)), shape, layout)
+
+
+class _Lowering:
+    def __init__(self, program: Program) -> None:
+        self.steps: list[Op | InnerLoop | Check | Fallback] = []
+        self.views: dict[Value, View] = {}
+        self.last_uses = last_uses(program)
+        self.position = 0
+        for value in program.inputs:
+            if value.dtype is not None:
+                view = self.views[value] = _new(value.shape, value.dtype)
+                view.storage.external, view.storage.pinned = not value.is_python, True
+
+    def statement(self, position: int, value: Value) -> None:
+        self.position, length = position, len(self.steps)
+        if value.function is ops.expect_shape:  # The driver checks each result that NumPy gives.
+            return
+        try:
+            view = self._lower(value)
+        except _NoLowering:
+            del self.steps[length:]
+            view = None if value.dtype is None else _new(value.shape, value.dtype, value.layout)
+            arrays = [x for x in value.operands if x in self.views and not x.is_python]
+            operands = {x: self.views[x] for x in arrays if not x.is_constant}
+            self.steps.append(Fallback(value, operands, [view] if view else []))
+            for operand in operands.values():  # A tuple of results may hold views of them.
+                operand.storage.pinned |= view is None
+        if view is not None:
+            self.views[value] = view
+
+    def output(self, value: Value) -> View:
+        view = self.views[value]
+        if not view.is_whole or view.storage.external or view.storage.pinned:
+            view = self._copy(view)
+        view.storage.external = True
+        return view
+
+    def _lower(self, value: Value) -> View | None:
+        function, args = value.function, value.args
+        if is_view(value) and not args[0].is_python:
+            return self._view(value)
+        everything = value.operands if function is ops.expect else [value, *value.operands]
+        if value.kwargs or value.is_python or any(x.dtype is None for x in everything):
+            raise _NoLowering
+        if any(x.dtype not in DTYPES or x.size == 0 for x in everything):
+            raise _NoLowering
+        if function is ops.expect:
+            if args[0].is_python or args[0].dtype != bool:
+                raise _NoLowering
+            self.steps.append(Check([self._array(args[0])], args[1]))
+            return None
+        if function in (ops.assign, ops.accumulate):
+            return self._assign(value)
+
+        out = _new(value.shape, value.dtype, value.layout)
+        if isinstance(function, np.ufunc):
+            self._ufunc(function, args, out)
+        elif function is ops.convert:
+            self._map(None, out, self._operand(args[0]))
+        elif function is np.where:
+            self._map(np.where, out, *map(self._operand, args))
+        elif function is ops.reduce:
+            ufunc, array, axes, keepdims = args
+            kept = out if keepdims else out.through(lambda a: np.expand_dims(a, axes))
+            self._reduce(ufunc, kept, self._array(array))
+        elif function is ops.has_nan:
+            self._reduce(np.logical_or, out, self._test(np.isnan, self._array(args[0])))
+        elif function is np.concatenate:
+            start = 0
+            for part in args[0]:
+                index = along(args[1], slice(start, start := start + part.shape[args[1]]))
+                self._map(None, out.through(operator.itemgetter(index)), self._operand(part))
+        elif function is operator.getitem:
+            source, offsets = self._locate(self._array(args[0]), args[1])
+            self.steps.append(Op("gather", None, out, [source, offsets], out.dtype))
+        else:
+            raise _NoLowering
+        return out
+
+    def _array(self, value: Value) -> View:
+        if value not in self.views:
+            self.views[value] = _constant(value.constant)
+        return self.views[value]
+
+    def _operand(self, x: Any) -> View | Number:
+        if type(x) is Value and not x.is_constant:
+            return self.views[x]
+        array = np.asarray(x.constant if type(x) is Value else x)
+        if array.dtype not in DTYPES:
+            raise _NoLowering
+        first = array.flat[0]
+        is_uniform = array.tobytes() == first.tobytes() * array.size
+        return Number(first, array.dtype) if is_uniform else self._array(x)
+
+    def _view(self, value: Value) -> View:
+        function, (array, *options) = value.function, value.args
+        assert function is not None
+        base = self._array(array)
+        if function is operator.getitem:
+            return _basic(base, options[0])
+        if function is not np.reshape:
+            return base.through(lambda a: function(a, *options))
+        try:
+            return base.through(lambda a: a.reshape(value.shape, copy=False))
+        except ValueError:
+            return View.of(self._copy(base).storage, value.shape)
+
+    def _map(self, function: Any, out: View, *ins: View | Number, dtype: Any = None) -> View:
+        if any(x.dtype not in DTYPES for x in (out, *ins)):
+            raise _NoLowering
+        # In machine code, a float that does not fit an integer has no defined value at all.
+        if function is None and out.dtype.kind in "iu" and ins[0].dtype.kind == "f":
+            raise _NoLowering
+        operands = [x.broadcast(out.shape) if isinstance(x, View) else x for x in ins]
+        self.steps.append(Op("map", function, out, operands, out.dtype if dtype is None else dtype))
+        return out
+
+    def _copy(self, view: View, dtype: Any = None) -> View:
+        return self._map(None, _new(view.shape, view.dtype if dtype is None else dtype), view)
+
+    def _test(self, function: Any, view: View, *numbers: Number) -> View:
+        return self._map(function, _new(view.shape, _BOOL), view, *numbers, dtype=view.dtype)
+
+    def _reduce(self, ufunc: np.ufunc, out: View, source: View) -> None:
+        if ufunc not in IDENTITIES:
+            raise _NoLowering
+        self._map(None, out, Number(IDENTITIES[ufunc](out.dtype), out.dtype))
+        self.steps.append(Op("reduce", ufunc, out.broadcast(source.shape), [source], out.dtype))
+
+    def _ufunc(self, ufunc: np.ufunc, args: Sequence[Any], out: View) -> View:
+        operands = list(map(self._operand, args))
+        kinds = [x.kind if type(x) is Value else type(x) for x in args]
+        given = [k if k in (int, float) else x.dtype for k, x in zip(kinds, operands, strict=True)]
+        *dtypes, _ = ufunc.resolve_dtypes((*given, None))
+        if ufunc in COMPARISONS and dtypes[0].kind in "iu":
+            dtypes = [_INDEX, _INDEX]  # So that a Python integer need not fit the array's dtype.
+        if len(set(dtypes)) > 1 or dtypes[0] not in DTYPES:
+            raise _NoLowering
+        if is_inlined(ufunc, dtypes[0]):
+            return self._map(ufunc, out, *operands, dtype=dtypes[0])
+        if inner_loop(ufunc, (*dtypes, out.dtype)) is None:
+            raise _NoLowering
+        arrays = [self._array(x) if type(x) is Value else _constant(x) for x in args]
+        arrays = [x if x.dtype == dtypes[0] else self._copy(x, dtypes[0]) for x in arrays]
+        if ufunc is np.matmul:
+            self._matmul(arrays[0], arrays[1], out)
+        elif ufunc.signature is None:
+            self.steps.append(InnerLoop(ufunc, [x.broadcast(out.shape) for x in arrays], [out]))
+        else:
+            raise _NoLowering
+        return out
+
+    def _matmul(self, a: View, b: View, out: View) -> None:
+        if len(b.shape) == 1:
+            b, out = _basic(b, (..., None)), _basic(out, (..., None))
+        if len(a.shape) == 1:
+            a, out = _basic(a, (None,)), _basic(out, (..., None, slice(None)))
+        if math.prod(out.shape) * a.shape[-1] > TINY_PRODUCT:
+            a, b = (x.broadcast(out.shape[:-2] + x.shape[-2:]) for x in (a, b))
+            self.steps.append(InnerLoop(np.matmul, [a, b], [out]))
+            return
+        products = _new((*a.broadcast(out.shape[:-2] + a.shape[-2:]).shape, b.shape[-1]), out.dtype)
+        between = (..., None, slice(None))
+        self._map(np.multiply, products, _basic(a, (..., None)), _basic(b, (*between, slice(None))))
+        self._reduce(np.add, _basic(out, between), products)
+
+    def _assign(self, value: Value) -> View:
+        array, index, ufunc, *operands = value.args
+        if is_fresh(array) and self.last_uses[array] == self.position:
+            out = self.views[array]
+        else:
+            out = _new(value.shape, value.dtype, value.layout)
+            if not array.is_blank:
+                self._map(None, out, self._operand(array))
+
+        if is_basic(index):
+            region, offsets = _basic(out, index), None
+        else:
+            region, offsets = self._locate(out, index)
+        if math.prod(region.shape) == 0:
+            return out
+        # Through a temporary, in case the operands overlap the region. Fusion removes it if not.
+        new = View.of(Storage(value.dtype, math.prod(region.shape)), region.shape, _layout(region))
+        if value.function is ops.assign and ufunc is not None:
+            self._ufunc(ufunc, operands, new)
+        else:
+            source = self._operand(operands[0]) if len(operands) == 1 else None
+            if source is None or (ufunc is not None and ufunc is not np.add):
+                raise _NoLowering
+            if isinstance(source, View) and (spare := len(source.shape) - len(new.shape)) > 0:
+                source = _basic(source, (0,) * spare)
+            self._map(None, new, source)
+
+        if offsets is not None:
+            combine = ufunc if value.function is ops.accumulate else None
+            self.steps.append(Op("scatter", combine, region, [new, offsets], out.dtype))
+        elif value.function is ops.accumulate:
+            self._map(np.add, region, region, new)
+        else:
+            self._map(None, region, new)
+        return out
+
+    def _locate(self, base: View, index: tuple[Any, ...]) -> tuple[View, View]:
+        """For an index with arrays: a view and, for each of its elements, a further offset.
+
+        Every index is checked against its axis before any offset is used.
+        """
+        picks = [i for i, entry in enumerate(index) if type(entry) in (Value, int)]
+        is_mask = [type(x) is bool or (type(x) is Value and x.dtype.kind == "b") for x in index]
+        if any(is_mask):
+            raise _NoLowering
+        base = _basic(base, tuple(slice(None) if i in picks else x for i, x in enumerate(index)))
+        hidden = len(base.shape) - len(index)  # What an Ellipsis stands for, beyond one axis.
+        axes = [i + hidden * any(x is ... for x in index[:i]) for i in picks]
+
+        parts = [self._offsets(index[i], base, axis) for i, axis in zip(picks, axes, strict=True)]
+        offsets = parts[0]
+        for part in parts[1:]:
+            total = _new(np.broadcast_shapes(offsets.shape, part.shape), _INDEX)
+            offsets = self._map(np.add, total, offsets, part)
+
+        # The picked axes go where they were if they are neighbours, and otherwise to the front.
+        rest = [axis for axis in range(len(base.shape)) if axis not in axes]
+        at = axes[0] if picks[-1] - picks[0] == len(picks) - 1 else 0
+        shape, strides = [base.shape[i] for i in rest], [base.strides[i] for i in rest]
+        shape[at:at], strides[at:at] = offsets.shape, [0] * len(offsets.shape)
+        offsets = _basic(offsets, (..., *[None] * (len(rest) - at))).broadcast(tuple(shape))
+        return base._replace(shape=tuple(shape), strides=tuple(strides)), offsets
+
+    def _offsets(self, entry: Any, base: View, axis: int) -> View:
+        length, stride = base.shape[axis], base.strides[axis]
+        if type(entry) is int or entry.is_constant:  # NumPy checked these during the trace.
+            known = entry if type(entry) is int else entry.constant
+            return _constant(np.asarray(known, _INDEX) % length * stride)
+        indices = self._copy(self.views[entry], _INDEX)
+
+        def apply(function: Any, *ins: View | Number) -> View:
+            return self._map(function, _new(indices.shape, _INDEX), *ins)
+
+        size, zero = Number(length, _INDEX), Number(0, _INDEX)
+        wrapped = apply(np.add, indices, size)
+        positions = apply(np.where, self._test(np.less, indices, zero), wrapped, indices)
+        offsets = apply(np.multiply, positions, Number(stride, _INDEX))
+        below, above = (
+            self._test(np.less, positions, zero),
+            self._test(np.greater_equal, positions, size),
+        )
+        outside = _new((), _BOOL)
+        self._reduce(
+            np.logical_or,
+            outside,
+            self._map(np.logical_or, _new(indices.shape, _BOOL), below, above),
+        )
+        self.steps.append(Check([outside], False))
+        return offsets
+
+
+def _basic(view: View, index: tuple[Any, ...]) -> View:
+    # With an Ellipsis, even integers on every axis give a view.
+    return view.through(operator.itemgetter(index if ... in index else (*index, ...)))
+
+
+def _layout(view: View) -> list[int]:
+    return sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]) or -math.inf)
+
+
+def _constant(data: Any) -> View:
+    array = np.array(data, order="C")
+    return View.of(
+        Storage(array.dtype, array.size, memory=array.reshape(-1), pinned=True), array.shape
+    )

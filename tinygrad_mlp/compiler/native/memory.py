@@ -1,0 +1,78 @@
+"""Giving each storage its memory: an input's, or a place in one arena."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..program import Program, Value, cannot_fail
+from .loops import Check, Fallback, Kernel, Step, Storage
+from .lowering import Lowered
+
+_ALIGNMENT = 64
+
+
+def _uses(steps: Sequence[Step]) -> dict[Storage, list[int]]:
+    uses = collections.defaultdict(list)
+    for position, step in enumerate(steps):
+        for view in (*step.reads, *step.writes):
+            uses[view.storage].append(position)
+    return uses
+
+
+def update_in_place(steps: Sequence[Step], program: Program, lowered: Lowered) -> set[Value]:
+    """Let new state overwrite the old, where the old is dead and nothing can fail any more."""
+    risky = [
+        position
+        for position, step in enumerate(steps)
+        if isinstance(step, Check) or (isinstance(step, Fallback) and not cannot_fail(step.value))
+    ]
+    uses, overwritten = _uses(steps), set()
+    for position, value in program.replaces.items():
+        old, new = lowered.views.get(value), lowered.outputs[position]
+        if (
+            not (old and new and old.storage.external)
+            or old[2:] != new[2:]
+            or old.dtype != new.dtype
+        ):
+            continue
+        first = min(uses[new.storage], default=-1)
+        if first <= max(risky, default=-1) or max(uses[old.storage], default=0) > first:
+            continue
+        kernel = steps[first]
+        if isinstance(kernel, Kernel) and all(op.kind == "map" for op in kernel.ops):
+            views = [
+                v
+                for v in (*kernel.reads, *kernel.writes)
+                if v.storage in (old.storage, new.storage)
+            ]
+            if len({(view.offset, view.strides) for view in views}) == 1:
+                new.storage.same_as = old.storage
+                overwritten.add(value)
+    return overwritten
+
+
+def allocate(steps: Sequence[Step]) -> None:
+    """Place the temporaries in one array, reusing the space of dead ones to stay in cache."""
+    placed: dict[Storage, tuple[int, int]] = {}
+    living: list[tuple[int, int, int]] = []  # Start, end and last use.
+    for storage, uses in sorted(_uses(steps).items(), key=lambda item: item[1][0]):
+        if storage.external or storage.memory is not None:
+            continue
+        if storage.pinned:
+            storage.memory = np.zeros(storage.size, storage.dtype)
+            continue
+        size = storage.size * storage.dtype.itemsize
+        living = sorted(block for block in living if block[2] >= uses[0])
+        start = 0
+        for block_start, block_end, _ in living:
+            if start + size <= block_start:
+                break
+            start = max(start, block_end + -block_end % _ALIGNMENT)
+        placed[storage] = (start, start + size)
+        living.append((start, start + size, uses[-1]))
+
+    arena = np.zeros(max((end for _, end in placed.values()), default=0) + _ALIGNMENT, np.uint8)
+    arena = arena[-arena.ctypes.data % _ALIGNMENT :]
+    for storage, (start, end) in placed.items():
+        storage.memory = arena[start:end].view(storage.dtype)
