@@ -10,7 +10,8 @@ from ..core.arrays import Array
 from ..core.mode import no_grad
 from ..core.tensor import Tensor, as_tensor, wrap
 from ..data import batches
-from ..nn import Module
+from ..nn import BCELoss, BCEWithLogitsLoss, Module
+from ..nn import functional as F
 from .inputs import Samples
 
 Loss = Callable[[Any, Any], Tensor]
@@ -18,11 +19,11 @@ Metric = Callable[[Array, Array], Any]
 Metrics = Mapping[str, Metric | str] | Iterable[Metric | str] | Metric | str
 
 
-def accuracy(scores: Array, target: Array) -> float:
+def _class_accuracy(scores: Array, target: Array) -> float:
     """The share of rows whose largest score, along axis 1, is that of the target's class."""
     if scores.ndim < 2 or scores.shape[1] < 2:
         raise ValueError(
-            f'"accuracy" needs a score for each class, but the output has shape {scores.shape}. '
+            f'"accuracy" needs binary cross-entropy or a score per class, not shape {scores.shape}. '
             'Give your own threshold: metrics={"accuracy": lambda out, y: np.mean((out > 0) == y)}.'
         )
     labels = target.argmax(axis=1) if target.shape == scores.shape else target
@@ -32,7 +33,18 @@ def accuracy(scores: Array, target: Array) -> float:
     return float(np.mean(predicted == labels))
 
 
-def named_metrics(metrics: Metrics) -> dict[str, Metric]:
+def _accuracy_under(loss: Loss) -> Metric:
+    """Only the loss tells whether a single output is a probability or a logit."""
+    if loss is F.binary_cross_entropy or isinstance(loss, BCELoss):
+        threshold = 0.5
+    elif loss is F.binary_cross_entropy_with_logits or isinstance(loss, BCEWithLogitsLoss):
+        threshold = 0
+    else:
+        return _class_accuracy
+    return lambda output, target: np.mean((output > threshold) == (target > 0.5))
+
+
+def named_metrics(metrics: Metrics, loss: Loss) -> dict[str, Metric]:
     pairs: Iterable[tuple[str | None, Any]]
     if isinstance(metrics, Mapping):
         pairs = metrics.items()
@@ -41,12 +53,13 @@ def named_metrics(metrics: Metrics) -> dict[str, Metric]:
         pairs = [(None, metric) for metric in listed]
     named: dict[str, Metric] = {}
     for key, metric in pairs:
-        function = accuracy if metric == "accuracy" else metric
+        function = _accuracy_under(loss) if metric == "accuracy" else metric
         if not callable(function):
             raise ValueError(
                 f'a metric is "accuracy" or a function of (output, target), not {metric!r}.'
             )
-        name = key or getattr(function, "__name__", type(function).__name__).strip("<>")
+        unnamed = metric if isinstance(metric, str) else type(metric).__name__
+        name = key or getattr(metric, "__name__", unnamed).strip("<>")
         if name in ("loss", "lr", *named) or name.startswith("val_"):
             raise ValueError(f"the metric name {name!r} is taken. Name the metrics in a dict.")
         named[name] = function

@@ -67,7 +67,7 @@ def fit(
     samples, held_out = training_and_validation(x, y, validation)
     epochs = check_count("epochs", epochs, least=0)
     size = len(samples.x) if batch_size is None else check_count("batch_size", batch_size)
-    functions = named_metrics(metrics)
+    functions = named_metrics(metrics, loss)
     if max_grad_norm is not None and plain("max_grad_norm", max_grad_norm) == 0:
         raise ValueError("max_grad_norm=0 would stop all learning. Use None for no clipping.")
     if jit not in (False, True, "numpy", "native"):

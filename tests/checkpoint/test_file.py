@@ -1,0 +1,171 @@
+import errno
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from numpy.testing import assert_equal
+
+import tinygrad_mlp as tg
+from tests.checkpoint.runs import everything, network, new_run, train
+from tinygrad_mlp import nn, optim
+from tinygrad_mlp.checkpoint import CheckpointError
+from tinygrad_mlp.checkpoint.file import Contents, read, write
+
+VERSION, TRAINING = "tinygrad_mlp/format_version", "tinygrad_mlp/training"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files and signals")
+
+
+@pytest.fixture
+def path(tmp_path):
+    run = new_run()
+    train(*run, 1)
+    tg.save(tmp_path / "run.safetensors", *run)
+    return tmp_path / "run.safetensors"
+
+
+def test_the_version_1_file_still_loads():
+    # Written after seed 0 and one step from weights [[1, 2]], bias [3], with gradients of 2.
+    model = nn.Linear(2, 1)
+    optimizer = optim.SGD(model.parameters())
+    scheduler = optim.lr_scheduler.StepLR(optimizer, 1, gamma=0.5)
+    tg.manual_seed(1)
+    tg.load(Path(__file__).with_name("version_1.safetensors"), model, optimizer)
+    assert_equal(model.state_dict(), {"weight": [[0.5, 1.5]], "bias": [2.5]})
+    assert_equal(optimizer.state[model.weight], {"momentum_buffer": [[2, 2]]})
+    assert (optimizer.param_groups[0]["momentum"], scheduler.get_last_lr()) == (0.5, [0.125])
+    assert scheduler.last_epoch == 1
+    assert tg.rand(1).item() == np.random.default_rng(0).random()
+
+
+def test_a_model_only_file_is_its_state_dict_and_a_version(path):
+    model = network()
+    tg.save(str(path), model)
+    assert_equal(safetensors.numpy.load_file(path), model.state_dict())
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata() == {VERSION: "1"}
+
+
+def test_arrays_of_any_layout_load_back_equal(path):
+    grid = np.arange(12.0).reshape(3, 4)
+    arrays = {
+        "transposed": grid.T,
+        "strided": grid[::-1, ::2],
+        "broadcast": np.broadcast_to(grid[0], (5, 4)),
+        "scalar": np.array(7),
+        "empty": np.zeros((0, 3), np.float16),
+        "big-endian": grid.astype(">f4"),
+        "Ω 层": grid > 4,
+    }
+    write(path, Contents(arrays, {"nested": [arrays]}))
+    assert_equal(read(path), (arrays, {"nested": [arrays]}))
+    assert read(path).weights["scalar"].shape == ()
+
+
+def test_a_transposed_parameter_loads_back_equal(path):
+    model, other = nn.Linear(3, 2), nn.Linear(3, 2)
+    with tg.no_grad():
+        model.weight = nn.Parameter(tg.randn(3, 2).T)
+    tg.save(path, model)
+    tg.load(path, other)
+    assert_equal(other.weight.data, model.weight.data)
+
+
+def rewritten(change):
+    def spoil(path):
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata()
+        arrays = safetensors.numpy.load(path.read_bytes())
+        change(arrays, metadata)
+        return safetensors.numpy.save(arrays, metadata)
+
+    return spoil
+
+
+def training_with(**changes):
+    return rewritten(
+        lambda _, m: m.update({TRAINING: json.dumps(json.loads(m[TRAINING]) | changes)})
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: b"", "truncated"),
+        (lambda path: path.read_bytes()[:100], "truncated"),
+        (lambda path: path.read_bytes()[:-1], "truncated"),
+        (lambda path: b"weight,bias\n1,2\n", "another format"),
+        (lambda path: pickle.dumps(network().state_dict()), "not torch.save"),
+        (lambda path: safetensors.numpy.save({"other": np.ones(2)}), "only a model"),
+        (rewritten(lambda _, m: m.update({VERSION: "2"})), "version 2.*newer"),
+        (rewritten(lambda _, m: m.update({TRAINING: "{"})), "damaged"),
+        (rewritten(lambda _, m: m.update({TRAINING: "[]"})), "damaged"),
+        (rewritten(lambda a, _: a.pop("tinygrad_mlp/optimizer/state/0/exp_avg")), "damaged"),
+        (rewritten(lambda a, _: a.pop("4.bias")), "4.bias"),
+        (training_with(random={"bit_generator": "PCG64"}), "damaged"),
+        (training_with(schedules={"StepLR()": None}), "damaged"),
+    ],
+)
+def test_a_bad_file_is_named_and_changes_nothing(path, spoil, message):
+    path.write_bytes(spoil(path))
+    run = new_run(1)
+    before = everything(*run)
+    with pytest.raises(CheckpointError, match=f"(?s){message}") as caught:
+        tg.load(path, *run)
+    assert str(path) in str(caught.value)
+    assert_equal(everything(*run), before)
+
+
+def test_paths(tmp_path):
+    model = network()
+    with pytest.raises(FileNotFoundError, match="absent"):
+        tg.load(tmp_path / "absent", model)
+    with pytest.raises(OSError, match="not a regular file"):
+        tg.save(tmp_path, model)
+    tg.save(tmp_path / "new" / "folder" / "modèle", model)
+    tg.load(tmp_path / "new" / "folder" / "modèle", model)
+
+
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_previous_file_and_no_litter(path, monkeypatch, error):
+    def fail(_):
+        raise error
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(error)):
+        tg.save(path, network())
+    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
+
+
+@posix_only
+def test_a_kill_in_mid_write_leaves_the_previous_file(path):
+    # At its size limit the system kills the process, with part of the file written.
+    script = """
+import resource, signal, sys, safetensors.numpy, tinygrad_mlp as tg
+save, model = tg.save, tg.nn.Linear(100, 100)
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+save(sys.argv[1], model)
+"""
+    before = path.read_bytes()
+    assert subprocess.run([sys.executable, "-Bc", script, path]).returncode == -signal.SIGXFSZ
+    assert [partial.stat().st_size for partial in path.parent.glob(".*.partial")] == [4096]
+    assert path.read_bytes() == before
+
+
+@posix_only
+def test_saving_again_keeps_links_and_permissions(path):
+    link = path.with_name("latest")
+    link.symlink_to(path)
+    path.chmod(0o640)
+    tg.save(link, network())
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
+    assert read(path).training is None
