@@ -1,68 +1,145 @@
-"""Compare backpropagation with finite differences."""
+"""`gradcheck`: at one point, or as a search over Hypothesis strategies."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._trees import leaves
-from ..core.gradients import gradients
-from ..core.tensor import Tensor
-from ..ops.random import manual_seed, preserved_random_state
-from .strategies import hypothesis_module
+from ..core.mode import use_mode
+from ..core.primitive import Primitive
+from ..nn.module import Module
+from ..ops.random import preserved_random_state
+from .expressions import Expression
+from .problem import Problem
+from .purity import PurityGuard
+from .report import GradientError, NothingChecked, reproduction
+from .subject import Params, Subject
+from .verification import verify
 
 
-class GradientError(AssertionError):
-    """A gradient is wrong, or could not be checked."""
+def gradcheck(
+    f: Any,
+    *inputs: Any,
+    order: int = 1,
+    params: Params = None,
+    seed: int = 0,
+    examples: int | None = None,
+) -> None:
+    """Raise `GradientError` unless the derivatives of `f`, up to `order`, are right.
 
+    `f` is a function or a Module, with one output or several. It and each input may be a Hypothesis
+    strategy. With strategies, `examples` inputs are tried (by default, as many as the Hypothesis
+    profile says) and a failure is shrunk to the simplest.
 
-def gradcheck(f: Callable[..., Any], *inputs: Any, order: int = 1) -> None:
-    """Raise `GradientError` unless the derivatives of `f`, up to `order`, are right."""
-    if any(type(x).__module__.startswith("hypothesis") for x in inputs):
-        hypothesis, st = map(hypothesis_module, ["hypothesis", "hypothesis.strategies"])
-        parts = [x if isinstance(x, st.SearchStrategy) else st.just(x) for x in inputs]
+    Parameters are checked too: those of the Modules and Tensors that `f` is or refers to, or else
+    those in `params`. `seed` fixes the search, the upstream gradients and any dropout mask.
 
-        def check(drawn: Any) -> None:
-            flat = [y for x in drawn for y in (x if isinstance(x, tuple) else [x])]
-            gradcheck(f, *flat, order=order)
+    >>> gradcheck(np.tanh, np.array([-1.0, 0.5]), order=2)
+    """
+    __tracebackhide__ = True
+    # Whoever has made a strategy, or is inside `@given`, has imported Hypothesis already.
+    hypothesis: Any = sys.modules.get("hypothesis")
+    drawn = [
+        hypothesis and isinstance(x, hypothesis.strategies.SearchStrategy) for x in (f, *inputs)
+    ]
+    if not (callable(f) or drawn[0]):
+        raise TypeError(f"gradcheck takes a function or a Module first, not {type(f).__name__}.")
+    if not isinstance(order, int | np.integer) or order < 1:
+        raise ValueError(f"order must be a whole number from 1 up, not {order!r}.")
+    if isinstance(params, Iterator):
+        params = list(params)  # A search reads it many times.
 
-        test = hypothesis.given(st.tuples(*parts))(check)
-        hypothesis.settings(deadline=None, derandomize=True, database=None)(test)()
+    def check(arguments: Sequence[Any]) -> None:
+        __tracebackhide__ = True
+        _check(arguments[0], arguments[1:], order, params, seed)
+
+    if any(drawn):
+        _search(hypothesis, check, (f, *inputs), seed, examples)
         return
-    args = [np.asarray(x) if isinstance(x, list | float | np.floating) else x for x in inputs]
-    free = []
-    for i, x in enumerate(args):
-        if isinstance(x, Tensor | np.ndarray) and x.dtype.kind == "f":
-            args[i] = Tensor(x.detach() if isinstance(x, Tensor) else x, True, dtype=float)
-            free.append(args[i])
-    free += [p for p in getattr(f, "parameters", list)() if p.requires_grad]
+    try:
+        check((f, *inputs))
+    except NothingChecked as error:
+        if hypothesis and hypothesis.currently_in_test_context():
+            hypothesis.note(str(error))
+            hypothesis.reject()
+        raise
 
-    def total(level: int) -> Any:
-        manual_seed(0)
-        outs = leaves(f(*args))
-        rng = np.random.default_rng(0)
-        for step in range(level):
-            value = sum((out * rng.normal(size=out.shape)).sum() for out in outs)
-            if step < level - 1:
-                outs = gradients(value, free, create_graph=True)
-        return value
 
-    with preserved_random_state(), np.errstate(all="ignore"):
-        for level in range(1, order + 1):
-            centre = total(level)
-            if not centre.requires_grad:
-                continue
-            for x, grad in zip(free, gradients(centre, free), strict=True):
-                base = x.numpy()
-                for index in np.ndindex(x.shape):
-                    slopes = []
-                    for h in (1e-6, -1e-6):
-                        moved = base.copy()
-                        moved[index] += h
-                        x.data = moved
-                        slopes.append((total(level).item() - centre.item()) / h)
-                    x.data = base
-                    slack = 1e-5 * max(map(abs, slopes)) + 1e-8 * (1 + abs(centre.item()))
-                    got = grad.data[index]
-                    if got < min(slopes) - slack or got > max(slopes) + slack:
-                        raise GradientError(f"{index} of {base!r}: {got}, not {slopes}")
+def _check(f: Any, inputs: Sequence[Any], order: int, params: Params, seed: int) -> None:
+    __tracebackhide__ = True
+    subject = Subject(f, inputs, params)
+    mode = use_mode(recording=True, observer=None)
+    try:
+        with preserved_random_state(), mode, np.errstate(all="ignore"):
+            subject.include_integers()
+            with use_mode(observer=PurityGuard()):
+                problem = Problem(subject.run, subject.arrays, subject.names, seed)
+            verify(problem)
+            for _ in range(order - 1):
+                problem = problem.derivative()
+                verify(problem)
+    except GradientError as error:
+        options: dict[str, Any] = {"order": order} if order > 1 else {}
+        options |= {"params": "params"} if params is not None else {}
+        options |= {"seed": seed} if seed else {}
+        error.inputs = subject.inputs
+        preamble = f.source.splitlines() if isinstance(f, Expression) else []
+        error.args = (f"{error}\n{reproduction(preamble, _name_of(f), subject.inputs, options)}",)
+        raise error.with_traceback(None) from None
+
+
+def _name_of(f: Any) -> str:
+    if isinstance(f, Module):
+        return "model"
+    name = f.name if isinstance(f, Primitive) else getattr(f, "__name__", "")
+    if getattr(np, name, None) is f:
+        return f"np.{name}"
+    return name if name.isidentifier() else "f"
+
+
+def _search(
+    hypothesis: Any,
+    check: Callable[[Sequence[Any]], None],
+    inputs: Sequence[Any],
+    seed: int,
+    examples: int | None,
+) -> None:
+    __tracebackhide__ = True
+    st, phase = hypothesis.strategies, hypothesis.Phase
+    drawn = [x.map(_spread) if isinstance(x, st.SearchStrategy) else st.just((x,)) for x in inputs]
+    skipped: list[NothingChecked] = []
+
+    @hypothesis.seed(seed)
+    @hypothesis.settings(
+        max_examples=hypothesis.settings().max_examples if examples is None else examples,
+        deadline=None,
+        database=None,
+        phases=[phase.generate, phase.shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        verbosity=hypothesis.Verbosity.quiet,
+    )
+    @hypothesis.given(st.tuples(*drawn))
+    def search(groups: tuple[tuple[Any, ...], ...]) -> None:
+        __tracebackhide__ = True
+        try:
+            check([x for group in groups for x in group])
+        except NothingChecked as error:
+            skipped[:] = [error]
+            hypothesis.reject()
+
+    try:
+        search()
+    except hypothesis.errors.Unsatisfiable:
+        if skipped:
+            raise skipped[0] from None
+        raise
+
+
+def _spread(drawn: Any) -> tuple[Any, ...]:
+    """A drawn tuple with float arrays in it is several arguments; one of axes or indices is not."""
+    is_group = type(drawn) is tuple and any(
+        isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in drawn
+    )
+    return drawn if is_group else (drawn,)

@@ -1,0 +1,300 @@
+"""Whether the slope that backpropagation claims along a line is the function's own.
+
+The claim is accepted as soon as steps of some size confirm it to six digits. It is rejected only
+after all sizes have been tried, and the function's noise has been measured.
+"""
+
+import enum
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .line import RATIO, WINDOW, Estimate, Line
+
+PRECISION = 1e-6
+"""A relative difference below this is never a fault."""
+
+_LOUD = 1e-7  # A change this large over a few units in the last place is more than rounding.
+
+
+class Outcome(enum.IntEnum):
+    SHARP = enum.auto()  # Confirmed, closely enough to have shown a relative error of 1e-4.
+    BLUNT = enum.auto()  # Consistent, but rounding hides the finer digits.
+    KINK = enum.auto()  # The two sides have different slopes, and the claim lies between them.
+    ROUGH = enum.auto()  # There is no slope to measure: a jump, or an edge of the domain.
+    WRONG = enum.auto()
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    row: int = 0  # Which upstream gradient the numbers are for.
+    left: float = math.nan
+    right: float = math.nan
+    error: float = math.nan
+    step: float = math.nan
+
+
+def glance(line: Line) -> bool:
+    """Whether one central difference confirms the claim, as it does at most points."""
+    step = line.exact(1e-5 * (line.scale if any(line.total) else line.reach))
+    for row, (ahead, behind) in enumerate(zip(line.rise(step), line.rise(-step), strict=True)):
+        agrees = abs((ahead - behind) / (2 * step) - line.claims[row]) <= _slack(line, row)
+        if not (agrees and abs(ahead + behind) / step <= 1e-3 * line.total[row] < math.inf):
+            return False
+    return True
+
+
+def judge(line: Line, *, final: bool = True) -> Verdict:
+    """The verdict on a line. One that is not `final` only has to guide a search."""
+    finest = line.finest_level()
+    first = min(line.level_of(2e-2 * line.scale), finest)
+    if _is_rough(line, line.step(first + 1), line.step(finest + WINDOW - 1)):
+        return Verdict(Outcome.ROUGH)
+    verdicts = [_judge_row(line, row, first, finest, final) for row in range(len(line.claims))]
+    return max(verdicts, key=lambda verdict: verdict.outcome)
+
+
+def _slack(line: Line, row: int) -> float:
+    """The difference to overlook: so little that it cannot hide a fault in any one element."""
+    slack = min(10 * line.least[row], line.total[row]) * PRECISION
+    return slack if math.isfinite(slack) else 0.0
+
+
+def _is_rough(line: Line, coarse: float, fine: float) -> bool:
+    for side in (-1, 1):
+        near = abs(line.rise(side * fine)[0])
+        if not math.isfinite(near):
+            return True
+        loud = near > max(_LOUD, 1e3 * line.rounding(line.stirred)[0])
+        if loud and near > 0.05 * abs(line.rise(side * coarse)[0]):
+            return True
+    return False
+
+
+class _Level(NamedTuple):
+    """The slopes on both sides at one size of step."""
+
+    left: Estimate
+    right: Estimate
+
+    def errors(self, noise: float = 0.0) -> tuple[float, float]:
+        return self.left.error(noise), self.right.error(noise)
+
+    def verdict(self, line: Line, row: int, noises: tuple[float, float] = (0, 0)) -> Verdict:
+        left, right = self.left.slope, self.right.slope
+        left_error, right_error = self.left.error(noises[0]), self.right.error(noises[1])
+        step = min(self.left.step, self.right.step)
+        claim, slack = line.claims[row], _slack(line, row)
+        if abs(left - right) > left_error + right_error + slack:
+            low = min(left - left_error, right - right_error)
+            high = max(left + left_error, right + right_error)
+            outcome = Outcome.KINK if low - slack <= claim <= high + slack else Outcome.WRONG
+            return Verdict(outcome, row, left, right, max(left_error, right_error), step)
+        # The sides agree, so either may be the slope: a kink can hide inside the wider error.
+        if any(
+            abs(claim - slope) <= error + slack
+            for slope, error in [(left, left_error), (right, right_error)]
+        ):
+            error = max(left_error, right_error)
+            sharp = error <= 2e-5 * line.least[row] or line.total[row] == 0
+            return Verdict(Outcome.SHARP if sharp else Outcome.BLUNT, row, left, right, error, step)
+        slope = left if left_error < right_error else right
+        return Verdict(Outcome.WRONG, row, slope, slope, max(left_error, right_error), step)
+
+    @property
+    def secant(self) -> float:
+        return max(self.left.secant, self.right.secant)
+
+
+def _judge_row(line: Line, row: int, first: int, finest: int, final: bool) -> Verdict:
+    levels: dict[int, _Level] = {}
+
+    def visit(number: int) -> Verdict:
+        level = _Level(line.estimate(number, -1, row), line.estimate(number, 1, row))
+        levels[number] = level
+        return level.verdict(line, row)
+
+    def is_precise(number: int, verdict: Verdict) -> bool:
+        secant = levels[number].secant
+        if secant == 0:  # No output moved, which proves nothing if the step was tiny.
+            return verdict.step > 1e-5 * line.reach
+        return verdict.error <= PRECISION * secant < math.inf
+
+    before = math.inf
+    for number in range(first, finest + 1):
+        verdict = visit(number)
+        precise = is_precise(number, verdict)
+        if verdict.outcome is Outcome.WRONG:
+            miss = abs(line.claims[row] - verdict.left)
+            if precise and not final and not miss < 100 * verdict.error:
+                return verdict
+        elif precise and verdict.outcome is not Outcome.BLUNT:
+            return verdict
+        elif verdict.error >= before and (precise or _is_rounding(levels[number])):
+            if precise and not final:
+                return verdict
+            break  # Finer steps would only be noisier.
+        before = verdict.error
+
+    for number in _other_levels(line, row, first):
+        if number not in levels:
+            verdict = visit(number)
+            if verdict.outcome is Outcome.SHARP and levels[number].secant > 0:
+                if is_precise(number, verdict):
+                    return verdict
+    verdict = _weigh(line, row, [levels[number] for number in sorted(levels, reverse=True)])
+    if verdict.outcome is Outcome.WRONG and finest not in levels:
+        for number in range(first, finest + 1):
+            visit(number)
+        verdict = _weigh(line, row, [levels[number] for number in sorted(levels, reverse=True)])
+    return verdict
+
+
+def _is_rounding(level: _Level) -> bool:
+    return all(side.spread <= 30 * side.rounding for side in level)
+
+
+def _other_levels(line: Line, row: int, first: int) -> Iterable[int]:
+    """Steps that suit the function where the point's own size is a poor guide."""
+    yield from range(first - 1, -1, -1)
+    if line.scale < 1:
+        unit = line.level_of(1)
+        yield from range(unit + 5, unit - 1, -1)
+    size = line.rounding(line.stirred | ~line.stirred.any())[row] / np.finfo(float).eps
+    if 0 < line.total[row] < math.inf:
+        # The distance over which the output would change by its own size.
+        natural = min((size or 1) / line.total[row], 1e300)
+        if natural > 1e-280 and (natural > line.scale or not line.origin.any()):
+            start = line.level_of(1e-2 * natural)
+            yield from range(start, start + 2)
+
+
+def _weigh(line: Line, row: int, levels: Sequence[_Level]) -> Verdict:
+    """The verdict from all the levels, finest first, when none of them settled it alone."""
+    claim = line.claims[row]
+    seen = [side.spread * side.step for level in levels[:6] for side in level]
+    measured = max((noise for noise in seen if math.isfinite(noise)), default=0.0)
+    if len(levels) < 20:  # These levels were too coarse for their spread to be noise alone.
+        measured = min(measured, max(side.spread * side.step for side in levels[0]))
+    noise = max(measured, line.rounding(line.stirred)[row], line.problem.noise[row])
+
+    def conclude() -> tuple[_Level, Verdict]:
+        sides = zip(*levels, strict=True)
+        best = _Level(*[_most_exact(estimates, noise, line.reach) for estimates in sides])
+        return best, best.verdict(line, row, (noise, noise))
+
+    best, verdict = conclude()
+    if verdict.outcome is Outcome.WRONG and (hidden := _hidden_rounding(line, row, verdict)):
+        noise = max(noise, hidden)
+        best, verdict = conclude()
+    for _ in range(3):
+        if verdict.outcome is not Outcome.WRONG and levels[0].secant > 0:
+            break
+        stair = _stair(line, row, best, noise, [level.left.step for level in levels])
+        if stair <= noise:
+            break
+        noise = stair
+        best, verdict = conclude()
+
+    converged = verdict.error <= 1e-2 * best.secant
+    if not math.isfinite(verdict.error) or (
+        not converged and measured > max(_LOUD, 1e3 * line.rounding(line.stirred)[row])
+    ):
+        return Verdict(Outcome.ROUGH)
+    if verdict.outcome is not Outcome.WRONG:
+        return verdict
+    if not math.isfinite(claim):
+        return verdict if converged or verdict.error < 1e-4 else Verdict(Outcome.ROUGH)
+    unclear = not converged and abs(claim - verdict.left) < 100 * verdict.error
+    if unclear or any(_supports(line, row, level, verdict) for level in levels):
+        return verdict._replace(outcome=Outcome.BLUNT)
+    return verdict
+
+
+def _most_exact(estimates: Sequence[Estimate], noise: float, reach: float) -> Estimate:
+    """The estimate with the least error, among those that all finer ones agree with.
+
+    Coarse steps can converge on a false slope, by stepping over a kink or an oscillation.
+    """
+    best, low, high = estimates[0], -math.inf, math.inf
+    for estimate in estimates:
+        error = estimate.error(noise)
+        if estimate.step > reach / RATIO ** (WINDOW - 2) and not error < 1e-2 * estimate.secant:
+            break
+        low, high = max(low, estimate.slope - error), min(high, estimate.slope + error)
+        if low > high or error > 30 * best.error(noise):
+            break
+        if error < best.error(noise):
+            best = estimate
+    return best
+
+
+def _hidden_rounding(line: Line, row: int, verdict: Verdict) -> float:
+    """The noise of the outputs that never moved, if the disputed slope is claimed for them.
+
+    A saturated softmax is such an output: its slope is real, and far below its last digit.
+    """
+    problem, still = line.problem, ~line.stirred
+    upstream = np.zeros_like(problem.centre)
+    upstream[problem.live[still]] = problem.upstream[row, problem.live[still]]
+    theirs = abs(problem.gradient(upstream)[line.indices] @ line.direction)
+    if theirs > 0.1 * abs(line.claims[row] - verdict.left):
+        return line.rounding(still, at_least=line.reach)[row]
+    return 0.0
+
+
+def _stair(line: Line, row: int, best: _Level, noise: float, steps: Sequence[float]) -> float:
+    """The height of the nearest small jump, or 0.
+
+    Cancellation, as in `(x + 1e8) - 1e8`, makes a staircase. Fine steps measure the slope of one
+    tread, with no sign of error, so the height of a stair is the true noise.
+    """
+    ceiling = max(1e-3, 1e10 * line.rounding(line.stirred)[row])
+    height = 0.0
+    for side, estimate in zip((-1, 1), best, strict=True):
+        allowed = 0.1 * abs(line.claims[row] - estimate.slope) + estimate.error(noise)
+
+        def departure(step: float, side: int = side, slope: float = estimate.slope) -> float:
+            return line.rise(side * step)[row] - side * step * slope
+
+        near = estimate.step
+        candidates = [*steps, *[line.step(line.level_of(line.reach) + k) for k in range(WINDOW)]]
+        for far in sorted(step for step in candidates if near < step < 2 * line.reach):
+            if abs(departure(far)) > allowed * far:
+                break
+            near = far
+        else:
+            continue
+        while (
+            far > 1.001 * near and near < (middle := line.exact(near * math.sqrt(far / near))) < far
+        ):
+            if abs(departure(middle)) > allowed * middle:
+                far = middle
+            else:
+                near = middle
+        # A kink or a bend leaves the tangent gradually, and a stair all at once.
+        jump = abs(departure(far) - departure(near))
+        if 0.3 * abs(departure(far)) < jump < ceiling and not _keeps_rising(departure, near, far):
+            height = max(height, jump)
+    return height
+
+
+def _keeps_rising(departure: Callable[[float], float], near: float, far: float) -> bool:
+    """Whether the climb from `near` to `far` goes on, as it does just past a kink."""
+    jump = abs(departure(far) - departure(near))
+    return abs(departure(far + (far - near)) - departure(far)) > 0.5 * jump
+
+
+def _supports(line: Line, row: int, level: _Level, against: Verdict) -> bool:
+    """Whether a level has the claimed slope and not the disputed one, up to mere rounding."""
+    claim = line.claims[row]
+    quiet = max(1e-12, 1e4 * line.rounding(line.stirred)[row])
+    return all(
+        side.spread * side.step < quiet
+        and abs(side.slope - claim)
+        <= side.error()
+        < min(abs(claim), abs(side.slope - against.left))
+        for side in level
+    )
