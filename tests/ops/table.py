@@ -438,6 +438,12 @@ def _(draw, f):
     return Call(f, x, draw.positions(x.shape[axis], shape), axis)
 
 
+@op(np.bincount)
+def _(draw, f):
+    weights = draw.array(1, 1, empty=False)
+    return Call(f, abs(draw.positions(2, weights.shape)), weights, minlength=draw.one_of(0, 4))
+
+
 def on_a_copy(write):
     """`write(target, ...)` as a function that returns the target. Any argument may be a Tensor."""
 

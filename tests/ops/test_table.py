@@ -1,15 +1,18 @@
 """What must hold for every op in the table."""
 
+import inspect
 import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.ops.table import KEYS, OPS, name_of
-from tinygrad_mlp import Tensor, testing
+from tinygrad_mlp import Tensor, gradients, ops, testing
 from tinygrad_mlp.core.dispatch import TABLE
+from tinygrad_mlp.core.mode import Observer, use_mode
+from tinygrad_mlp.core.primitive import Primitive
 from tinygrad_mlp.ops.common import value_of
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 
@@ -26,9 +29,34 @@ def test_every_registered_op_is_in_the_table():
     assert sorted(map(name_of, (TABLE.keys() - WITHOUT_DERIVATIVE - NOT_OPS) ^ KEYS)) == []
 
 
-def assert_same(results, expected):
+def test_the_table_reaches_every_rule_of_every_primitive():
+    modules = [module for module in vars(ops).values() if inspect.ismodule(module)]
+    found = {x for module in modules for x in vars(module).values() if isinstance(x, Primitive)}
+    unused = {(op, rule) for op in found for rule in op.rules if rule is not None}
+
+    class Tally(Observer):
+        def call(self, op, function, args, options):
+            unused.discard((op, function))
+            return function(*args, **options)
+
+    @settings(max_examples=2, derandomize=True)
+    @given(data=st.data())
+    def differentiate_twice(calls, data):
+        call = data.draw(calls)
+        inputs = [Tensor(array, requires_grad=True) for array in call.arrays]
+        total = sum(y.sum() for y in call(*inputs))
+        sum(g.sum() for g in gradients(total, inputs, create_graph=True)).backward()
+
+    with use_mode(observer=Tally()):
+        for calls in OPS.values():
+            differentiate_twice(calls)
+    assert len(found) > 80 and sorted(op.name for op, _ in unused) == []
+
+
+def assert_same(results, expected, inputs):
+    """Equal in shape and dtype, and in value to the precision of the least precise input."""
+    tolerance = 1e-4 if any(x.dtype == np.float32 for x in inputs) else 1e-11
     for result, value in zip(results, map(np.asarray, expected), strict=True):
-        tolerance = 1e-4 if value.dtype == np.float32 else 1e-11
         np.testing.assert_allclose(value_of(result), value, tolerance, tolerance, strict=True)
 
 
@@ -36,7 +64,7 @@ def gradients_of(call, arrays):
     """Run forward and backward, checking the value and that no array is changed or shared."""
     inputs = [Tensor(array, requires_grad=True) for array in arrays]
     outputs = call(*inputs)
-    assert_same(outputs, call(*arrays))
+    assert_same(outputs, call(*arrays), arrays)
     values = [y.numpy() for y in outputs]
     for y in outputs:
         upstream = np.asarray(np.cos(np.arange(y.size)), y.dtype).reshape(y.shape)
@@ -78,7 +106,8 @@ def check_mixed_inputs(call, random):
     except (ArithmeticError, TypeError, ValueError, RuntimeWarning):
         return
     chosen = random.randrange(len(arrays))
-    assert_same(call(*[Tensor(x) if i == chosen else x for i, x in enumerate(arrays)]), expected)
+    inputs = [Tensor(x) if position == chosen else x for position, x in enumerate(arrays)]
+    assert_same(call(*inputs), expected, arrays)
 
 
 def check_views(call):
@@ -95,7 +124,7 @@ def check_views(call):
             assert any(np.shares_memory(array, x) for x in arrays)
         else:
             array[...] = 7
-            assert_same(tensors, arrays)
+            assert_same(tensors, arrays, arrays)
 
 
 @every_op

@@ -50,7 +50,7 @@ def run(program, x):
         result = eval(CODE[step], {"np": np, "a": pool[~i % len(pool)], "b": pool[~j % len(pool)]})
         if result is not None:
             pool.append(result)
-    return np.concatenate(pool, axis=None)
+    return np.concatenate([x, *pool], axis=None)
 
 
 @settings(max_examples=10 * settings().max_examples)

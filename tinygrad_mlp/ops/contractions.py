@@ -101,14 +101,18 @@ def kron(a: Any, b: Any) -> Any:
     return (a * b).reshape([m * n for m, n in zip(left, right, strict=True)])
 
 
-@implements(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, *, axis: int | None = None) -> Any:
-    axis = -1 if axis is None else axis
+@implements(np.linalg.cross)
+def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(operand(a), axis, -1), np.moveaxis(operand(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
         raise ValueError(f"cross takes vectors of length 3, not {a.shape[-1]} and {b.shape[-1]}.")
     ahead, behind = [1, 2, 0], [2, 0, 1]
     return np.moveaxis(a[..., ahead] * b[..., behind] - a[..., behind] * b[..., ahead], -1, axis)
+
+
+@implements(np.cross)
+def cross_along(a: Any, b: Any, *, axis: int | None = None) -> Any:
+    return cross(a, b, axis=-1 if axis is None else axis)
 
 
 @implements(np.linalg.multi_dot)

@@ -75,6 +75,17 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
     return read(arr, index=tuple(index))
 
 
+@implements(np.bincount)
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    x = as_array(value_of(x))
+    counts = np.bincount(x, minlength=minlength)
+    if weights is None:
+        return as_tensor(counts)
+    if np.shape(weights) != x.shape:
+        raise ValueError(f"bincount needs weights of shape {x.shape}, not {np.shape(weights)}.")
+    return scatter(as_tensor(weights).astype(np.float64), indices=((x,),), shape=counts.shape)
+
+
 def _diagonal_rule(grad: Any, out: Any, x: Any, offset: int) -> Any:
     steps = np.arange(grad.shape[-1])
     return Piece(scatter, (..., steps + max(-offset, 0), steps + max(offset, 0)), grad)

@@ -56,7 +56,7 @@ class Extremes(Tensor):
     values: Tensor
     indices: Tensor
 
-    def __getitem__(self, index: Any) -> Any:  # type: ignore[override]
+    def __getitem__(self, index: Any) -> Any:
         if type(index) is int:
             raise TypeError(
                 "max(dim=...) and min(dim=...) give a pair in PyTorch, and only the values in "

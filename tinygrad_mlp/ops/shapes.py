@@ -50,7 +50,7 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
 def ravel(a: Any, order: str = "C") -> Any:
     result, array = reshape(a, a.size, order), window(a)
     # Unlike reshape, NumPy's ravel gives a view of contiguous arrays only.
-    has_gaps = isinstance(array, np.ndarray) and not array.flags[order]
+    has_gaps = isinstance(array, np.ndarray) and not array.flags["F" if order == "F" else "C"]
     return result.copy() if has_gaps and result._links is not None else result
 
 

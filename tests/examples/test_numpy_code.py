@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from sklearn.gaussian_process import GaussianProcessRegressor, kernels
+
+from tests.examples.scripts import figure, is_drawn, run
+
+
+def test_scipy_minimize(tmp_path):
+    output = run("scipy_minimize", tmp_path)
+    assert figure(output, "minimum") < 1e-5
+    assert is_drawn(tmp_path / "out/gaussian_process.png")
+
+    random = np.random.default_rng(0)
+    x = random.uniform(-4, 4, 60)
+    y = np.sin(2 * x) + random.normal(0, 0.2, len(x))
+    kernel = kernels.ConstantKernel() * kernels.RBF() + kernels.WhiteKernel()
+    best = GaussianProcessRegressor(kernel).fit(x[:, None], y).log_marginal_likelihood()
+    assert figure(output, "log likelihood") == pytest.approx(best, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_physics_informed(tmp_path):
+    assert figure(run("physics_informed", tmp_path), "largest error") < 0.01
+    assert is_drawn(tmp_path / "out/physics_informed.png")
+
+
+def test_custom_op(tmp_path):
+    assert figure(run("custom_op", tmp_path), "eccentricity") == pytest.approx(0.6, abs=0.02)
+    assert is_drawn(tmp_path / "out/custom_op.png")
