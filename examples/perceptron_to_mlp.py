@@ -26,8 +26,10 @@ def perceptrons() -> list[nn.Perceptron]:
     print("1. A perceptron draws one line, so it learns AND and OR, but not XOR.")
     learned = []
     for name, y in {"AND": AND, "OR": OR, "XOR": XOR}.items():
-        learned.append(nn.Perceptron(2).fit(X, y, epochs=100))
-        print(f"   {name} accuracy: {np.mean(learned[-1].predict(X) == y):.2f}")
+        perceptron = nn.Perceptron(2)
+        nn.init.normal_(perceptron.weight)  # From zero, the line would end up on the points.
+        learned.append(perceptron.fit(X, y, epochs=100))
+        print(f"   {name} accuracy: {np.mean(perceptron.predict(X) == y):.2f}")
     return learned
 
 

@@ -23,7 +23,7 @@ def _class_accuracy(scores: Array, target: Array) -> float:
     """The share of rows whose largest score, along axis 1, is that of the target's class."""
     if scores.ndim < 2 or scores.shape[1] < 2:
         raise ValueError(
-            f'"accuracy" needs binary cross-entropy or a score per class, not shape {scores.shape}. '
+            f'"accuracy" needs binary cross-entropy or a score per class, not {scores.shape}. '
             'Give your own threshold: metrics={"accuracy": lambda out, y: np.mean((out > 0) == y)}.'
         )
     labels = target.argmax(axis=1) if target.shape == scores.shape else target

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinygrad_mlp as tg
+from tests.examples.scripts import figure, is_drawn, load, run
+
+
+def test_digits(tmp_path):
+    assert figure(run("digits", tmp_path), "held-out accuracy") >= 0.97
+    assert is_drawn(tmp_path / "out/digits.png")
+
+
+def test_diabetes(tmp_path):
+    output = run("diabetes", tmp_path)
+    linear, mlp = (figure(output, f"{name} held-out R²") for name in ("linear", "MLP"))
+    assert linear > 0.45 and mlp > linear - 0.02
+    assert is_drawn(tmp_path / "out/diabetes.png")
+
+
+@pytest.mark.slow
+def test_mnist_cnn(tmp_path):
+    assert figure(run("mnist_cnn", tmp_path), "held-out accuracy") >= 0.96
+    assert is_drawn(tmp_path / "out/mnist_cnn.png")
+
+
+@pytest.mark.slow
+def test_char_transformer(tmp_path):
+    output = run("char_transformer", tmp_path)
+    assert (
+        figure(output, "transformer held-out loss") < figure(output, "bigram held-out loss") - 0.5
+    )
+    assert output.count("\n> ") == 3
+    assert is_drawn(tmp_path / "out/char_transformer.png")
+
+
+def test_the_transformer_cannot_see_the_characters_that_it_predicts():
+    model = load("char_transformer")["Transformer"](5)
+    first, second = model(tg.Tensor([[0, 1, 2, 3], [0, 1, 4, 4]])).numpy()
+    assert_allclose(first[:2], second[:2], atol=1e-12)
+    assert not np.allclose(first[2:], second[2:])
