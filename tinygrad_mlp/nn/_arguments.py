@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import as_numbers
-from ..core.tensor import Tensor, as_tensor, wrap
-from ..ops.common import value_of
+from ..core.tensor import Tensor, as_tensor, value_of, wrap
 
 
 def as_float(x: Any) -> Tensor:

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, as_numbers
-from ..core.tensor import Tensor
-from ..ops.common import value_of
+from ..core.tensor import Tensor, value_of
 
 
 class IncompatibleKeys(NamedTuple):

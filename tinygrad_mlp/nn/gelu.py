@@ -104,7 +104,7 @@ def gelu(input: Any, approximate: str = "none") -> Tensor:
     x = as_float(input)
     if _checked(approximate) == "tanh":
         return applied(_gelu_tanh, x)
-    return x * normal_cdf(x)  # As two ops, so that the backward pass reuses the costly Φ.
+    return x * applied(normal_cdf, x)  # As two ops, so that the backward pass reuses the costly Φ.
 
 
 class GELU(Module):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import reprlib
 import textwrap
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
@@ -165,12 +166,13 @@ class Module:
 
 def _members(module: Module, kind: type) -> list[tuple[str, Any]]:
     """The values of one kind in a module's attributes, however deep in lists, tuples and dicts."""
-    found = []
+    found: dict[str, Any] = {}
 
     def search(path: str, value: Any, enclosing: tuple[int, ...]) -> None:
         if isinstance(value, kind):
-            found.append((path, value))
-        elif isinstance(value, list | tuple | dict) and id(value) not in enclosing:
+            if found.setdefault(path, value) is not value:
+                raise ValueError(f"two members have the path {path}. Give them distinct keys.")
+        elif isinstance(value, (list, tuple, dict, deque)) and id(value) not in enclosing:
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                 search(f"{path}.{key}", item, (*enclosing, id(value)))
         elif isinstance(value, set | frozenset) and any(isinstance(item, kind) for item in value):
@@ -178,7 +180,7 @@ def _members(module: Module, kind: type) -> list[tuple[str, Any]]:
 
     for name, value in vars(module).items():
         search(name, value, ())
-    return found
+    return list(found.items())
 
 
 def _walk(
@@ -231,8 +233,8 @@ def _unique(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 def _name_the_layer(error: Exception, caller: Module) -> None:
     """Put the failing layer's path in the message. Each enclosing call knows a longer one."""
-    if len(error.args) != 1 or not isinstance(error.args[0], str):
-        return
+    if type(error).__module__ != "builtins" or list(map(type, error.args)) != [str]:
+        return  # Its arguments may mean something to whoever catches it.
     culprit, message = vars(error).setdefault("_layer", (id(caller), error.args[0]))
     for path, module in caller.named_modules():
         if id(module) == culprit:

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.arrays import Shape
-from ..core.tensor import Tensor
-from ..ops.common import value_of
+from ..core.tensor import Tensor, value_of
 from ..ops.random import generator
 
 

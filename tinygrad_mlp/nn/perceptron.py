@@ -7,8 +7,7 @@ from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, as_numbers
 from ..core.mode import no_grad
-from ..core.tensor import Tensor
-from ..ops.common import value_of
+from ..core.tensor import Tensor, value_of
 from ._arguments import count, in_dtype
 from .activations import step
 from .module import Module
@@ -62,9 +61,8 @@ class Perceptron(Module):
     def _learn(self, sample: Array, label: Any) -> bool:
         error = int(sample @ self.weight.data + self.bias.data >= 0) - int(label)
         if error:
-            with no_grad():
-                self.weight -= self.lr * error * sample
-                self.bias -= self.lr * error
+            self.weight.data = self.weight.data - float(self.lr) * error * sample
+            self.bias.data = self.bias.data - float(self.lr) * error
         return error != 0
 
     def _checked(self, x: Any, y: Any) -> tuple[Array, Array]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +48,7 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
 def _output_shapes(
     model: Module, inputs: Sequence[Any], options: dict[str, Any]
 ) -> dict[str, list[str]]:
-    """What each call of each module gives. A copy runs, so no state of the model can change."""
+    """What each call of each module gives, by path."""
     shapes: dict[str, list[str]] = {}
 
     def watched(path: str, forward: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,9 +60,18 @@ def _output_shapes(
 
         return call
 
-    twin = copy.deepcopy(model).eval()  # In eval mode, batch norm accepts a single example.
-    for path, module in twin.named_modules():
-        module.forward = watched(path, module.forward)
-    with no_grad(), preserved_random_state():
-        twin(*inputs, **options)
+    attributes = [(module, dict(vars(module))) for module in model.modules()]
+    values = [(tensor, tensor._data) for tensor in (*model.parameters(), *model.buffers())]
+    try:
+        for path, module in model.named_modules():
+            module.forward = watched(path, module.forward)
+            module.training = False  # So that batch norm accepts a single example.
+        with no_grad(), preserved_random_state():
+            model(*inputs, **options)
+    finally:
+        for module, before in attributes:
+            module.__dict__ = before
+        for tensor, array in values:
+            if tensor._data is not array:
+                tensor.data = array
     return shapes

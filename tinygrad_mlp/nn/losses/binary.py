@@ -60,9 +60,9 @@ def _binary_pair(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
 def _weighted(losses: Tensor, name: str, weight: Any) -> Tensor:
     if weight is None:
         return losses
-    weight = in_dtype(weight, losses.dtype)
-    check_broadcast(name, weight, losses.shape)
-    return losses * weight
+    factor = in_dtype(weight, losses.dtype)
+    check_broadcast(name, factor, losses.shape)
+    return losses * factor
 
 
 def binary_cross_entropy(

@@ -1,0 +1,242 @@
+"""Every layer and loss, with a strategy for its settings and inputs.
+
+A case is built from an `nn` namespace, so the same one runs here and in PyTorch.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+
+from tinygrad_mlp import nn
+from tinygrad_mlp.testing import tensors
+
+
+class Case(NamedTuple):
+    name: str  # Of a class in `nn`, or of a function in `nn.functional`.
+    settings: dict
+    inputs: tuple
+    training: bool = True
+
+    def build(self, nn) -> Callable:
+        if self.name[0].isupper():
+            return getattr(nn, self.name)(**self.settings).train(self.training)
+        return lambda *inputs: getattr(nn.functional, self.name)(*inputs, **self.settings)
+
+    def ours(self):
+        """The layer, with no bias left at 0 and no scale left at 1 to hide a mistake."""
+        layer = self.build(nn)
+        rng = np.random.default_rng(0)
+        if isinstance(layer, nn.Module):
+            for parameter in layer.parameters():
+                parameter.data = rng.normal(0, 0.7, parameter.shape)
+            for name, buffer in layer.named_buffers():
+                if name.startswith("running"):
+                    buffer.data = rng.uniform(0.5, 2, buffer.shape)
+        return layer
+
+
+STRATEGIES = {}
+sides, flags = st.integers(1, 3), st.booleans()
+shapes = hnp.array_shapes(min_dims=0, max_dims=3, max_side=3)
+leading = hnp.array_shapes(min_dims=0, max_dims=2, max_side=3)
+reductions = st.sampled_from(["mean", "sum", "none"])
+
+
+def cases(*names):
+    def register(function):
+        STRATEGIES.update({name: st.composite(function)(name) for name in names})
+
+    return register
+
+
+def values(shape, low=-3, high=3):
+    """Half of the arrays are Hypothesis's own, full of ties and zeros; half are irregular."""
+    seeds = st.integers(0, 2**32)
+    irregular = seeds.map(
+        lambda seed: np.asarray(np.random.default_rng(seed).uniform(low, high, shape))
+    )
+    return irregular | tensors(shape, min_value=low, max_value=high).map(as_plain)
+
+
+def as_plain(x):
+    return x.numpy() if hasattr(x, "numpy") else x
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+def options(draw, **strategies):
+    """Some of the options. The rest stay at their defaults, which are thereby tested too."""
+    return draw(st.fixed_dictionaries({}, optional=strategies))
+
+
+ACTIVATIONS = {
+    "Identity": {},
+    "ReLU": {},
+    "Sigmoid": {},
+    "Tanh": {},
+    "SiLU": {},
+    "LeakyReLU": {"negative_slope": st.sampled_from([0.0, 0.2, -0.5, 3.0])},
+    "ELU": {"alpha": st.sampled_from([0.5, 2.0])},
+    "Softplus": {"beta": st.sampled_from([0.5, 3.0, -2.0]), "threshold": st.just(5.0)},
+    "GELU": {"approximate": st.just("tanh")},
+}
+
+
+@cases(*ACTIVATIONS)
+def activation(draw, name):
+    return Case(name, options(draw, **ACTIVATIONS[name]), (draw(values(draw(shapes), -9, 9)),))
+
+
+@cases("step", "Dropout")
+def stepping(draw, name):
+    settings = options(draw, p=st.sampled_from([0, 0.2, 1])) if name == "Dropout" else {}
+    return Case(name, settings, (draw(values(draw(shapes))),))
+
+
+@cases("Softmax", "LogSoftmax", "logsumexp", "Flatten")
+def along_axis(draw, name):
+    shape = (*draw(leading), draw(sides))
+    settings = {"start_dim" if name == "Flatten" else "dim": draw(st.integers(-1, len(shape) - 1))}
+    if name == "logsumexp":
+        settings["keepdim"] = draw(flags)
+    return Case(name, settings, (draw(values(shape)),))
+
+
+@cases("Linear")
+def linear(draw, name):
+    sizes = {"in_features": draw(sides), "out_features": draw(sides)}
+    x = draw(values((*draw(leading), sizes["in_features"])))
+    return Case(name, sizes | options(draw, bias=flags), (x,))
+
+
+@cases("MLP")
+def mlp(draw, name):
+    sizes = draw(st.lists(sides, min_size=2, max_size=4))
+    names = st.sampled_from(["relu", "tanh", "sigmoid"])
+    settings = {"sizes": sizes} | options(draw, activation=names, output_activation=names)
+    return Case(name, settings, (draw(values((draw(sides), sizes[0]))),))
+
+
+@cases("Embedding")
+def embedding(draw, name):
+    sizes = {"num_embeddings": draw(sides), "embedding_dim": draw(sides)}
+    rows = st.integers(0, sizes["num_embeddings"] - 1)
+    return Case(name, sizes, (draw(hnp.arrays(np.int64, shapes, elements=rows)),))
+
+
+@cases("LayerNorm")
+def layer_norm(draw, name):
+    shape = draw(st.sampled_from([(3,), (4,), (2, 3), (1,)]))
+    settings = options(draw, eps=st.just(0.1), elementwise_affine=flags, bias=flags)
+    x = draw(values((*draw(leading), *shape)))
+    return Case(name, {"normalized_shape": shape} | settings, (x,))
+
+
+@cases("BatchNorm1d", "BatchNorm2d")
+def batch_norm(draw, name):
+    rest = draw(pairs(1, 2) if name == "BatchNorm2d" else st.lists(sides, max_size=1))
+    shape = (draw(st.integers(2, 4)), draw(sides), *rest)
+    momentum = st.sampled_from([None, 0.3])
+    settings = options(
+        draw, eps=st.just(0.1), momentum=momentum, affine=flags, track_running_stats=flags
+    )
+    return Case(name, {"num_features": shape[1]} | settings, (draw(values(shape)),), draw(flags))
+
+
+def images(draw, channels, kernel, dilation):
+    sizes = [d * (k - 1) + draw(sides) for k, d in zip(kernel, dilation, strict=True)]
+    return draw(values((*draw(st.sampled_from([(2,), (1,), ()])), channels, *sizes)))
+
+
+@cases("Conv2d")
+def convolution(draw, name):
+    groups, kernel = draw(st.integers(1, 2)), draw(pairs(1, 3))
+    ins, outs = draw(pairs(1, 2))
+    padding = pairs(0, 2) | st.sampled_from(["same", "valid", 1])
+    settings = options(draw, stride=pairs(1, 3), padding=padding, dilation=pairs(1, 2), bias=flags)
+    if settings.get("padding") == "same":
+        settings.pop("stride", None)
+    x = images(draw, ins * groups, kernel, settings.get("dilation", (1, 1)))
+    settings |= {"in_channels": ins * groups, "out_channels": outs * groups, "groups": groups}
+    return Case(name, settings | {"kernel_size": kernel}, (x,))
+
+
+@cases("MaxPool2d", "AvgPool2d")
+def pooling(draw, name):
+    kernel = draw(pairs(1, 3))
+    padding = st.tuples(*[st.integers(0, size // 2) for size in kernel])
+    own = {"count_include_pad": flags, "divisor_override": st.sampled_from([None, 5])}
+    if name == "MaxPool2d":
+        own = {"dilation": pairs(1, 2)}
+    settings = options(draw, stride=pairs(1, 3), padding=padding, ceil_mode=flags, **own)
+    x = images(draw, draw(st.integers(1, 2)), kernel, settings.get("dilation", (1, 1)))
+    return Case(name, settings | {"kernel_size": kernel}, (x,))
+
+
+@cases("LSTMCell", "GRUCell")
+def cell(draw, name):
+    (inputs, hidden), batch = draw(pairs(1, 2)), draw(st.sampled_from([(2,), (1,), ()]))
+    state = values((*batch, hidden))
+    state = draw(st.none() | (st.tuples(state, state) if name == "LSTMCell" else state))
+    settings = {"input_size": inputs, "hidden_size": hidden} | options(draw, bias=flags)
+    return Case(name, settings, (draw(values((*batch, inputs))), state))
+
+
+@cases("scaled_dot_product_attention")
+def attention(draw, name):
+    batch = draw(st.sampled_from([(), (2,), (1, 2)]))
+    queries, keys, size, width = (draw(sides) for _ in range(4))
+    sizes = [(queries, size), (keys, size), (keys, width)]
+    inputs = [draw(values((*batch, *shape))) for shape in sizes]
+    mask = draw(st.none() | hnp.arrays(bool, (queries, keys)) | values((1, keys)))
+    settings = options(draw, scale=st.just(0.3), is_causal=st.just(mask is None))
+    return Case(name, settings, (*inputs, mask))
+
+
+@cases("MSELoss", "HalfSquaredErrorLoss", "L1Loss", "HuberLoss")
+def regression(draw, name):
+    own = {"delta": st.sampled_from([0.3, 2.0])} if name == "HuberLoss" else {}
+    each = values(draw(shapes))
+    return Case(name, options(draw, reduction=reductions, **own), (draw(each), draw(each)))
+
+
+@cases("BCELoss", "BCEWithLogitsLoss")
+def binary(draw, name):
+    shape = draw(shapes)
+    probabilities, weights = values(shape, 0.05, 0.95), values(shape[-1:], 0.5, 2)
+    own = {} if name == "BCELoss" else {"pos_weight": weights}
+    x = draw(probabilities if name == "BCELoss" else values(shape, -9, 9))
+    settings = options(draw, reduction=reductions, weight=weights, **own)
+    return Case(name, settings, (x, draw(probabilities)))
+
+
+@cases("CrossEntropyLoss", "NLLLoss")
+def classification(draw, name):
+    classes, shape = draw(st.integers(2, 4)), draw(shapes)
+    x = draw(values((*shape[:1], classes, *shape[1:])))
+    own = {} if name == "NLLLoss" else {"label_smoothing": st.sampled_from([0.0, 0.2, 1.0])}
+    settings = options(draw, reduction=reductions, weight=values((classes,), 0.5, 2), **own)
+    if name == "CrossEntropyLoss" and draw(st.integers(0, 2)) == 2:
+        return Case(name, settings, (x, draw(values(x.shape, 0, 1))))
+    settings |= options(draw, ignore_index=st.sampled_from([0, -1, 7]))
+    ignored = settings.get("ignore_index", -100)
+    labels = draw(
+        hnp.arrays(np.int64, shape, elements=st.sampled_from([1, *range(classes), ignored]))
+    )
+    assume((labels != ignored).any())
+    return Case(name, settings, (x, labels))
+
+
+@cases("cross_entropy")
+def plain_cross_entropy(draw, name):
+    """The fused op, which the many options above reach only now and then."""
+    rows, classes = draw(sides), draw(st.integers(2, 4))
+    labels = np.array([*(draw(st.integers(0, classes - 1)) for _ in range(rows)), -100])
+    settings = options(draw, reduction=st.just("sum"))
+    return Case(name, settings, (draw(values((rows + 1, classes))), labels))
