@@ -85,13 +85,11 @@ def masked_fault(whole: Comparison) -> Audit | None:
         uses[node.op].append(node)
     chosen = [node for same in uses.values() for node in same[:: -(-len(same) // _USES)]]
     for result in audit(whole.problem, chosen):
-        if result.comparison.fault is not None:
+        if (fault := result.comparison.fault) is not None:
             effect = np.abs(_effect(whole.problem, result))
             # Had the fault been large where the whole is known to be right, it must have been
             # cancelled. A rule that is meant for symmetric matrices only is such a case.
-            large = effect > 1e-4 * np.abs(
-                whole.problem.claimed[result.comparison.fault.verdict.row]
-            )
+            large = effect > 1e-4 * np.abs(whole.problem.claimed[fault.verdict.row])
             if effect.any() and not np.any(large & (whole.outcomes == Outcome.SHARP)):
                 return result
     return None

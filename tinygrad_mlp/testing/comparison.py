@@ -106,12 +106,32 @@ class Comparison:
         low, high = sorted([verdict.left, verdict.right])
         claim = line.claims[verdict.row]
         isolated = not persists(line, verdict)
+        if not isolated and _claim_oscillates(line, verdict):
+            self.unresolved = True
+            return Outcome.BLUNT
         if isolated and math.isfinite(claim):
             low, high = nearby_slopes(line, verdict)
             if low - PRECISION * abs(low) <= claim <= high + PRECISION * abs(high):
                 return Outcome.KINK
         self.fault = Fault(line, verdict, low, high, isolated)
         return Outcome.WRONG
+
+
+def _claim_oscillates(line: Line, verdict: Verdict) -> bool:
+    """Whether the claim itself swings within one step, so that the step cannot refute it.
+
+    A fast ripple below the output's last digit has a real slope that no difference can see.
+    """
+    problem, claim = line.problem, line.claims[verdict.row]
+    for distance in (0.41 * verdict.step, verdict.step):
+        sides = [problem.moved(line.shifted(d) - problem.point) for d in (distance, -distance)]
+        claims = [
+            side.claimed[verdict.row, line.indices] @ line.direction for side in sides if side
+        ]
+        swing = abs(sum(claims) / 2 - claim)
+        if len(claims) == 2 and 0.1 * max(abs(claim), abs(claim - verdict.left)) < swing < math.inf:
+            return claim != 0
+    return False
 
 
 def _groups(problem: Problem) -> list[Array]:

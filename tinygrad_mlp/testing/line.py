@@ -1,5 +1,6 @@
 """Finite differences along one direction, at steps of every size, each with its own error."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -11,7 +12,6 @@ from .problem import Problem
 RATIO = 3.3  # Between neighbouring steps.
 WINDOW = 5  # Steps that go into one estimate.
 SAFETY = 8  # An error bound is this many times the error that was seen.
-EPSILON = 2.0**-52
 
 
 class Estimate(NamedTuple):
@@ -48,6 +48,12 @@ class Line:
         self._steps: dict[int, float] = {}
         self._anchor = abs(float(self.origin[0])) if len(indices) == 1 else 0.0
         self.stirred = np.zeros(problem.live.size, bool)  # The outputs that have been seen to move.
+
+    def zoom(self, factor: float) -> None:
+        """Take the elements, which are zeros and so have no size of their own, to be smaller."""
+        self.problem.scales[self.indices] *= factor
+        self.scale *= factor
+        self._steps.clear()
 
     def shifted(self, distance: float) -> Array:
         point = self.problem.point.copy()
@@ -110,7 +116,7 @@ class Line:
             simpler = table[-1]
             table = [
                 fine + (fine - coarse) / (steps[k] / steps[k + width] - 1)
-                for k, (coarse, fine) in enumerate(zip(table, table[1:], strict=False))
+                for k, (coarse, fine) in enumerate(itertools.pairwise(table))
             ]
         coarser, slope = table
         spread = abs(slope - coarser) + abs(slope - simpler)

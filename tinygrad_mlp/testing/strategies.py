@@ -91,8 +91,14 @@ def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> An
     return (coarse | fine).filter(lambda value: low <= value <= high)
 
 
-def _arrays_of(shapes: Any, options: dict[str, Any]) -> SearchStrategy[tuple[Array, ...]]:
-    st, _ = hypothesis_modules()
+def _group(layout: dict[str, Any], options: dict[str, Any]) -> SearchStrategy[tuple[Array, ...]]:
+    st, npst = hypothesis_modules()
+    limits = {key: value for key, value in options.items() if key.endswith(("_dims", "_side"))}
+    defaults = {
+        "max_dims": max(layout["max_dims"], limits.get("min_dims", 0)),
+        "max_side": max(3, limits.get("min_side", 1)),
+    }
+    shapes = npst.mutually_broadcastable_shapes(**layout | defaults | limits)
     group: SearchStrategy[tuple[Array, ...]] = shapes.flatmap(
         lambda drawn: st.tuples(*[tensors(shape, **options) for shape in drawn.input_shapes])
     )
@@ -101,18 +107,12 @@ def _arrays_of(shapes: Any, options: dict[str, Any]) -> SearchStrategy[tuple[Arr
 
 def broadcastable(count: int = 2, **options: Any) -> SearchStrategy[tuple[Array, ...]]:
     """Tuples of `count` arrays that broadcast together. The options are those of `tensors`."""
-    _, npst = hypothesis_modules()
-    shapes = npst.mutually_broadcastable_shapes(num_shapes=count, max_dims=3, max_side=3)
-    return _arrays_of(shapes, options)
+    return _group({"num_shapes": count, "max_dims": MAX_DIMS}, options)
 
 
 def matmul_operands(**options: Any) -> SearchStrategy[tuple[Array, ...]]:
     """Pairs for `a @ b`: vectors, matrices and broadcast stacks of matrices."""
-    _, npst = hypothesis_modules()
-    shapes = npst.mutually_broadcastable_shapes(
-        signature=np.matmul.signature, max_dims=2, max_side=3
-    )
-    return _arrays_of(shapes, options)
+    return _group({"signature": np.matmul.signature, "max_dims": 2}, options)
 
 
 def axes(ndim: int) -> SearchStrategy[int | tuple[int, ...] | None]:

@@ -38,7 +38,10 @@ class Verdict(NamedTuple):
 
 def glance(line: Line) -> bool:
     """Whether one central difference confirms the claim, as it does at most points."""
-    step = line.exact(1e-5 * (line.scale if any(line.total) else line.reach))
+    step = line.exact(1e-5 * line.scale)
+    if not any(line.total):  # Nothing should move, even at a step that no offset can absorb.
+        offset = float(np.abs(line.problem.centre[line.problem.live]).max())
+        step = min(max(1e-5 * line.reach, 1e-12 * offset), 0.1 * line.reach)
     for row, (ahead, behind) in enumerate(zip(line.rise(step), line.rise(-step), strict=True)):
         agrees = abs((ahead - behind) / (2 * step) - line.claims[row]) <= _slack(line, row)
         if not (agrees and abs(ahead + behind) / step <= 1e-3 * line.total[row] < math.inf):
@@ -50,8 +53,11 @@ def judge(line: Line, *, final: bool = True) -> Verdict:
     """The verdict on a line. One that is not `final` only has to guide a search."""
     finest = line.finest_level()
     first = min(line.level_of(2e-2 * line.scale), finest)
-    if _is_rough(line, line.step(first + 1), line.step(finest + WINDOW - 1)):
-        return Verdict(Outcome.ROUGH)
+    coarse = line.step(first + 1)
+    while _is_rough(line, coarse, line.step(finest + WINDOW - 1)):
+        if line.origin.any() or line.scale < 1e-250 or _is_rough(line, coarse, 1e-300):
+            return Verdict(Outcome.ROUGH)
+        line.zoom(1e-12)  # Not a jump after all, only very steep.
     verdicts = [_judge_row(line, row, first, finest, final) for row in range(len(line.claims))]
     return max(verdicts, key=lambda verdict: verdict.outcome)
 
@@ -141,9 +147,8 @@ def _judge_row(line: Line, row: int, first: int, finest: int, final: bool) -> Ve
     for number in _other_levels(line, row, first):
         if number not in levels:
             verdict = visit(number)
-            if verdict.outcome is Outcome.SHARP and levels[number].secant > 0:
-                if is_precise(number, verdict):
-                    return verdict
+            if verdict.outcome is Outcome.SHARP and line.total[row] and is_precise(number, verdict):
+                return verdict
     verdict = _weigh(line, row, [levels[number] for number in sorted(levels, reverse=True)])
     if verdict.outcome is Outcome.WRONG and finest not in levels:
         for number in range(first, finest + 1):
@@ -163,12 +168,11 @@ def _other_levels(line: Line, row: int, first: int) -> Iterable[int]:
         unit = line.level_of(1)
         yield from range(unit + 5, unit - 1, -1)
     size = line.rounding(line.stirred | ~line.stirred.any())[row] / np.finfo(float).eps
-    if 0 < line.total[row] < math.inf:
-        # The distance over which the output would change by its own size.
-        natural = min((size or 1) / line.total[row], 1e300)
-        if natural > 1e-280 and (natural > line.scale or not line.origin.any()):
-            start = line.level_of(1e-2 * natural)
-            yield from range(start, start + 2)
+    slope = line.total[row] if 0 < line.total[row] < math.inf else 1
+    natural = min((size or 1) / slope, 1e300)  # Over which the output would change by its own size.
+    if natural > 1e-280 and (natural > line.scale or not line.origin.any()):
+        start = line.level_of(1e-2 * natural)
+        yield from range(start, start + 2)
 
 
 def _weigh(line: Line, row: int, levels: Sequence[_Level]) -> Verdict:
@@ -254,7 +258,8 @@ def _stair(line: Line, row: int, best: _Level, noise: float, steps: Sequence[flo
     ceiling = max(1e-3, 1e10 * line.rounding(line.stirred)[row])
     height = 0.0
     for side, estimate in zip((-1, 1), best, strict=True):
-        allowed = 0.1 * abs(line.claims[row] - estimate.slope) + estimate.error(noise)
+        miss = abs(line.claims[row] - estimate.slope)
+        allowed = estimate.error(noise) + (0.1 * miss if math.isfinite(miss) else 0)
 
         def departure(step: float, side: int = side, slope: float = estimate.slope) -> float:
             return line.rise(side * step)[row] - side * step * slope
