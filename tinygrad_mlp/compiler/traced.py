@@ -43,7 +43,8 @@ class Traced(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return self.kind  # So that `isinstance` takes the same branch as without a trace.
+        # So that `isinstance` takes the same branch as without a trace.
+        return Traced if self.dtype is None else self.kind
 
     def current(self) -> tuple[Value, Any]:
         """The Value and its example, with any writes to a view's base taken in."""
@@ -321,7 +322,9 @@ def record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Traced
         value = recorder.add(function, value_args, value_kwargs, example)
     result = Traced(recorder, value, example)
     for x in traced:
-        if isinstance(example, np.ndarray) and np.may_share_memory(example, x.example):
+        if type(example) is type(x.example) is np.ndarray and np.may_share_memory(
+            example, x.example
+        ):
             result._base, result._base_value = x, x.value
             result._recipe = (function, args[1:], kwargs)
             if x is not args[0]:
