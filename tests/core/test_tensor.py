@@ -100,7 +100,7 @@ def test_python_s_functions():
     assert_array_equal(gradient(lambda x: sum(x) + max(x) + abs(-x[0]), [1, 2]), [2, 2])
     x = leaf([2.5])
     assert (len(x), int(x), bool(x), f"{x:.2f}", x.item()) == (1, 2, True, "2.50", 2.5)
-    assert [part.item() for part in divmod(x, 2)] == [1, 0.5]
+    assert [part.item() for part in (*divmod(x, 2), round(x))] == [1, 0.5, 2]
     assert "abc"[Tensor(1)] == "b" and x in {x} and x != "text"
     with pytest.raises(ValueError, match=r"shape \(2,\)"):
         leaf([1, 2]).item()
@@ -119,6 +119,7 @@ def test_python_s_functions():
         lambda x: np.add.at(np.ones(2), [0, 1], x),
         lambda x: np.full(2, x),
         lambda x: x * [x[0], x[1]],
+        lambda x: np.ma.masked_array([1, 2], [0, 1]) * x,
         np.fft.fft,
         np.spacing,
     ],

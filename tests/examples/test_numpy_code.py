@@ -13,7 +13,7 @@ def test_scipy_minimize(tmp_path):
     random = np.random.default_rng(0)
     x = random.uniform(-4, 4, 60)
     y = np.sin(2 * x) + random.normal(0, 0.2, len(x))
-    kernel = kernels.ConstantKernel() * kernels.RBF() + kernels.WhiteKernel()
+    kernel = kernels.ConstantKernel() * kernels.RBF(1, (0.5, 5)) + kernels.WhiteKernel(0.1)
     best = GaussianProcessRegressor(kernel).fit(x[:, None], y).log_marginal_likelihood()
     assert figure(output, "log likelihood") == pytest.approx(best, abs=1e-3)
 

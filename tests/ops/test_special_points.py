@@ -65,6 +65,12 @@ def test_extreme_values_give_no_warning():
     assert_array_equal(np.modf(Tensor(INF)), np.modf(INF))
 
 
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "logsumexp"])
+@pytest.mark.parametrize("shape", [(2, 0), (0, 2)])
+def test_the_softmax_family_takes_empty_arrays(name, shape):
+    assert gradient(lambda x: getattr(x, name)(1), np.ones(shape)).shape == shape
+
+
 def test_the_hessian_of_prod_at_two_zeros():
     assert_array_equal(tg.hessian(np.prod)(np.array([0.0, 0, 5]))[0], [0, 5, 0])
 

@@ -29,7 +29,7 @@ def as_numbers(value: Any) -> Array:
     if array.dtype.kind not in "biuf":
         raise TypeError(
             f"expected real numbers or booleans, got {type(value).__name__} data of dtype "
-            f"{array.dtype}. Encode text as numbers and fill in missing values first."
+            f"{array.dtype}. Encode text or complex numbers as reals, and fill in missing values."
         )
     return array
 

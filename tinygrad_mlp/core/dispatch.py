@@ -86,6 +86,7 @@ class ArrayMethods:
     __ne__ = _operator("__ne__")  # type: ignore[assignment]
     __hash__ = object.__hash__
     __getitem__ = _operator("__getitem__")
+    __round__ = _method("round")
     __setitem__ = _method("__setitem__")
     __array_ufunc__ = _method("__array_ufunc__")
     __array_function__ = _method("__array_function__")

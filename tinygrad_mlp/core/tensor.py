@@ -211,6 +211,13 @@ class Tensor(ArrayMethods):
             return np.broadcast_to(np.asarray(self._data, dtype, copy=False), self.shape)
         return np.array(self._data, dtype)
 
+    @property
+    def _mask(self) -> np.bool_:
+        # `np.ma` takes any object's `_data` without asking, but it also reads this.
+        if self.is_recorded:
+            raise NotDifferentiableError("a masked array would lose the gradient. Use np.where.")
+        return np.False_
+
     def __float__(self) -> float:
         if self._node is not None and self.is_recorded and not self._node.released:
             message = (

@@ -10,7 +10,7 @@ from .common import Axes, floating, kept_shape
 
 def _shifted(x: Any, axis: Axes) -> Any:
     x = floating(x)
-    return x - x.max(axis=axis, keepdims=True)
+    return x - x.max(axis=axis, keepdims=True) if x.size else x.copy()
 
 
 def _softmax(x: Any, axis: Axes) -> Any:
@@ -21,7 +21,8 @@ def _softmax(x: Any, axis: Axes) -> Any:
 
 def _log_softmax(x: Any, axis: Axes) -> Any:
     shifted = _shifted(x, axis)
-    shifted -= np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+    if shifted.size:
+        shifted -= np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
     return shifted
 
 
