@@ -5,6 +5,7 @@ The screenshot of the step-through page needs Playwright, and Chromium on PATH.
 
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -84,16 +85,15 @@ class Residual(nn.Module):
 
 class Classifier(nn.Module):
     def __init__(self) -> None:
-        self.stem = nn.Linear(64, 32)
-        self.block = Residual(32)
-        self.head = nn.Linear(32, 10)
+        self.block = Residual(64)
+        self.head = nn.Linear(64, 10)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.block(self.stem(x)))
+        return self.head(self.block(x))
 
 
 def classifier(depth: int | None) -> viz.Drawing:
-    x, labels = tg.randn(16, 64), tg.randint(0, 10, (16,))
+    x, labels = tg.randn(16, 64).requires_grad_(), tg.randint(0, 10, (16,))
     return viz.draw_model(
         Classifier(), x, loss=F.cross_entropy, targets=labels, depth=depth, direction="LR"
     )
@@ -109,8 +109,8 @@ def trained_network() -> viz.Drawing:
 
 def plots(path: Path) -> None:
     (x, y), validation = tg.data.split(*tg.data.spirals(600, classes=3))
-    model = nn.MLP([2, 32, 32, 3], activation="tanh")
-    optimizer = optim.Adam(model.parameters(), lr=0.005)
+    model = nn.MLP([2, 32, 32, 3], activation="relu")
+    optimizer = optim.Adam(model.parameters(), lr=0.002)
     history = tg.fit(
         model, x, y, loss=F.cross_entropy, optimizer=optimizer, epochs=80, validation=validation
     )
@@ -142,7 +142,6 @@ def screenshot(page_file: Path, path: Path) -> None:
 
 DRAWINGS = {
     "graph.svg": neuron,
-    "steps.html": two_paths,
     "matrices.svg": matrices,
     "statistics.svg": large_tensors,
     "gradient_graph.svg": gradient_graph,
@@ -161,7 +160,8 @@ def main(folder: Path) -> None:
         print(make().save(folder / name))
     tg.manual_seed(0)
     plots(folder / "plots.png")
-    screenshot(folder / "steps.html", folder / "steps.png")
+    with tempfile.TemporaryDirectory() as scratch:
+        screenshot(two_paths().save(Path(scratch) / "steps.html"), folder / "steps.png")
 
 
 if __name__ == "__main__":

@@ -81,6 +81,27 @@ def test_every_number_of_a_small_graph(after_backward):
     assert (w.grad is not None) == after_backward
 
 
+OPS = [np.add, np.subtract, np.multiply, np.maximum, lambda a, b: np.tanh(a) * b[::-1].sum()]
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(OPS), st.integers(0, 9), st.integers(0, 9)), max_size=8),
+    st.booleans(),
+)
+def test_drawn_gradients_are_the_engines(program, after_backward):
+    tensors = [leaf([0.5, -1.5], "n0"), leaf([0.75], "n1")]
+    for op, i, j in program:
+        result = op(tensors[i % len(tensors)], tensors[j % len(tensors)])
+        tensors.append(named(f"n{len(tensors)}", result))
+    loss = np.sin(np.concatenate(tensors)).sum()
+    expected = tg.gradients(loss, tensors)
+    if after_backward:
+        loss.backward()
+    picture = Picture(viz.draw(loss))
+    for tensor, grad in zip(tensors, expected, strict=True):
+        assert picture.grad(tensor.name) == approx(grad.data, abs=6e-3 * np.abs(grad.data).max())
+
+
 def test_drawing_leaves_the_graph_ready_for_backward():
     x = leaf(np.arange(100.0))
     loss = (x * x).sum()
@@ -324,6 +345,17 @@ def test_gradients_survive_when_their_output_is_left_out(tmp_path):
     drawing = viz.draw(loss, later, max_nodes=5)
     assert Picture(drawing).grad("x") == [6]
     drawing.save(tmp_path / "page.html")
+
+
+def test_long_edges_of_a_long_loop_become_tags(tmp_path):
+    w, h = leaf(1.0, "w"), leaf(1.0)
+    for _ in range(60):
+        h = h * w
+    drawing = viz.draw(h)
+    picture = Picture(drawing)
+    assert picture.nodes.count(["w"]) == 57 and "stands for a long edge" in picture.text
+    assert ["w", "value", "1", "grad", "60"] in picture.nodes
+    assert "60 paths meet" in drawing.save(tmp_path / "page.html").read_text("utf-8")
 
 
 def test_a_wide_graph_is_cut_in_edges_too_and_in_little_memory():

@@ -90,6 +90,13 @@ def test_a_broadcast_contribution_says_that_it_is_summed(tmp_path):
     assert terms["contribution, summed over the broadcast axes"]["rows"] == [["4", "6"]]
 
 
+def test_a_matrix_rule_comes_with_the_operand_that_it_reads(tmp_path):
+    y = named("y", leaf([[1.0, 2.0]], "x") @ leaf([[3.0], [4.0]], "w"))
+    terms = step(lesson(viz.draw(named("L", 2 * y)), tmp_path), "y = x @ w")[1][1]
+    assert terms["local rule"]["forms"] == ["(∂L/∂y) @ wᵀ"]
+    assert (terms[""]["rows"], terms["contribution"]["rows"]) == ([["3"], ["4"]], [["6", "8"]])
+
+
 def test_a_users_op_shows_its_own_jacobian_whatever_it_is_called(tmp_path):
     op = tg.primitive(lambda x: 2 * x[::-1], lambda grad, out, x: 2 * grad[::-1], name="sum")
     y = named("y", op(leaf([1.0, 2.0], "x")))

@@ -63,8 +63,8 @@ def test_gradient_flow_equals_backward():
     model, x = network(), Tensor(X, requires_grad=True)
     options = {"loss": F.cross_entropy, "targets": Y}
     folded = Picture(viz.draw_model(model, X, depth=1, **options))
-    whole = Picture(viz.draw_model(model, X, detail="values", **options))
-    assert all(parameter.grad is None for parameter in model.parameters())
+    whole = Picture(viz.draw_model(model, x, detail="values", **options))
+    assert all(tensor.grad is None for tensor in (x, *model.parameters()))
     F.cross_entropy(model(x), Y).backward()
     assert whole.grad("input") == approx(x.grad.ravel(), abs=1e-3)
     largest = max(np.abs(parameter.grad).max() for parameter in model.block.parameters())
@@ -89,7 +89,8 @@ def test_a_folded_layer_shows_that_its_parameters_get_no_gradient():
 def test_frozen_models_draw_even_under_no_grad():
     model = network().requires_grad_(False)
     with tg.no_grad():
-        picture = Picture(viz.draw_model(model, X, loss=np.sum))
+        picture = Picture(viz.draw_model(model, Tensor(X, requires_grad=True), loss=np.sum))
+    assert "nothing that has a gradient" in viz.draw_model(model, X, loss=np.sum).source
     assert picture.headings.count("linear") == 2 and picture.text.count("frozen") == 4
     assert peak(picture.node("input")) > 0
 
@@ -100,6 +101,24 @@ def test_integer_inputs_stay_connected():
     picture = Picture(viz.draw_model(model, [[0, 4], [2, 2]], targets=[1, 0], depth=1, **options))
     assert ("input", "0: Embedding") in links(picture)
     assert "targets" in {edge.tail for edge in picture.edges}
+
+
+def test_a_model_may_read_its_data_or_differentiate_inside():
+    class Slope(nn.Module):
+        def __init__(self):
+            self.layer = nn.Linear(3, 1)
+
+        def forward(self, x, raw):
+            u = self.layer(x * np.median(np.asarray(raw)))
+            return tg.gradients(np.tanh(u).sum(), x, create_graph=True)
+
+    drawing = viz.draw_model(Slope(), Tensor(X, requires_grad=True), X + 1, loss=np.sum)
+    assert peak(Picture(drawing).node("layer.weight")) > 0
+
+
+def test_a_convolution_shows_its_kernel_and_stride():
+    picture = Picture(viz.draw_model(nn.Conv2d(1, 2, (3, 2), stride=2), np.ones((1, 1, 6, 6))))
+    assert "kernel=(3, 2)\nstride=(2, 2)" in picture.text
 
 
 def test_a_module_called_twice_gets_two_boxes_and_shares_its_weights():
@@ -122,7 +141,7 @@ def test_nested_inputs_and_outputs():
 
     state = (np.zeros((4, 2)), tg.zeros(4, 2))
     picture = Picture(viz.draw_model(Step(), X, state, 2.0, depth=1))
-    assert picture.headings[:3] == ["x", "state[0]", "state[1]"]
+    assert {"x", "state[0]", "state[1]"} <= set(picture.headings)
     assert "also gives (4, 2)" in picture.node("cell: LSTMCell")
 
 
@@ -157,7 +176,7 @@ class Restless(nn.Module):
 
 @pytest.mark.parametrize("fail", [False, True])
 def test_nothing_changes(fail):
-    model, x = Restless(), Tensor(X)
+    model, x = Restless(), Tensor(X, requires_grad=fail)
     state, attributes = model.state_dict(), [dict(vars(m)) for m in model.modules()]
     tg.manual_seed(1)
     expected = tg.rand(3).numpy()

@@ -101,7 +101,7 @@ def _elements(vertex: Vertex) -> list[str]:
     parts = _parts(vertex)
     grids = [part.numbers.rows() for part in parts]
     columns = itertools.zip_longest(*[row for grid in grids for row in grid], fillvalue="")
-    widths = [int(max(map(len, column)) * _DIGIT_WIDTH + 7) for column in columns]
+    widths = [int(max(map(len, column)) * _DIGIT_WIDTH + 9) for column in columns]
     found: list[str] = []
     for part, grid in zip(parts, grids, strict=True):
         cells = [

@@ -18,7 +18,7 @@ class Flow(NamedTuple):
 NONE = Flow(LINE, 1)
 ALARMS = {
     "zero": Flow(LINE, 1.2, "dashed", "zero"),
-    "vanishing": Flow(tint(GRADIENT, 0.55), 1.4, "dotted", "vanishing"),
+    "vanishing": Flow(tint(GRADIENT, 0.7), 2, "dotted", "vanishing"),
     "exploding": Flow(VERMILION, 4.5, "solid", "exploding"),
     "NaN": Flow(INK, 3.5, "dashed", "NaN"),
 }

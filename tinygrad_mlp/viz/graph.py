@@ -71,6 +71,7 @@ class Edge:
     position: int | None
     uses: list[tuple[Node, int]]  # The nodes and positions whose rules send a gradient back.
     count: int = 1
+    is_tagged: bool = False  # Drawn from a tag with the source's name, not from the source.
 
     reached: bool = False  # Whether a gradient comes back along it, known or not.
     share: Numbers | None = None  # This edge's contribution to the gradient of `source`.

@@ -13,6 +13,7 @@ from .folding import cut, fold_modules
 from .graph import Graph
 from .measure import measure
 from .page import graph_page
+from .tangles import untangle
 from .tracing import trace
 
 MAX_NODES = 200
@@ -91,4 +92,5 @@ def _check_model(model: object) -> None:
 def _finish(graph: Graph, style: Style, max_nodes: int, gradients: bool) -> Drawing:
     graph = cut(graph, max_nodes)
     measure(graph, gradients=gradients)
+    untangle(graph)
     return Drawing(to_dot(graph, style), lambda: graph_page(graph, style))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .graph import Edge, Graph, Vertex
-from .notation import apply, atom, describe_options, has_plain_operands, literal, op_name
+from .notation import apply, atom, describe_options, has_plain_operands, literal, op_name, word
 from .numbers import Numbers
 from .rules import local_rule
 
@@ -22,7 +22,7 @@ class Lesson:
         self.graph = graph
         self.ids: dict[Vertex | Edge, str] = {v: f"v{i}" for i, v in enumerate(graph.vertices)}
         self.ids.update((edge, f"e{i}") for i, (edge, _) in enumerate(graph.edges()))
-        self.output = _word(graph.target) if graph.target else "output"
+        self.output = word(graph.target) if graph.target else "output"
         self.paths = defaultdict[Vertex, list[tuple[Edge, Vertex]]](list)  # In backward order.
         for user in reversed(graph.vertices):
             for edge in user.inputs:
@@ -52,7 +52,7 @@ class Lesson:
         sources = dict.fromkeys(e.source for e in vertex.inputs if literal(e.source) is None)
         numbers = _operand_numbers(vertex)
         worked = None if numbers is None else apply(vertex, [*map(atom, numbers)]).text
-        result = _term(_word(vertex), _word(vertex), worked, numbers=vertex.value)
+        result = _term(word(vertex), word(vertex), worked, numbers=vertex.value)
         sections = [
             _section("Operands", [*map(_value_term, sources)]),
             _section("Result", [result]),
@@ -65,7 +65,7 @@ class Lesson:
         return self._step("forward", _definition(vertex), sections, active=shown, values=shown)
 
     def _seed(self, seeds: list[Vertex]) -> Json:
-        title = f"The backward pass starts at {', '.join(map(_word, seeds))}"
+        title = f"The backward pass starts at {', '.join(map(word, seeds))}"
         terms = [_term("", self._gradient(v), numbers=v.grad, gradient=True) for v in seeds]
         return self._step("backward", title, [_section("", terms)], active=seeds, gradients=seeds)
 
@@ -78,7 +78,7 @@ class Lesson:
         complete = []
         for edge in edges:
             terms = [*self._chain_rule(edge, vertex), *self._meeting(edge)]
-            sections.append(_section(f"To {_word(edge.source)}", terms))
+            sections.append(_section(f"To {word(edge.source)}", terms))
             if self.paths[edge.source][-1][0] is edge:
                 complete.append(edge.source)
         return self._step(
@@ -95,18 +95,21 @@ class Lesson:
             through = f"through all of {op_name(vertex)}" if vertex.op is None else "all its uses"
             return [_term(f"contribution, {through}", numbers=edge.share, gradient=True)]
         upstream = self._gradient(vertex)
-        derivative = f"∂{_word(vertex)}/∂{_word(edge.source)}"
+        derivative = f"∂{word(vertex)}/∂{word(edge.source)}"
         if sum(other.source is edge.source for other in vertex.inputs) > 1:
-            derivative = f"∂{_word(vertex)}/∂(operand {edge.position + 1})"
+            derivative = f"∂{word(vertex)}/∂(operand {edge.position + 1})"
         template = local_rule(vertex, edge.position)
-        words = [_word(other.source) for other in vertex.inputs]
-        rule = template and _fill(template, words, _word(vertex), upstream)
+        words = [word(other.source) for other in vertex.inputs]
+        rule = template and _fill(template, words, word(vertex), upstream)
 
         if not vertex.op.elementwise:
-            rule = rule or f"{upstream} times the Jacobian {derivative}, by {vertex.op.name}'s rule"
-            terms = [_term("local rule", rule, is_text=True)]
-            if edge.local is not None:
-                label = f"Jacobian: a row for each element of {_word(vertex)}"
+            general = f"{upstream} times the Jacobian {derivative}, by the rule of {vertex.op.name}"
+            terms = [_term("local rule", rule or general, is_text=True)]
+            if template is not None:
+                read = dict(zip("abc", [e.source for e in vertex.inputs], strict=False), y=vertex)
+                terms += [_value_term(v) for key, v in read.items() if f"{{{key}}}" in template]
+            elif edge.local is not None:
+                label = f"Jacobian: a row for each element of {word(vertex)}"
                 terms.append(_term(label, derivative, numbers=edge.local))
             return [*terms, _term("contribution", numbers=edge.share, gradient=True)]
 
@@ -133,7 +136,7 @@ class Lesson:
             return []
         arrived = [path for path, _ in paths].index(edge) + 1
         if arrived < len(paths):
-            return [_remark(f"This is path {arrived} of {len(paths)} back to {_word(source)}.")]
+            return [_remark(f"This is path {arrived} of {len(paths)} back to {word(source)}.")]
         label, name = f"{len(paths)} paths meet", self._gradient(source)
         if self.graph.target is None or not all(path.share for path, _ in paths):
             return [_term(f"{label}; backward() left", name, numbers=source.grad, gradient=True)]
@@ -142,7 +145,7 @@ class Lesson:
             total = " + ".join(atom(share).within() for share in shares if share)
             return [_term(f"{label}: add them", name, total, numbers=source.grad, gradient=True)]
         earlier = [
-            _term(f"earlier contribution, from {_word(user)}", numbers=path.share, gradient=True)
+            _term(f"earlier contribution, from {word(user)}", numbers=path.share, gradient=True)
             for path, user in paths[:-1]
         ]
         return [*earlier, _term(f"{label}: add them", name, numbers=source.grad, gradient=True)]
@@ -158,7 +161,7 @@ class Lesson:
         facts[1:1] = [f"shape {vertex.shape}", str(vertex.dtype)]
         sections = [
             _section("", [_remark(", ".join(filter(None, facts)))]),
-            _section("Value", [_term("", _word(vertex), numbers=vertex.value)]),
+            _section("Value", [_term("", word(vertex), numbers=vertex.value)]),
         ]
         terms = [
             _term("as stored" * v.grad_is_stored, self._gradient(v), numbers=v.grad, gradient=True)
@@ -168,17 +171,13 @@ class Lesson:
         return {"title": _definition(vertex), "sections": [*sections, _section("Gradient", terms)]}
 
     def _gradient(self, vertex: Vertex) -> str:
-        return f"∂{self.output}/∂{_word(vertex)}"
-
-
-def _word(vertex: Vertex) -> str:
-    return vertex.name or literal(vertex) or op_name(vertex)
+        return f"∂{self.output}/∂{word(vertex)}"
 
 
 def _definition(vertex: Vertex) -> str:
     if vertex.is_leaf or vertex.kind == "omitted":
-        return _word(vertex)
-    return f"{_word(vertex)} = {apply(vertex, [atom(_word(e.source)) for e in vertex.inputs]).text}"
+        return word(vertex)
+    return f"{word(vertex)} = {apply(vertex, [atom(word(e.source)) for e in vertex.inputs]).text}"
 
 
 def _operand_numbers(vertex: Vertex) -> list[str] | None:
@@ -229,4 +228,4 @@ def _remark(line: str) -> Json:
 def _value_term(vertex: Vertex) -> Json:
     if vertex.kind == "omitted":
         return _remark(f"one of {op_name(vertex)}")
-    return _term("", _word(vertex), numbers=vertex.value)
+    return _term("", word(vertex), numbers=vertex.value)

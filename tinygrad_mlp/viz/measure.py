@@ -19,7 +19,7 @@ from .capture import owner_of
 from .graph import Edge, Graph, Vertex
 from .numbers import Numbers
 
-_LARGEST_JACOBIAN = 8  # Rows, and columns.
+_LARGEST_JACOBIAN = 6  # Rows, and columns.
 
 
 class _Sum:

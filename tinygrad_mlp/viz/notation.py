@@ -1,6 +1,7 @@
 """Ops written as mathematics."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ..core.node import Dropped
 from ..core.primitive import Primitive
 from .graph import Graph, Vertex
-from .numbers import format_number
+from .numbers import format_number, subscript
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)  # How tightly an expression holds together.
 _INFIX = {  # The pattern, its own binding, and the binding that it needs of each operand.
@@ -28,8 +29,9 @@ _INTERNAL_OPTIONS = {
     ("cross_entropy", "mean"),
     ("half_squared_error", "scale"),
     ("mse_loss", "scale"),
+    ("reshape", "shape"),
 }
-_COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "hypot", "logaddexp", "logaddexp2"}
+_COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "hypot", "logaddexp", "dropout"}
 
 
 def built_in_name(op: Primitive | None) -> str | None:
@@ -63,6 +65,20 @@ def literal(vertex: Vertex) -> str | None:
     return vertex.value.single() if is_literal and vertex.value else None
 
 
+def word(vertex: Vertex) -> str:
+    """What to call a vertex."""
+    return vertex.name or literal(vertex) or op_name(vertex)
+
+
+def give_names(graph: Graph, vertices: Container[Vertex]) -> None:
+    """Call the nameless among `vertices` t₁, t₂, ..., except for lone numbers."""
+    taken = {vertex.name for vertex in graph.vertices}
+    names = (name for n in itertools.count(1) if (name := f"t{subscript(n)}") not in taken)
+    for vertex in graph.vertices:
+        if vertex in vertices and vertex.kind != "omitted" and not (vertex.name or literal(vertex)):
+            vertex.name = next(names)
+
+
 def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
     """The vertex's op applied to `operands`, such as `a − b` or `tanh(z)`."""
     name = built_in_name(vertex.op) or ""
@@ -87,8 +103,8 @@ def formulas(graph: Graph) -> dict[Vertex, str]:
                 found[vertex] = expression.text
                 if not describe_options(vertex):  # Nested, it would lose its options.
                     known[vertex] = expression
-        if (word := vertex.name or literal(vertex)) and vertex.kind != "module":
-            known[vertex] = atom(word)
+        if (vertex.name or literal(vertex)) and vertex.kind != "module":
+            known[vertex] = atom(word(vertex))
     return found
 
 
@@ -108,16 +124,18 @@ def order_matters(vertex: Vertex) -> bool:
 
 def describe_options(vertex: Vertex) -> str:
     """The options that say something, such as `axis=1`."""
-    name = built_in_name(vertex.op)
+    name, options = built_in_name(vertex.op), dict(vertex.options)
+    if name is not None and (window := options.pop("window", None)):  # Convolution and pooling.
+        options.update(kernel=[s.kernel for s in window], stride=[s.stride for s in window])
     parts = [
         f"[{_describe(option)[1:-1]}]"
         if key == "index" and type(option) is tuple
         else f"{key}={_describe(option)}"
-        for key, option in vertex.options.items()
+        for key, option in options.items()
         if option is not None and option is not False and (name, key) not in _INTERNAL_OPTIONS
     ]
     written = ", ".join(parts)
-    return written if len(written) <= 40 else "\n".join(parts)
+    return written if len(written) <= 24 else "\n".join(parts)
 
 
 def _describe(option: Any) -> str:

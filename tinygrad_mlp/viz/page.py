@@ -1,7 +1,6 @@
 """The step-through page: one HTML file that holds its picture, data, style and script."""
 
 import html
-import itertools
 import json
 import string
 from dataclasses import replace
@@ -12,8 +11,7 @@ from .dot import Style, to_dot
 from .graph import Graph
 from .lesson import Lesson
 from .markup import printable
-from .notation import literal
-from .numbers import subscript
+from .notation import give_names
 from .render import render
 
 
@@ -38,11 +36,7 @@ def _with_names(graph: Graph) -> Graph:
     graph = Graph(
         list(copies.values()), graph.target and copies.get(graph.target, graph.target), graph.notes
     )
-    taken = {vertex.name for vertex in graph.vertices}
-    names = (name for n in itertools.count(1) if (name := f"t{subscript(n)}") not in taken)
-    for vertex in graph.vertices:
-        if not vertex.name and vertex.kind != "omitted" and literal(vertex) is None:
-            vertex.name = next(names)
+    give_names(graph, set(graph.vertices))
     return graph
 
 

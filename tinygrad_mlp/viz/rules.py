@@ -63,7 +63,7 @@ DESCRIPTIONS: dict[str, tuple[str, ...]] = {
     "max": ("{g} at the largest element, split if there is a tie; 0 elsewhere",),
     "min": ("{g} at the smallest element, split if there is a tie; 0 elsewhere",),
     "prod": ("{g} · the product of the other elements",),
-    "reshape": ("{g}, in the shape of {a}",),
+    "reshape": ("{g}, in the shape of the operand",),
     "transpose": ("{g}, with the axes put back",),
     "broadcast_to": ("{g}, summed over the copies",),
     "index": ("{g} at the elements that were read; 0 elsewhere",),

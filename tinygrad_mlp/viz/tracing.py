@@ -27,10 +27,8 @@ def trace(model: nn.Module, inputs: Sequence[Any], loss: Loss | None, targets: A
     with rehearsal(model):
         tracer = _Tracer(model)
         names = _argument_names(model, len(inputs))
-        arguments = [
-            tracer.enter(x, name, loss is not None) for x, name in zip(inputs, names, strict=True)
-        ]
-        goals = [] if targets is None else [tracer.enter(targets, "targets", False)]
+        arguments = [tracer.enter(x, name) for x, name in zip(inputs, names, strict=True)]
+        goals = [] if targets is None else [tracer.enter(targets, "targets")]
         for path, module in model.named_modules():
             vars(module)["forward"] = tracer.watched(path, module)
         with use_mode(recording=True, observer=tracer):
@@ -79,19 +77,23 @@ class _Tracer(Observer):
         self.scope: tuple[Call, ...] = ()
         self.arguments: list[list[Any]] = [[]]  # Of each call in progress.
 
-    def enter(self, given: Any, name: str, differentiate: bool) -> Any:
+    def enter(self, given: Any, name: str) -> Any:
         """An argument for the model, with a fresh Tensor in place of each array in it."""
         if isinstance(given, dict):
-            return {k: self.enter(x, f"{name}[{k!r}]", differentiate) for k, x in given.items()}
+            return {k: self.enter(x, f"{name}[{k!r}]") for k, x in given.items()}
         is_group = isinstance(given, list) and any(isinstance(x, Tensor) for x in given)
         if is_group or isinstance(given, tuple):
-            items = [self.enter(x, f"{name}[{i}]", differentiate) for i, x in enumerate(given)]
+            items = [self.enter(x, f"{name}[{i}]") for i, x in enumerate(given)]
             return getattr(given, "_make", type(given))(items)
         if not (isinstance(given, list) or hasattr(given, "shape")):
             return given
-        tensor = Tensor(value_of(given), name=given.name if isinstance(given, Tensor) else None)
-        tensor.requires_grad = differentiate and tensor.dtype.kind == "f"
-        self._add(constant(tensor._data, tensor.name or name), tensor)
+        tensor = Tensor(value_of(given))
+        if isinstance(given, Tensor):
+            name = given.name or name
+            # A copy is no leaf, so the model may update it in place, as it may a layer's output.
+            with use_mode(recording=True):
+                tensor = tensor.requires_grad_(given.requires_grad).clone()
+        self._add(constant(tensor._data, name), tensor)
         return tensor
 
     def watched(self, path: str, module: nn.Module) -> Callable[..., Any]:

@@ -52,7 +52,7 @@ function show(index) {
   const step = steps[current];
   const soFar = (key) => new Set(steps.slice(0, current + 1).flatMap((each) => each[key] ?? []));
   const [values, gradients] = [soFar("values"), soFar("gradients")];
-  for (const part of svg.querySelectorAll(".node, .edge")) {
+  for (const part of svg.querySelectorAll(".node:not(.tag), .edge")) {
     part.classList.toggle("no-value", !values.has(part.id));
     part.classList.toggle("no-gradient", !gradients.has(part.id));
     part.classList.toggle("active", step.active?.includes(part.id) ?? false);
@@ -138,7 +138,7 @@ canvas.addEventListener("wheel", (event) => {
 let drag = null;
 canvas.addEventListener("pointerdown", (event) => {
   const grabbed = toPicture(event.clientX, event.clientY);
-  drag = { grabbed, x: event.clientX, y: event.clientY, node: event.target.closest(".node") };
+  drag = { grabbed, x: event.clientX, y: event.clientY, node: event.target.closest(".node:not(.tag)") };
   canvas.setPointerCapture(event.pointerId);
 });
 canvas.addEventListener("pointermove", (event) => {
