@@ -27,6 +27,7 @@ def main(seeds: int = 10, epochs: int = 500) -> None:
             optimizer=optimizer,
             epochs=epochs,
             batch_size=10,
+            jit=True,
         )
         accuracies.append(np.mean(np.sign(model(x).numpy()) == y))
         print(f"seed {seed}: accuracy {accuracies[-1]:.3f}")
