@@ -59,11 +59,12 @@ def plan_buffers(program: Program) -> Plan:
         dead = [
             x
             for x in _may_overwrite(value)
-            if last[x] == position and (is_fresh(x) or (x in state and position >= safe))
+            if last[root := _rearranged(x)] == position
+            and (is_fresh(root) or (x in state and position >= safe))
         ]
         if dead:
             operand = plan.over[value] = min(dead, key=lambda x: head.get(x, x) not in state)
-            head[value] = head.get(operand, operand)
+            head[value] = head.get(root := _rearranged(operand), root)
     plan.overwritten = state & set(head.values())
 
     # Then a buffer for each chain that does not end in an output, reused once the chain has died.
@@ -89,7 +90,9 @@ def _may_overwrite(value: Value) -> list[Value]:
         candidates = value.operands[:1]
         # `ufunc.at` and index arrays take no care over operands that overlap the target.
         if value.function is ops.accumulate or not ops.is_basic(value.args[1]):
-            candidates = [] if candidates[0] in map(_viewed, value.operands[1:]) else candidates
+            candidates = (
+                [] if _viewed(candidates[0]) in map(_viewed, value.operands[1:]) else candidates
+            )
         return [x for x in candidates if x.shape]
     elementwise = isinstance(value.function, np.ufunc) and value.function.signature is None
     if not (elementwise and takes_out(value) and value.nbytes >= LARGE):
@@ -98,6 +101,13 @@ def _may_overwrite(value: Value) -> list[Value]:
     return [
         x for x in value.operands if x.kind is np.ndarray and (x.shape, x.dtype, x.layout) == own
     ]
+
+
+def _rearranged(value: Value) -> Value:
+    """The value whose elements these are, each once, under another shape or order of axes."""
+    while value.function in (np.reshape, np.transpose):
+        value = value.args[0]
+    return value
 
 
 def _viewed(value: Value) -> Value:

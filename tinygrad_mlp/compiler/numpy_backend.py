@@ -104,7 +104,7 @@ class _Emitter:
                     and writes[use] == writes[position + 1]
                     and not _assigns(user)
                 )
-            if can_wait:
+            if can_wait and plan.over.get(user) is not value:
                 inlined.add(value)
         return inlined
 

@@ -4,6 +4,7 @@ Constants need no folding here: a call on constants alone is never recorded.
 """
 
 import collections
+import dataclasses
 import operator
 from typing import Any
 
@@ -31,6 +32,7 @@ def simplify(program: Program) -> Program:
     outputs = [replaced.get(value, value) for value in program.outputs]
     outputs = _give_own_memory(outputs, statements)
     statements = _alive(_write_results_in_place(_alive(statements, outputs), outputs), outputs)
+    _skip_overwritten_fills(statements, outputs)
     used = {*outputs, *(x for value in statements for x in value.operands)}
     inputs = [value for value in program.inputs if value in used]
     return Program(program.name, inputs, _scalars_first(statements), outputs, program.replaces)
@@ -157,6 +159,27 @@ def _write_results_in_place(statements: list[Value], outputs: list[Value]) -> li
             if fills_it and uses[new] == 1 and ops.cannot_fail(new):
                 value.args = (array, index, new.function, *new.args)
     return statements
+
+
+def _skip_overwritten_fills(statements: list[Value], outputs: list[Value]) -> None:
+    """Do not fill an array with a constant if assignments then replace every element unseen."""
+    uses = collections.Counter(outputs + [x for value in statements for x in value.operands])
+    unwritten: dict[Value, tuple[Value, Any]] = {}
+    for value in statements:
+        if value.function is not ops.assign or not is_basic(value.args[1]):
+            continue
+        array = value.args[0]
+        if array.is_constant and not array.is_blank:
+            first, mask = value, np.ones(value.shape, bool)
+        elif array in unwritten and uses[array] == 1:
+            first, mask = unwritten.pop(array)
+        else:
+            continue
+        mask[value.args[1]] = False
+        if mask.any():
+            unwritten[value] = (first, mask)
+        else:
+            first.args = (dataclasses.replace(first.args[0], is_blank=True), *first.args[1:])
 
 
 def _scalars_first(statements: list[Value]) -> list[Value]:

@@ -188,10 +188,16 @@ def apply(
     return (_LOGIC.get(function) or _BY_KIND[dtype.kind][function])(builder, *args)
 
 
-def combine(builder: Any, ufunc: np.ufunc, dtype: np.dtype[Any], total: Any, value: Any) -> Any:
-    """One step of a reduction, in a form that LLVM may reorder, and so vectorise."""
+def combine(builder: Any, ufunc: np.ufunc, value: Any, pointer: Any, dtype: np.dtype[Any]) -> None:
+    """Reduce `value` into memory, in a form that LLVM may reorder, and so vectorise."""
+    total = builder.load(pointer)
     if dtype.kind != "f":
-        return apply(builder, ufunc, dtype, [(total, dtype), (value, dtype)])
-    if ufunc in (np.maximum, np.minimum):
-        return _intrinsic(ufunc.__name__)(builder, total, value)
-    return (builder.fadd if ufunc is np.add else builder.fmul)(total, value, flags=("reassoc",))
+        value = builder.zext(value, total.type)  # Booleans stay bytes, which are 0 or 1.
+        total = (_LOGIC.get(ufunc) or _BY_KIND[dtype.kind][ufunc])(builder, total, value)
+    elif ufunc in (np.maximum, np.minimum):
+        total = _intrinsic(ufunc.__name__)(builder, total, value)
+    else:
+        total = (builder.fadd if ufunc is np.add else builder.fmul)(
+            total, value, flags=("reassoc",)
+        )
+    builder.store(total, pointer)

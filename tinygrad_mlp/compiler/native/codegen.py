@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 
 from ...core.arrays import Shape
 from . import arithmetic
@@ -21,6 +20,7 @@ from .loops import Check, InnerLoop, Kernel, Number, Step, Storage, View, loop_n
 
 _INT, _STATUS, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _ADDRESS = _BYTE.as_pointer()
+_SHORTEST_VECTOR = 5
 
 
 class MachineCode(NamedTuple):
@@ -54,12 +54,35 @@ def _home(view: View) -> Storage:
 
 
 @contextlib.contextmanager
+def _loop(builder: Any, length: int) -> Iterator[Any]:
+    before, body = builder.block, builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    index = builder.phi(_INT)
+    index.add_incoming(_INT(0), before)
+    yield index
+    following, after = builder.add(index, _INT(1), flags=("nsw",)), builder.append_basic_block()
+    index.add_incoming(following, builder.block)
+    branch = builder.cbranch(builder.icmp_signed("<", following, _INT(length)), body, after)
+    if length >= _SHORTEST_VECTOR:
+        # LLVM would unroll a loop of known length first, and then fail to vectorise it.
+        module = builder.module
+        hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+        loop = module.add_metadata(
+            [ir.MetaDataString(module, body.name + builder.function.name), hint]
+        )
+        loop.operands = (loop, hint)  # A loop's metadata must start with itself.
+        branch.set_metadata("llvm.loop", loop)
+    builder.position_at_end(after)
+
+
+@contextlib.contextmanager
 def _loops(builder: Any, nest: Sequence[tuple[int, Shape]], count: int) -> Iterator[list[Any]]:
     """Inside the loops, how far each of `count` views has moved."""
     offsets = [_INT(0)] * count
     with contextlib.ExitStack() as stack:
         for length, strides in nest:
-            index = stack.enter_context(cgutils.for_range(builder, _INT(length))).index
+            index = stack.enter_context(_loop(builder, length))
             offsets = [
                 builder.add(offset, builder.mul(index, _INT(stride))) if stride else offset
                 for offset, stride in zip(offsets, strides, strict=True)
@@ -156,6 +179,12 @@ class _Module:
         # Of several writes to one element the last counts, so a scatter keeps NumPy's order.
         nest = loop_nest(kernel.shape, views, all(op.kind != "scatter" for op in kernel.ops))
 
+        for op in kernel.ops:
+            if op.kind == "reduce":
+                identity = arithmetic.number(arithmetic.IDENTITIES[op.function](op.dtype), op.dtype)
+                with _loop(builder, op.out.storage.size) as index:
+                    pointer = builder.gep(starts[_home(op.out)], [index])
+                    arithmetic.store(builder, identity, pointer, op.dtype)
         with _loops(builder, nest, len(views)) as offsets:
             pointers = {
                 view: builder.gep(starts[_home(view)], [builder.add(at, _INT(view.offset))], True)
@@ -182,10 +211,10 @@ class _Module:
                     if op.kind == "scatter":
                         pointer = builder.gep(pointer, [read(op.ins[1])[0]])
                     value = arithmetic.cast(builder, *read(op.ins[0]), op.dtype)
-                    if op.function is not None:
-                        total = arithmetic.load(builder, pointer, op.dtype)
-                        value = arithmetic.combine(builder, op.function, op.dtype, total, value)
-                    arithmetic.store(builder, value, pointer, op.dtype)
+                    if op.function is None:
+                        arithmetic.store(builder, value, pointer, op.dtype)
+                    else:
+                        arithmetic.combine(builder, op.function, value, pointer, op.dtype)
             # Stores come last, as an update in place writes where it has read.
             for view in kernel.writes:
                 if view in registers:

@@ -22,18 +22,15 @@ def fuse(steps: Sequence[Op | InnerLoop | Check | Fallback]) -> list[Step]:
             producers = {last_write.get(view.storage, -1) for view in step.reads}
             target = step.out.storage
             earliest = max(barrier, *producers, last_write.get(target, 0), last_read.get(target, 0))
-            # Join the kernel that makes an operand or else the latest one: not just any before it,
+            step = _in_memory_order(step)
+            # Join the kernel that makes an operand or else a recent one: not just any before it,
             # which would keep the result in memory for longer.
-            candidates = [earliest] * (earliest in producers) + [position - 1, position - 2]
-            position = next(
-                (i for i in candidates if earliest <= i < len(fused) and _fits(fused[i], step)),
-                position,
-            )
-            if position == len(fused):
-                fused.append(Kernel(step.out.shape))
-            kernel = fused[position]
-            assert isinstance(kernel, Kernel)
-            kernel.ops.append(step)
+            for candidate in [earliest] * (earliest in producers) + [position - 1, position - 2]:
+                if earliest <= candidate < len(fused) and _join(fused[candidate], step):
+                    position = candidate
+                    break
+            else:
+                fused.append(Kernel(step.out.shape, [step]))
         for view in step.reads:
             last_read[view.storage] = max(last_read.get(view.storage, 0), position)
         for view in step.writes:
@@ -42,23 +39,36 @@ def fuse(steps: Sequence[Op | InnerLoop | Check | Fallback]) -> list[Step]:
     return [step for step in fused if not isinstance(step, Kernel) or step.writes]
 
 
-def _fits(kernel: Step, op: Op) -> bool:
-    if not isinstance(kernel, Kernel) or kernel.shape != op.out.shape:
+def _in_memory_order(op: Op) -> Op:
+    """The same op with its axes in memory order, so that transposes do not prevent fusion."""
+    if op.kind in ("gather", "scatter"):
+        return op
+    axes = (op.out if op.kind == "map" else op.reads[0]).layout
+    return op.with_views(lambda view: view.through(lambda a: a.transpose(axes)))
+
+
+def _join(kernel: Step, op: Op) -> bool:
+    """Add an op to a kernel, if it can run in the same loops."""
+    if not isinstance(kernel, Kernel) or len(kernel.ops) >= _LARGEST_KERNEL:
         return False
-    return len(kernel.ops) < _LARGEST_KERNEL and not any(
-        _clash(writer, user) for other in kernel.ops for writer, user in ((op, other), (other, op))
-    )
+    shape = kernel.shape
+    try:
+        op = op.with_views(lambda view: view.through(lambda a: a.reshape(shape, copy=False)))
+    except ValueError:
+        return False
+    if any(_clash(op, other) or _clash(other, op) for other in kernel.ops):
+        return False
+    kernel.ops.append(op)
+    return True
 
 
 def _clash(writer: Op, user: Op) -> bool:
     """Whether `user` touches what `writer` writes at any point of the loop but the same one."""
     views = [view for view in (*user.reads, user.out) if view.storage is writer.out.storage]
-    if not views:
-        return False
-    is_irregular = writer.kind in ("reduce", "scatter") or (
-        user.kind != "map" and (user.ins[0] if user.kind == "gather" else user.out) in views
-    )
-    return is_irregular or any(view != writer.out for view in views)
+    indexed = {"gather": user.ins[0], "scatter": user.out}.get(user.kind)
+    if writer.kind in ("reduce", "scatter") or indexed in views:
+        return bool(views)
+    return any(view != writer.out and view.overlaps(writer.out) for view in views)
 
 
 def _keep_in_registers(steps: Sequence[Step]) -> None:
@@ -72,5 +82,9 @@ def _keep_in_registers(steps: Sequence[Step]) -> None:
     loaded = collections.Counter(view.storage for step in steps for view in step.reads)
     for kernel in steps:
         if isinstance(kernel, Kernel):
-            outs = dict.fromkeys(op.out for op in kernel.ops)
-            kernel.writes = [v for v in outs if v.storage.external or loaded[v.storage]]
+            needed = [
+                op
+                for op in kernel.ops
+                if op.kind == "reduce" or loaded[op.out.storage] or op.out.storage.external
+            ]
+            kernel.writes = list(dict.fromkeys(op.out for op in needed))

@@ -67,6 +67,17 @@ class View(NamedTuple):
         offset = result.ctypes.data - memory.ctypes.data if result.size else 0
         return View(self.storage, offset, result.shape, tuple(strides))
 
+    @property
+    def layout(self) -> list[int]:
+        """The axes from slowest to fastest."""
+        return sorted(range(len(self.shape)), key=lambda i: -abs(self.strides[i]) or -math.inf)
+
+    def overlaps(self, other: View) -> bool:
+        if self.storage is not other.storage:
+            return False
+        memory = np.empty(self.storage.size, np.uint8)
+        return bool(np.shares_memory(self.over(memory), other.over(memory)))
+
     def broadcast(self, shape: Shape) -> View:
         return self._replace(
             shape=shape, strides=(0,) * (len(shape) - len(self.shape)) + self.strides
@@ -85,7 +96,8 @@ class Op:
     """What to do at each point of `out.shape`, which all its views have.
 
     - map: `out = function(*ins)`, with the operands cast to `dtype`; no function is a cast.
-    - reduce: `out = function(out, ins[0])`, where `out` has stride 0 along the reduced axes.
+    - reduce: `out = function(out, ins[0])`, where `out` has stride 0 along the reduced axes. It is
+      all of its storage, and starts from the function's identity.
     - gather: `out = ins[0]`, read `ins[1]` elements further on.
     - scatter: as reduce, or a plain store without a function, `ins[1]` elements further on.
     """
@@ -99,11 +111,15 @@ class Op:
     @property
     def reads(self) -> list[View]:
         views = [x for x in self.ins if isinstance(x, View)]
-        return [*views, self.out] if self.kind in ("reduce", "scatter") else views
+        return [*views, self.out] if self.kind == "scatter" else views
 
     @property
     def writes(self) -> list[View]:
         return [self.out]
+
+    def with_views(self, change: Callable[[View], View]) -> Op:
+        ins = [change(x) if isinstance(x, View) else x for x in self.ins]
+        return Op(self.kind, self.function, change(self.out), ins, self.dtype)
 
 
 @dataclass(eq=False)

@@ -170,7 +170,6 @@ class _Lowering:
     def _reduce(self, ufunc: np.ufunc, out: View, source: View) -> None:
         if ufunc not in IDENTITIES:
             raise _NoLowering
-        self._map(None, out, Number(IDENTITIES[ufunc](out.dtype), out.dtype))
         self.steps.append(Op("reduce", ufunc, out.broadcast(source.shape), [source], out.dtype))
 
     def _ufunc(self, ufunc: np.ufunc, args: Sequence[Any], out: View) -> View:
@@ -226,7 +225,7 @@ class _Lowering:
         if math.prod(region.shape) == 0:
             return out
         # Through a temporary, in case the operands overlap the region. Fusion removes it if not.
-        new = View.of(Storage(value.dtype, math.prod(region.shape)), region.shape, _layout(region))
+        new = _new(region.shape, value.dtype, region.layout)
         if value.function is ops.assign and ufunc is not None:
             self._ufunc(ufunc, operands, new)
         else:
@@ -235,7 +234,14 @@ class _Lowering:
                 raise _NoLowering
             if isinstance(source, View) and (spare := len(source.shape) - len(new.shape)) > 0:
                 source = _basic(source, (0,) * spare)
-            self._map(None, new, source)
+            if (
+                isinstance(source, View)
+                and source.dtype == out.dtype
+                and source.storage is not out.storage
+            ):
+                new = source.broadcast(region.shape)
+            else:
+                self._map(None, new, source)
 
         if offsets is not None:
             combine = ufunc if value.function is ops.accumulate else None
@@ -304,10 +310,6 @@ class _Lowering:
 def _basic(view: View, index: tuple[Any, ...]) -> View:
     # With an Ellipsis, even integers on every axis give a view.
     return view.through(operator.itemgetter(index if ... in index else (*index, ...)))
-
-
-def _layout(view: View) -> list[int]:
-    return sorted(range(len(view.shape)), key=lambda axis: -abs(view.strides[axis]) or -math.inf)
 
 
 def _constant(data: Any) -> View:
