@@ -77,6 +77,7 @@ NOISY = {
         lambda x: 1e-4 * np.cos(1e4 * (x - 1e9)),
         1e9 + BASE,
     ),
+    "absorbed, on a trend": (lambda x: x + np.sin(x) / 9 + 1e20, lambda x: 1 + np.cos(x) / 9, BASE),
     "constant": (lambda x: np.sin(x) ** 2 + np.cos(x) ** 2, np.zeros_like, BASE),
     "float32 inside": (lambda x: np.sin(x.astype(np.float32)).astype(float), np.cos, BASE),
     "float32 result": (lambda x: np.exp(x).astype(np.float32), np.exp, BASE),

@@ -120,17 +120,17 @@ class Comparison:
 def _claim_oscillates(line: Line, verdict: Verdict) -> bool:
     """Whether the claim itself swings within one step, so that the step cannot refute it.
 
-    A fast ripple below the output's last digit has a real slope that no difference can see.
+    A ripple below the output's last digit has a real slope that no difference can see.
     """
     problem, claim = line.problem, line.claims[verdict.row]
-    for distance in (0.41 * verdict.step, verdict.step):
+    for distance in (0.17 * verdict.step, 0.41 * verdict.step, verdict.step):
         sides = [problem.moved(line.shifted(d) - problem.point) for d in (distance, -distance)]
         claims = [
             side.claimed[verdict.row, line.indices] @ line.direction for side in sides if side
         ]
         swing = abs(sum(claims) / 2 - claim)
-        if len(claims) == 2 and 0.1 * max(abs(claim), abs(claim - verdict.left)) < swing < math.inf:
-            return claim != 0
+        if len(claims) == 2 and 0.1 * abs(claim - verdict.left) < swing < math.inf:
+            return True
     return False
 
 

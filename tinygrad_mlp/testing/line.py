@@ -70,19 +70,23 @@ class Line:
             if abs(distance) <= self.reach:
                 self.stirred |= sizes > 0
             self._rises[distance] = (self._upstream @ changes).tolist()
-            self._roundings[distance] = self._last_digit(
+            self._roundings[distance] = self._weighted_noise(
                 np.where(sizes > 0, sizes + np.abs(problem.centre[problem.live]) + 1e-305, 0)
             )
         return self._rises[distance]
 
-    def _last_digit(self, sizes: Array) -> list[float]:
+    def _weighted_noise(self, sizes: Array) -> list[float]:
         terms = self._upstream * (sizes * self.problem.epsilon[self.problem.live])
         return np.hypot.reduce(terms, axis=1, initial=0).tolist()  # type: ignore[no-any-return]
 
     def rounding(self, outputs: Array, at_least: float = 0.0) -> list[float]:
         """The noise in each weighted sum that comes from the last digit of some outputs."""
         sizes = np.maximum(np.abs(self.problem.centre[self.problem.live]), at_least)
-        return self._last_digit(np.where(outputs, sizes, 0))
+        return self._weighted_noise(np.where(outputs, sizes, 0))
+
+    def last_digit(self, row: int) -> float:
+        """`rounding`, for the outputs that this line moves."""
+        return self.rounding(self.stirred)[row]
 
     def exact(self, distance: float) -> float:
         """The nearest distance that floating point can move by."""

@@ -6,12 +6,13 @@ after all sizes have been tried, and the function's noise has been measured.
 
 import enum
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from .line import RATIO, WINDOW, Estimate, Line
+from .noise import hidden_rounding, stair
 
 PRECISION = 1e-6
 """A relative difference below this is never a fault."""
@@ -73,7 +74,7 @@ def _is_rough(line: Line, coarse: float, fine: float) -> bool:
         near = abs(line.rise(side * fine)[0])
         if not math.isfinite(near):
             return True
-        loud = near > max(_LOUD, 1e3 * line.rounding(line.stirred)[0])
+        loud = near > max(_LOUD, 1e3 * line.last_digit(0))
         if loud and near > 0.05 * abs(line.rise(side * coarse)[0]):
             return True
     return False
@@ -128,6 +129,7 @@ def _judge_row(line: Line, row: int, first: int, finest: int, final: bool) -> Ve
             return verdict.step > 1e-5 * line.reach
         return verdict.error <= PRECISION * secant < math.inf
 
+    # Finer and finer steps, for as long as they help.
     before = math.inf
     for number in range(first, finest + 1):
         verdict = visit(number)
@@ -144,13 +146,14 @@ def _judge_row(line: Line, row: int, first: int, finest: int, final: bool) -> Ve
             break  # Finer steps would only be noisier.
         before = verdict.error
 
+    # Then coarser ones, which rounding disturbs less.
     for number in _other_levels(line, row, first):
         if number not in levels:
             verdict = visit(number)
             if verdict.outcome is Outcome.SHARP and line.total[row] and is_precise(number, verdict):
                 return verdict
     verdict = _weigh(line, row, [levels[number] for number in sorted(levels, reverse=True)])
-    if verdict.outcome is Outcome.WRONG and finest not in levels:
+    if verdict.outcome is Outcome.WRONG and finest not in levels:  # Reject only on all evidence.
         for number in range(first, finest + 1):
             visit(number)
         verdict = _weigh(line, row, [levels[number] for number in sorted(levels, reverse=True)])
@@ -182,7 +185,7 @@ def _weigh(line: Line, row: int, levels: Sequence[_Level]) -> Verdict:
     measured = max((noise for noise in seen if math.isfinite(noise)), default=0.0)
     if len(levels) < 20:  # These levels were too coarse for their spread to be noise alone.
         measured = min(measured, max(side.spread * side.step for side in levels[0]))
-    noise = max(measured, line.rounding(line.stirred)[row], line.problem.noise[row])
+    noise = max(measured, line.last_digit(row), line.problem.noise[row])
 
     def conclude() -> tuple[_Level, Verdict]:
         sides = zip(*levels, strict=True)
@@ -190,21 +193,25 @@ def _weigh(line: Line, row: int, levels: Sequence[_Level]) -> Verdict:
         return best, best.verdict(line, row, (noise, noise))
 
     best, verdict = conclude()
-    if verdict.outcome is Outcome.WRONG and (hidden := _hidden_rounding(line, row, verdict)):
+    if verdict.outcome is Outcome.WRONG and (hidden := hidden_rounding(line, row, verdict.left)):
         noise = max(noise, hidden)
         best, verdict = conclude()
     for _ in range(3):
         if verdict.outcome is not Outcome.WRONG and levels[0].secant > 0:
             break
-        stair = _stair(line, row, best, noise, [level.left.step for level in levels])
-        if stair <= noise:
+        steps = [level.left.step for level in levels]
+        height = max(
+            stair(line, row, -1, best.left, noise, steps),
+            stair(line, row, 1, best.right, noise, steps),
+        )
+        if height <= noise:
             break
-        noise = stair
+        noise = height
         best, verdict = conclude()
 
     converged = verdict.error <= 1e-2 * best.secant
     if not math.isfinite(verdict.error) or (
-        not converged and measured > max(_LOUD, 1e3 * line.rounding(line.stirred)[row])
+        not converged and measured > max(_LOUD, 1e3 * line.last_digit(row))
     ):
         return Verdict(Outcome.ROUGH)
     if verdict.outcome is not Outcome.WRONG:
@@ -235,67 +242,10 @@ def _most_exact(estimates: Sequence[Estimate], noise: float, reach: float) -> Es
     return best
 
 
-def _hidden_rounding(line: Line, row: int, verdict: Verdict) -> float:
-    """The noise of the outputs that never moved, if the disputed slope is claimed for them.
-
-    A saturated softmax is such an output: its slope is real, and far below its last digit.
-    """
-    problem, still = line.problem, ~line.stirred
-    upstream = np.zeros_like(problem.centre)
-    upstream[problem.live[still]] = problem.upstream[row, problem.live[still]]
-    theirs = abs(problem.gradient(upstream)[line.indices] @ line.direction)
-    if theirs > 0.1 * abs(line.claims[row] - verdict.left):
-        return line.rounding(still, at_least=line.reach)[row]
-    return 0.0
-
-
-def _stair(line: Line, row: int, best: _Level, noise: float, steps: Sequence[float]) -> float:
-    """The height of the nearest small jump, or 0.
-
-    Cancellation, as in `(x + 1e8) - 1e8`, makes a staircase. Fine steps measure the slope of one
-    tread, with no sign of error, so the height of a stair is the true noise.
-    """
-    ceiling = max(1e-3, 1e10 * line.rounding(line.stirred)[row])
-    height = 0.0
-    for side, estimate in zip((-1, 1), best, strict=True):
-        miss = abs(line.claims[row] - estimate.slope)
-        allowed = estimate.error(noise) + (0.1 * miss if math.isfinite(miss) else 0)
-
-        def departure(step: float, side: int = side, slope: float = estimate.slope) -> float:
-            return line.rise(side * step)[row] - side * step * slope
-
-        near = estimate.step
-        candidates = [*steps, *[line.step(line.level_of(line.reach) + k) for k in range(WINDOW)]]
-        for far in sorted(step for step in candidates if near < step < 2 * line.reach):
-            if abs(departure(far)) > allowed * far:
-                break
-            near = far
-        else:
-            continue
-        while (
-            far > 1.001 * near and near < (middle := line.exact(near * math.sqrt(far / near))) < far
-        ):
-            if abs(departure(middle)) > allowed * middle:
-                far = middle
-            else:
-                near = middle
-        # A kink or a bend leaves the tangent gradually, and a stair all at once.
-        jump = abs(departure(far) - departure(near))
-        if 0.3 * abs(departure(far)) < jump < ceiling and not _keeps_rising(departure, near, far):
-            height = max(height, jump)
-    return height
-
-
-def _keeps_rising(departure: Callable[[float], float], near: float, far: float) -> bool:
-    """Whether the climb from `near` to `far` goes on, as it does just past a kink."""
-    jump = abs(departure(far) - departure(near))
-    return abs(departure(far + (far - near)) - departure(far)) > 0.5 * jump
-
-
 def _supports(line: Line, row: int, level: _Level, against: Verdict) -> bool:
     """Whether a level has the claimed slope and not the disputed one, up to mere rounding."""
     claim = line.claims[row]
-    quiet = max(1e-12, 1e4 * line.rounding(line.stirred)[row])
+    quiet = max(1e-12, 1e4 * line.last_digit(row))
     return all(
         side.spread * side.step < quiet
         and abs(side.slope - claim)

@@ -1,0 +1,11 @@
+import re
+
+from tests.examples.scripts import run
+
+
+def test_the_wrong_op_is_caught_shrunk_and_named(tmp_path):
+    output = run("catch_a_wrong_gradient", tmp_path)
+    assert "The wrong rule is that for input 0 of softplus" in output
+    shrunk = float(re.search(r"x0 = np\.array\(([\d.]+)\)", output)[1])  # One number is left.
+    assert 3 < shrunk <= 4
+    assert "With the rule fixed" in output

@@ -1,0 +1,213 @@
+"""What `gradcheck` accepts, what it reports, and what it leaves alone."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+
+import tinygrad_mlp as tg
+from tests.testing.hard_cases import BASE, op
+from tinygrad_mlp import Tensor, nn, testing
+from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.testing import GradientError, gradcheck, tensors
+
+sine = op(np.sin, np.cos, 1.0001)
+product = tg.primitive(
+    np.multiply, lambda g, out, a, b: g * b, lambda g, out, a, b: g * b, name="product"
+)
+
+
+def caught(f, *inputs, match=None, **options):
+    with pytest.raises(GradientError, match=match) as info:
+        gradcheck(f, *inputs, **options)
+    return info.value
+
+
+def test_the_error_gives_input_element_numbers_and_op():
+    error = caught(lambda a, b: np.tanh(product(a, b * 2)), [[1.0, 0.3]], [[0.5, 0.4]])
+    assert isinstance(error, AssertionError)
+    assert (error.input, error.element, error.op, error.order) == ("input 1", (0, 1), "product", 1)
+    assert error.analytic / error.numerical == pytest.approx(0.8 / 0.3)
+    for part in ["input 1, element [0, 1] = 0.4", "input 1 of product", f"{error.analytic:.10g}"]:
+        assert part in str(error)
+
+
+def test_the_lines_in_the_error_reproduce_it():
+    def f(pair, axis):
+        return sine(pair[0] * pair[1]).sum(axis)
+
+    error = caught(f, (BASE / 3, np.float32(0.1)), 0, seed=3)
+    code = str(error).partition("To reproduce:")[2].replace("\n    ", "\n")
+    with pytest.raises(GradientError) as again:
+        exec(code, {"np": np, "testing": testing, "f": f})
+    assert str(again.value) == str(error)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        1.5,
+        2,
+        [1, 2],
+        np.arange(3),
+        np.float16([1, 2]),
+        np.array([True]),
+        Tensor(BASE),
+        BASE[::-1],
+        np.broadcast_to(BASE, (2, 3)),
+        pd.Series([1.0, 2]),
+        pd.DataFrame({"a": [1], "b": [0.5]}),
+    ],
+)
+def test_data_as_users_hold_it(x):
+    gradcheck(np.sin, x, order=2)
+    assert caught(sine, x).op == "custom"
+
+
+def test_integers_are_differentiated_unless_they_are_labels_or_settings():
+    assert caught(product, [0.5, 0.25], [1, 2]).input == "input 1"
+    gradcheck(F.cross_entropy, tg.randn(3, 4), np.array([0, 3, 1]))
+    gradcheck(lambda x, index, axis: x[index].sum(axis), tg.randn(3, 2), [0, 0, 2], 1)
+
+
+def test_several_outputs_and_nested_inputs():
+    def f(tree, empty):
+        return {"index": tree["a"].argmax(), "pair": (tree["a"] * tree["b"], empty.sum(), None)}
+
+    gradcheck(f, {"a": BASE, "b": 2.0}, np.zeros((0, 2)), order=2)
+    assert caught(lambda x: (x * x, [sine(x)]), BASE).op == "custom"
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "reason"),
+    [
+        (np.log, [-1.0, -2], "all NaN"),
+        (lambda x: Tensor([1.0]), BASE, "does not depend"),
+        (lambda x: x.argmax(), BASE, "no floats"),
+        (np.sum, np.zeros(0), "no finite number"),
+        (np.sin, [1e30], "no measurable slope"),
+        (lambda x: x * np.random.default_rng().random(), BASE, "different results"),
+    ],
+)
+def test_nothing_checked_is_no_pass(f, x, reason):
+    caught(f, x, match=f"nothing could be checked.*{reason}")
+
+
+@pytest.mark.parametrize("f", [lambda x: x * x.detach(), lambda x: np.sin(x.data)])
+def test_a_cut_in_the_graph(f):
+    assert caught(f, BASE, match="missing from the graph").op is None
+
+
+def test_a_cut_beside_a_jump_or_a_kink():
+    caught(lambda x: np.sqrt(x.relu()).sum() + x.detach().sum(), [-1.0, 0], match="missing")
+    caught(lambda x: np.sign(x) + x.detach(), [0.0], match="missing")
+
+
+@pytest.mark.parametrize(("position", "name"), [(0, "grad"), (1, "out"), (2, "input 0")])
+def test_a_rule_that_changes_its_arguments(position, name):
+    def rule(*args):
+        result = args[0] * args[1]
+        args[position][...] = 0
+        return result
+
+    exp, x = tg.primitive(np.exp, rule), BASE.copy()
+    assert caught(lambda x: exp(x).sum(), x, match=f"changed its argument '{name}'").op == "exp"
+    np.testing.assert_array_equal(x, BASE)
+
+
+def test_a_forward_function_that_changes_its_input():
+    exp = tg.primitive(lambda x: np.exp(x, out=x), lambda grad, out, x: grad * out)
+    caught(exp, BASE, match="forward function")
+
+
+class Wave(nn.Module):
+    def __init__(self):
+        self.pitch = nn.Parameter(BASE)
+
+    def forward(self, x):
+        return x * sine(self.pitch)
+
+
+def test_parameters_are_checked_and_named():
+    model = nn.Sequential(nn.Linear(2, 3), Wave())
+    x = np.ones((1, 2))
+    assert caught(model, x).input == "parameter 1.pitch"
+    assert caught(lambda: model(x).sum()).input == "parameter model.1.pitch"
+    gradcheck(model, x, params=model[0].parameters())
+    model[1].requires_grad_(False)
+    gradcheck(model, x)
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_model_grads_and_random_state_are_left_as_they_were(fails):
+    layers = [nn.Linear(2, 3), nn.BatchNorm1d(3), nn.Dropout(0.3), Wave() if fails else nn.Tanh()]
+    model, x = nn.Sequential(*layers).astype(np.float32), tg.randn(5, 2)
+    model(x).sum().backward()
+    state, grads = model.state_dict(), [p.grad.copy() for p in model.parameters()]
+    pending = model[0](x).sum()
+    tg.manual_seed(7)
+    expected = tg.rand(3).numpy()
+    tg.manual_seed(7)
+    with tg.no_grad():
+        caught(model, x) if fails else gradcheck(model, x, order=2)
+    np.testing.assert_array_equal(tg.rand(3).numpy(), expected)
+    for key, value in model.state_dict().items():
+        np.testing.assert_array_equal(value, state[key], strict=True)
+    for parameter, grad in zip(model.parameters(), grads, strict=True):
+        np.testing.assert_array_equal(parameter.grad, grad, strict=True)
+    pending.backward()
+    np.testing.assert_allclose(model[0].bias.grad, grads[1] + 5)
+
+
+def test_a_model_of_100_000_parameters_takes_few_calls():
+    model, calls = nn.MLP([250, 300, 100, 10]), []
+    assert sum(p.size for p in model.parameters()) > 100_000
+    gradcheck(lambda x: calls.append(1) or model(x), tg.randn(8, 250))
+    assert len(calls) < 1000
+
+
+def test_a_search_shrinks_and_is_reproducible():
+    wrong_above_3 = op(np.sin, lambda x: np.cos(x) * np.where(x > 3, 1.001, 1))
+    first, second = (caught(wrong_above_3, tensors(max_dims=1), examples=100) for _ in range(2))
+    assert first.inputs[0].size == 1 and 3 < first.inputs[0].item() <= 4
+    assert str(first) == str(second)
+
+
+def test_a_search_skips_points_with_nothing_to_check_but_needs_one():
+    gradcheck(np.log, tensors())
+    caught(np.log, tensors((), min_value=-1, max_value=-1), match="all NaN", examples=3)
+
+
+def test_drawn_groups_are_spread_and_drawn_axes_are_not():
+    gradcheck(np.matmul, testing.matmul_operands())
+    gradcheck(np.sum, tensors((2, 3)), testing.axes(2))
+    gradcheck(lambda x, index: x[index], tensors((2, 3)), testing.indices((2, 3)))
+
+
+@given(tensors(max_dims=1))
+def test_inside_given(x):
+    gradcheck(np.sqrt, x)
+
+
+def test_bad_arguments():
+    with pytest.raises(ValueError, match="order"):
+        gradcheck(np.sin, BASE, order=0)
+    with pytest.raises(TypeError, match="function or a Module"):
+        gradcheck(BASE, np.sin)
+    with pytest.raises(TypeError, match="params"):
+        gradcheck(np.sin, BASE, params=[BASE])
+    with pytest.raises(ValueError, match="shapes"):
+        gradcheck(np.matmul, BASE, np.ones(2))
+
+
+def test_only_strategies_need_hypothesis():
+    code = (
+        "import sys; sys.modules['hypothesis'] = None\n"
+        "from tinygrad_mlp import testing\n"
+        "testing.gradcheck(abs, [1.0]); print('checked'); testing.tensors()"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout == "checked\n" and 'pip install ".[testing]"' in result.stderr
