@@ -31,8 +31,7 @@ from .ops.random import manual_seed
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
-    from . import data, nn, optim, viz
-    from . import testing as testing  # Not in __all__, because it needs an extra.
+    from . import data, nn, optim, testing, viz
     from .checkpoint import load, save
     from .compiler import JitError, jit
     from .training import fit
@@ -75,6 +74,7 @@ __all__ = [
     "randperm",
     "save",
     "tensor",
+    "testing",
     "value_and_grad",
     "viz",
     "vjp",
@@ -102,4 +102,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, "testing"])
+    return __all__

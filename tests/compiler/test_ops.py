@@ -46,6 +46,12 @@ def test_every_op(jit, name, data):
     check(jit, with_gradients(call), call.arrays, nearby)
 
 
+@given(testing.expressions(inputs=2), testing.broadcastable(2))
+def test_random_expression_graphs(jit, expression, inputs):
+    arrays = [np.asarray(x) for x in inputs]
+    check(jit, with_gradients(expression), arrays, [np.asarray(0.1 - x / 2) for x in arrays])
+
+
 def all_pairs(dtype):
     if dtype.kind == "f":
         values = [0.0, -0.0, 1.5, -2.5, np.inf, -np.inf, np.nan, np.finfo(dtype).max, 1e-40]

@@ -159,7 +159,8 @@ GLOBAL_SCALE = 1.0
 @dataclasses.dataclass
 class Config:
     scale: float = 1.0
-    unread: int = 0
+    seed: int = 0
+    shift = 0.0
 
 
 def test_variables_that_the_function_reads(jit, monkeypatch, traces):
@@ -167,7 +168,7 @@ def test_variables_that_the_function_reads(jit, monkeypatch, traces):
     options, namespace = {"gain": [1.0]}, argparse.Namespace(power=1)
 
     def helper(x):
-        return x * GLOBAL_SCALE * config.scale
+        return x * GLOBAL_SCALE * config.scale + Config.shift
 
     def f(x):
         return (helper(x) * options["gain"][0] + offset + table * 2) ** namespace.power
@@ -178,7 +179,7 @@ def test_variables_that_the_function_reads(jit, monkeypatch, traces):
         assert_close(compiled(x), f(x))
 
     check()
-    config.unread += 1
+    config.seed += 1
     check()
     assert len(traces) == 1
     offset = 3.0
@@ -188,6 +189,8 @@ def test_variables_that_the_function_reads(jit, monkeypatch, traces):
     config.scale = 2.0
     check()
     options["gain"][0] = 4.0
+    check()
+    monkeypatch.setattr(Config, "shift", 1.0)
     check()
     namespace.power = 2
     check()
@@ -292,8 +295,23 @@ def with_iterator():
     return lambda x: x * next(numbers)
 
 
+def with_schedule():
+    w = Tensor([1.0, 2.0], requires_grad=True)
+    optimizer = optim.SGD([w], lr=0.1)
+    schedule = optim.lr_scheduler.StepLR(optimizer, 2)
+
+    def step(x):
+        (w * x).sum().backward()
+        optimizer.step()
+        schedule.step()
+        return w.numpy()
+
+    return step
+
+
 @pytest.mark.parametrize(
-    "make", [counting, Counting, with_generator, with_global_randomness, with_iterator]
+    "make",
+    [counting, Counting, with_generator, with_global_randomness, with_iterator, with_schedule],
 )
 def test_python_state_that_moves_on_runs_uncompiled(jit, make):
     f, x = make(), np.ones(2)

@@ -5,6 +5,7 @@ import functools
 import inspect
 import itertools
 import keyword
+import random
 import sys
 import sysconfig
 import types
@@ -110,9 +111,9 @@ class Guards:
                 self.follow(function)
         elif type(thing).__name__ in ("SimpleNamespace", "Namespace"):
             self.require(f"vars({name})", vars(thing))
-        elif isinstance(thing, Iterator) or hasattr(type(thing), "seed"):
+        elif isinstance(thing, Iterator | random.Random | np.random.RandomState):
             self.unrepeatable = f"it uses a {type(thing).__name__}, which moves on at each call"
-        elif _is_users_class(type(thing)):
+        elif _is_users_module(type(thing).__module__):
             self._watch(type(thing))
             self.follow(inspect.getattr_static(type(thing), "__call__", None))
         if callable(thing) and "__wrapped__" in getattr(thing, "__dict__", ()):
@@ -133,6 +134,9 @@ class Guards:
             except (KeyError, ValueError):  # A built-in, or not assigned yet.
                 continue
             is_log = only_written and isinstance(value, int | float | list | dict | set)
+            if _is_users_namespace(value):
+                for key in sorted(_names(code) & vars(value).keys()):
+                    self.require(f"vars({self.bind(value)})[{self.bind(key)}]", vars(value)[key])
             if not is_log and not isinstance(value, types.ModuleType):
                 self.variables.setdefault(id(value), variable)
                 self.require(expression, value)
@@ -146,9 +150,16 @@ def _is_users(file: str) -> bool:
     return not file.startswith(_LIBRARIES)
 
 
-def _is_users_class(cls: type) -> bool:
-    file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    return cls.__module__ not in sys.builtin_module_names and _is_users(file)
+def _is_users_module(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__file__", None)
+    return name == "__main__" or (file is not None and _is_users(file))
+
+
+def _is_users_namespace(value: Any) -> bool:
+    """Whether it is a module or class that might hold settings, as in `config.scale`."""
+    if isinstance(value, types.ModuleType):
+        return _is_users_module(value.__name__)
+    return isinstance(value, type) and _is_users_module(value.__module__)
 
 
 def is_data(value: Any) -> bool:
@@ -180,6 +191,12 @@ def _variables(code: types.CodeType, free: frozenset[str]) -> dict[str, bool]:
     for variable, only_written in uses:
         found[variable] = found.get(variable, True) and only_written
     return found
+
+
+def _names(code: types.CodeType) -> set[str]:
+    """The global and attribute names that appear in code."""
+    inner = [_names(each) for each in code.co_consts if isinstance(each, types.CodeType)]
+    return set(code.co_names).union(*inner)
 
 
 class _Contents:
