@@ -144,7 +144,12 @@ def batch_norm(draw, name):
     shape = (draw(st.integers(2, 4)), draw(sides), *rest)
     momentum = st.sampled_from([None, 0.3])
     settings = options(
-        draw, eps=st.just(0.1), momentum=momentum, affine=flags, track_running_stats=flags
+        draw,
+        eps=st.just(0.1),
+        momentum=momentum,
+        affine=flags,
+        track_running_stats=flags,
+        bias=flags,
     )
     return Case(name, {"num_features": shape[1]} | settings, (draw(values(shape)),), draw(flags))
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_mlp as tg
 from tests.nn.table import STRATEGIES
-from tinygrad_mlp import Tensor, nn
+from tinygrad_mlp import Tensor, nn, testing
 from tinygrad_mlp.nn import functional as F
 
 
@@ -180,6 +180,16 @@ def test_pooling_values():
 def test_the_first_of_tied_maxima_gets_the_gradient():
     _, slope = value_and_slope(nn.MaxPool2d(2), [[[0, 7, 1, 1], [7, 7, 1, 1]]])
     assert slope.tolist() == [[[0, 1, 1, 0], [0, 0, 0, 0]]]
+
+
+@pytest.mark.parametrize("name", ["MaxPool2d", "AvgPool2d", "Conv2d"])
+def test_the_ops_that_rules_call_have_right_rules_in_turn(name):
+    layer = nn.Conv2d(1, 1, 2) if name == "Conv2d" else getattr(nn, name)(2, stride=1)
+
+    def slope(x):
+        return tg.grad(lambda x: np.sin(layer(x)).sum())(x)
+
+    testing.gradcheck(slope, tg.randn(1, 3, 3), order=2)
 
 
 def test_an_infinite_gradient_does_not_reach_what_was_not_selected():

@@ -66,7 +66,7 @@ class Window(NamedTuple):
 
     def __repr__(self) -> str:
         rows, columns = self
-        return f"{rows.kernel}×{columns.kernel}, stride {rows.stride}×{columns.stride}"
+        return f"{rows.kernel}×{columns.kernel} by {rows.stride}×{columns.stride}"
 
 
 def fitted_window(caller: str, images: Any, slides: Sequence[Slide]) -> Window:

@@ -82,8 +82,9 @@ def _patches_rule(grad: Any, out: Any, patches: Any, weight: Any, bias: Any, gro
 
 
 def _weight_rule(grad: Any, out: Any, patches: Any, weight: Any, bias: Any, groups: int) -> Any:
-    share = _matrices(_batch_last(grad), groups) @ _matrices(patches, groups, 2).swapaxes(-1, -2)
-    return share.reshape(weight.shape)
+    # The gradient's transpose, because BLAS is quicker with the large operand on the left.
+    share = _matrices(patches, groups, 2) @ _matrices(_batch_last(grad), groups).swapaxes(-1, -2)
+    return share.swapaxes(-1, -2).reshape(weight.shape)
 
 
 _product = Primitive(

@@ -198,13 +198,14 @@ class _BatchNorm(Module):
         affine: bool = True,
         track_running_stats: bool = True,
         *,
+        bias: bool = True,
         dtype: DTypeLike | None = None,
     ) -> None:
         self.num_features, self.eps = count("num_features", num_features), _checked_eps(eps)
         self.momentum = None if momentum is None else fraction("momentum", momentum)
         self.affine, self.track_running_stats = affine, track_running_stats
         self.weight = filled(num_features, 1, dtype) if affine else None
-        self.bias = filled(num_features, 0, dtype) if affine else None
+        self.bias = filled(num_features, 0, dtype) if affine and bias else None
         zeros = np.zeros(num_features, float_dtype(dtype))
         initial = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": 0}
         for name, value in initial.items():
