@@ -78,6 +78,16 @@ NOISY = {
         1e9 + BASE,
     ),
     "absorbed, on a trend": (lambda x: x + np.sin(x) / 9 + 1e20, lambda x: 1 + np.cos(x) / 9, BASE),
+    "bump below the last digit": (
+        lambda x: 1e11 + 1e-6 * np.tanh(x - 1e11),
+        lambda x: 1e-6 * np.cosh(x - 1e11) ** -2,
+        1e11 + BASE,
+    ),
+    "small step, a few digits wide": (
+        lambda x: 1e-12 * np.arctan(1e10 * (x - 1e5)),
+        lambda x: 0.01 / (1 + (1e10 * (x - 1e5)) ** 2),
+        np.array([1e5 + 7e-11, 1e5 + 1]),
+    ),
     "constant": (lambda x: np.sin(x) ** 2 + np.cos(x) ** 2, np.zeros_like, BASE),
     "float32 inside": (lambda x: np.sin(x.astype(np.float32)).astype(float), np.cos, BASE),
     "float32 result": (lambda x: np.exp(x).astype(np.float32), np.exp, BASE),

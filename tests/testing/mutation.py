@@ -163,7 +163,7 @@ class MutationRun:
             for (op, position), candidates in by_rule.items():
                 replace_rule(patch, op, position, functools.partial(self.watch, candidates))
             self.broken = [item for item in session.items if not self.passes(item)]
-        cost = dict(self.seconds)
+        cost, sound = dict(self.seconds), set()
         for mutant in self.mutants:
             if mutant in self.reached and not self.exposing[mutant]:
                 self.harmless.append(mutant)
@@ -171,14 +171,19 @@ class MutationRun:
             tests = sorted((t for t in self.exposing[mutant] if t not in self.broken), key=cost.get)
             with pytest.MonkeyPatch.context() as patch:
                 plant(patch, mutant)
-                (self.survived if all(map(self.passes, tests)) else self.caught).append(mutant)
+                catcher = next((test for test in tests if not self.passes(test)), None)
+            # The failure counts only if the test passes again once the fault is gone.
+            if catcher is not None and catcher not in sound and self.passes(catcher):
+                sound.add(catcher)
+            (self.caught if catcher in sound else self.survived).append(mutant)
         return True
 
 
 def main(names):
     importlib.import_module("tests.conftest")
     run = MutationRun(names)
-    pytest.main([*SUITE, "-p", "no:terminal", "-p", "no:cacheprovider"], plugins=[run])
+    quiet = ["--assert=plain", "-p", "no:terminal", "-p", "no:cacheprovider"]
+    pytest.main([*SUITE, *quiet], plugins=[run])
     for label, items in [
         ("fails without any fault", [item.nodeid for item in run.broken]),
         ("changes no result", run.harmless),

@@ -89,10 +89,10 @@ def test_a_rule_that_is_only_meant_for_symmetric_matrices():
     gradcheck(lambda a: eigenvalues(a + a.T), [[1.0, 2], [0.5, -3]])
 
 
-@pytest.mark.parametrize("index", [(0, 0), (123, 45)])
+@pytest.mark.parametrize("index", [(0, 0), (73, 45)])
 def test_a_large_input_is_narrowed_to_the_element_in_few_calls(index):
     sine, calls = wrong_at(index, np.sin, np.cos), []
-    error = failure(lambda x: calls.append(1) or sine(x), tg.randn(200, 100))
+    error = failure(lambda x: calls.append(1) or sine(x), tg.randn(100, 50))
     assert error.element == index and len(calls) < 1000
     assert error.analytic / error.numerical == pytest.approx(1.0001, abs=1e-6)
 

@@ -44,7 +44,7 @@ def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
 
 
 def _gradients(problem: Problem, start: Node, seed: Array) -> dict[Node, Array]:
-    within = {*op_nodes(problem), *[leaf._node for leaf in problem.leaves]}
+    within = {*op_nodes(problem), *[leaf._node for leaf in problem.leaves if leaf._node]}
     within |= {node for node in ancestry(start) if node.op is joined}
     return propagate(start, seed, careful_rule, within=within)
 

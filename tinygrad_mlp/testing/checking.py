@@ -110,8 +110,7 @@ def _search(
     drawn = [x.map(_spread) if isinstance(x, st.SearchStrategy) else st.just((x,)) for x in inputs]
     skipped: list[NothingChecked] = []
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
+    settings = hypothesis.settings(
         max_examples=hypothesis.settings().max_examples if examples is None else examples,
         deadline=None,
         database=None,
@@ -120,7 +119,7 @@ def _search(
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-    @hypothesis.given(st.tuples(*drawn))
+
     def search(groups: tuple[tuple[Any, ...], ...]) -> None:
         __tracebackhide__ = True
         try:
@@ -130,7 +129,7 @@ def _search(
             hypothesis.reject()
 
     try:
-        search()
+        hypothesis.seed(seed)(settings(hypothesis.given(st.tuples(*drawn))(search)))()
     except hypothesis.errors.Unsatisfiable:
         if skipped:
             raise skipped[0] from None

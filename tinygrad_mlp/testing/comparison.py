@@ -106,32 +106,47 @@ class Comparison:
         low, high = sorted([verdict.left, verdict.right])
         claim = line.claims[verdict.row]
         isolated = not persists(line, verdict)
-        if not isolated and _claim_oscillates(line, verdict):
+        if _too_fine_to_refute(line, verdict, isolated):
             self.unresolved = True
             return Outcome.BLUNT
         if isolated and math.isfinite(claim):
             low, high = nearby_slopes(line, verdict)
             if low - PRECISION * abs(low) <= claim <= high + PRECISION * abs(high):
                 return Outcome.KINK
-        self.fault = Fault(line, verdict, low, high, isolated)
+        fault = Fault(line, verdict, low, high, isolated)
+        if isolated and math.isfinite(claim) and not fault.at_kink and _is_level(line, verdict.row):
+            self.unresolved = True  # A feature narrower than the input's last digit, too.
+            return Outcome.BLUNT
+        self.fault = fault
         return Outcome.WRONG
 
 
-def _claim_oscillates(line: Line, verdict: Verdict) -> bool:
-    """Whether the claim itself swings within one step, so that the step cannot refute it.
+def _too_fine_to_refute(line: Line, verdict: Verdict, isolated: bool) -> bool:
+    """Whether the claim itself swings within the least step that could show it to be wrong.
 
-    A ripple below the output's last digit has a real slope that no difference can see.
+    A ripple or bump below the output's last digit has a real slope that no difference can see.
     """
     problem, claim = line.problem, line.claims[verdict.row]
-    for distance in (0.17 * verdict.step, 0.41 * verdict.step, verdict.step):
+    miss = abs(claim - verdict.left)
+    if not 0 < miss < math.inf:
+        return False
+
+    def swings(distance: float) -> Array:
         sides = [problem.moved(line.shifted(d) - problem.point) for d in (distance, -distance)]
-        claims = [
-            side.claimed[verdict.row, line.indices] @ line.direction for side in sides if side
-        ]
-        swing = abs(sum(claims) / 2 - claim)
-        if len(claims) == 2 and 0.1 * abs(claim - verdict.left) < swing < math.inf:
-            return True
-    return False
+        claims = [s.claimed[verdict.row, line.indices] @ line.direction for s in sides if s]
+        return (np.array(claims if len(claims) == 2 else [np.nan]) - claim) / miss
+
+    if isolated and not np.abs(swings(1e-15 * line.reach)).max() < 0.1:
+        return False  # The claim is special to this very point, as at a kink.
+    least = 1e-14 * float(np.abs(line.origin).max())
+    step = max(verdict.step * min(1, 30 * verdict.error / miss), least)
+    return any(0.1 < abs(swings(part * step).mean()) < math.inf for part in (0.17, 0.41, 1))
+
+
+def _is_level(line: Line, row: int) -> bool:
+    """Whether the outputs, which are not all zero, move by no more than their last digits."""
+    rises = [line.rise(side * line.step(2))[row] for side in (-1, 1)]
+    return bool(line.problem.centre.any()) and max(map(abs, rises)) <= 100 * line.last_digit(row)
 
 
 def _groups(problem: Problem) -> list[Array]:

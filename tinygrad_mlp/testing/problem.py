@@ -116,7 +116,7 @@ class Problem:
             values = None
         if values is None or values.shape != self.centre.shape:
             return np.full(self.centre.shape, np.nan)
-        return values - self.centre  # type: ignore[no-any-return]
+        return values - self.centre
 
     def gradient(self, upstream: Array) -> Array:
         if not self.root.requires_grad:

@@ -104,7 +104,8 @@ def _with_culprit(name: str, local: Fault) -> str:
             f"The rule of {name} gives the right values, but its own derivative is wrong. Keep "
             ".data, .detach() and .item() out of the rule."
         )
-    return f"The wrong rule is that for {problem.names[problem.locate(int(local.line.indices[0])).array]}."
+    arrays = sorted({problem.locate(int(index)).array for index in local.line.indices[:_LISTED]})
+    return f"The wrong rule is that for {' or '.join(problem.names[array] for array in arrays)}."
 
 
 def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:

@@ -58,8 +58,8 @@ class Subject:
         for module, attributes in self._attributes:
             vars(module).clear()
             vars(module).update(attributes)
-        for tensor, *state in self._state:
-            tensor._data, tensor._node, tensor._grad, tensor._links = state
+        for tensor, data, node, grad, links in self._state:
+            tensor._data, tensor._node, tensor._grad, tensor._links = data, node, grad, links
 
     def run(self, arrays: list[Array], recorded: bool) -> tuple[list[Tensor], list[Tensor]]:
         given = [leaf(array) for array in arrays]

@@ -70,13 +70,17 @@ def _slack(line: Line, row: int) -> float:
 
 
 def _is_rough(line: Line, coarse: float, fine: float) -> bool:
+    """Whether the finest step leaves the domain, or moves the output as a coarse one does."""
     for side in (-1, 1):
         near = abs(line.rise(side * fine)[0])
         if not math.isfinite(near):
             return True
-        loud = near > max(_LOUD, 1e3 * line.last_digit(0))
-        if loud and near > 0.05 * abs(line.rise(side * coarse)[0]):
-            return True
+        far = abs(line.rise(side * coarse)[0])
+        if near > max(1e-14, 0.05 * far, 1e3 * line.last_digit(0)):
+            # Noise is erratic, so a change that stays the same farther out is a jump, if small.
+            farther = abs(line.rise(side * 1.7 * coarse)[0])
+            if near > _LOUD or abs(farther - far) < 0.01 * far:
+                return True
     return False
 
 
