@@ -37,6 +37,8 @@ def test_square_passes_in_float32():
         lambda x: (x + 1e15) - 1e15,
         lambda x: (x + 1e20) - 1e20 + x,
         lambda x: x / x,
+        lambda x: 1e12 * (x - x) + np.sin(x),
+        lambda x: 1e20 * (x - x) + np.sin(x),
         lambda x: 3 * x - x - x - x,
         lambda x: x.softmax(0).sum(),
         lambda x: (40 * x).log_softmax(0),

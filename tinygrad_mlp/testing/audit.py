@@ -2,12 +2,12 @@
 
 import collections
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.backward import propagate
+from ..core.backward import Piece, Saved, Step, propagate
 from ..core.node import Node, ancestry
 from ..core.singular import careful_rule
 from .comparison import Comparison
@@ -43,10 +43,12 @@ def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
     return found
 
 
-def _gradients(problem: Problem, start: Node, seed: Array) -> dict[Node, Array]:
+def _gradients(
+    problem: Problem, start: Node, seed: Array, step: Step = careful_rule
+) -> dict[Node, Array]:
     within = {*op_nodes(problem), *[leaf._node for leaf in problem.leaves if leaf._node]}
     within |= {node for node in ancestry(start) if node.op is joined}
-    return propagate(start, seed, careful_rule, within=within)
+    return propagate(start, seed, step, within=within)
 
 
 def _upstreams(problem: Problem) -> list[dict[Node, Array]]:
@@ -104,11 +106,34 @@ def _effect(problem: Problem, result: Audit) -> Array:
     effect = np.zeros(problem.point.size)
     parents = [parent for parent in result.node.parents if parent is not None]
     for parent, seed in zip(parents, local.split(excess), strict=True):
-        found = _gradients(problem, parent, seed.astype(parent.dtype))
-        for leaf, part in zip(problem.leaves, problem.split(effect), strict=True):
-            if leaf._node in found:
-                part += found[leaf._node]
+        effect += _at_leaves(problem, _gradients(problem, parent, seed.astype(parent.dtype)))
     return effect
+
+
+def _at_leaves(problem: Problem, found: dict[Node, Array]) -> Array:
+    parts = [found[x._node] if x._node in found else np.zeros(x.shape) for x in problem.leaves]
+    return np.concatenate(parts, axis=None)
+
+
+def rounding_in_backward(problem: Problem) -> Array:
+    """A bound on the rounding in the claimed gradient, which is large where large terms cancel.
+
+    It comes from the effect of shaking every term by much more than its last digit.
+    """
+    shake, root = 1e-10, problem.root._node
+
+    def shaken(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        share = careful_rule(node, position, grad, saved)
+        values = share.values if type(share) is Piece else share
+        values = values * (1 + shake * problem.rng.normal(size=np.shape(values)))
+        return share._replace(values=values) if type(share) is Piece else values
+
+    effects = np.zeros_like(problem.claimed)
+    if root is not None:
+        for row in [0, 1] * 3:
+            found = _at_leaves(problem, _gradients(problem, root, problem.upstream[row], shaken))
+            effects[row] = np.fmax(effects[row], np.abs(found - problem.claimed[row]))
+    return np.where(np.isfinite(effects), 30 * np.finfo(float).eps / shake * effects, 0)
 
 
 def rounding_in_graph(problem: Problem) -> list[float]:

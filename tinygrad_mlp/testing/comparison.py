@@ -134,7 +134,7 @@ def _too_fine_to_refute(line: Line, verdict: Verdict, isolated: bool) -> bool:
     def swings(distance: float) -> Array:
         sides = [problem.moved(line.shifted(d) - problem.point) for d in (distance, -distance)]
         claims = [s.claimed[verdict.row, line.indices] @ line.direction for s in sides if s]
-        return (np.array(claims if len(claims) == 2 else [np.nan]) - claim) / miss
+        return np.array([(each - claim) / miss for each in claims] if all(sides) else [np.nan])
 
     if isolated and not np.abs(swings(1e-15 * line.reach)).max() < 0.1:
         return False  # The claim is special to this very point, as at a kink.

@@ -42,6 +42,7 @@ class Line:
         self.claims: list[float] = shares.sum(axis=1).tolist()
         self.total: list[float] = np.abs(shares).sum(axis=1).tolist()
         self.least: list[float] = np.abs(shares).min(axis=1).tolist()
+        self.doubt: list[float] = (problem.doubt[:, indices] @ np.abs(self.direction)).tolist()
         self._upstream = problem.upstream[:, problem.live]
         self._rises: dict[float, list[float]] = {}
         self._roundings: dict[float, list[float]] = {}

@@ -75,7 +75,8 @@ class Problem:
         self.rng = np.random.default_rng([seed, self.order])
         self._stream = np.random.default_rng(seed)
         self._state = self._stream.bit_generator.state
-        self.noise = [0.0, 0.0]  # Rounding that is known of beforehand, for each upstream.
+        # Rounding that is known of beforehand: in the weighted outputs, and in `claimed`.
+        self.noise, self.doubt = [0.0, 0.0], np.zeros((2, self.edges[-1]))
         self._start(_flat(*arrays), upstream)
 
     def _start(self, point: Array, upstream: Array | None) -> None:

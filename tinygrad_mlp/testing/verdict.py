@@ -66,7 +66,7 @@ def judge(line: Line, *, final: bool = True) -> Verdict:
 def _slack(line: Line, row: int) -> float:
     """The difference to overlook: so little that it cannot hide a fault in any one element."""
     slack = min(10 * line.least[row], line.total[row]) * PRECISION
-    return slack if math.isfinite(slack) else 0.0
+    return line.doubt[row] + (slack if math.isfinite(slack) else 0.0)
 
 
 def _is_rough(line: Line, coarse: float, fine: float) -> bool:
@@ -76,7 +76,7 @@ def _is_rough(line: Line, coarse: float, fine: float) -> bool:
         if not math.isfinite(near):
             return True
         far = abs(line.rise(side * coarse)[0])
-        if near > max(1e-14, 0.05 * far, 1e3 * line.last_digit(0)):
+        if near > max(1e-14, 0.05 * far, 30 * line.last_digit(0)):
             # Noise is erratic, so a change that stays the same farther out is a jump, if small.
             farther = abs(line.rise(side * 1.7 * coarse)[0])
             if near > _LOUD or abs(farther - far) < 0.01 * far:

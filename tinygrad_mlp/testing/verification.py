@@ -9,6 +9,7 @@ from .audit import (
     is_custom,
     masked_fault,
     op_nodes,
+    rounding_in_backward,
     rounding_in_graph,
 )
 from .comparison import Comparison, Fault
@@ -73,6 +74,7 @@ def _check_point(problem: Problem) -> tuple[bool, bool]:
         if _is_excused(whole.fault, audits):
             return True, False
         problem.noise = rounding_in_graph(problem)
+        problem.doubt = rounding_in_backward(problem)
         whole = Comparison(problem)
         if whole.fault is not None:
             if _is_excused(whole.fault, audits):
