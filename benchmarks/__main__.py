@@ -1,6 +1,7 @@
 """Time one whole training step here and in the peers: `python -m benchmarks --help`."""
 
 import argparse
+import compileall
 import contextlib
 import json
 import os
@@ -71,6 +72,7 @@ def main() -> None:
     parser.add_argument("--publish", action="store_true", help="rewrite the docs' tables and chart")
     options = parser.parse_args()
 
+    compileall.compile_dir(ROOT / "tinygrad_mlp", quiet=1)  # As pip has done for the peers.
     results: Results = {}
     for workload in options.workloads:
         names = [n for n in options.contenders if WORKLOADS[workload].sizes or n not in MLP_ONLY]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .._trees import leaves, map_leaves
+from ..core.singular import has_nan as has_nan
 
 
 class JitError(RuntimeError):
@@ -107,11 +108,6 @@ def expect_shape(value: Any, shape: tuple[int, ...], dtype: Any) -> None:
         raise Mismatch
 
 
-def has_nan(array: Any) -> Any:
-    squares = np.vdot(array, array)
-    return squares != squares
-
-
 def draw(generator: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(generator, method)(*args, **kwargs)
 
@@ -183,7 +179,7 @@ def cannot_fail(value: Value) -> bool:
         return is_basic(value.args[1]) and value.dtype.kind == "f"
     if function is np.power:
         return bool(value.dtype.kind == "f")
-    plain = (reduce, convert, has_nan, np.where, np.concatenate)
+    plain = (reduce, convert, has_nan, np.where, np.concatenate, np.clip)
     return isinstance(function, np.ufunc) or function in plain or is_view(value)
 
 

@@ -73,3 +73,8 @@ def is_private(array: Array) -> bool:
         and array.base is None
         and array.flags.writeable
     )
+
+
+# glibc gives freed memory back to the system unless it has seen a larger block freed, and each
+# training step then faults all its pages in again. So show it one. The block is never touched.
+np.empty(30 << 20, np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays import Shape, as_array
 from .mode import current_mode
-from .node import Node
+from .node import KEPT_SIZE, Node
 
 Saved = tuple[Any, Sequence[Any]]
 """A node's output and inputs: arrays, or Tensors when the backward pass is itself recorded."""
@@ -32,16 +32,15 @@ class Piece(NamedTuple):
 
 def call_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
     """What the op's rule returns, which may still have a broadcast shape."""
-    op = node.op
-    assert op is not None
+    op: Any = node.op
     out, args = saved
-    rule = op.rules[0 if op.variadic else position]
-    assert rule is not None
-    arguments = (grad, out, position, args) if op.variadic else (grad, out, *args)
-    observer = current_mode().observer
-    if observer is None:
-        return rule(*arguments, **node.options)
-    return observer.call(op, rule, arguments, node.options)
+    if op.variadic:
+        rule, args = op.rules[0], (position, args)
+    else:
+        rule = op.rules[position]
+    if (observer := current_mode().observer) is not None:
+        return observer.call(op, rule, (grad, out, *args), node.options)
+    return rule(grad, out, *args, **node.options) if node.options else rule(grad, out, *args)
 
 
 @np.errstate(all="ignore")  # An infinite derivative is a result, not an accident.
@@ -51,25 +50,25 @@ def propagate(
     step: Step = call_rule,
     *,
     within: Container[Node] | None = None,
-    keep: Callable[[Node], bool] = lambda node: True,
+    keep: Container[Node] | None = None,
     load: Callable[[Node], Saved] | None = None,
 ) -> dict[Node, Any]:
     """Carry `seed`, the gradient of `root`, back through the graph or the part of it `within`.
 
-    Returns every node reached, with its gradient if `keep(node)` and otherwise None.
+    Returns every node reached, with its gradient. Given `keep`, a large inner node has None in
+    place of its gradient, unless it is in `keep` or fills a `.grad`.
     """
-    found: dict[Node, Any] = {}
     sums: dict[Node, Any] = {root: seed}
     pieces: dict[Node, list[Piece]] = {}
     # Users of a node are younger than it, so its sum is complete when it is the youngest left.
     queue = [(-root.order, root)]
     while queue:
         node = heappop(queue)[1]
-        grad = sums.pop(node)
         if pieces and node in pieces:
-            whole = assemble(pieces.pop(node), node.shape)
-            grad = whole if grad is None else grad + whole
-        found[node] = grad if keep(node) else None
+            sums[node] = assemble(pieces.pop(node), node.shape, sums[node])
+        grad = sums[node]
+        if node.size > KEPT_SIZE and keep is not None and node.owner is None and node not in keep:
+            sums[node] = None
 
         saved = None
         for position, parent in enumerate(node.parents):
@@ -84,23 +83,28 @@ def propagate(
                     )
                 saved = (node.value, node.args) if load is None else load(node)
             share = step(node, position, grad, saved)
-            if parent not in sums:
-                sums[parent] = None
-                heappush(queue, (-parent.order, parent))
             if type(share) is Piece:
                 pieces.setdefault(parent, []).append(share)
-                continue
-            if getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
+                share = None
+            elif getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
                 share = conform(share, node, position)
-            total = sums[parent]
-            sums[parent] = share if total is None else total + share
-    return found
+            if parent not in sums:
+                sums[parent] = share
+                if parent.op is not None:
+                    heappush(queue, (-parent.order, parent))
+            elif share is not None:
+                total = sums[parent]
+                sums[parent] = share if total is None else total + share
+    for leaf, parts in pieces.items():
+        sums[leaf] = assemble(parts, leaf.shape, sums[leaf])
+    return sums
 
 
-def assemble(pieces: Sequence[Piece], shape: Shape) -> Any:
-    """The sum of `pieces` as a whole gradient."""
+def assemble(pieces: Sequence[Piece], shape: Shape, rest: Any = None) -> Any:
+    """The sum of `pieces`, and of any `rest`, as a whole gradient."""
     functions, indices, values = zip(*pieces, strict=True)
-    return functions[0](*values, indices=indices, shape=shape)
+    whole = functions[0](*values, indices=indices, shape=shape)
+    return whole if rest is None else rest + whole
 
 
 def conform(share: Any, node: Node, position: int) -> Any:

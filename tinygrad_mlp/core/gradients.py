@@ -1,6 +1,5 @@
 """The two ways to run a backward pass: into `.grad`, or into returned Tensors."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, overload
 
@@ -11,7 +10,7 @@ from .backward import Step, call_rule, propagate
 from .dispatch import implements
 from .higher_order import load_tensors, recorded
 from .mode import current_mode, use_mode
-from .node import KEPT_SIZE, Node, ancestry, shrink
+from .node import Node, ancestry, shrink
 from .singular import careful_rule, has_nan
 from .tensor import Tensor, value_of, wrap
 
@@ -19,11 +18,11 @@ from .tensor import Tensor, value_of, wrap
 @implements("backward")
 def backward(output: Tensor, grad: Any, retain_graph: bool) -> None:
     root, seed = start(output, grad)
-    found = propagate(root, seed, keep=_is_kept)
+    found = propagate(root, seed, keep=())
     owned = [node for node in found if node.owner is not None]
     for node in owned:
         if has_nan(found[node]):
-            found = propagate(root, seed, careful_rule, keep=_is_kept)
+            found = propagate(root, seed, careful_rule, keep=())
             break
     if (observer := current_mode().observer) is not None:
         observer.propagated(root, seed, found, owned)
@@ -43,10 +42,6 @@ def backward(output: Tensor, grad: Any, retain_graph: bool) -> None:
                 node.release()
 
 
-def _is_kept(node: Node) -> bool:
-    return node.owner is not None or math.prod(node.shape) <= KEPT_SIZE
-
-
 def start(output: Tensor, grad: Any) -> tuple[Node, Any]:
     """The node that a backward pass starts from, and its gradient as an array."""
     root = output._node
@@ -57,7 +52,7 @@ def start(output: Tensor, grad: Any) -> tuple[Node, Any]:
             "create_graph=True to the first tg.gradients."
         )
     if grad is None:
-        if output.size != 1:
+        if root.size != 1:
             raise ValueError(
                 f"the output has shape {root.shape}, not one element. Reduce it with .sum() or "
                 ".mean(), or pass grad= of that shape."
@@ -119,7 +114,7 @@ def gradients(
 
     def run(rule: Step) -> dict[Node, Any]:
         step, load = (recorded(rule), load_tensors) if create_graph else (rule, None)
-        return propagate(root, seed, step, within=within, keep=wanted.__contains__, load=load)
+        return propagate(root, seed, step, within=within, keep=wanted, load=load)
 
     # As in a transform, a rule that calls float() on a Tensor must fail, not just warn.
     with use_mode(recording=create_graph, inside_transform=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,6 +28,10 @@ class Dropped(NamedTuple):
     shape: Shape
     dtype: np.dtype[Any]
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
 
 class Node:
     """One call `value = op(*args, **options)`, or a leaf if `op` is None.
@@ -35,11 +40,10 @@ class Node:
     A leaf holds no value, since its Tensor may be updated: its users' `args` have it.
     """
 
-    name: str | None = None
-    constant_names: dict[int, str] | None = None  # By position, for inputs that have no node.
-    owner: weakref.ref[Tensor] | None = None  # The Tensor whose `.grad` this node fills.
-    grad: Any = None  # From the latest `backward()`, if the node is small.
-    released = False
+    __slots__ = (
+        *("op", "value", "args", "parents", "options", "shape", "dtype", "size", "order"),
+        *("name", "constant_names", "owner", "grad", "released", "__weakref__"),
+    )
 
     def __init__(
         self,
@@ -56,15 +60,23 @@ class Node:
         self.options = options
         self.shape: Shape = value.shape
         self.dtype: np.dtype[Any] = value.dtype
+        self.size: int = value.size
         self.order = next(_clock)  # A node is always younger than its parents.
+        self.name: str | None = None
+        self.constant_names: dict[int, str] | None = None  # Of inputs without a node, by position.
+        self.owner: weakref.ref[Tensor] | None = None  # The Tensor whose `.grad` this node fills.
+        self.grad: Any = None  # From the latest `backward()`, if the node is small.
+        self.released = False
 
     def release(self) -> None:
         """Let go of every large array."""
         self.released = True
-        self.value = shrink(self.value)
-        self.args = [shrink(arg) for arg in self.args]
-        if self.options:
-            self.options = {key: shrink(option) for key, option in self.options.items()}
+        for key in self.options:
+            self.options[key] = shrink(self.options[key])
+        for saved in (self.value, *self.args):  # Most often there is nothing to do.
+            if isinstance(saved, np.ndarray) and (saved.size > KEPT_SIZE or saved.base is not None):
+                self.value, self.args = shrink(self.value), shrink(self.args)
+                break
 
 
 def shrink(saved: Any) -> Any:

@@ -66,14 +66,15 @@ class Primitive:
                 parents.append(None)
         for position in self._without_rule:
             parents[position] = None
-        if options:
-            options = {key: self._freeze(option) for key, option in options.items()}
+        for key in options:
+            if type(options[key]) not in _PLAIN:
+                options[key] = self._freeze(options[key])
 
         try:
-            if observer is None:
-                value = self.forward(*args, **options)
-            else:
+            if observer is not None:
                 value = observer.call(self, self.forward, args, options)
+            else:
+                value = self.forward(*args, **options) if options else self.forward(*args)
         except ValueError as error:
             if type(error) is not ValueError:
                 raise
@@ -82,7 +83,9 @@ class Primitive:
         if not has_tensor:
             return value
 
-        if type(value) is not np.ndarray or value.dtype.kind != "f":
+        if isinstance(value, np.floating):
+            value = as_array(value)
+        elif type(value) is not np.ndarray or value.dtype.kind != "f":
             value = self._check_result(value)
             recording = recording and value.dtype.kind == "f"
         node = None
@@ -114,12 +117,15 @@ class Primitive:
         return snapshot(option) if isinstance(option, np.ndarray) else option
 
     def _check_result(self, value: Any) -> Any:
-        if isinstance(value, Tensor | tuple) or as_array(value).dtype.kind not in "biuf":
+        if (
+            isinstance(value, (Tensor, tuple))
+            or (array := as_array(value)).dtype.kind not in "biuf"
+        ):
             raise TypeError(
                 f"{self.name} must return one array of real numbers, computed from its arguments "
                 f"alone, but it returned {value!r}."
             )
-        return as_array(value)
+        return array
 
 
 def _keep_constants(node: Node, inputs: Sequence[Any], args: list[Any]) -> None:

@@ -4,6 +4,7 @@ Floating point says NaN, and masking every product would be slow. So the backwar
 and is repeated with `careful_rule` only if a NaN comes out of it.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,11 @@ from .node import Node
 
 
 def has_nan(array: Any) -> bool:
-    squares = np.vdot(array, array)  # One pass, and no temporary array.
+    """Found from the sum of squares, which takes one pass and no temporary array."""
+    if type(array) is np.ndarray:
+        flat = array.ravel()
+        return math.isnan(flat.dot(flat))
+    squares = np.vdot(array, array)
     return bool(squares != squares)
 
 

@@ -75,7 +75,7 @@ class Tensor(ArrayMethods):
                     f"a computed Tensor's data must stay {node.dtype} of shape {node.shape}. "
                     "Use .reshape() or .astype(), or .detach() it first."
                 )
-            node.shape, node.dtype = array.shape, array.dtype
+            node.shape, node.dtype, node.size = array.shape, array.dtype, array.size
         if self._grad is not None:
             fits = self._grad.shape == array.shape
             self._grad = self._grad.astype(array.dtype, copy=False) if fits else None

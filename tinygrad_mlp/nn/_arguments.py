@@ -11,13 +11,13 @@ from ..core.tensor import Tensor, as_tensor, value_of, wrap
 
 def as_float(x: Any) -> Tensor:
     """A Tensor of floats. Integers and booleans become float64."""
-    tensor = as_tensor(x)
+    tensor = x if isinstance(x, Tensor) else as_tensor(x)
     return tensor if tensor._data.dtype.kind == "f" else wrap(tensor._data.astype(np.float64))
 
 
 def in_dtype(x: Any, dtype: np.dtype[Any]) -> Tensor:
     """A Tensor of the given dtype."""
-    tensor = as_tensor(x)
+    tensor = x if isinstance(x, Tensor) else as_tensor(x)
     return tensor if tensor._data.dtype == dtype else tensor.astype(dtype)
 
 

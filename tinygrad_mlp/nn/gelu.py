@@ -56,35 +56,37 @@ normal_cdf = Primitive(
 
 _LINEAR = math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
-_SATURATED = 10  # Beyond this the gate is exactly 0 or 1, and the cube could overflow.
 
 
+@np.errstate(over="ignore")  # The tanh of an infinite cube is as good as that of a large one.
 def _gate(x: Any) -> Any:
     """The tanh approximation of Φ."""
     inner = x * x
     inner *= _CUBIC
     inner += _LINEAR
     inner *= x
-    gate = np.tanh(inner)
+    gate = np.tanh(inner, out=inner) if inner.ndim else np.tanh(inner)
     gate += 1
     gate *= 0.5
     return gate
 
 
 def _gelu_tanh_forward(x: Any) -> Any:
-    out = _gate(np.clip(x, -_SATURATED, _SATURATED))
+    out = _gate(x)
     out *= x
     return out
 
 
 def _gelu_tanh_rule(grad: Any, out: Any, x: Any) -> Any:
-    x = np.clip(x, -_SATURATED, _SATURATED)
+    # gate + out · (1 − gate) · 2 · inner′. For a huge x, the zero comes in before x² can overflow.
     gate = _gate(x)
-    slope = x * x  # It becomes gate + out · (1 − gate) · 2 · inner′.
-    slope *= 6 * _CUBIC
-    slope += 2 * _LINEAR
-    slope *= 1 - gate
-    slope *= out
+    bend = 1 - gate
+    bend *= out
+    slope = bend * x
+    slope *= x
+    slope *= 3 * _CUBIC / _LINEAR
+    slope += bend
+    slope *= 2 * _LINEAR
     slope += gate
     slope *= grad
     return slope

@@ -1,38 +1,40 @@
 """The fully connected layer."""
 
-import math
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
+from ..ops.contractions import as_rows
+from ..ops.summing import column_sums
 from ._arguments import as_float, as_parameter, count, in_dtype
 from .module import Module
 from .parameter import filled, random_weight
 
-
-def _rows(x: Any) -> Any:
-    """All leading axes as one, so that a batch is a single matrix product."""
-    return x if x.ndim == 2 else x.reshape((math.prod(x.shape[:-1]), x.shape[-1]))
+_SMALL = 8192
 
 
-def _unrows(rows: Any, like: Any) -> Any:
-    return rows if like.ndim == 2 else rows.reshape((*like.shape[:-1], rows.shape[1]))
+def _product(x: Any, matrix: Any) -> Any:
+    """`x @ matrix`, with a whole batch as one call to BLAS."""
+    if x.ndim != 2:
+        return (as_rows(x) @ matrix).reshape((*x.shape[:-1], matrix.shape[1]))
+    # `dot` starts sooner, but it clears its result first.
+    return x.dot(matrix) if x.size + matrix.size <= _SMALL else x @ matrix
 
 
 def _forward(x: Any, weight: Any, bias: Any) -> Any:
-    out = _rows(x) @ weight.T
+    out = _product(x, weight.T)
     if bias is not None:
         out += bias
-    return _unrows(out, x)
+    return out
 
 
 _linear = Primitive(
     _forward,
-    lambda grad, out, x, weight, bias: _unrows(_rows(grad) @ weight, x),
-    lambda grad, out, x, weight, bias: _rows(grad).T @ _rows(x),
-    lambda grad, out, x, weight, bias: _rows(grad).sum(axis=0),
+    lambda grad, out, x, weight, bias: _product(grad, weight),
+    lambda grad, out, x, weight, bias: _product(as_rows(grad).T, as_rows(x)),
+    lambda grad, out, x, weight, bias: column_sums(as_rows(grad)),
     name="linear",
 )
 

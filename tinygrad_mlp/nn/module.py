@@ -36,7 +36,7 @@ class Module:
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         try:
-            return self.forward(*inputs, **options)
+            return self.forward(*inputs, **options) if options else self.forward(*inputs)
         except (ValueError, IndexError, TypeError) as error:
             _name_the_layer(error, self)
             raise

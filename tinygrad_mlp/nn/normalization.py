@@ -11,13 +11,14 @@ from ..core.arrays import Shape
 from ..core.mode import no_grad
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, as_tensor
+from ..ops.summing import sums
 from ._arguments import as_float, as_parameter, count, fraction, in_dtype
 from .module import Module
 from .parameter import filled, float_dtype
 
 
 def _mean(x: Any, axis: tuple[int, ...]) -> Any:
-    return x.sum(axis=axis, keepdims=True) / math.prod([x.shape[i] for i in axis])
+    return sums(x, axis) / math.prod([x.shape[i] for i in axis])
 
 
 def _centred(x: Any, axis: tuple[int, ...], eps: float) -> tuple[Any, Any]:

@@ -19,7 +19,11 @@ from .views import view
 def _scatter(*values: Any, indices: tuple[Index, ...], shape: Shape) -> Any:
     total = np.zeros_like(values[0], shape=shape, order="C")
     for index, value in zip(indices, values, strict=True):
-        if may_repeat(index):
+        if len(index) == 1 and len(shape) == 2 and may_repeat(index):
+            # Whole rows, as in an embedding. `np.add.at` is quick only on flat indices.
+            flat = index[0].astype(np.intp)[..., None] * shape[1] + np.arange(shape[1])
+            np.add.at(total.reshape(-1), flat.reshape(-1), value.reshape(-1))
+        elif may_repeat(index):
             np.add.at(total, index, value)
         else:
             total[index] += value

@@ -6,23 +6,24 @@ import numpy as np
 
 from ..core.primitive import Primitive
 from .common import Axes, floating, kept_shape
+from .summing import maxima, sums
 
 
 def _shifted(x: Any, axis: Axes) -> Any:
     x = floating(x)
-    return x - x.max(axis=axis, keepdims=True) if x.size else x.copy()
+    return x - maxima(x, axis) if x.size else x.copy()
 
 
 def _softmax(x: Any, axis: Axes) -> Any:
     weights = np.exp(_shifted(x, axis))
-    weights /= weights.sum(axis=axis, keepdims=True)
+    weights /= sums(weights, axis)
     return weights
 
 
 def _log_softmax(x: Any, axis: Axes) -> Any:
     shifted = _shifted(x, axis)
     if shifted.size:
-        shifted -= np.log(np.exp(shifted).sum(axis=axis, keepdims=True))
+        shifted -= np.log(sums(np.exp(shifted), axis))
     return shifted
 
 
@@ -43,10 +44,8 @@ def _logsumexp_rule(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> 
     return np.where(empty, 0, grad.reshape(kept)) * softmax(np.where(empty, 0, x), axis=axis)
 
 
-softmax = Primitive(
-    _softmax, lambda grad, out, x, axis: out * (grad - (grad * out).sum(axis=axis, keepdims=True))
-)
+softmax = Primitive(_softmax, lambda grad, out, x, axis: out * (grad - sums(grad * out, axis)))
 log_softmax = Primitive(
-    _log_softmax, lambda grad, out, x, axis: grad - np.exp(out) * grad.sum(axis=axis, keepdims=True)
+    _log_softmax, lambda grad, out, x, axis: grad - np.exp(out) * sums(grad, axis)
 )
 logsumexp = Primitive(_logsumexp, _logsumexp_rule)

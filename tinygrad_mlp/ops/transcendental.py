@@ -29,7 +29,7 @@ arctan = ufunc(np.arctan, lambda grad, out, x: grad / (1 + x * x))
 
 sinh = ufunc(np.sinh, lambda grad, out, x: grad * np.cosh(x))
 cosh = ufunc(np.cosh, lambda grad, out, x: grad * np.sinh(x))
-tanh = ufunc(np.tanh, lambda grad, out, x: grad * (1 - out * out))
+tanh = ufunc(np.tanh, lambda grad, out, x: grad * (1.0 - out * out))
 arcsinh = ufunc(np.arcsinh, lambda grad, out, x: grad / np.hypot(x, 1))
 arccosh = ufunc(np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)))
 arctanh = ufunc(np.arctanh, lambda grad, out, x: grad / ((1 - x) * (1 + x)))

@@ -25,8 +25,7 @@ _INFIX = {  # The pattern, its own binding, and the binding that it needs of eac
 _ROLES = {"weight", "bias", "targets", "labels"}  # Names that say which operand they are.
 _LONGEST_FORMULA = 20
 _INTERNAL_OPTIONS = {
-    ("cross_entropy", "ignore_index"),
-    ("cross_entropy", "mean"),
+    ("cross_entropy", "scale"),
     ("half_squared_error", "scale"),
     ("mse_loss", "scale"),
     ("reshape", "shape"),

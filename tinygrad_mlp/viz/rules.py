@@ -97,5 +97,5 @@ def local_rule(vertex: Vertex, position: int) -> str | None:
     if template is None:
         return None
     scale = f"{2 * vertex.options.get('scale', 0):.4g}" if "twice_scale" in template else ""
-    per_row = " / the number of labels" if vertex.options.get("mean") is True else ""
+    per_row = "" if vertex.options.get("scale", 1) == 1 else " / the number of labels"
     return template.replace("{twice_scale}", scale).replace("{per_row}", per_row)

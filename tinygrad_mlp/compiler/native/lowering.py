@@ -1,5 +1,6 @@
 """From NumPy calls to loops. A call that has no lowering is left to NumPy."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -103,6 +104,16 @@ class _Lowering:
             self._ufunc(function, args, out)
         elif function is ops.convert:
             self._map(None, out, self._operand(args[0]))
+        elif (
+            function is np.clip
+            and len(args) == 3
+            and all(x is not None for x in args)
+            and out.dtype.kind == "f"
+        ):
+            raised = self._map(
+                np.maximum, _new(out.shape, out.dtype, out.layout), *map(self._operand, args[:2])
+            )
+            self._map(np.minimum, out, raised, self._operand(args[2]))
         elif function is np.where:
             self._map(np.where, out, *map(self._operand, args))
         elif function is ops.reduce:
@@ -185,6 +196,8 @@ class _Lowering:
             return self._map(ufunc, out, *operands, dtype=dtypes[0])
         if inner_loop(ufunc, (*dtypes, out.dtype)) is None:
             raise _NoLowering
+        if ufunc is np.matmul and self._sum(args, operands, out):
+            return out
         arrays = [self._array(x) if type(x) is Value else _constant(x) for x in args]
         arrays = [x if x.dtype == dtypes[0] else self._copy(x, dtypes[0]) for x in arrays]
         if ufunc is np.matmul:
@@ -194,6 +207,19 @@ class _Lowering:
         else:
             raise _NoLowering
         return out
+
+    def _sum(self, args: Sequence[Value], operands: list[View | Number], out: View) -> bool:
+        """Lower a matrix times a vector of ones as the sum that it is, which can be fused."""
+        for axis, (matrix, vector) in enumerate((operands[::-1], operands)):
+            is_ones = (
+                isinstance(vector, Number) and vector.value == 1 and len(args[axis].shape) == 1
+            )
+            if is_ones and isinstance(matrix, View) and len(matrix.shape) == 2:
+                self._reduce(
+                    np.add, out.through(functools.partial(np.expand_dims, axis=axis)), matrix
+                )
+                return True
+        return False
 
     def _matmul(self, a: View, b: View, out: View) -> None:
         if len(b.shape) == 1:

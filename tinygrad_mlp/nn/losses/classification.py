@@ -9,33 +9,23 @@ from ...core.arrays import Shape
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor, wrap
 from ...ops.softmax import log_softmax, softmax
+from ...ops.summing import maxima, sums
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
 from .common import WeightedLoss, divisor, reduced
 
 
-def _cross_entropy_forward(logits: Any, labels: Any, ignore_index: int, mean: bool) -> Any:
-    counted = labels != ignore_index
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    chosen = shifted[np.arange(len(labels)), labels * counted]
-    total = np.where(counted, np.log(np.exp(shifted).sum(axis=1)) - chosen, 0).sum()
-    return total / _at_least_one(counted, total.dtype) if mean else total
+def _cross_entropy_forward(logits: Any, labels: Any, scale: float) -> Any:
+    shifted = logits - maxima(logits, 1)
+    chosen = shifted[np.arange(len(labels)), labels]
+    return (np.log(sums(np.exp(shifted), 1))[:, 0] - chosen).sum() * scale
 
 
-def _cross_entropy_rule(
-    grad: Any, out: Any, logits: Any, labels: Any, ignore_index: int, mean: bool
-) -> Any:
-    labels = labels[:, None]
-    counted = labels != ignore_index
-    if mean:
-        grad = grad / _at_least_one(counted, grad.dtype)
-    return (softmax(logits, axis=1) - (labels == np.arange(logits.shape[1]))) * (grad * counted)
+def _cross_entropy_rule(grad: Any, out: Any, logits: Any, labels: Any, scale: float) -> Any:
+    one_hot = labels[:, None] == np.arange(logits.shape[1])
+    return (softmax(logits, axis=1) - one_hot) * (grad * scale)
 
 
-def _at_least_one(counted: Any, dtype: Any) -> Any:
-    return np.maximum(counted.sum(), 1).astype(dtype)
-
-
-# The usual case in one op: a label per row, no class weights, no smoothing, one number out.
+# The usual case in one op: every row counts, with no class weights, no smoothing, one number out.
 _cross_entropy = Primitive(_cross_entropy_forward, _cross_entropy_rule, None, name="cross_entropy")
 
 
@@ -50,8 +40,10 @@ def _as_rows(loss: str, scores: Tensor) -> tuple[Any, Shape]:
     return last.reshape(math.prod(last.shape[:-1]), last.shape[-1]), last.shape[:-1]
 
 
-def _labels(loss: str, scores: Tensor, target: Tensor, shape: Shape, ignore_index: int) -> Any:
-    """The checked labels, as a flat array."""
+def _labels(
+    loss: str, scores: Tensor, target: Tensor, shape: Shape, ignore_index: int
+) -> tuple[Any, bool]:
+    """The checked labels as a flat array, and whether it is certain that none is ignored."""
     if target._data.shape != shape:
         raise ValueError(
             f"{loss} got scores of shape {scores.shape}, so the labels must have shape {shape}, "
@@ -60,9 +52,12 @@ def _labels(loss: str, scores: Tensor, target: Tensor, shape: Shape, ignore_inde
     labels = as_integers(loss, "labels", target)
     labels = labels if len(shape) == 1 else labels.reshape(-1)
     classes = scores._data.shape[1 if shape else 0]
+    could_all_count = labels.size > 0 and not 0 <= ignore_index < classes
+    if could_all_count and labels.min() >= 0 and labels.max() < classes:
+        return labels, True
     remedy = " Number the classes from 0, and mark a label to leave out with ignore_index."
     check_range(loss, "labels", labels * (labels != ignore_index), classes, remedy)
-    return labels
+    return labels, False
 
 
 def _label_losses(
@@ -109,7 +104,7 @@ def cross_entropy(
     smoothing = fraction("label_smoothing", label_smoothing)
     rows, shape = _as_rows("cross_entropy", scores)
     samples, classes = rows._data.shape
-    divisor(reduction, samples)
+    scale = 1 / divisor(reduction, samples)
     weight = as_parameter("cross_entropy", "weight", weight, scores, (classes,))
     loss: Tensor
     if target._data.shape == scores._data.shape:
@@ -123,12 +118,10 @@ def cross_entropy(
         soft, _ = _as_rows("cross_entropy", in_dtype(target, scores.dtype))
         loss = _soft_losses(log_softmax(rows, axis=1), soft, weight, smoothing, reduction)
     else:
-        labels = _labels("cross_entropy", scores, target, shape, ignore_index)
-        if weight is None and not smoothing and reduction != "none":
+        labels, all_count = _labels("cross_entropy", scores, target, shape, ignore_index)
+        if all_count and weight is None and not smoothing and reduction != "none":
             labelled = target if labels is target._data else wrap(labels)
-            loss = _cross_entropy(
-                rows, labelled, ignore_index=ignore_index, mean=reduction == "mean"
-            )
+            loss = _cross_entropy(rows, labelled, scale=scale)
         else:
             log_p = log_softmax(rows, axis=1)
             loss = _label_losses(log_p, labels, weight, ignore_index, smoothing, reduction)
@@ -148,7 +141,7 @@ def nll_loss(
     rows, shape = _as_rows("nll_loss", scores)
     divisor(reduction, len(rows))
     weight = as_parameter("nll_loss", "weight", weight, scores, rows.shape[1:])
-    labels = _labels("nll_loss", scores, as_tensor(target), shape, ignore_index)
+    labels, _ = _labels("nll_loss", scores, as_tensor(target), shape, ignore_index)
     loss: Tensor = _label_losses(rows, labels, weight, ignore_index, 0, reduction)
     return loss.reshape(shape) if reduction == "none" else loss
 

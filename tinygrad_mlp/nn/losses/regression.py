@@ -12,7 +12,7 @@ from .common import Loss, divisor, paired, reduced
 def _sum_of_squares(name: str) -> Primitive:
     def forward(prediction: Any, target: Any, scale: float) -> Any:
         error = prediction - target
-        return (error * error).sum() * scale
+        return np.add.reduce(error * error, None) * scale
 
     return Primitive(
         forward,
