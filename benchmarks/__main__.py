@@ -80,7 +80,8 @@ def main() -> None:
         results[workload] = measure(workload, names, options.rounds, options.seconds)
     print(*tables(results).values(), sep="\n\n")
     if options.publish:
-        publish(ROOT / "docs" / "benchmarks.md", tables(results))
+        for page in ("docs/benchmarks.md", "README.md"):
+            publish(ROOT / page, tables(results))
         chart(results, ROOT / "docs" / "images" / "benchmarks.svg")
 
 

@@ -1,6 +1,8 @@
 """The program that one can read, and what the optimisations did to it."""
 
 import ast
+import re
+from pathlib import Path
 
 import numpy as np
 
@@ -25,6 +27,13 @@ def test_a_step_is_a_straight_line_with_names_and_phases(jit):
     assert "new_model_0_weight = model_0_weight - lr * grad_model_0_weight" in source
     assert "Tensor" not in source
     assert not any(isinstance(node, ast.For | ast.While) for node in ast.walk(ast.parse(source)))
+
+
+def test_the_docs_show_todays_program(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "jit.md").read_text("utf-8")
+    code, shown = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)[:2]
+    exec(code, {})
+    assert shown in capsys.readouterr().out
 
 
 def test_the_source_runs_by_itself():

@@ -62,8 +62,8 @@ class Writer:
             return self.of(x)
         if type(x) in (int, float) and math.isfinite(x):
             return Text(repr(x), _UNARY if repr(x).startswith("-") else 100)
-        if type(x) is float and x == x:
-            return Text("np.inf") if x > 0 else Text("-np.inf", _UNARY)
+        if type(x) is float:
+            return Text("-np.inf", _UNARY) if x < 0 else Text(f"np.{x}")
         if x is None or type(x) in (bool, str):
             return Text(ascii(x))
         if type(x) in (list, tuple):

@@ -49,6 +49,7 @@ class _Emitter:
         self.texts: dict[Value, Text] = {}
         self.buffers: dict[int, str] = {}
         self.bound: dict[int, str] = {}
+        self.literals: dict[str, str] = {}
         self.writer = Writer(self._text, self._bind)
         self.phase = ""
 
@@ -195,13 +196,20 @@ class _Emitter:
         data = value.constant
         if value.is_python:
             return self.writer.literal(data)
-        if value.dtype is None or value.size > 8 or not np.isfinite(data).all():
+        if value.dtype is None or value.dtype.kind not in "biuf" or value.size == 0:
             return Text(self._bind(data, "constant"))
-        name = self.names.new("constant")
-        array = self.writer.call("np.array", data.tolist(), value.dtype).code
-        shape = "" if np.shape(data.tolist()) == value.shape else f".reshape({value.shape})"
-        self.header.append(f"{name} = {array}{shape}")
-        return Text(name)
+        first = data.flat[0]
+        if value.shape and data.tobytes() == first.tobytes() * value.size:
+            wish = {0: "zeros", 1: "ones"}.get(first, "constant")
+            source = self.writer.call("np.full", value.shape, first.item(), value.dtype).code
+        elif value.size <= 8:
+            wish, source = "constant", self.writer.call("np.array", data.tolist(), value.dtype).code
+        else:
+            return Text(self._bind(data, "constant"))
+        if source not in self.literals:
+            self.literals[source] = self.names.new(wish)
+            self.header.append(f"{self.literals[source]} = {source}")
+        return Text(self.literals[source])
 
     def _bind(self, thing: Any, wish: str) -> str:
         if id(thing) not in self.bound:

@@ -5,6 +5,7 @@ import weakref
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -43,7 +44,7 @@ def snapshot(array: Array) -> Array:
 
     Uses of one large array share a copy for as long as the array's bits stay the same.
     """
-    if array.nbytes < _SHARE_FROM_BYTES or type(array) is not np.ndarray or array.itemsize > 8:
+    if array.nbytes < _SHARE_FROM_BYTES or type(array) is not ndarray or array.itemsize > 8:
         return array.copy()
     key = (array.ctypes.data, array.shape, array.strides, array.dtype)
     bits = f"u{array.itemsize}"
@@ -68,7 +69,7 @@ _SOLE = _references_of_a_local()  # Measured, because it depends on the Python v
 def is_private(array: Array) -> bool:
     """Whether one variable of the caller is the only way to reach this array's memory."""
     return (
-        type(array) is np.ndarray
+        type(array) is ndarray
         and sys.getrefcount(array) <= _SOLE
         and array.base is None
         and array.flags.writeable

@@ -34,13 +34,11 @@ def call_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
     """What the op's rule returns, which may still have a broadcast shape."""
     op: Any = node.op
     out, args = saved
-    if op.variadic:
-        rule, args = op.rules[0], (position, args)
-    else:
-        rule = op.rules[position]
+    rule = op.rules[0 if op.variadic else position]
+    arguments = (grad, out, position, args) if op.variadic else (grad, out, *args)
     if (observer := current_mode().observer) is not None:
-        return observer.call(op, rule, (grad, out, *args), node.options)
-    return rule(grad, out, *args, **node.options) if node.options else rule(grad, out, *args)
+        return observer.call(op, rule, arguments, node.options)
+    return rule(*arguments, **node.options)
 
 
 @np.errstate(all="ignore")  # An infinite derivative is a result, not an accident.
@@ -60,8 +58,9 @@ def propagate(
     """
     sums: dict[Node, Any] = {root: seed}
     pieces: dict[Node, list[Piece]] = {}
+    is_plain = step is call_rule and current_mode().observer is None
     # Users of a node are younger than it, so its sum is complete when it is the youngest left.
-    queue = [(-root.order, root)]
+    queue: list[tuple[int, Any]] = [(-root.order, root)] if root.op else []
     while queue:
         node = heappop(queue)[1]
         if pieces and node in pieces:
@@ -69,20 +68,24 @@ def propagate(
         grad = sums[node]
         if node.size > KEPT_SIZE and keep is not None and node.owner is None and node not in keep:
             sums[node] = None
+        if within is not None and not any(parent in within for parent in node.parents):
+            continue
+        if node.released:
+            raise RuntimeError(
+                "an earlier backward() released this graph. Compute the result again, pass "
+                "retain_graph=True to the earlier call, or .detach() any value that you carry "
+                "from one step to the next."
+            )
+        out, args = saved = (node.value, node.args) if load is None else load(node)
+        rules = node.op.rules if is_plain and not node.op.variadic else None
 
-        saved = None
         for position, parent in enumerate(node.parents):
             if parent is None or (within is not None and parent not in within):
                 continue
-            if saved is None:
-                if node.released:
-                    raise RuntimeError(
-                        "an earlier backward() released this graph. Compute the result again, "
-                        "pass retain_graph=True to the earlier call, or .detach() any value that "
-                        "you carry from one step to the next."
-                    )
-                saved = (node.value, node.args) if load is None else load(node)
-            share = step(node, position, grad, saved)
+            if rules:
+                share = rules[position](grad, out, *args, **node.options)
+            else:
+                share = step(node, position, grad, saved)
             if type(share) is Piece:
                 pieces.setdefault(parent, []).append(share)
                 share = None

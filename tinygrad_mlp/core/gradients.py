@@ -37,7 +37,7 @@ def backward(output: Tensor, grad: Any, retain_graph: bool) -> None:
             tensor._grad = total if is_private(total) else as_array(total).copy()
     for node, total in found.items():
         if node.op is not None:
-            node.grad = None if total is None else shrink(total)
+            node.grad = shrink(total)
             if not retain_graph:
                 node.release()
 
@@ -57,7 +57,7 @@ def start(output: Tensor, grad: Any) -> tuple[Node, Any]:
                 f"the output has shape {root.shape}, not one element. Reduce it with .sum() or "
                 ".mean(), or pass grad= of that shape."
             )
-        return root, np.array(1, root.dtype, ndmin=len(root.shape))
+        return root, np.ones(root.shape, root.dtype) if root.shape else root.dtype.type(1)
     seed = as_numbers(value_of(grad))
     if seed.shape != root.shape:
         raise ValueError(f"grad has shape {seed.shape}, but must have the output's, {root.shape}.")
@@ -104,7 +104,7 @@ def gradients(
         with use_mode(recording=True):
             seed = grad if grad.dtype == root.dtype else grad.astype(root.dtype)
     elif create_graph:
-        seed = wrap(seed)
+        seed = wrap(as_array(seed))
 
     wanted = set(targets)
     within = set(targets)

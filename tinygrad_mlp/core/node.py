@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from .arrays import Shape
 
@@ -74,14 +75,14 @@ class Node:
         for key in self.options:
             self.options[key] = shrink(self.options[key])
         for saved in (self.value, *self.args):  # Most often there is nothing to do.
-            if isinstance(saved, np.ndarray) and (saved.size > KEPT_SIZE or saved.base is not None):
+            if isinstance(saved, ndarray) and (saved.size > KEPT_SIZE or saved.base is not None):
                 self.value, self.args = shrink(self.value), shrink(self.args)
                 break
 
 
 def shrink(saved: Any) -> Any:
     """`saved` without its large arrays."""
-    if isinstance(saved, np.ndarray):
+    if isinstance(saved, ndarray):
         if saved.size > KEPT_SIZE:
             return Dropped(saved.shape, saved.dtype)
         return saved if saved.base is None else saved.copy()  # A view would keep its base alive.

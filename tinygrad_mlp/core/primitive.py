@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .arrays import StandIn, as_array, as_numbers, snapshot
 from .mode import current_mode
@@ -51,19 +52,23 @@ class Primitive:
                 f"{self.name} has {len(self.rules)} rule(s) but got {len(inputs)} input(s). Give "
                 "one rule per input (None if it has no derivative), and pass options by keyword."
             )
-        recording, _, observer = current_mode()
+        mode = current_mode()
+        recording, observer = mode.recording, mode.observer
         args: list[Any] = []
         parents: list[Node | None] = []
-        has_tensor = False
+        has_tensor = has_more_to_keep = False
         for x in inputs:
             if isinstance(x, Tensor):
                 has_tensor = True
                 args.append(x._data)
                 parents.append(x._node)
+                if x._name is not None:
+                    has_more_to_keep = True
             else:
-                plain = x.dtype.kind == "f" if type(x) is np.ndarray else type(x) in _PLAIN
+                plain = x.dtype.kind == "f" if type(x) is ndarray else type(x) in _PLAIN
                 args.append(x if plain else as_numbers(x))
                 parents.append(None)
+                has_more_to_keep = has_more_to_keep or type(x) not in _PLAIN
         for position in self._without_rule:
             parents[position] = None
         for key in options:
@@ -83,15 +88,13 @@ class Primitive:
         if not has_tensor:
             return value
 
-        if isinstance(value, np.floating):
-            value = as_array(value)
-        elif type(value) is not np.ndarray or value.dtype.kind != "f":
+        if type(value) is not ndarray or value.dtype.kind != "f":
             value = self._check_result(value)
             recording = recording and value.dtype.kind == "f"
         node = None
         if recording and any(parents):
             node = Node(self, value, args, parents, options)
-            if None in parents:
+            if has_more_to_keep:
                 _keep_constants(node, inputs, args)
         result = wrap(value, node)
         if observer is not None:
@@ -114,18 +117,17 @@ class Primitive:
                     "rule. Pass it as a positional input, or call .detach() on it."
                 )
             return option._data
-        return snapshot(option) if isinstance(option, np.ndarray) else option
+        return snapshot(option) if isinstance(option, ndarray) else option
 
     def _check_result(self, value: Any) -> Any:
-        if (
-            isinstance(value, (Tensor, tuple))
-            or (array := as_array(value)).dtype.kind not in "biuf"
-        ):
-            raise TypeError(
-                f"{self.name} must return one array of real numbers, computed from its arguments "
-                f"alone, but it returned {value!r}."
-            )
-        return array
+        if not isinstance(value, (Tensor, tuple)):
+            array = as_array(value)
+            if array.dtype.kind in "biuf":
+                return array
+        raise TypeError(
+            f"{self.name} must return one array of real numbers, computed from its arguments "
+            f"alone, but it returned {value!r}."
+        )
 
 
 def _keep_constants(node: Node, inputs: Sequence[Any], args: list[Any]) -> None:
@@ -134,7 +136,7 @@ def _keep_constants(node: Node, inputs: Sequence[Any], args: list[Any]) -> None:
         if isinstance(x, Tensor):
             if x._name is not None and node.parents[position] is None:
                 node.constant_names = {**(node.constant_names or {}), position: x._name}
-        elif isinstance(args[position], np.ndarray | StandIn):
+        elif isinstance(args[position], ndarray | StandIn):
             args[position] = snapshot(args[position])
 
 

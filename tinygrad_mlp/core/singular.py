@@ -8,6 +8,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from .backward import Piece, Saved, call_rule
 from .node import Node
@@ -15,7 +16,7 @@ from .node import Node
 
 def has_nan(array: Any) -> bool:
     """Found from the sum of squares, which takes one pass and no temporary array."""
-    if type(array) is np.ndarray:
+    if type(array) is ndarray:
         flat = array.ravel()
         return math.isnan(flat.dot(flat))
     squares = np.vdot(array, array)

@@ -90,12 +90,12 @@ def relu(input: Any, inplace: bool = False) -> Tensor:
 
 def sigmoid(input: Any) -> Tensor:
     """1 / (1 + e⁻ˣ)."""
-    return applied(transcendental.sigmoid, as_float(input))
+    return transcendental.sigmoid(as_float(input))  # type: ignore[no-any-return]
 
 
 def tanh(input: Any) -> Tensor:
     """The hyperbolic tangent."""
-    return applied(transcendental.tanh, as_float(input))
+    return transcendental.tanh(as_float(input))  # type: ignore[no-any-return]
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:

@@ -42,8 +42,8 @@ _linear = Primitive(
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """`input @ weight.T + bias`, from shapes (..., in), (out, in) and (out,) to (..., out)."""
     weight = as_float(weight)
-    x = in_dtype(input, weight._data.dtype)
-    shape = weight._data.shape
+    shape, dtype = weight._data.shape, weight._data.dtype
+    x = in_dtype(input, dtype)
     if len(shape) != 2:
         raise ValueError(f"linear needs a weight of shape (out, in), but got {shape}.")
     if x._data.shape[-1:] != shape[1:]:

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import Array
 from .common import Axes
 
-_MANY_ROWS = 32
+_MANY_ROWS = 128
 _LONGEST = 4096  # Beyond this, NumPy's pairwise sum is as quick, and more accurate.
 
 
@@ -22,8 +22,8 @@ def _ones(length: int, dtype: np.dtype[Any]) -> Array:
 
 def column_sums(matrix: Any) -> Any:
     """`matrix.sum(axis=0)` of floats."""
-    if _MANY_ROWS <= len(matrix) <= _LONGEST and matrix.dtype.itemsize >= 4:
-        return _ones(len(matrix), matrix.dtype) @ matrix
+    if len(matrix) <= _LONGEST:
+        return matrix.T.dot(_ones(len(matrix), matrix.dtype))
     return matrix.sum(axis=0)
 
 
@@ -34,7 +34,7 @@ def _is_short_rows(x: Any, axis: Axes) -> bool:
 
 def sums(x: Any, axis: Axes) -> Any:
     """`x.sum(axis, keepdims=True)` of floats."""
-    if not _is_short_rows(x, axis) or x.dtype.itemsize < 4:
+    if not _is_short_rows(x, axis):
         return x.sum(axis=axis, keepdims=True)
     *leading, length = x.shape
     return (x.reshape(-1, length) @ _ones(length, x.dtype)).reshape(*leading, 1)
@@ -42,7 +42,7 @@ def sums(x: Any, axis: Axes) -> Any:
 
 def maxima(x: Any, axis: Axes) -> Any:
     """`x.max(axis, keepdims=True)`."""
-    if not _is_short_rows(x, axis) or x.shape[-1] > 128 or x.size < 4 * _MANY_ROWS * x.shape[-1]:
+    if not _is_short_rows(x, axis) or x.shape[-1] > 128:
         return x.max(axis=axis, keepdims=True)
     *leading, length = x.shape
     return x.reshape(-1, length).T.copy().max(axis=0).reshape(*leading, 1)

@@ -1,5 +1,7 @@
 """Adam, with the weight decay in the gradient or apart from it."""
 
+import itertools
+
 import numpy as np
 
 from ..core.arrays import Array
@@ -7,6 +9,7 @@ from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State, descent_gradient, update_average, zero_state
 from .options import Group, check_options, plain
 
+_BLOCK_BYTES = 1 << 17
 _NEGLIGIBLE = {"f": 2.0**-80, "d": 2.0**-900}  # For float32 and float64.
 
 
@@ -63,21 +66,24 @@ class Adam(Optimizer):
         grad = descent_gradient(weights, grad, group["maximize"], decay)
 
         step = state["step"] = state["step"] + 1
-        mean, square = state["exp_avg"], state["exp_avg_sq"]
-        scratch = np.empty_like(weights)
-        update_average(mean, grad, beta1, scratch)
-        _round_off_subnormals(mean)
-        update_average(square, np.square(grad, out=scratch), beta2, scratch)
-        if group["amsgrad"]:
-            square = np.maximum(state["max_exp_avg_sq"], square, out=state["max_exp_avg_sq"])
-
         # Both bias corrections go into scalars, which saves their passes over the arrays.
         correction = (1 - beta2**step) ** 0.5
-        np.sqrt(square, out=scratch)
-        scratch += group["eps"] * correction
-        np.divide(mean, scratch, out=scratch)
-        scratch *= lr * correction / (1 - beta1**step)
-        weights -= scratch
+        eps, rate = group["eps"] * correction, lr * correction / (1 - beta1**step)
+        arrays = [weights, grad, state["exp_avg"], state["exp_avg_sq"]]
+        if group["amsgrad"]:
+            arrays.append(state["max_exp_avg_sq"])
+        for block, grad, mean, square, *largest in _blocks(arrays):
+            scratch = np.empty_like(block)
+            update_average(mean, grad, beta1, scratch)
+            _round_off_subnormals(mean)
+            update_average(square, np.square(grad, out=scratch), beta2, scratch)
+            if largest:
+                square = np.maximum(largest[0], square, out=largest[0])
+            np.sqrt(square, out=scratch)
+            scratch += eps
+            np.divide(mean, scratch, out=scratch)
+            scratch *= rate
+            block -= scratch
 
 
 class AdamW(Adam):
@@ -101,6 +107,16 @@ class AdamW(Adam):
         super()._check(group)
         if not group["decoupled_weight_decay"]:
             raise ValueError("AdamW's weight decay is decoupled. For these options, use Adam.")
+
+
+def _blocks(arrays: list[Array]) -> list[list[Array]]:
+    """The arrays in slices of rows, so that the update's dozen passes find them in the cache."""
+    first = arrays[0]
+    count = first.nbytes // _BLOCK_BYTES
+    if count < 3 or type(first) is not np.ndarray:  # A compiler is better off with whole arrays.
+        return [arrays]
+    edges = [len(first) * i // count for i in range(count + 1)]
+    return [[array[start:stop] for array in arrays] for start, stop in itertools.pairwise(edges)]
 
 
 def _round_off_subnormals(mean: Array) -> None:

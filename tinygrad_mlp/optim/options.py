@@ -9,6 +9,7 @@ from ..core.tensor import Tensor
 
 Group = dict[str, Any]
 
+_PLAIN_TYPES = (float, int)
 _ARRAY_TYPES = (np.generic, np.ndarray, Tensor)
 
 
@@ -29,7 +30,7 @@ def check_options(group: Group, *names: str) -> None:
     """Make each of these options a plain, finite number that is not negative."""
     for name in names:
         value = group[name]
-        if type(value) not in (float, int) or not 0 <= value < inf:
+        if type(value) not in _PLAIN_TYPES or not 0 <= value < inf:
             group[name] = plain(name, value)
 
 
