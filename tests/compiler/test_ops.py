@@ -62,7 +62,7 @@ def all_pairs(dtype):
     return np.array(list(itertools.product(values, repeat=2)), dtype).T.copy()
 
 
-@pytest.mark.parametrize("dtype", sorted(DTYPES), ids=str)
+@pytest.mark.parametrize("dtype", sorted(DTYPES, key=str), ids=str)
 def test_special_values_of_every_dtype(jit, dtype):
     ufuncs = {f for f in vars(np).values() if isinstance(f, np.ufunc) and is_inlined(f, dtype)}
     ufuncs = sorted(ufuncs | {np.exp, np.log, np.tanh, np.arctan2, np.divide}, key=repr)

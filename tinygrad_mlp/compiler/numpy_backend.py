@@ -82,18 +82,22 @@ class _Emitter:
         return Executable(define(source, name, self.namespace), source, self.plan.overwritten)
 
     def _inlined(self) -> set[Value]:
-        """Unnamed values that are used once, and can wait to be computed until then."""
+        """Unnamed values that can wait until they are used: once, unless it is only `x.T`."""
         statements, plan = self.program.statements, self.plan
         users: dict[Value, list[int]] = collections.defaultdict(list)
         for position, value in enumerate(statements):
             for operand in value.operands:
                 users[operand] += [position] * (1 + (value.function is ops.expect_shape))
         writes = [0, *itertools.accumulate(v in plan.over or v in plan.buffer for v in statements)]
-        inlined = set()
+        inlined, overwritten = set(), set(plan.over.values())
         for position, value in enumerate(statements):
-            if len(users[value]) != 1 or value.name or value in self.program.outputs:
+            is_transpose = value.function is np.transpose and len(value.shape) == 2
+            may_repeat = is_transpose and value.args[0] not in inlined
+            if not (len(users[value]) == 1 or (users[value] and may_repeat)):
                 continue
-            (use,) = users[value]
+            if value.name or value in self.program.outputs:
+                continue
+            use = users[value][0]
             user = statements[use]
             if value.shape and is_view(value) and value.args[0] not in inlined:
                 can_wait = value.function is not np.reshape or writes[use] == writes[position + 1]
@@ -105,7 +109,7 @@ class _Emitter:
                     and writes[use] == writes[position + 1]
                     and not _assigns(user)
                 )
-            if can_wait and plan.over.get(user) is not value:
+            if can_wait and value not in overwritten:
                 inlined.add(value)
         return inlined
 

@@ -70,6 +70,8 @@ def _rewrite(value: Value) -> Value:
         shapes = [getattr(x, "shape", ()) for x in narrow]
         if np.broadcast_shapes(*shapes) == value.shape and not any(map(_is_weak, narrow)):
             args = value.args = tuple(narrow)
+        if any(_is_array_of(x, value.dtype) and not x.is_constant for x in args):
+            args = value.args = tuple(_as_literal(x, value.dtype) for x in args)
     if function in (np.multiply, np.divide, operator.mul) and fits(args[0]) and _is_all(args[1], 1):
         return args[0]  # type: ignore[no-any-return]
     if function in (np.multiply, operator.mul) and fits(args[1]) and _is_all(args[0], 1):
@@ -101,6 +103,16 @@ def _rewrite(value: Value) -> Value:
 
 def _is_sum_of_squares(value: Value) -> bool:
     return value.function is np.vdot and value.args[0] is value.args[1]
+
+
+def _is_array_of(x: Any, dtype: Any) -> bool:
+    return type(x) is Value and not x.is_python and x.dtype == dtype
+
+
+def _as_literal(x: Any, dtype: Any) -> Any:
+    """A float constant as a Python number, which means the same beside an array of its dtype."""
+    is_number = _is_array_of(x, dtype) and x.is_constant and not x.shape and dtype.char in "fd"
+    return x.constant.item() if is_number and np.isfinite(x.constant) else x
 
 
 def _is_weak(x: Any) -> bool:
