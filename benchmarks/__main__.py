@@ -36,7 +36,7 @@ def measure(workload: str, contenders: list[str], rounds: int, seconds: float) -
             )
             workers[name] = stack.enter_context(process)
             results[name] = {**_answer(name, process), "rounds": []}
-        _check_losses(workload, {name: result["losses"] for name, result in results.items()})
+        check_losses(workload, {name: result["losses"] for name, result in results.items()})
         for _ in range(rounds + 1):
             for name, process in workers.items():
                 time.sleep(PAUSE)
@@ -55,7 +55,7 @@ def _answer(name: str, process: Any) -> dict[str, Any]:
     return json.loads(line)
 
 
-def _check_losses(workload: str, losses: dict[str, list[float]]) -> None:
+def check_losses(workload: str, losses: dict[str, list[float]]) -> None:
     (first, expected), *others = losses.items()
     tolerance = 1e-9 if WORKLOADS[workload].is_regression else 1e-3
     for name, actual in others:
