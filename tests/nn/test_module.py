@@ -35,6 +35,34 @@ def test_layers_in_a_plain_list_are_found():
     assert len(Holder(layers=[nn.Linear(2, 3), nn.Linear(3, 1)]).parameters()) == 4
 
 
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        *[(kind, (2, 2)) for kind in (nn.Linear, nn.Embedding, nn.LSTMCell, nn.GRUCell)],
+        *[(kind, (2,)) for kind in (nn.LayerNorm, nn.BatchNorm1d, nn.BatchNorm2d, nn.Perceptron)],
+        (nn.Conv2d, (1, 1, 1)),
+    ],
+)
+def test_a_parameter_replaced_by_a_plain_value_is_noticed(kind, sizes):
+    layer = kind(*sizes)
+    model = nn.Sequential(layer)
+    for name, parameter in layer.named_parameters():
+        for value in (parameter * 2, parameter.detach(), parameter.numpy()):
+            setattr(layer, name, value)
+            for request in (model.parameters, model.state_dict):
+                with pytest.warns(UserWarning, match=f"{kind.__name__}.{name} is no longer"):
+                    request()
+        setattr(layer, name, parameter)
+
+
+def test_a_parameter_may_be_removed_or_become_a_buffer():
+    layer = nn.Linear(2, 2)
+    layer.bias = None
+    del layer.weight
+    layer.register_buffer("weight", np.eye(2))
+    assert layer.parameters() == [] and list(layer.state_dict()) == ["weight"]
+
+
 def test_paths_go_through_lists_tuples_and_dicts():
     model = Holder(
         parts={"a": (None, [nn.Linear(1, 1, bias=False)]), 3: nn.Parameter(1)},

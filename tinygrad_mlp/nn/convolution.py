@@ -151,6 +151,7 @@ def conv2d(
 class Conv2d(Module):
     """From shape (N, in_channels, H, W) to (N, out_channels, H out, W out). Pads with zeros."""
 
+    _trained = ("weight", "bias")
     _settings = (
         *("in_channels", "out_channels", "kernel_size"),
         *("stride", "padding", "dilation", "groups", "bias"),

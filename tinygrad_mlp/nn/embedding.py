@@ -53,6 +53,7 @@ class Embedding(Module):
     They start standard normal. Row `padding_idx` starts at zero and is not trained.
     """
 
+    _trained = ("weight",)
     _settings = ("num_embeddings", "embedding_dim", "padding_idx")
 
     def __init__(

@@ -58,6 +58,7 @@ def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
 class Linear(Module):
     """`x @ weight.T + bias`, from shape (..., in_features) to (..., out_features)."""
 
+    _trained = ("weight", "bias")
     _settings = ("in_features", "out_features", "bias")
 
     def __init__(

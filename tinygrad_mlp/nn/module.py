@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import reprlib
 import textwrap
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self
@@ -28,6 +29,7 @@ class Module:
     training = True
     _buffers: Mapping[str, bool] = {}  # Whether each is saved. Replaced, never changed in place.
     _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that the repr shows.
+    _trained: ClassVar[tuple[str, ...]] = ()  # The attributes that a layer made as Parameters.
 
     forward: Callable[..., Any]
 
@@ -58,7 +60,7 @@ class Module:
 
     def named_parameters(self, *, recurse: bool = True) -> list[tuple[str, Parameter]]:
         """Each parameter once, frozen ones included, under the first path that leads to it."""
-        return _unique(_gather(self, lambda module: _members(module, Parameter), recurse))
+        return _unique(_gather(self, _own_parameters, recurse))
 
     def parameters(self, recurse: bool = True) -> list[Parameter]:
         return [parameter for _, parameter in self.named_parameters(recurse=recurse)]
@@ -205,6 +207,18 @@ def _gather(
     return [(_joined(path, name), item) for path, module in modules for name, item in own(module)]
 
 
+def _own_parameters(module: Module) -> list[tuple[str, Any]]:
+    for name in module._trained:
+        if not isinstance(vars(module).get(name), Parameter | None) and name not in module._buffers:
+            warnings.warn(
+                f"{type(module).__name__}.{name} is no longer a Parameter, so it is not trained "
+                f"or saved. Assign nn.Parameter(value), or set .{name}.data. For a computed "
+                "weight, call the layer's function in nn.functional.",
+                stacklevel=1,  # The assignment at fault is not on the stack.
+            )
+    return _members(module, Parameter)
+
+
 def _own_buffers(module: Module) -> list[tuple[str, Any]]:
     found = []
     for name in module._buffers:
@@ -217,7 +231,7 @@ def _own_buffers(module: Module) -> list[tuple[str, Any]]:
 
 def _own_state(module: Module) -> list[tuple[str, Any]]:
     saved = [(name, buffer) for name, buffer in _own_buffers(module) if module._buffers[name]]
-    return _members(module, Parameter) + saved
+    return _own_parameters(module) + saved
 
 
 def _joined(path: str, name: str) -> str:

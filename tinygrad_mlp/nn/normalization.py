@@ -164,6 +164,7 @@ def _track(
 class LayerNorm(Module):
     """Standardises each sample over its last axes, which have `normalized_shape`."""
 
+    _trained = ("weight", "bias")
     _settings = ("normalized_shape", "eps", "elementwise_affine")
 
     def __init__(
@@ -185,6 +186,7 @@ class LayerNorm(Module):
 
 
 class _BatchNorm(Module):
+    _trained = ("weight", "bias")
     _settings = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     _layouts: ClassVar[dict[int, str]]  # The input shapes allowed, by number of axes.
     running_mean: Tensor | None

@@ -21,6 +21,7 @@ class Perceptron(Module):
     and b ← b − r·(ŷ − y), where r is `lr`.
     """
 
+    _trained = ("weight", "bias")
     _settings = ("in_features", "lr")
 
     def __init__(

@@ -14,6 +14,7 @@ from .parameter import filled, random_weight
 
 
 class _Cell(Module):
+    _trained = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     _settings = ("input_size", "hidden_size", "bias")
     _gates: ClassVar[int]
 
