@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 from tests.optim.variants import every_variant, parameters, take_steps
 from tinygrad_mlp import Tensor, optim
+from tinygrad_mlp.optim import adam
 
 
 def values(optimizer):
@@ -244,17 +245,45 @@ def test_a_step_needs_one_temporary_array(kind):
     assert peak < 1.1 * w.data.nbytes
 
 
-@pytest.mark.parametrize(("dtype", "steps"), [(np.float32, 200), (np.float64, 1100)])
-def test_adams_mean_never_turns_subnormal_and_zero_stays_zero(dtype, steps):
+@pytest.mark.parametrize(("dtype", "steps"), [(np.float32, 200), (np.float64, 1200)])
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Adam", {"betas": (0.51, 0.999)}),
+        ("SGD", {"momentum": 0.51}),
+        ("RMSprop", {"alpha": 0.51, "momentum": 0.51, "centered": True}),
+    ],
+)
+def test_decaying_state_never_turns_subnormal_and_zero_stays_zero(name, options, dtype, steps):
     w = Tensor(np.zeros(999), True, dtype=dtype)
-    optimizer = optim.Adam([w], betas=(0.51, 0.999))
+    optimizer = getattr(optim, name)([w], **options)
     w.grad = np.tile([1, 0, -1], 333)
     for _ in range(steps):
         optimizer.step()
         optimizer.zero_grad(set_to_none=False)
-        mean = np.abs(optimizer.state[w]["exp_avg"])
-        assert mean[mean > 0].min(initial=1) >= np.finfo(dtype).tiny
+        sizes = np.abs([array for key, array in optimizer.state[w].items() if key != "step"])
+        assert sizes[sizes > 0].min(initial=1) >= np.finfo(dtype).tiny
     assert not w.data[1::3].any()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "shape", [(100_003,), (100_003, 1), (1, 100_003), (2, 70_001), (331, 7, 53)]
+)
+def test_adam_in_slices_equals_adam_on_the_whole_array(shape, dtype, monkeypatch):
+    def run():
+        rng = np.random.default_rng(0)
+        w = Tensor(rng.normal(size=shape), True, dtype=dtype)
+        optimizer = optim.Adam([w], betas=(0.9, 0.5), weight_decay=0.1, amsgrad=True)
+        for _ in range(3):
+            w.grad = rng.normal(size=shape[::-1]).T
+            optimizer.step()
+        return w.data, optimizer.state[w]
+
+    assert len(adam._blocks([np.empty(shape, dtype)])) >= min(shape[0], 3)
+    sliced = run()
+    monkeypatch.setattr(adam, "_BLOCK_BYTES", 1 << 40)
+    assert_equal(sliced, run())
 
 
 @pytest.mark.torch

@@ -8,9 +8,9 @@ from ..core.arrays import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State, descent_gradient, update_average, zero_state
 from .options import Group, check_options, plain
+from .subnormals import round_off_subnormals
 
 _BLOCK_BYTES = 1 << 17
-_NEGLIGIBLE = {"f": 2.0**-80, "d": 2.0**-900}  # For float32 and float64.
 
 
 class Adam(Optimizer):
@@ -75,7 +75,7 @@ class Adam(Optimizer):
         for block, grad, mean, square, *largest in _blocks(arrays):
             scratch = np.empty_like(block)
             update_average(mean, grad, beta1, scratch)
-            _round_off_subnormals(mean)
+            round_off_subnormals(mean)
             update_average(square, np.square(grad, out=scratch), beta2, scratch)
             if largest:
                 square = np.maximum(largest[0], square, out=largest[0])
@@ -115,16 +115,6 @@ def _blocks(arrays: list[Array]) -> list[list[Array]]:
     count = first.nbytes // _BLOCK_BYTES
     if count < 3 or type(first) is not np.ndarray:  # A compiler is better off with whole arrays.
         return [arrays]
+    count = min(count, len(first))
     edges = [len(first) * i // count for i in range(count + 1)]
     return [[array[start:stop] for array in arrays] for start, stop in itertools.pairwise(edges)]
-
-
-def _round_off_subnormals(mean: Array) -> None:
-    """Round `mean` to a grid far below any gradient that counts: 1e-31 in float32.
-
-    A dead unit's mean decays into the subnormal numbers within some 800 steps and stays there, and
-    processors are many times slower on those. On small arrays the cure would cost more.
-    """
-    if mean.size > 512 and (offset := _NEGLIGIBLE.get(mean.dtype.char)):
-        mean += offset
-        mean -= offset

@@ -6,6 +6,7 @@ from ..core.arrays import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State, descent_gradient, update_average, zero_state
 from .options import Group, check_options
+from .subnormals import lift_subnormals, round_off_subnormals
 
 
 class RMSprop(Optimizer):
@@ -53,8 +54,10 @@ class RMSprop(Optimizer):
         square = state["square_avg"]
         scratch = np.empty_like(weights)
         update_average(square, np.square(grad, out=scratch), group["alpha"], scratch)
+        lift_subnormals(square)
         if group["centered"]:
             update_average(state["grad_avg"], grad, group["alpha"], scratch)
+            round_off_subnormals(state["grad_avg"])
             np.subtract(square, np.square(state["grad_avg"], out=scratch), out=scratch)
             square = np.maximum(scratch, 0, out=scratch)  # Rounding can take it below 0.
 
@@ -65,4 +68,5 @@ class RMSprop(Optimizer):
             direction = state["momentum_buffer"]
             direction *= group["momentum"]
             direction += scratch
+            round_off_subnormals(direction)
         weights -= np.multiply(direction, group["lr"], out=scratch)

@@ -4,6 +4,7 @@ from ..core.arrays import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State, descent_gradient, zero_state
 from .options import Group, check_options
+from .subnormals import round_off_subnormals
 
 
 class SGD(Optimizer):
@@ -63,5 +64,6 @@ class SGD(Optimizer):
             else:  # As in PyTorch, the first gradient is not dampened.
                 velocity += grad * (1 - group["dampening"] * (state["step"] > 0))
                 state["step"] += 1
+            round_off_subnormals(velocity)
             grad = grad + momentum * velocity if group["nesterov"] else velocity
         weights -= group["lr"] * grad
