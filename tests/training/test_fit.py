@@ -140,6 +140,21 @@ def test_a_non_finite_step_leaves_weights_statistics_and_optimiser_unspoiled(act
     assert caught.value.history.epochs == 1
 
 
+@pytest.mark.parametrize("jit", [False, True])
+def test_a_gradient_whose_square_overflows_is_refused_unless_it_is_clipped(jit):
+    def steep(output, target):
+        return F.cross_entropy(output, target) * 1e25
+
+    model = nn.Linear(2, 2, dtype=np.float32)
+    optimizer, before = optim.Adam(model.parameters()), model.state_dict()
+    with pytest.raises(FloatingPointError, match="weight is too large to square in float32"):
+        fit(model, optimizer, loss=steep, jit=jit)
+    assert_equal(model.state_dict(), before)
+    fit(model, optimizer, loss=steep, jit=jit, max_grad_norm=1)
+    assert np.isfinite(optimizer.state[model.weight]["exp_avg_sq"]).all()
+    assert (model.weight.data != before["weight"]).all()
+
+
 def test_divergence_is_one_error_without_warnings():
     model = nn.Linear(2, 2)
     with pytest.raises(FloatingPointError, match="Lower the learning rate"):
@@ -300,9 +315,21 @@ def test_another_models_optimiser_is_refused():
         fit(new_run()[0], new_run()[1])
 
 
-def test_a_metric_must_give_one_number():
-    with pytest.raises(ValueError, match="'errors' must give one number"):
-        fit(*new_run(), metrics={"errors": lambda output, target: target})
+@pytest.mark.parametrize("validation", [None, 0.25])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metrics": {"errors": lambda output, target: target}}, "'errors' must give one number"),
+        ({"metrics": lambda output: 0}, "positional argument"),
+        ({"on_epoch": 3}, "on_epoch must be a function"),
+    ],
+)
+def test_a_faulty_metric_or_callback_is_reported_before_training(options, message, validation):
+    run = new_run()
+    before = everything(*run)
+    with pytest.raises((ValueError, TypeError), match=message):
+        fit(*run, validation=validation, **options)
+    assert_equal(everything(*run), before)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from ..checkpoint.file import FilePath
 from ..core.mode import enable_grad
 from ..data import batches
 from ..nn import Module
+from ..ops.random import preserved_random_state
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from ..optim.options import check_count, plain
@@ -63,7 +64,7 @@ def fit(
     A loss or gradient that is not finite raises FloatingPointError before its update. Ctrl-C
     raises KeyboardInterrupt after the current step. Both carry the history as `.history`.
     """
-    _check_parts(model, loss, optimizer, scheduler)
+    _check_parts(model, loss, optimizer, scheduler, on_epoch)
     samples, held_out = training_and_validation(x, y, validation)
     epochs = check_count("epochs", epochs, least=0)
     size = len(samples.x) if batch_size is None else check_count("batch_size", batch_size)
@@ -77,6 +78,9 @@ def fit(
         stopping = EarlyStopping(check_count("patience", patience), plain("min_delta", min_delta))
     if held_out is not None and [a.shape[1:] for a in held_out] != [a.shape[1:] for a in samples]:
         _try_validation(model, held_out, loss)
+    if functions:  # A faulty metric should not cost an epoch. A few rows might not do for AUC.
+        with preserved_random_state(), np.errstate(all="ignore"):
+            evaluate(model, held_out or samples, loss, functions, size)
 
     names = ["loss", *functions]
     names += [f"val_{name}" for name in names if held_out is not None]
@@ -151,7 +155,7 @@ def _train(step: Step, epoch: Iterable[tuple[Any, ...]], number: int, bar: Any) 
     return total / rows
 
 
-def _check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any) -> None:
+def _check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch: Any) -> None:
     if not isinstance(model, Module):
         raise TypeError(f"model must be an nn.Module, not a {type(model).__name__}.")
     if not callable(loss) or isinstance(loss, type):
@@ -168,6 +172,8 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any) -> None:
             "the optimiser holds no trainable parameter of this model. Build it from this model's "
             "parameters(), and leave some of them unfrozen."
         )
+    if on_epoch is not None and not callable(on_epoch):
+        raise TypeError(f"on_epoch must be a function of the history, not {on_epoch!r}.")
     if scheduler is not None and getattr(scheduler, "optimizer", None) is not optimizer:
         raise ValueError("scheduler must be a schedule that was made for this optimiser.")
 

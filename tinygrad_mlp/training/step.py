@@ -35,9 +35,9 @@ def make_step(
         if not np.isfinite(value._data):
             raise FloatingPointError("the loss is not finite")
         for parameter in parameters:
-            if parameter._grad is not None and not np.isfinite(parameter._grad).all():
+            if parameter._grad is not None:
                 name = names.get(parameter, "a parameter")
-                raise FloatingPointError(f"the gradient of {name} is not finite")
+                _check_gradient(name, parameter._grad, will_be_clipped=max_grad_norm is not None)
         if max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, max_grad_norm)
         optimizer.step()
@@ -60,6 +60,14 @@ def make_step(
             raise
 
     return guarded_step
+
+
+def _check_gradient(name: str, grad: Array, *, will_be_clipped: bool) -> None:
+    """Optimisers square the gradient, and an infinite square would freeze a weight for good."""
+    is_checked_as_is = will_be_clipped or grad.dtype == np.float16  # Its squares end at 256².
+    if not (np.isfinite(grad).all() if is_checked_as_is else np.isfinite(np.vdot(grad, grad))):
+        fault = f"too large to square in {grad.dtype}" if np.isfinite(grad).all() else "not finite"
+        raise FloatingPointError(f"the gradient of {name} is {fault}")
 
 
 @contextlib.contextmanager
