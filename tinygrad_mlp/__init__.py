@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from . import ops  # noqa: F401
 from .anomaly import AnomalyError, detect_anomaly
+from .core.custom import primitive
 from .core.gradients import gradients
 from .core.mode import enable_grad, no_grad
-from .core.primitive import primitive
 from .core.tensor import Tensor
 from .ops.constructors import (
     arange,

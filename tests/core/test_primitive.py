@@ -85,3 +85,34 @@ def test_foreign_code_works_at_first_order_and_says_so_at_second(kind):
 def test_a_broken_rule_shows_its_own_error_at_second_order():
     with pytest.raises(ZeroDivisionError):
         tg.hessian(tg.primitive(np.exp, lambda *_: 1 / 0))(1.0)
+
+
+def _doubled_in_place(array, *_):
+    array *= 2
+    return array
+
+
+@pytest.mark.parametrize("transform", [tg.grad, tg.hessian, lambda f: tg.jit(tg.grad(f))])
+def test_writing_to_an_argument_raises(transform):
+    in_rule = tg.primitive(lambda x: 2 * x, _doubled_in_place, name="double")
+    in_forward = tg.primitive(_doubled_in_place, lambda grad, *_: 2 * grad, name="double")
+    x = np.array([1.0, 2.0])
+    for op, role in [(in_rule, "a rule"), (in_forward, "the forward function")]:
+        with pytest.raises(RuntimeError, match=f"{role} of double writes to an argument"):
+            transform(lambda x, op=op: (np.sin(x) + op(x)) @ x)(x)
+    assert x.tolist() == [1, 2]
+
+
+def test_a_recorded_rule_cannot_change_a_gradient_that_is_shared():
+    double = tg.primitive(lambda x: 2 * x, _doubled_in_place)
+    x = leaf([1, 2])
+    assert tg.gradients((x + double(x)) @ [1, 5], x, create_graph=True).tolist() == [3, 15]
+
+
+def test_a_buffer_that_is_used_again():
+    buffer = np.empty(2)
+    exp = tg.primitive(
+        lambda x: np.exp(x, out=buffer), lambda grad, out, x: np.multiply(grad, out, out=buffer)
+    )
+    x = np.array([0.0, 1.0])
+    assert_allclose(gradient(lambda x: exp(x) + exp(2 * x), x), np.exp(x) + 2 * np.exp(2 * x))

@@ -138,23 +138,3 @@ def _keep_constants(node: Node, inputs: Sequence[Any], args: list[Any]) -> None:
                 node.constant_names = {**(node.constant_names or {}), position: x._name}
         elif isinstance(args[position], ndarray | StandIn):
             args[position] = snapshot(args[position])
-
-
-def primitive(
-    forward: Callable[..., Any], *rules: Rule | None, name: str | None = None
-) -> Primitive:
-    """Make `forward(*inputs, **options)` differentiable.
-
-    Give one `rule(grad, out, *inputs, **options)` per input, or None for an input that has no
-    derivative. A rule returns `grad` times the derivative of `out` with respect to its input; the
-    engine undoes broadcasting. Rules written in plain NumPy give derivatives of any order.
-
-    >>> hypot = primitive(
-    ...     np.hypot,
-    ...     lambda grad, out, a, b: grad * a / out,
-    ...     lambda grad, out, a, b: grad * b / out,
-    ... )
-    """
-    if not (callable(forward) and rules and all(r is None or callable(r) for r in rules)):
-        raise TypeError("primitive takes a function, then one rule (or None) for each input of it.")
-    return Primitive(forward, *rules, name=name)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.custom import Isolated
 from ..core.mode import Observer
 from ..core.primitive import Primitive
 from .report import GradientError
@@ -21,6 +22,8 @@ class PurityGuard(Observer):
         options: dict[str, Any],
     ) -> Any:
         is_rule = function is not op.forward
+        if isinstance(function, Isolated):  # Let it write, to learn to which argument.
+            function = function.function
         if is_rule:  # Gradients are often read-only, and NumPy's own error would not name the op.
             args = [x.copy() if _is_array(x) and not x.flags.writeable else x for x in args]
         names = ["grad", "out"] * is_rule + [f"input {i}" for i in range(len(args))]

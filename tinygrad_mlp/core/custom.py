@@ -1,0 +1,66 @@
+"""Users' own ops. Their code is not trusted to leave the graph's arrays alone."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arrays import is_private
+from .primitive import Primitive, Rule
+from .tensor import Tensor, wrap
+
+
+def primitive(
+    forward: Callable[..., Any], *rules: Rule | None, name: str | None = None
+) -> Primitive:
+    """Make `forward(*inputs, **options)` differentiable.
+
+    Give one `rule(grad, out, *inputs, **options)` per input, or None for an input that has no
+    derivative. A rule returns `grad` times the derivative of `out` with respect to its input; the
+    engine undoes broadcasting. Rules written in plain NumPy give derivatives of any order.
+
+    >>> hypot = primitive(
+    ...     np.hypot,
+    ...     lambda grad, out, a, b: grad * a / out,
+    ...     lambda grad, out, a, b: grad * b / out,
+    ... )
+    """
+    if not (callable(forward) and rules and all(r is None or callable(r) for r in rules)):
+        raise TypeError("primitive takes a function, then one rule (or None) for each input of it.")
+    op = Primitive(forward, *rules, name=name)
+    if not isinstance(forward, np.ufunc):
+        op.forward = Isolated(forward, f"the forward function of {op.name}")
+    op.rules = tuple(rule and Isolated(rule, f"a rule of {op.name}") for rule in rules)
+    return op
+
+
+class Isolated:
+    """A function that cannot write to its arguments, nor later to its result."""
+
+    def __init__(self, function: Callable[..., Any], role: str) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function, self.role = function, role
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        options = {key: _read_only(value) for key, value in options.items()}
+        try:
+            result = self.function(*map(_read_only, args), **options)
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            raise RuntimeError(
+                f"{self.role} writes to an argument, which other ops still need. Write "
+                "`a = a * b` in place of `a *= b`, or work on a copy."
+            ) from error
+        return result.copy() if type(result) is np.ndarray and not is_private(result) else result
+
+
+def _read_only(x: Any) -> Any:
+    if isinstance(x, Tensor):
+        return wrap(x._data, x._node)  # An update in place changes only this Tensor.
+    if type(x) is np.ndarray:
+        x = x.view()
+        x.flags.writeable = False
+        return x
+    return np.broadcast_to(x, x.shape) if isinstance(x, np.ndarray) else x  # Stand-ins too.
