@@ -31,3 +31,9 @@ def test_dependencies_other_than_numpy_load_on_first_use():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert HEAVY & set(loaded.stdout.split()) == set()
+
+
+@pytest.mark.parametrize(("name", "hint"), [("cat", "np.concatenate"), ("float32", "np.float32")])
+def test_a_name_from_torch_points_to_numpy(name, hint):
+    with pytest.raises(AttributeError, match=hint):
+        getattr(importlib.import_module("tinygrad_mlp"), name)

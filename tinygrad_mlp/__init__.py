@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from . import ops  # noqa: F401
 from .anomaly import AnomalyError, detect_anomaly
 from .core.custom import primitive
@@ -91,6 +93,7 @@ _HOMES = {
     "load": "checkpoint",
     "save": "checkpoint",
 }
+_NUMPY_NAMES = {"cat": "concatenate", "clamp": "clip", "long": "int64", "mm": "matmul"}
 
 
 def __getattr__(name: str) -> Any:
@@ -98,7 +101,11 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    message = f"module {__name__!r} has no attribute {name!r}"
+    in_numpy = _NUMPY_NAMES.get(name, name)
+    if in_numpy in np.__all__:
+        message += f". NumPy's functions and dtypes work with Tensors: use np.{in_numpy}."
+    raise AttributeError(message)
 
 
 def __dir__() -> list[str]:

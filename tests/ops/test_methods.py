@@ -112,3 +112,13 @@ def test_a_seed_repeats_our_numbers_and_leaves_numpy_s_alone():
     before = np.random.get_state()  # noqa: NPY002
     assert draw(1) == draw(1) != draw(2)
     np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
+
+
+def test_pytorch_s_conversions():
+    x = tg.tensor([1.5, -2.5], requires_grad=True)
+    assert x.long().tolist() == [1, -2] and (x > 0).float().dtype == np.float32
+    assert x.double() is x.to("cpu") is x and x.to(x.float()).dtype == np.float32
+    (x.float().double() * x).sum().backward()
+    assert x.grad.tolist() == [3, -5]
+    with pytest.raises(ValueError, match="runs on the CPU"):
+        x.to("cuda:0")

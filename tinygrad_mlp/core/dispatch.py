@@ -106,4 +106,5 @@ class ArrayMethods:
     numel, dim, contiguous, norm = map(_method, ["numel", "dim", "contiguous", "norm"])
     exp, log, sqrt, abs, pow = map(_method, ["exp", "log", "sqrt", "abs", "pow"])
     sin, cos, tanh, sigmoid, relu = map(_method, ["sin", "cos", "tanh", "sigmoid", "relu"])
+    float, double, long, to = map(_method, ["float", "double", "long", "to"])
     softmax, log_softmax, logsumexp = map(_method, ["softmax", "log_softmax", "logsumexp"])

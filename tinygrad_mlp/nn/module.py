@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from ..core.arrays import Array
 from ..core.tensor import Tensor
+from ..ops.methods import dtype_for
 from ._state import IncompatibleKeys, load_state
 from .parameter import Parameter, float_dtype
 from .summary import Summary, summarize
@@ -132,9 +133,8 @@ class Module:
 
     def to(self, target: DTypeLike) -> Self:
         """PyTorch's spelling of `astype`. The only device is "cpu"."""
-        if isinstance(target, str) and target.startswith(("cuda", "mps")):
-            raise ValueError(f"there is no device {target!r}: everything runs on the CPU.")
-        return self if target == "cpu" else self.astype(target)
+        dtype = dtype_for(target)
+        return self if dtype is None else self.astype(dtype)
 
     def float(self) -> Self:
         return self.astype("float32")

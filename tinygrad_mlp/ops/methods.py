@@ -96,6 +96,9 @@ TABLE.update(
     relu=selection.relu,
     softmax=_translating(lambda self, axis: softmax.softmax(self, axis=axis)),
     log_softmax=_translating(lambda self, axis: softmax.log_softmax(self, axis=axis)),
+    float=lambda self: self.to(np.float32),
+    double=lambda self: self.to(np.float64),
+    long=lambda self: self.to(np.int64),
     numel=lambda self: self.size,
     dim=lambda self: self.ndim,
     contiguous=lambda self: self,
@@ -121,6 +124,21 @@ def view(self: Tensor, *shape: Any) -> Any:
     if not shape or isinstance(shape[0], type | str | np.dtype):
         raise TypeError("view takes a shape, as in PyTorch. To convert, use .astype(dtype).")
     return shapes.reshape(self, _packed(shape))
+
+
+@implements("to")
+def to(self: Tensor, target: Any) -> Any:
+    if isinstance(target, Tensor):
+        target = target.dtype
+    dtype = dtype_for(target)
+    return self if dtype is None else self.astype(dtype, copy=False)
+
+
+def dtype_for(target: Any) -> np.dtype[Any] | None:
+    """The dtype that PyTorch's `.to(target)` asks for, or None if it names the CPU."""
+    if isinstance(target, str) and target.startswith(("cuda", "mps")):
+        raise ValueError(f"there is no device {target!r}: everything runs on the CPU.")
+    return None if isinstance(target, str) and target == "cpu" else np.dtype(target)
 
 
 @implements("permute")
