@@ -18,10 +18,11 @@ from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 
 every_op = pytest.mark.parametrize("name", OPS)
 
-# Entries of the dispatch table that compute nothing differentiable. Other files test them.
+# Entries of the dispatch table that have no derivative or fix the dtype. Other files test them.
 NOT_OPS = {
     *["__array_function__", "__array_ufunc__", "__eq__", "__ne__", "backward", "split"],
     *["all", "any", "argmax", "argmin", "argsort", "nonzero", "dim", "numel"],
+    *["float", "double", "long"],
 }
 
 
