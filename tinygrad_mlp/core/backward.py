@@ -58,7 +58,7 @@ def propagate(
     """
     sums: dict[Node, Any] = {root: seed}
     pieces: dict[Node, list[Piece]] = {}
-    is_plain = step is call_rule and current_mode().observer is None
+    is_plain = step is call_rule and load is None and current_mode().observer is None
     # Users of a node are younger than it, so its sum is complete when it is the youngest left.
     queue: list[tuple[int, Any]] = [(-root.order, root)] if root.op else []
     while queue:
@@ -76,14 +76,17 @@ def propagate(
                 "retain_graph=True to the earlier call, or .detach() any value that you carry "
                 "from one step to the next."
             )
-        out, args = saved = (node.value, node.args) if load is None else load(node)
-        rules = node.op.rules if is_plain and not node.op.variadic else None
+        # Most nodes need no more than their rules, and each call in between would cost time.
+        if is_plain and not node.options and not node.op.variadic:
+            arguments = (grad, node.value, *node.args)
+        else:
+            arguments, saved = (), (node.value, node.args) if load is None else load(node)
 
         for position, parent in enumerate(node.parents):
             if parent is None or (within is not None and parent not in within):
                 continue
-            if rules:
-                share = rules[position](grad, out, *args, **node.options)
+            if arguments:
+                share = node.op.rules[position](*arguments)
             else:
                 share = step(node, position, grad, saved)
             if type(share) is Piece:

@@ -286,4 +286,6 @@ def value_of(value: Any) -> Any:
 
 def as_tensor(value: Any) -> Tensor:
     """`value` if it is a Tensor, and otherwise a constant Tensor of it."""
+    if type(value) is np.ndarray and value.dtype.kind == "f":
+        return wrap(snapshot(value))
     return value if isinstance(value, Tensor) else wrap(snapshot(as_numbers(value)))

@@ -25,10 +25,11 @@ def as_parameter(caller: str, name: str, x: Any, like: Tensor, shape: tuple[int,
     """An optional weight or bias, checked to have `shape`, in the dtype of `like`."""
     if x is None:
         return None
-    tensor = in_dtype(x, like._data.dtype)
-    if tensor._data.shape != shape:
-        raise ValueError(f"{caller} needs a {name} of shape {shape}, but got {tensor.shape}.")
-    return tensor
+    if not isinstance(x, Tensor) or x._data.dtype != like._data.dtype:
+        x = in_dtype(x, like._data.dtype)
+    if x._data.shape != shape:
+        raise ValueError(f"{caller} needs a {name} of shape {shape}, but got {x.shape}.")
+    return x
 
 
 def as_integers(caller: str, name: str, x: Any) -> Any:

@@ -79,8 +79,10 @@ class Optimizer:
         """Clear each parameter's `.grad`, which `backward()` adds to."""
         for group in self.param_groups:
             for parameter in group["params"]:
-                cleared = set_to_none or parameter._grad is None
-                parameter._grad = None if cleared else np.zeros_like(parameter._grad)
+                if set_to_none:
+                    parameter._grad = None
+                elif parameter._grad is not None:
+                    parameter._grad = np.zeros_like(parameter._grad)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `.grad` stays as it was.
