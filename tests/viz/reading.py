@@ -58,11 +58,12 @@ class Line(NamedTuple):
 class Picture:
     def __init__(self, drawing):
         self.root = ElementTree.fromstring(drawing._repr_svg_())
-        self.groups = {self._title(g): g for g in self._groups("node")}
+        self.forks = dict(self._title(g).split("->")[::-1] for g in self._groups("trunk"))
+        self.groups = {self._title(g): g for g in self._groups("node") if texts(g)}
         self.nodes = [texts(g) for g in self.groups.values()]
         self.headings = [lines[0] for lines in self.nodes]
         self.boxes = [texts(g) for g in self._groups("cluster")]
-        self.edges = [self._line(g) for g in self._groups("edge")]
+        self.edges = [self._line(g) for g in self._groups("edge") if "trunk" not in g.get("class")]
         self.text = "\n".join(texts(self.root))
 
     def _groups(self, kind):
@@ -71,8 +72,11 @@ class Picture:
     def _title(self, group):
         return group.find(f"{SVG}title").text
 
+    def _heading(self, end):
+        return self._heading(self.forks[end]) if end in self.forks else texts(self.groups[end])[0]
+
     def _line(self, group):
-        ends = [texts(self.groups[end])[0] for end in self._title(group).split("->")]
+        ends = [self._heading(end) for end in self._title(group).split("->")]
         if "reversed" in group.get("class"):
             ends.reverse()
         path = next(group.iter(f"{SVG}path"))

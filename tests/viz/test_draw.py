@@ -223,6 +223,34 @@ def test_operand_order():
     assert all(edge.label for edge in Picture(viz.draw(a - leaf(2.0, "a"))).edges)
 
 
+def test_nameless_operands_of_layers_and_losses_show_their_roles():
+    model = nn.Linear(2, 3)
+    picture = Picture(viz.draw(F.cross_entropy(model(np.ones((1, 2))), [0])))
+    assert {*picture.headings} == {
+        "constant",
+        "weight",
+        "bias",
+        "linear",
+        "labels",
+        "cross_entropy",
+    }
+    assert not any(edge.label for edge in picture.edges)
+
+
+@pytest.mark.parametrize(
+    ("exponent", "formula"), [(3, "(x + 1)³"), (10, "(x + 1)¹⁰"), (0.5, "(x + 1) ^ 0.5")]
+)
+def test_whole_exponents_are_raised(exponent, formula):
+    assert formula in Picture(viz.draw((leaf(1.0, "x") + 1) ** exponent)).headings
+
+
+def test_only_a_graph_that_has_lost_arrays_says_how_to_keep_them():
+    for size, retain, has_lost in [(65, False, True), (65, True, False), (64, False, False)]:
+        loss = np.tanh(leaf(np.ones(size))).sum()
+        loss.backward(retain_graph=retain)
+        assert ("retain_graph=True" in viz.draw(loss).source) == has_lost
+
+
 def test_a_users_op_does_not_borrow_a_built_in_sign():
     add = tg.primitive(np.subtract, lambda g, *_: g, lambda g, *_: -g, name="add")
     assert "add(a, b)" in Picture(viz.draw(add(leaf(1.0, "a"), leaf(2.0, "b")))).headings

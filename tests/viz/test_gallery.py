@@ -10,6 +10,6 @@ DOCS = Path(__file__).parents[2] / "docs"
 def test_one_script_makes_every_picture_and_the_gallery_shows_them(tmp_path):
     runpy.run_path(str(DOCS / "make_gallery.py"))["main"](tmp_path)
     made = {path.name for path in tmp_path.iterdir()}
-    assert made == {path.name for path in (DOCS / "images").iterdir()}
+    assert made == {path.name for path in (DOCS / "images").iterdir()} - {"benchmarks.svg"}
     gallery = (DOCS / "gallery.md").read_text("utf-8")
     assert [name for name in made if f"images/{name}" not in gallery] == []

@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 from pytest import approx
 
 import tinygrad_mlp as tg
-from tests.viz.reading import AWKWARD_NAMES, Picture, lesson, number
+from tests.viz.reading import AWKWARD_NAMES, SVG, Picture, lesson, number
 from tinygrad_mlp import Tensor, nn, viz
 from tinygrad_mlp.nn import functional as F
 
@@ -43,6 +45,42 @@ def test_ops_sit_in_nested_boxes():
     assert "\t\t\tsubgraph cluster_2" in drawing.source
     assert ["linear", "(4, 2)"] in picture.nodes and ["weight", "(2, 3)"] in picture.nodes
     assert ("input", "add") in links(picture) and "grad" not in picture.text
+
+
+def extent(group):
+    """The least and the greatest x and y of a group's outline."""
+    outline = next(group.iter(f"{SVG}path")).get("d")
+    points = np.array(re.findall(r"(-?[\d.]+),(-?[\d.]+)", outline), float)
+    return points.min(axis=0), points.max(axis=0)
+
+
+@pytest.mark.parametrize("direction", ["LR", "TB"])
+def test_a_skip_connection_forks_inside_its_box_and_stays_there(direction):
+    picture = Picture(viz.draw_model(network(), X, direction=direction))
+    low, high = extent(picture._groups("cluster")[1])
+    branches = [g for g in picture._groups("edge") if picture._title(g).startswith("fork")]
+    assert len(branches) == 2
+    for least, greatest in map(extent, branches):
+        assert (low < least).all() and (greatest < high).all()
+
+
+def test_the_line_into_a_fork_carries_the_sum_of_its_branches():
+    class Cancels(nn.Module):
+        def forward(self, x):
+            return x * 2 + x * -2
+
+    picture = Picture(viz.draw_model(Cancels(), Tensor(X, requires_grad=True), loss=np.sum))
+    (trunk,) = picture._groups("trunk")
+    assert "stroke-dasharray" in next(trunk.iter(f"{SVG}path")).attrib  # As a zero gradient is.
+    assert not any(edge.is_broken for edge in picture.edges)
+
+
+def test_layers_do_not_show_how_they_compute():
+    model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.AvgPool2d(2), nn.Flatten(), nn.LayerNorm(8))
+    drawing = viz.draw_model(model, np.ones((2, 1, 6, 6)), loss=F.cross_entropy, targets=[0, 1])
+    options = re.findall(r"(\w+)=(\(.*?\)|\S+)", Picture(drawing).text)
+    assert {key for key, _ in options} == {"kernel", "stride", "axis"}
+    assert ("axis", "-1") in options
 
 
 def test_depth_folds_modules():

@@ -28,3 +28,15 @@ def test_elements_read_back_and_only_zero_reads_as_zero(array):
 def test_statistics_leave_out_and_count_what_is_not_finite():
     statistics = Numbers.of(np.array([1e200, 3e200, np.nan, np.inf])).statistics
     assert list(statistics.values()) == ["2e200", "1e200", "1e200", "3e200", "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("array", "mean"),
+    [
+        (np.float32([0.1, 0.2, -0.3]), "≈ 0"),
+        (np.array([1.0, -1.0, 3e-9]), "1e−9"),
+        (np.array([0.0, 0.0]), "0"),
+    ],
+)
+def test_a_mean_that_is_only_rounding_error_is_about_zero(array, mean):
+    assert Numbers.of(array).statistics["mean"] == mean

@@ -164,3 +164,14 @@ def test_text_fits_its_node(visit, detail):
         }).map((text) => text.textContent)"""
     )
     assert overflowing == [] and page.locator(".node text").count() > 10
+
+
+def test_the_line_into_a_fork_follows_its_branches(visit):
+    page = visit(viz.draw_model(nn.GELU(), leaf(np.ones(2)), loss=np.sum))
+    trunk = page.locator(".trunk")
+    assert "no-value" in trunk.get_attribute("class")
+    page.keyboard.press("ArrowRight")
+    states = {"active", "no-value", "no-gradient"}
+    assert states & set(trunk.get_attribute("class").split()) == {"active", "no-gradient"}
+    page.keyboard.press("End")
+    assert states & set(trunk.get_attribute("class").split()) == {"active"}

@@ -47,9 +47,9 @@ def card(vertex: Vertex, formula: str | None, detail: Detail) -> str:
 def _heading(vertex: Vertex, formula: str | None) -> list[str]:
     name, op = _short_name(vertex), op_name(vertex)
     if vertex.is_leaf and not name:
-        return [text(vertex.kind, MUTED, 10.5)]
+        return [text(op, MUTED, 10.5)]
     if vertex.is_leaf or not name:
-        first, second = name or formula or op, None
+        first, second = name or formula or op, vertex.title if vertex.is_leaf else None
     elif vertex.kind == "module":
         first, second = f"{name}: {op}", None
     else:

@@ -1,16 +1,18 @@
 """From a graph to DOT text."""
 
-import itertools
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
+import numpy as np
+
 from .cards import Detail, card
 from .flow import flow
+from .forks import Fork, forks
 from .graph import Call, Edge, Graph, Vertex
 from .legend import LOOKS, footer
 from .markup import FONT, cell, table, text
-from .notation import formulas, literal, order_matters, word
+from .notation import formulas, literal, operand_roles, order_matters, word
 from .numbers import counted
 from .palette import MUTED
 
@@ -18,6 +20,8 @@ Direction = Literal["LR", "RL", "TB", "BT"]
 _Placed = tuple[tuple[Call, ...], dict[str, str]]  # A node's boxes, and its attributes.
 
 _TAG = {"shape": "plaintext", "margin": "0.03,0", "class": "tag"}
+_POINT = {"shape": "point", "width": "0.07", "height": "0.07", "color": MUTED, "class": "tag fork"}
+_STRAIGHT = {"weight": "12"}  # Graphviz keeps heavy edges straight.
 _BOX_FILLS = ("#f8f9fb", "#eef1f5")
 
 
@@ -48,7 +52,7 @@ def digraph(**attributes: str) -> Any:
 def to_dot(graph: Graph, style: Style) -> str:
     """Vertex `i` gets the id `v<i>`, and edge `j` of `graph.edges()` gets `e<j>`."""
     dot = digraph(rankdir=style.direction, nodesep="0.26", ranksep="0.36")
-    dot.node_attr.update(shape="box", margin="0.11,0.05", width="0.3", height="0.25")
+    dot.node_attr.update(shape="box", margin="0.13,0.05", width="0.3", height="0.25")
     if caption := footer(graph, style.legend):
         dot.graph_attr.update(label=f"<{caption}>", labelloc="b")
     ids = {vertex: f"v{index}" for index, vertex in enumerate(graph.vertices)}
@@ -62,39 +66,51 @@ def to_dot(graph: Graph, style: Style) -> str:
         for index, (edge, user) in enumerate(graph.edges())
         if edge.is_tagged
     ]
+    points = {fork: f"fork{index}" for index, fork in enumerate(forks(graph))}
+    nodes += [(fork.scope, {"id": name, **_POINT}) for fork, name in points.items()]
     _add_nodes(dot, nodes, 0, style.direction)
-    _add_edges(dot, graph, ids, written, style.direction)
+    _add_edges(dot, graph, ids, points, written, style.direction)
     return str(dot.source)
 
 
 def _add_edges(
-    dot: Any, graph: Graph, ids: dict[Vertex, str], written: dict[Vertex, str], direction: Direction
+    dot: Any,
+    graph: Graph,
+    ids: dict[Vertex, str],
+    points: dict[Fork, str],
+    written: dict[Vertex, str],
+    direction: Direction,
 ) -> None:
     """Add the edges, with the hints that make Graphviz lay the graph out as a person would."""
     uses = Counter(edge.source for edge, _ in graph.edges())
-    depths: dict[Vertex, int] = {}
+    numbers = {edge: index for index, (edge, _) in enumerate(graph.edges())}
+    last_forks = {edge: name for fork, name in points.items() for edge in fork.edges}
     has_boxes = any(vertex.scope for vertex in graph.vertices)
-    numbers = itertools.count()
+    depths: dict[Vertex, int] = {}
+    main: set[Edge] = set()
     for user in graph.vertices:
         numbered = order_matters(user) and not _spelt_out(user, written)
-        # Among boxes, a layer's weight and bias flank its op, which keeps the boxes in one line.
-        own = [e for e in user.inputs if e.source.is_leaf and e.source.scope == user.scope]
-        beside = [e for e in own if uses[e.source] == 1][:2] if has_boxes and not numbered else []
-        if direction in ("LR", "RL"):
-            beside.reverse()
+        # A layer's weight and bias flank its op, which keeps the layers in one line.
+        flanking = user.inputs if has_boxes else user.inputs[1:] * bool(operand_roles(user))
+        own = [e for e in flanking if e.source.is_leaf and e.source.scope == user.scope]
+        beside = [edge for edge in own if uses[edge.source] == 1][-2:]
+        if direction in ("LR", "RL") and user.scope:
+            beside.reverse()  # Graphviz mirrors what is in a box.
         # The longest way here is the main path. A skip connection must not drag it aside.
-        along = [e for e in user.inputs if not e.is_tagged and not (has_boxes and e in own)]
+        along = [edge for edge in user.inputs if not edge.is_tagged and edge not in own]
         depth = max((depths[edge.source] for edge in along), default=0)
-        main = [edge for edge in along if depths[edge.source] == depth]
+        main.update(edge for edge in along if depths[edge.source] == depth)
         depths[user] = depth + bool(user.inputs)
         for edge in user.inputs:
-            index = next(numbers)
-            ends = [f"tag{index}" if edge.is_tagged else ids[edge.source], ids[user]]
-            attributes = {"id": f"e{index}", **_stroke(edge, uses[edge.source] == 1)}
+            tail = f"tag{numbers[edge]}" if edge.is_tagged else ids[edge.source]
+            ends = [last_forks.get(edge, tail), ids[user]]
+            attributes = {"id": f"e{numbers[edge]}", **_stroke([edge], uses)}
             if label := _edge_label(edge, numbered):
                 attributes["label"] = f"<{text(f' {label} ', MUTED, 9)}>"
             if edge in main:
-                attributes["weight"] = "12"  # Graphviz keeps heavy edges straight.
+                attributes.update(_STRAIGHT)
+            if edge in last_forks:
+                attributes["minlen"] = "2"  # Room to turn before the first inner box.
             if edge in beside:
                 attributes["minlen"] = "0"
             if edge in beside[1:]:  # Within a rank, Graphviz puts an edge's tail first.
@@ -102,11 +118,24 @@ def _add_edges(
                 attributes.update({"dir": "back", "class": "reversed"})
             dot.edge(*ends, **attributes)
 
+    for fork, name in points.items():
+        attributes = {"arrowhead": "none", "headclip": "false", **_stroke(fork.edges, uses)}
+        attributes["class"] = " ".join(["trunk", *[f"e{numbers[edge]}" for edge in fork.edges]])
+        if main.intersection(fork.edges):
+            attributes.update(_STRAIGHT)
+        tail = points[fork.source] if isinstance(fork.source, Fork) else ids[fork.source]
+        dot.edge(tail, name, **attributes)
 
-def _stroke(edge: Edge, is_only_use: bool) -> dict[str, str]:
-    # The only edge out of a tensor carries its whole gradient, even if its rule cannot be run.
-    share = edge.share or (edge.source.grad if edge.reached and is_only_use else None)
-    colour, width, style, _ = flow(share.peak if share else None)
+
+def _stroke(edges: list[Edge], uses: Counter[Vertex]) -> dict[str, str]:
+    """The look of a line that stands for `edges`, which all start at one tensor."""
+    source, shares = edges[0].source, [edge.share for edge in edges]
+    # All the edges out of a tensor carry its whole gradient, even if their rules cannot be run.
+    is_whole = len(edges) == uses[source] and any(edge.reached for edge in edges)
+    if is_whole and source.grad and (len(edges) > 1 or not shares[0]):
+        shares = [source.grad]
+    peaks = [share.peak for share in shares if share]
+    colour, width, style, _ = flow(float(np.max(peaks)) if peaks else None)
     arrow = f"{min(0.7, 1.2 / width + 0.1):.2f}"
     return {"color": colour, "penwidth": str(width), "style": style, "arrowsize": arrow}
 
@@ -123,6 +152,8 @@ def _add_nodes(dot: Any, nodes: list[_Placed], level: int, direction: Direction)
         with dot.subgraph(name=f"cluster_{level}_{members[0][1]['id']}") as box:
             box.attr(label=f"<{_box_label(call, direction)}>", labeljust="l", labelloc="t")
             box.attr(style="filled,rounded", fillcolor=_BOX_FILLS[level % 2], color="#cbd2d9")
+            has_fork = any(s[-1] is call and node.get("shape") == "point" for s, node in members)
+            box.attr(margin="18" if has_fork else "9")  # A skip connection needs room to curve.
             _add_nodes(box, members, level + 1, direction)
 
 
@@ -132,8 +163,8 @@ def _box_label(call: Call, direction: Direction) -> str:
     rows = [[cell(text(title, bold=True), align="left")]]
     rows += [[cell(text(count, MUTED, 9), align="left")]] if count else []
     if direction in ("TB", "BT"):  # Edges come down the middle of the box: keep the text off it.
-        rows[0].append(cell(width=max(6 * len(title), 5 * len(count)) + 8))
-    return table(rows)
+        rows[0].append(cell(width=max(7 * len(title), 5 * len(count)) + 12))
+    return table([[cell(table(rows), cellpadding=3)]])
 
 
 def _spelt_out(vertex: Vertex, written: dict[Vertex, str]) -> bool:

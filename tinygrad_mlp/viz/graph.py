@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -42,7 +43,7 @@ class Vertex:
     is_output: bool = False
     was_updated: bool = False  # A leaf whose uses saw different values. It shows the first.
 
-    title: str | None = None  # In place of the op's name.
+    title: str | None = None  # In place of the op's name, or of a leaf's kind.
     remarks: list[str] = field(default_factory=list)
     parameters: list[Vertex] = field(default_factory=list)  # Those of a folded module.
 
@@ -86,6 +87,12 @@ class Graph:
 
     def edges(self) -> Iterator[tuple[Edge, Vertex]]:
         return ((edge, vertex) for vertex in self.vertices for edge in vertex.inputs)
+
+
+def shared_scope(*scopes: tuple[Call, ...]) -> tuple[Call, ...]:
+    """The boxes that are around all of `scopes`."""
+    levels = itertools.takewhile(lambda calls: len(set(calls)) == 1, zip(*scopes, strict=False))
+    return tuple(calls[0] for calls in levels)
 
 
 def operand_edge(source: Vertex, node: Node | None, position: int) -> Edge:

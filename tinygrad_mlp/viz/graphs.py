@@ -12,6 +12,7 @@ from .drawing import Drawing
 from .folding import cut, fold_modules
 from .graph import Graph
 from .measure import measure
+from .notation import give_roles
 from .page import graph_page
 from .tangles import untangle
 from .tracing import trace
@@ -90,6 +91,7 @@ def _check_model(model: object) -> None:
 
 
 def _finish(graph: Graph, style: Style, max_nodes: int, gradients: bool) -> Drawing:
+    give_roles(graph)
     graph = cut(graph, max_nodes)
     measure(graph, gradients=gradients)
     untangle(graph)

@@ -13,7 +13,7 @@ import numpy as np
 from ..core.arrays import Shape
 from ..core.backward import Piece, assemble, conform
 from ..core.mode import use_mode
-from ..core.node import Dropped, Node, ancestry
+from ..core.node import KEPT_SIZE, Dropped, Node, ancestry
 from ..core.singular import careful_rule
 from .capture import owner_of
 from .graph import Edge, Graph, Vertex
@@ -56,6 +56,11 @@ def measure(graph: Graph, *, gradients: bool) -> None:
         vertices.append(graph.target)
     if gradients:
         _measure_gradients(graph, vertices)
+    if any(not vertex.is_leaf and isinstance(vertex.array, Dropped) for vertex in graph.vertices):
+        graph.notes.append(
+            f"backward() has dropped the arrays of over {KEPT_SIZE} elements.\n"
+            "To see them, draw before it, or pass it retain_graph=True."
+        )
     for vertex in vertices:
         owner = owner_of(vertex.node) if vertex.node else None
         if isinstance(vertex.array, Dropped) and owner is not None:

@@ -1,6 +1,8 @@
 """Ops written as mathematics."""
 
 import itertools
+import re
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ import numpy as np
 from ..core.node import Dropped
 from ..core.primitive import Primitive
 from .graph import Graph, Vertex
-from .numbers import format_number, subscript
+from .numbers import format_number, subscript, superscript
 
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)  # How tightly an expression holds together.
 _INFIX = {  # The pattern, its own binding, and the binding that it needs of each operand.
@@ -22,13 +24,23 @@ _INFIX = {  # The pattern, its own binding, and the binding that it needs of eac
     "power": ("{} ^ {}", _POWER, (_ATOM, _ATOM)),
     "square": ("{}²", _POWER, (_ATOM,)),
 }
-_ROLES = {"weight", "bias", "targets", "labels"}  # Names that say which operand they are.
+_OPERAND_ROLES = {
+    **dict.fromkeys(("linear", "conv2d", "scale_shift"), ("weight", "bias")),
+    **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), ("targets",)),
+    **dict.fromkeys(("mse_loss", "half_squared_error"), ("targets",)),
+    "cross_entropy": ("labels",),
+    "dropout": ("mask",),
+}
+_ROLES = {role for roles in _OPERAND_ROLES.values() for role in roles}
 _LONGEST_FORMULA = 20
-_INTERNAL_OPTIONS = {
-    ("cross_entropy", "scale"),
-    ("half_squared_error", "scale"),
-    ("mse_loss", "scale"),
-    ("reshape", "shape"),
+_UNSAID_OPTIONS = {  # Ways of computing, and what the result's shape already says.
+    "avg_pool2d": {"divisor"},
+    "broadcast_to": {"shape"},
+    "cross_entropy": {"scale"},
+    "half_squared_error": {"scale"},
+    "mse_loss": {"scale"},
+    "reshape": {"shape"},
+    "standardize": {"eps"},
 }
 _COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "hypot", "logaddexp", "dropout"}
 
@@ -69,6 +81,22 @@ def word(vertex: Vertex) -> str:
     return vertex.name or literal(vertex) or op_name(vertex)
 
 
+def operand_roles(vertex: Vertex) -> tuple[str, ...]:
+    """What a layer or a loss calls its operands after the first."""
+    return _OPERAND_ROLES.get(built_in_name(vertex.op) or "", ())
+
+
+def give_roles(graph: Graph) -> None:
+    """Title each nameless leaf by what it is to the ops that use it, if they agree."""
+    roles = defaultdict[Vertex, set[str | None]](set)
+    for edge, user in graph.edges():
+        known = dict(enumerate(operand_roles(user), start=1))
+        roles[edge.source].add(known.get(edge.position or 0))
+    for vertex, found in roles.items():
+        if vertex.is_leaf and not vertex.name and len(found) == 1:
+            (vertex.title,) = found
+
+
 def give_names(graph: Graph, vertices: Container[Vertex]) -> None:
     """Call the nameless among `vertices` t₁, t₂, ..., except for lone numbers."""
     taken = {vertex.name for vertex in graph.vertices}
@@ -81,8 +109,8 @@ def give_names(graph: Graph, vertices: Container[Vertex]) -> None:
 def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
     """The vertex's op applied to `operands`, such as `a − b` or `tanh(z)`."""
     name = built_in_name(vertex.op) or ""
-    if name == "power" and operands[1:] == [atom("2")]:
-        name, operands = "square", operands[:1]
+    if name == "power" and len(operands) == 2 and re.fullmatch("[0-9]+", operands[1].text):
+        return Expression(operands[0].within() + superscript(operands[1].text), _POWER)
     if name not in _INFIX or len(_INFIX[name][2]) != len(operands):
         return Expression(f"{op_name(vertex)}({', '.join(each.text for each in operands)})")
     pattern, binding, needs = _INFIX[name]
@@ -117,7 +145,8 @@ def order_matters(vertex: Vertex) -> bool:
     operands = [edge for edge in vertex.inputs if edge.position is not None]
     if not any(edge.position for edge in operands) or built_in_name(vertex.op) in _COMMUTATIVE:
         return False
-    roles = {(edge.source.name or "").rpartition(".")[2] for edge in operands[1:]}
+    names = [edge.source.title or edge.source.name or "" for edge in operands[1:]]
+    roles = {name.rpartition(".")[2].partition("_")[0] for name in names}  # As in cell.weight_ih.
     return not (roles and roles <= _ROLES and built_in_name(vertex.op) not in _INFIX)
 
 
@@ -126,12 +155,17 @@ def describe_options(vertex: Vertex) -> str:
     name, options = built_in_name(vertex.op), dict(vertex.options)
     if name is not None and (window := options.pop("window", None)):  # Convolution and pooling.
         options.update(kernel=[s.kernel for s in window], stride=[s.stride for s in window])
+    if name == "conv2d" and options.get("groups") == 1:
+        del options["groups"]
+    if type(axis := options.get("axis")) is tuple and len(axis) == 1:
+        options["axis"] = axis[0]
+    unsaid = _UNSAID_OPTIONS.get(name or "", ())
     parts = [
         f"[{_describe(option)[1:-1]}]"
         if key == "index" and type(option) is tuple
         else f"{key}={_describe(option)}"
         for key, option in options.items()
-        if option is not None and option is not False and (name, key) not in _INTERNAL_OPTIONS
+        if option is not None and option is not False and key not in unsaid
     ]
     written = ", ".join(parts)
     return written if len(written) <= 24 else "\n".join(parts)

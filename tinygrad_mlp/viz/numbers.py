@@ -31,7 +31,7 @@ class Numbers:
         array = np.asarray(value)
         floats = array.astype(np.float64)
         kept = array.copy() if array.size <= KEPT_SIZE else None
-        return Numbers(kept, _statistics(floats), float(np.abs(floats).max()))
+        return Numbers(kept, _statistics(floats, array.dtype), float(np.abs(floats).max()))
 
     def summary(self) -> list[list[str]]:
         return [list(pair) for pair in self.statistics.items()]
@@ -65,12 +65,15 @@ def _aligned(elements: list[float], peak: float) -> list[str]:
     ]
 
 
-def _statistics(array: Array) -> dict[str, str]:
+def _statistics(array: Array, dtype: np.dtype[Any]) -> dict[str, str]:
     finite = array[np.isfinite(array)]
     found = {}
     if finite.size:
         scale = np.abs(finite).max() or 1.0  # Squares of exploding gradients would overflow.
-        found["mean"] = format_number((finite / scale).mean() * scale, 3)
+        mean = (finite / scale).mean()
+        cancels = finite.min() < 0 < finite.max()
+        is_rounding = dtype.kind == "f" and cancels and abs(mean) < np.finfo(dtype).eps
+        found["mean"] = "≈ 0" if is_rounding else format_number(mean * scale, 3)
         found["std"] = format_number((finite / scale).std() * scale, 3)
         found["min"], found["max"] = format_number(finite.min(), 3), format_number(finite.max(), 3)
     for label, mask in (("zeros", array == 0), ("NaNs", np.isnan(array)), ("±∞", np.isinf(array))):
@@ -95,6 +98,10 @@ def format_number(number: float, digits: int = 4) -> str:
 
 def subscript(number: int) -> str:
     return str(number).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+
+
+def superscript(digits: str) -> str:
+    return digits.translate(str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,7 +4,6 @@ The recorded graph alone would miss frozen layers and integer inputs, so this wa
 """
 
 import inspect
-import itertools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ from ..core.mode import Observer, use_mode
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
 from ..ops.common import value_of
-from .graph import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge
+from .graph import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
 from .rehearsal import rehearsal
 
 Loss = Callable[..., Any]
@@ -180,6 +179,5 @@ def _place_leaves(graph: Graph) -> None:
     for edge, user in graph.edges():
         leaf = edge.source
         if leaf.kind in ("parameter", "constant"):
-            pairs = zip(leaf.scope if leaf in placed else user.scope, user.scope, strict=False)
-            leaf.scope = tuple(a for a, _ in itertools.takewhile(lambda p: p[0] is p[1], pairs))
+            leaf.scope = shared_scope(leaf.scope, user.scope) if leaf in placed else user.scope
             placed.add(leaf)

@@ -53,9 +53,10 @@ function show(index) {
   const soFar = (key) => new Set(steps.slice(0, current + 1).flatMap((each) => each[key] ?? []));
   const [values, gradients] = [soFar("values"), soFar("gradients")];
   for (const part of svg.querySelectorAll(".node:not(.tag), .edge")) {
-    part.classList.toggle("no-value", !values.has(part.id));
-    part.classList.toggle("no-gradient", !gradients.has(part.id));
-    part.classList.toggle("active", step.active?.includes(part.id) ?? false);
+    const ids = [part.id, ...part.classList]; // The line into a fork has its branches' ids as classes.
+    part.classList.toggle("no-value", !ids.some((id) => values.has(id)));
+    part.classList.toggle("no-gradient", !ids.some((id) => gradients.has(id)));
+    part.classList.toggle("active", ids.some((id) => step.active?.includes(id)));
     part.classList.remove("inspected");
   }
   document.body.dataset.phase = step.phase;
