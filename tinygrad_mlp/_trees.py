@@ -4,6 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 
+def maker(sequence: Any) -> Any:
+    """What builds a list, tuple or named tuple of the same type from an iterable of items."""
+    return getattr(sequence, "_make", type(sequence))
+
+
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting, with `function` applied to each leaf."""
     if isinstance(tree, dict):
@@ -11,8 +16,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
         mapped.update((key, map_leaves(function, item)) for key, item in tree.items())
         return mapped
     if isinstance(tree, list | tuple):
-        items = [map_leaves(function, item) for item in tree]
-        return getattr(tree, "_make", type(tree))(items)
+        return maker(tree)([map_leaves(function, item) for item in tree])
     return function(tree)
 
 

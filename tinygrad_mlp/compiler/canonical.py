@@ -16,8 +16,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._trees import map_leaves
 from ..ops.common import along, axes_of
+from ..ops.rearranging import flip
 from . import program
-from .traced import CANONICAL, Traced, lift, record, record_unknown, write
+from .traced import CANONICAL, Traced, example_of, lift, record, record_unknown, write
 
 
 def _spells(*functions: Any) -> Callable[[Any], Any]:
@@ -39,7 +40,7 @@ def _spells(*functions: Any) -> Callable[[Any], Any]:
 
 def _on_examples(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Call a function whose answer depends on shapes and dtypes alone."""
-    args, kwargs = map_leaves(lambda x: x.example if type(x) is Traced else x, (args, kwargs))
+    args, kwargs = map_leaves(example_of, (args, kwargs))
     return function(*args, **kwargs)
 
 
@@ -117,10 +118,7 @@ def _windows(x: Traced, window_shape: Any, axis: Any = None) -> Any:
     return record(np.lib.stride_tricks.sliding_window_view, x, window_shape, axis)
 
 
-@_spells(np.flip)
-def _flip(m: Traced, axis: Any = None) -> Any:
-    axes = axes_of(axis, m.ndim)
-    return m[tuple(slice(None, None, -1 if each in axes else 1) for each in range(m.ndim))]
+_spells(np.flip)(flip)
 
 
 @_spells(np.take)
@@ -218,13 +216,9 @@ def _mean(a: Traced, axis: Any = None, *, keepdims: bool = False) -> Any:
     return _reduce(np.add, floats, axis, keepdims) / count
 
 
-def _keeps_shape(function: Any, *args: Any, **kwargs: Any) -> Any:
-    return record(function, *args, **kwargs)
-
-
 # Their results' shapes follow from their arguments' shapes, so they need no check.
 for _function in (
     *(np.argmax, np.argmin, np.argsort, np.cumsum, np.cumprod, np.einsum, np.clip, np.round),
     *(np.diagonal, np.count_nonzero, np.take_along_axis),
 ):
-    CANONICAL[_function] = functools.partial(_keeps_shape, _function)
+    CANONICAL[_function] = functools.partial(record, _function)

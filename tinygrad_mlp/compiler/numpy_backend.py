@@ -30,7 +30,15 @@ class Executable:
 
 
 def compile_numpy(program: Program) -> Executable:
-    return _Emitter(program).executable()
+    emitter = _Emitter(program)
+    source = emitter.source()
+    function = define(source, emitter.name, emitter.namespace)
+    return Executable(function, source, emitter.plan.overwritten)
+
+
+def numpy_source(program: Program) -> str:
+    """The text alone, without compiling it or making its buffers."""
+    return _Emitter(program).source()
 
 
 def define(source: str, name: str, namespace: dict[str, Any]) -> Any:
@@ -43,6 +51,7 @@ class _Emitter:
     def __init__(self, program: Program) -> None:
         self.program, self.plan = program, plan_buffers(program)
         self.names = Names("np", "Mismatch", "t", "buffer", "constant")
+        self.name = self.names.new(program.name)
         self.namespace: dict[str, Any] = {"np": np, "Mismatch": Mismatch}
         self.header: list[str] = []
         self.body: list[str] = []
@@ -53,9 +62,8 @@ class _Emitter:
         self.writer = Writer(self._text, self._bind)
         self.phase = ""
 
-    def executable(self) -> Executable:
+    def source(self) -> str:
         program = self.program
-        name = self.names.new(program.name)
         for value in program.inputs:
             self.texts[value] = Text(self.names.new(value.name or "x"))
         parameters = [self.texts[value].code for value in program.inputs]
@@ -74,12 +82,11 @@ class _Emitter:
             *self.header,
             *[""] * bool(self.header),
             '@np.errstate(all="ignore")',
-            *_listing(f"def {name}(", parameters, "):", ""),
+            *_listing(f"def {self.name}(", parameters, "):", ""),
             *[f"    {line}".rstrip() for line in self.body],
             *_listing("return (", results, ")", "    "),
         ]
-        source = "\n".join(lines) + "\n"
-        return Executable(define(source, name, self.namespace), source, self.plan.overwritten)
+        return "\n".join(lines) + "\n"
 
     def _inlined(self) -> set[Value]:
         """Unnamed values that can wait until they are used: once, unless it is only `x.T`."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from .._trees import maker
 from ..core.node import Dropped, Node, ancestry
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, wrap
@@ -76,7 +77,7 @@ class Results:
             return f"{{{items}}}" if type(value) is dict else f"{bind(type(value))}({{{items}}})"
         if isinstance(value, list | tuple):
             items = "".join(f"{self._source(item)}, " for item in value)
-            make = getattr(type(value), "_make", type(value))
+            make = maker(value)
             return f"({items})" if make is tuple else f"{bind(make)}(({items}))"
         return bind(value)
 

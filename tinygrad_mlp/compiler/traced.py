@@ -10,9 +10,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._trees import leaves, map_leaves
+from .._trees import leaves, maker, map_leaves
 from ..core.arrays import StandIn
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, value_of
 from . import program
 from .program import PYTHON_NUMBERS, Value, constant
 from .recorder import Recorder, refusal
@@ -100,8 +100,7 @@ class Traced(StandIn):
 
     def recorded_index(self, index: Any) -> tuple[Any, ...]:
         def entry(x: Any) -> Any:
-            if isinstance(x, Tensor):
-                x = x._data
+            x = value_of(x)
             if type(x) is slice:
                 bounds = (x.start, x.stop, x.step)
                 return slice(*[None if b is None else operator.index(b) for b in bounds])
@@ -313,7 +312,7 @@ def record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Traced
     """
     traced = [x for x in leaves((args, kwargs)) if type(x) is Traced]
     recorder = next((x.recorder for x in traced if x.recorder.is_open), traced[0].recorder)
-    example_args, example_kwargs = map_leaves(_example_of, (args, kwargs))
+    example_args, example_kwargs = map_leaves(example_of, (args, kwargs))
     example = function(*example_args, **example_kwargs)
     value_args, value_kwargs = map_leaves(_value_of, (args, kwargs))
     if all(_value_of(x).is_constant for x in traced):
@@ -347,7 +346,7 @@ def _unpacked(result: Traced) -> Any:
     example = result.example
     if isinstance(example, tuple | list):
         items = [_unpacked(record(operator.getitem, result, i)) for i in range(len(example))]
-        return getattr(example, "_make", type(example))(items)
+        return maker(example)(items)
     if result.dtype is None:
         return result._leaked(f"a call that gives a {type(example).__name__}")
     result.expect_shape()
@@ -376,7 +375,7 @@ def _writable(target: Any) -> Traced:
     return target
 
 
-def _example_of(x: Any) -> Any:
+def example_of(x: Any) -> Any:
     return x.example if type(x) is Traced else x
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .._trees import leaves
+from .._trees import leaves, maker
 from ..core.arrays import as_numbers
 from ..core.mode import Observer, current_mode, use_mode
 from ..core.node import Node
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor, wrap
+from ..core.tensor import Tensor, value_of, wrap
 from ..ops.random import preserved_random_state
 from . import canonical  # noqa: F401
 from .guards import is_data
@@ -48,7 +48,7 @@ class _Tracer(Observer):
             self.state.guards.follow(op)
         if function is not op.forward:
             recorder.phase = "backward"
-            grad, out = (x._data if isinstance(x, Tensor) else x for x in args[:2])
+            grad, out = map(value_of, args[:2])
             if type(grad) is Traced and type(out) is Traced and out.value.name:
                 grad.value.name = grad.value.name or f"grad_{out.value.name}"
         if any(isinstance(x, Tensor) for x in leaves(list(args))):
@@ -165,7 +165,7 @@ class _Arguments:
                     loaded[key] = self._load(f"{path}[{guards.bind(key)}]", item, f"{name}_{key}")
                 return loaded
             items = [self._load(f"{path}[{i}]", x, f"{name}_{i}") for i, x in enumerate(value)]
-            return getattr(value, "_make", type(value))(items)
+            return maker(value)(items)
         if type(value) is Tensor and value._node is None:
             guards.add(f"type({path}) is {guards.bind(Tensor)} and {path}._node is None")
             data = self._input(f"{path}._data", value._data, name)

@@ -35,6 +35,12 @@ def primitive(
     return op
 
 
+def is_custom(op: Primitive | None) -> bool:
+    """Whether a rule of the op was written outside this library."""
+    homes = [getattr(rule, "__module__", None) or "" for rule in (op.rules if op else ()) if rule]
+    return any(home.partition(".")[0] != __name__.partition(".")[0] for home in homes)
+
+
 class Isolated:
     """A function that cannot write to its arguments, nor later to its result."""
 

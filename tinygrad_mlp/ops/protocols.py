@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._trees import maker
 from ..core.arrays import as_array
 from ..core.dispatch import TABLE, NotDifferentiableError, implements
 from ..core.tensor import Tensor, wrap
@@ -124,8 +125,7 @@ def _as_tensors(result: Any, copy: bool) -> Any:
     if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf":
         return wrap(as_array(result).copy() if copy else as_array(result))
     if isinstance(result, tuple | list):
-        items = [_as_tensors(item, copy) for item in result]
-        return getattr(result, "_make", type(result))(items)
+        return maker(result)([_as_tensors(item, copy) for item in result])
     return result
 
 

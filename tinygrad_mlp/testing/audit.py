@@ -8,13 +8,13 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.backward import Piece, Saved, Step, propagate
+from ..core.custom import is_custom
 from ..core.node import Node, ancestry
 from ..core.singular import careful_rule
 from .comparison import Comparison
 from .problem import Problem, isolate, joined
 from .verdict import Outcome
 
-_LIBRARY = __name__.partition(".")[0]
 _USES = 8  # Of each custom op, how many to check when nothing seems wrong.
 
 
@@ -23,10 +23,9 @@ class Audit(NamedTuple):
     comparison: Comparison
 
 
-def is_custom(node: Node) -> bool:
-    assert node.op is not None
-    homes = [getattr(rule, "__module__", None) or "" for rule in node.op.rules if rule]
-    return any(home.partition(".")[0] != _LIBRARY for home in homes)
+def custom_first(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes with users' ops, the likelier culprits, ahead of the others."""
+    return sorted(nodes, key=lambda node: not is_custom(node.op))
 
 
 def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
@@ -69,7 +68,7 @@ def audit_higher_order(problem: Problem) -> Audit | None:
     """An op whose rule gives the right values, but has the wrong derivative itself."""
     base, extra = problem.base, 1
     while base is not None:
-        for node in sorted(op_nodes(base), key=is_custom, reverse=True):
+        for node in custom_first(op_nodes(base)):
             local = isolate(node, problem.seed)
             for _ in range(extra):
                 local = local.derivative()
@@ -83,8 +82,9 @@ def masked_fault(whole: Comparison) -> Audit | None:
     """A custom op that is wrong, though larger terms or kinks hide that in the whole gradient."""
     nodes = op_nodes(whole.problem)
     uses = collections.defaultdict(list)
-    for node in filter(is_custom, nodes if len(nodes) > 1 else []):
-        uses[node.op].append(node)
+    for node in nodes if len(nodes) > 1 else []:
+        if is_custom(node.op):
+            uses[node.op].append(node)
     chosen = [node for same in uses.values() for node in same[:: -(-len(same) // _USES)]]
     for result in audit(whole.problem, chosen):
         if (fault := result.comparison.fault) is not None:

@@ -90,12 +90,9 @@ class _Level(NamedTuple):
     left: Estimate
     right: Estimate
 
-    def errors(self, noise: float = 0.0) -> tuple[float, float]:
-        return self.left.error(noise), self.right.error(noise)
-
-    def verdict(self, line: Line, row: int, noises: tuple[float, float] = (0, 0)) -> Verdict:
+    def verdict(self, line: Line, row: int, noise: float = 0.0) -> Verdict:
         left, right = self.left.slope, self.right.slope
-        left_error, right_error = self.left.error(noises[0]), self.right.error(noises[1])
+        left_error, right_error = self.left.error(noise), self.right.error(noise)
         step = min(self.left.step, self.right.step)
         claim, slack = line.claims[row], _slack(line, row)
         if abs(left - right) > left_error + right_error + slack:
@@ -194,7 +191,7 @@ def _weigh(line: Line, row: int, levels: Sequence[_Level]) -> Verdict:
     def conclude() -> tuple[_Level, Verdict]:
         sides = zip(*levels, strict=True)
         best = _Level(*[_most_exact(estimates, noise, line.reach) for estimates in sides])
-        return best, best.verdict(line, row, (noise, noise))
+        return best, best.verdict(line, row, noise)
 
     best, verdict = conclude()
     if verdict.outcome is Outcome.WRONG and (hidden := hidden_rounding(line, row, verdict.left)):

@@ -6,7 +6,7 @@ from .audit import (
     Audit,
     audit,
     audit_higher_order,
-    is_custom,
+    custom_first,
     masked_fault,
     op_nodes,
     rounding_in_backward,
@@ -67,7 +67,7 @@ def _check_point(problem: Problem) -> tuple[bool, bool]:
         array = problem.locate(int(whole.fault.line.indices[0])).array
         nodes = op_nodes(problem, array if whole.fault.line.indices.size == 1 else None)
         audits = []
-        for result in audit(problem, sorted(nodes, key=is_custom, reverse=True)):
+        for result in audit(problem, custom_first(nodes)):
             if result.comparison.fault is not None:
                 raise wrong_gradient(whole.fault, result)
             audits.append(result)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.arrays import Array, as_numbers
-from ..core.tensor import Tensor
+from ..core.tensor import value_of
 
 
 class Samples(NamedTuple):
@@ -54,7 +54,7 @@ def _samples(x: Any, y: Any, prefix: str) -> Samples:
 
 
 def _finite_array(given: Any, name: str) -> Array:
-    values = given._data if isinstance(given, Tensor) else given
+    values = value_of(given)
     try:
         array = as_numbers(values)
     except (TypeError, ValueError) as error:

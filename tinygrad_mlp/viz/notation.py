@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.custom import is_custom
 from ..core.node import Dropped
 from ..core.primitive import Primitive
 from .graph import Graph, Vertex
@@ -47,10 +48,7 @@ _COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "hypot", "logaddexp", "
 
 def built_in_name(op: Primitive | None) -> str | None:
     """The op's name, unless it is a user's: that may be called anything, and do anything."""
-    package = __name__.partition(".")[0] + "."
-    rules = [] if op is None else [rule for rule in op.rules if rule is not None]
-    ours = all((getattr(rule, "__module__", None) or "").startswith(package) for rule in rules)
-    return op.name if op is not None and rules and ours else None
+    return op.name if op is not None and any(op.rules) and not is_custom(op) else None
 
 
 def op_name(vertex: Vertex) -> str:

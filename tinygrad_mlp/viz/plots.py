@@ -12,8 +12,7 @@ from .._extras import require
 from ..core.arrays import Array, as_numbers
 from ..core.gradients import gradients
 from ..core.mode import enable_grad, no_grad
-from ..core.tensor import Tensor
-from ..ops.common import value_of
+from ..core.tensor import Tensor, value_of
 from .palette import FAINT, GRADIENT, INK, LINE, MUTED, SERIES, VERMILION, tint
 from .rehearsal import rehearsal
 

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from .._trees import leaves
+from .._trees import leaves, maker
 from ..core.mode import Observer, use_mode
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor
-from ..ops.common import value_of
+from ..core.tensor import Tensor, value_of
 from .graph import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
 from .rehearsal import rehearsal
 
@@ -83,7 +82,7 @@ class _Tracer(Observer):
         is_group = isinstance(given, list) and any(isinstance(x, Tensor) for x in given)
         if is_group or isinstance(given, tuple):
             items = [self.enter(x, f"{name}[{i}]") for i, x in enumerate(given)]
-            return getattr(given, "_make", type(given))(items)
+            return maker(given)(items)
         if not (isinstance(given, list) or hasattr(given, "shape")):
             return given
         tensor = Tensor(value_of(given))

@@ -1,6 +1,6 @@
 """The native back end: `lowering` to loops, `fusion`, `memory`, `codegen`, and the `driver`."""
 
-from ..numpy_backend import Executable, compile_numpy
+from ..numpy_backend import Executable, numpy_source
 from ..program import Program
 from .codegen import compile_segments
 from .driver import build_driver, split_into_segments
@@ -17,4 +17,4 @@ def compile_native(program: Program) -> Executable:
     parts = split_into_segments(steps)
     machine_code = compile_segments([part for part in parts if isinstance(part, list)], steps)
     function, numpy_ops = build_driver(program, lowered, parts, machine_code, overwritten)
-    return Executable(function, compile_numpy(program).source, overwritten, numpy_ops)
+    return Executable(function, numpy_source(program), overwritten, numpy_ops)
