@@ -1,5 +1,6 @@
 """The docs' Python blocks run, page by page, and their links lead somewhere."""
 
+import contextlib
 import re
 import runpy
 from pathlib import Path
@@ -7,19 +8,31 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def pages(root):
+    return [root / "README.md", *sorted((root / "docs").glob("*.md"))]
+
+
+PAGES = pages(ROOT)
 
 
 def blocks(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
-def test_code_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    script = tmp_path / "page.py"
+def run_page(page, folder):
+    """Run the page's blocks as one script in `folder`, and return its variables."""
+    folder.mkdir(exist_ok=True)
+    script = folder / "page.py"
     script.write_text("\n".join(blocks(page)), "utf-8")
-    runpy.run_path(str(script), run_name="__main__")
+    with contextlib.chdir(folder):
+        return runpy.run_path(str(script), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_code_runs(page, tmp_path):
+    run_page(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,7 +6,10 @@ import sys
 
 import pytest
 
-PUBLIC = ["", ".data", ".nn", ".nn.functional", ".nn.init", ".optim", ".testing", ".viz"]
+PUBLIC = [
+    *["", ".checkpoint", ".compiler", ".data", ".nn", ".nn.functional", ".nn.init", ".nn.utils"],
+    *[".optim", ".optim.lr_scheduler", ".testing", ".training", ".viz"],
+]
 HEAVY = {
     "graphviz",
     "pygraphviz",

@@ -1,0 +1,54 @@
+"""No public name, argument or default of a release has gone or changed."""
+
+import shutil
+
+import griffe
+import pytest
+
+from tests.test_package import PUBLIC
+
+pytestmark = pytest.mark.release
+
+
+def breakages(old_root, new_root):
+    old, new = (
+        griffe.load("tinygrad_mlp", search_paths=[root], try_relative_path=False)
+        for root in (old_root, new_root)
+    )
+    # To griffe every module is public. Here only those in `PUBLIC` are, and their `__all__`.
+    for package in (old[name[1:]] if name else old for name in PUBLIC):
+        for member in package.members.values():
+            if not member.is_alias and member.is_module:
+                member.public = member.path.removeprefix("tinygrad_mlp") in PUBLIC
+    return [
+        breakage.explain()
+        for breakage in griffe.find_breaking_changes(old, new)
+        if not spells_out_a_catch_all(breakage)
+    ]
+
+
+def spells_out_a_catch_all(breakage):
+    """Whether `*args` or `**options` became real parameters. `test_programs` tries those calls."""
+    is_removal = breakage.kind is griffe.BreakageKind.PARAMETER_REMOVED
+    return is_removal and breakage.old_value.kind.name.startswith("var_")
+
+
+def test_nothing_public_has_changed(release, today):
+    assert breakages(release.root, today.root) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "before", "after", "reported"),
+    [
+        ("__init__.py", "hvp, jacobian,", "jacobian,", "hvp"),
+        ("nn/linear.py", "out_features: int", "outputs: int", "out_features"),
+        ("nn/module.py", "def eval(", "def evaluate(", "eval"),
+        ("core/tensor.py", "def detach(", "def detached(", "detach"),
+        ("optim/lr_scheduler.py", "gamma: float = 0.1", "gamma: float = 0.5", "gamma"),
+    ],
+)
+def test_a_planted_change_is_reported(release, tmp_path, file, before, after, reported):
+    package = shutil.copytree(release.root / "tinygrad_mlp", tmp_path / "tinygrad_mlp")
+    source = package / file
+    source.write_text(source.read_text("utf-8").replace(before, after), "utf-8")
+    assert any(reported in text for text in breakages(release.root, tmp_path))
