@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ._trees import leaves, map_leaves, rebuild
 from .core.gradients import gradients
 from .core.mode import current_mode, enable_grad, use_mode
 from .core.node import ancestry
 from .core.tensor import Tensor, as_tensor
 from .ops.common import floating, operand
+from .support.trees import leaves, map_leaves, rebuild
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]

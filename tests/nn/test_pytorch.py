@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import tinygrad_mlp as tg
 from tests.nn.table import STRATEGIES
 from tinygrad_mlp import Tensor, nn, optim
-from tinygrad_mlp._trees import leaves, map_leaves
 from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.support.trees import leaves, map_leaves
 
 pytestmark = [pytest.mark.torch, pytest.mark.filterwarnings("ignore:Using padding='same'")]
 

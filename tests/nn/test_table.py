@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import tinygrad_mlp as tg
 from tests.nn.table import STRATEGIES
 from tinygrad_mlp import Tensor, nn, testing
-from tinygrad_mlp._trees import leaves, map_leaves, rebuild
+from tinygrad_mlp.support.trees import leaves, map_leaves, rebuild
 
 every_case = pytest.mark.parametrize("name", STRATEGIES)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from tests.ops.calls import Call, Draw
 from tinygrad_mlp import Tensor
-from tinygrad_mlp._trees import leaves
+from tinygrad_mlp.support.trees import leaves
 
 OPS = {}
 KEYS = set()

@@ -1,7 +1,8 @@
 """What must hold for every op in the table."""
 
-import inspect
+import importlib
 import itertools
+import pkgutil
 
 import numpy as np
 import pytest
@@ -31,7 +32,8 @@ def test_every_registered_op_is_in_the_table():
 
 
 def test_the_table_reaches_every_rule_of_every_primitive():
-    modules = [module for module in vars(ops).values() if inspect.ismodule(module)]
+    names = [each.name for each in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}.")]
+    modules = map(importlib.import_module, names)
     found = {x for module in modules for x in vars(module).values() if isinstance(x, Primitive)}
     unused = {(op, rule) for op in found for rule in op.rules if rule is not None}
 

@@ -8,8 +8,12 @@ from hypothesis import find, given, settings
 
 from tests.testing.mutation import FAULTS, Mutant, plant
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.ops import arithmetic, contractions, indexing, joining, reductions
-from tinygrad_mlp.testing import GradientError, broadcastable, expressions, gradcheck
+from tinygrad_mlp.ops.elementwise import arithmetic
+from tinygrad_mlp.ops.linalg import contractions
+from tinygrad_mlp.ops.reducing import reductions
+from tinygrad_mlp.ops.structure import indexing, joining
+from tinygrad_mlp.testing import GradientError, broadcastable, gradcheck
+from tinygrad_mlp.testing.strategies import expressions
 
 
 def test_random_graphs_have_right_derivatives():

@@ -10,7 +10,7 @@ import tinygrad_mlp as tg
 from tests.viz.reading import leaf, lesson, named, number
 from tinygrad_mlp import Tensor, viz
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.viz import rules
+from tinygrad_mlp.viz.page import rules
 
 OTHERS = {"sigmoid": F.sigmoid, "relu": F.relu, "step": F.step, "linear": F.linear}
 OTHERS["astype"] = lambda x: x.astype(np.float32)

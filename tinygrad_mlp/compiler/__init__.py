@@ -1,7 +1,7 @@
 """`tg.jit`: trace a function once, then replay it without Tensors or a graph.
 
-The stages, in order: `tracing` (with `traced`, `state` and `guards`), `simplify`, a back end
-(`numpy_backend` with `buffers`, or `native`), and `entry`. `cache` holds the results.
+The stages, in order: `tracing` gives a `program`, `simplify` shortens it, a back end
+(`numpy_backend` or `native`) makes it run, and `entry` calls it. `cache` holds the results.
 """
 
 from .cache import jit

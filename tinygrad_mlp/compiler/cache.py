@@ -8,15 +8,15 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._trees import leaves
 from ..core.mode import current_mode
 from ..core.tensor import Tensor
+from ..support.trees import leaves
 from .entry import MISS, Entry, build_entry, still_holds
-from .numpy_backend import Executable, compile_numpy
+from .numpy_backend.source import Executable, compile_numpy
 from .program import Program
 from .simplify import simplify
-from .tracing import Trace, trace
-from .watching import active
+from .tracing.dry_run import Trace, trace
+from .tracing.watching import active
 
 CACHE_SIZE = 16
 """How many programs a function keeps, and how many misses in a row are each worth a trace."""
@@ -138,7 +138,7 @@ def _back_end(name: str) -> Callable[[Program], Executable]:
         return compile_numpy
     if name != "native":
         raise ValueError(f'backend must be "numpy" or "native", not {name!r}.')
-    from .._extras import require
+    from ..support.extras import require
 
     require("numba", extra="native", purpose='tg.jit(backend="native")')
     from .native import compile_native

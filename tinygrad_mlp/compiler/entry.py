@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .numpy_backend import Executable, define
+from .numpy_backend.source import Executable, define
 from .program import Mismatch, draw
-from .tracing import Trace
+from .tracing.dry_run import Trace
 
 MISS = object()
 """What an entry returns when its program does not apply."""

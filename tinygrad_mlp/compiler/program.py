@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._trees import leaves, map_leaves
 from ..core.singular import has_nan as has_nan
+from ..support.trees import leaves, map_leaves
 
 
 class JitError(RuntimeError):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .._trees import map_leaves
+from ..support.trees import map_leaves
 from . import program as ops
 from .program import CHECKS, Program, Value, is_basic, is_fresh
 

@@ -1,25 +1,37 @@
 """Modules, layers and losses, with PyTorch's names, weight layouts and state keys."""
 
+import sys
+
 from . import functional, init, utils
-from .activations import ELU, Identity, LeakyReLU, ReLU, Sigmoid, SiLU, Softplus, Tanh
-from .containers import ModuleDict, ModuleList, Sequential
-from .convolution import Conv2d
-from .dropout import Dropout
-from .embedding import Embedding
-from .flatten import Flatten
-from .gelu import GELU
-from .linear import Linear
+from .activations import (
+    ELU,
+    GELU,
+    Identity,
+    LeakyReLU,
+    LogSoftmax,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softmax,
+    Softplus,
+    Tanh,
+)
+from .layers.convolution import Conv2d
+from .layers.dropout import Dropout
+from .layers.embedding import Embedding
+from .layers.flatten import Flatten
+from .layers.linear import Linear
+from .layers.normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from .layers.pooling import AvgPool2d, MaxPool2d
+from .layers.recurrent import GRUCell, LSTMCell
 from .losses.binary import BCELoss, BCEWithLogitsLoss
 from .losses.classification import CrossEntropyLoss, NLLLoss
 from .losses.regression import HalfSquaredErrorLoss, HuberLoss, L1Loss, MSELoss
-from .mlp import MLP
+from .models.containers import ModuleDict, ModuleList, Sequential
+from .models.mlp import MLP
+from .models.perceptron import Perceptron
 from .module import Module
-from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
 from .parameter import Parameter
-from .perceptron import Perceptron
-from .pooling import AvgPool2d, MaxPool2d
-from .recurrent import GRUCell, LSTMCell
-from .softmax import LogSoftmax, Softmax
 
 __all__ = [
     "ELU",
@@ -64,3 +76,15 @@ __all__ = [
     "init",
     "utils",
 ]
+
+# A pickle names each class by its file. Those of the first release have these directly in `nn`.
+for _folder, _files in {
+    "activations": ("gelu", "softmax"),
+    "layers": (
+        *("convolution", "dropout", "embedding", "flatten", "linear", "normalization"),
+        *("pooling", "recurrent"),
+    ),
+    "models": ("containers", "mlp", "perceptron"),
+}.items():
+    for _file in _files:
+        sys.modules[f"{__name__}.{_file}"] = sys.modules[f"{__name__}.{_folder}.{_file}"]

@@ -1,18 +1,28 @@
 """The layers and losses as functions. Each takes arrays or Tensors, and gives a Tensor."""
 
-from .activations import elu, identity, leaky_relu, relu, sigmoid, silu, softplus, step, tanh
-from .attention import scaled_dot_product_attention
-from .convolution import conv2d
-from .dropout import dropout
-from .embedding import embedding, one_hot
-from .gelu import gelu
-from .linear import linear
+from .activations.elementwise import (
+    elu,
+    identity,
+    leaky_relu,
+    relu,
+    sigmoid,
+    silu,
+    softplus,
+    step,
+    tanh,
+)
+from .activations.gelu import gelu
+from .activations.softmax import log_softmax, logsumexp, softmax
+from .layers.attention import scaled_dot_product_attention
+from .layers.convolution import conv2d
+from .layers.dropout import dropout
+from .layers.embedding import embedding, one_hot
+from .layers.linear import linear
+from .layers.normalization import batch_norm, layer_norm
+from .layers.pooling import avg_pool2d, max_pool2d
 from .losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
 from .losses.classification import cross_entropy, nll_loss
 from .losses.regression import half_squared_error, huber_loss, l1_loss, mse_loss
-from .normalization import batch_norm, layer_norm
-from .pooling import avg_pool2d, max_pool2d
-from .softmax import log_softmax, logsumexp, softmax
 
 __all__ = [
     "avg_pool2d",

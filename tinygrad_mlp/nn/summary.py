@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .._trees import leaves
 from ..core.mode import no_grad
 from ..ops.random import preserved_random_state
+from ..support.trees import leaves
 
 if TYPE_CHECKING:
     from .module import Module

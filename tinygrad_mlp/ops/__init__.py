@@ -1,23 +1,7 @@
-"""Differentiable NumPy, by topic. Importing this package fills the dispatch table."""
+"""Differentiable NumPy, by topic. Importing it gives Tensor its methods and NumPy its rules."""
 
-from . import (  # noqa: F401
-    arithmetic,
-    assignment,
-    contractions,
-    einsum,
-    factorisations,
-    indexing,
-    joining,
-    linalg,
-    methods,
-    norms,
-    protocols,
-    rearranging,
-    reductions,
-    sampled,
-    scans,
-    selection,
-    shapes,
-    statistics,
-    transcendental,
-)
+from . import methods, protocols  # noqa: F401
+from .elementwise import arithmetic, selection, transcendental  # noqa: F401
+from .linalg import contractions, einsum, factorisations, norms, solving  # noqa: F401
+from .reducing import reductions, sampled, scans, statistics  # noqa: F401
+from .structure import assignment, indexing, joining, rearranging, shapes  # noqa: F401

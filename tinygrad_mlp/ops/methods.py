@@ -12,8 +12,11 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..core.dispatch import TABLE, implements
 from ..core.tensor import Tensor
-from . import norms, scans, selection, shapes, softmax, transcendental
 from .common import Axes, along
+from .elementwise import selection, transcendental
+from .linalg import norms
+from .reducing import scans, softmax
+from .structure import shapes
 from .views import update
 
 _SPELLINGS = {"dim": "axis", "keepdim": "keepdims"}

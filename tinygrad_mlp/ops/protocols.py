@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._trees import maker
 from ..core.arrays import as_array
 from ..core.dispatch import TABLE, NotDifferentiableError, implements
 from ..core.tensor import Tensor, wrap
-from .assignment import as_index, deliver
+from ..support.trees import maker
 from .common import operand, value_of
-from .indexing import scatter
-from .softmax import logsumexp
+from .reducing.softmax import logsumexp
+from .structure.assignment import as_index, deliver
+from .structure.indexing import scatter
 from .views import update
 
 WITHOUT_DERIVATIVE = frozenset(

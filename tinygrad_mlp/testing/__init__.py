@@ -1,9 +1,9 @@
 """Gradient checks against finite differences, and Hypothesis strategies to drive them."""
 
 from .checking import gradcheck
-from .expressions import expressions
-from .report import GradientError
-from .strategies import axes, broadcastable, indices, matmul_operands, tensors
+from .diagnosis.report import GradientError
+from .strategies.arrays import axes, broadcastable, indices, matmul_operands, tensors
+from .strategies.expressions import expressions
 
 __all__ = [
     "GradientError",

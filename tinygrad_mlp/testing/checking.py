@@ -10,12 +10,12 @@ from ..core.mode import use_mode
 from ..core.primitive import Primitive
 from ..nn.module import Module
 from ..ops.random import preserved_random_state
-from .expressions import Expression
-from .problem import Problem
-from .purity import PurityGuard
-from .report import GradientError, NothingChecked, reproduction
-from .subject import Params, Subject
-from .verification import verify
+from .diagnosis.report import GradientError, NothingChecked, reproduction
+from .diagnosis.verification import verify
+from .setup.problem import Problem
+from .setup.purity import PurityGuard
+from .setup.user_function import Params, Subject
+from .strategies.expressions import Expression
 
 
 def gradcheck(

@@ -1,7 +1,7 @@
 """Pictures of graphs, models and training. Rendering and plots need the `viz` extra."""
 
+from .computations import draw, draw_model
 from .drawing import Drawing
-from .graphs import draw, draw_model
 from .network import draw_network
 from .plots import plot_activations, plot_decision_boundary, plot_gradients, plot_loss
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from .render import render
+from .dot.render import render
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".html", ".dot", ".gv")
 

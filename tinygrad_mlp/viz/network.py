@@ -7,11 +7,11 @@ import numpy as np
 
 from .. import nn
 from ..core.arrays import Array
-from .dot import digraph
+from .dot.markup import cell, line_key, table, text
+from .dot.source import digraph
 from .drawing import Drawing
-from .markup import cell, line_key, table, text
 from .numbers import counted, format_number, subscript
-from .page import picture_page
+from .page.document import picture_page
 from .palette import BLUE, INK, LINE, MUTED, VERMILION, tint
 
 _COLUMN_GAP, _ROW_GAP = 2.1, 0.58  # Inches.

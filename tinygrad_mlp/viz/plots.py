@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import nn
-from .._extras import require
 from ..core.arrays import Array, as_numbers
 from ..core.gradients import gradients
 from ..core.mode import enable_grad, no_grad
 from ..core.tensor import Tensor, value_of
+from ..nn.rehearsal import rehearsal
+from ..support.extras import require
 from .palette import FAINT, GRADIENT, INK, LINE, MUTED, SERIES, VERMILION, tint
-from .rehearsal import rehearsal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""Steps as LLVM functions, which Numba optimises and compiles.
+"""Tasks as LLVM functions, which Numba optimises and compiles.
 
 The loops are built through Numba's `intrinsic` rather than written as Python. That skips type
 inference, which is most of Numba's compile time, and can tell LLVM that arrays do not overlap.
@@ -16,7 +16,7 @@ from llvmlite import ir
 from ...core.arrays import Shape
 from . import arithmetic
 from .inner_loops import inner_loop
-from .loops import Check, InnerLoop, Kernel, Number, Step, Storage, View, loop_nest
+from .loops import Check, InnerLoop, Kernel, Number, Storage, Task, View, loop_nest
 
 _INT, _STATUS, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _ADDRESS = _BYTE.as_pointer()
@@ -30,7 +30,7 @@ class MachineCode(NamedTuple):
     keep_alive: Any
 
 
-def compile_segments(segments: Sequence[Sequence[Step]], steps: Sequence[Step]) -> MachineCode:
+def compile_segments(segments: Sequence[Sequence[Task]], tasks: Sequence[Task]) -> MachineCode:
     views = [view for segment in segments for s in segment for view in (*s.reads, *s.writes)]
     externals = [storage for storage in dict.fromkeys(map(_home, views)) if storage.external]
     signature = numba.int32(numba.types.voidptr, numba.int32)
@@ -46,7 +46,7 @@ def compile_segments(segments: Sequence[Sequence[Step]], steps: Sequence[Step]) 
     # This kind of pointer keeps the interpreter lock, so no other thread can change an index
     # between its check and its use.
     run = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_int)(compiled.address)
-    return MachineCode(run, externals, (compiled, steps))
+    return MachineCode(run, externals, (compiled, tasks))
 
 
 def _home(view: View) -> Storage:
@@ -96,14 +96,14 @@ class _Module:
         self.kernels: dict[str, Any] = {}  # Layers of equal shape share their code.
 
     def _function(self, result: Any, parameters: Sequence[Any]) -> tuple[Any, Any]:
-        name = self.module.get_unique_name("step")
+        name = self.module.get_unique_name("task")
         function = ir.Function(self.module, ir.FunctionType(result, parameters), name)
         function.linkage = "internal"
         function.attributes.add("noinline")
         set.add(function.attributes, '"prefer-vector-width"="512"')
         return function, ir.IRBuilder(function.append_basic_block())
 
-    def entry(self, segments: Sequence[Sequence[Step]]) -> Any:
+    def entry(self, segments: Sequence[Sequence[Task]]) -> Any:
         function, builder = self._function(_STATUS, [_ADDRESS, _STATUS])
         arrays, number = function.args
 
@@ -124,19 +124,19 @@ class _Module:
         for position, segment in enumerate(segments):
             builder.position_at_end(block := function.append_basic_block())
             switch.add_case(_STATUS(position), block)
-            for step in segment:
-                if isinstance(step, Kernel):
-                    self._kernel(step)
-                elif isinstance(step, InnerLoop):
-                    self._inner_loop(step)
-                elif isinstance(step, Check):
-                    (flag,) = step.reads
+            for task in segment:
+                if isinstance(task, Kernel):
+                    self._kernel(task)
+                elif isinstance(task, InnerLoop):
+                    self._inner_loop(task)
+                elif isinstance(task, Check):
+                    (flag,) = task.reads
                     value = arithmetic.load(
                         builder, self._pointer(_home(flag), flag.offset), flag.dtype
                     )
                     passed = function.append_basic_block()
                     builder.cbranch(
-                        value, *((passed, failed) if step.expected else (failed, passed))
+                        value, *((passed, failed) if task.expected else (failed, passed))
                     )
                     builder.position_at_end(passed)
             builder.ret(_STATUS(0))
@@ -222,11 +222,11 @@ class _Module:
         builder.ret_void()
         return function
 
-    def _inner_loop(self, step: InnerLoop) -> None:
-        builder, views = self.builder, [*step.reads, *step.writes]
-        found = inner_loop(step.ufunc, [view.dtype for view in views])
+    def _inner_loop(self, task: InnerLoop) -> None:
+        builder, views = self.builder, [*task.reads, *task.writes]
+        found = inner_loop(task.ufunc, [view.dtype for view in views])
         assert found is not None
-        is_product = step.ufunc is np.matmul
+        is_product = task.ufunc is np.matmul
         shape = views[-1].shape[:-2] if is_product else views[-1].shape
         *outer, (length, strides) = loop_nest(shape, views) or [(1, (0,) * len(views))]
         lengths = [length]

@@ -6,27 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from ..expressions import Text, Writer
-from ..naming import Names
-from ..numpy_backend import define
+from ..numpy_backend.expressions import Text, Writer
+from ..numpy_backend.identifiers import Names
+from ..numpy_backend.source import define
 from ..program import CHECKS, Mismatch, Program, Value, cannot_fail
 from .codegen import MachineCode
-from .loops import Fallback, Step, Storage, View
+from .loops import Fallback, Storage, Task, View
 from .lowering import Lowered
 
-Part = Fallback | list[Step]
+Part = Fallback | list[Task]
 
 
-def split_into_segments(steps: Sequence[Step]) -> list[Part]:
-    """Each run of native steps as a list, between the steps that Python runs."""
+def split_into_segments(tasks: Sequence[Task]) -> list[Part]:
+    """Each run of native tasks as a list, between the tasks that Python runs."""
     parts: list[Part] = []
-    for step in steps:
-        if isinstance(step, Fallback):
-            parts.append(step)
+    for task in tasks:
+        if isinstance(task, Fallback):
+            parts.append(task)
         elif parts and isinstance(parts[-1], list):
-            parts[-1].append(step)
+            parts[-1].append(task)
         else:
-            parts.append([step])
+            parts.append([task])
     return parts
 
 
@@ -72,8 +72,8 @@ class _Driver:
         self.numpy_ops: list[str] = []
         self.variables: dict[Value, str] = {}
         self.arrays: dict[Storage, str] = {}  # For the external ones.
-        steps = [step for part in parts for step in (part if isinstance(part, list) else [part])]
-        self.loaded = {view.storage for step in steps for view in step.reads}
+        tasks = [task for part in parts for task in (part if isinstance(part, list) else [part])]
+        self.loaded = {view.storage for task in tasks for view in task.reads}
 
     def bind(self, thing: Any, wish: str = "bound") -> str:
         name = self.names.new(wish)
@@ -109,13 +109,13 @@ class _Driver:
         self.arrays[output.storage] = name
         return name
 
-    def run(self, step: Fallback) -> None:
-        value = step.value
+    def run(self, task: Fallback) -> None:
+        value = task.value
 
         def operand(x: Value) -> Text:
-            if x not in step.views:
+            if x not in task.views:
                 return self.text(x)
-            return Text(self.array(step.views[x]) + ("" if x.kind is np.ndarray else "[()]"))
+            return Text(self.array(task.views[x]) + ("" if x.kind is np.ndarray else "[()]"))
 
         writer = Writer(operand, self.bind)
         if value.function in CHECKS:
@@ -125,12 +125,12 @@ class _Driver:
         self.lines.append(f"{name} = {writer.expression(value).code}")
         if not value.is_python:
             self.numpy_ops.append(describe(value))
-            if step.writes and not cannot_fail(value):
+            if task.writes and not cannot_fail(value):
                 differs = (
                     f"{name}.shape != {value.shape} or {name}.dtype != {self.bind(value.dtype)}"
                 )
                 self.lines.append(f"if {differs}: raise Mismatch")
-        for view in step.writes:
+        for view in task.writes:
             if view.storage.external or view.storage in self.loaded:
                 self.lines.append(f"{self.array(view)}[()] = {name}")
 

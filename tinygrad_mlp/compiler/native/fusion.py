@@ -3,40 +3,40 @@
 import collections
 from collections.abc import Sequence
 
-from .loops import Check, Fallback, InnerLoop, Kernel, Op, Step, Storage, View
+from .loops import Check, Fallback, InnerLoop, Kernel, Op, Storage, Task, View
 
 _LARGEST_KERNEL = 48  # In ops. Beyond that, a loop runs out of registers and compiles slowly.
 
 
-def fuse(steps: Sequence[Op | InnerLoop | Check | Fallback]) -> list[Step]:
-    fused: list[Step] = []
+def fuse(tasks: Sequence[Op | InnerLoop | Check | Fallback]) -> list[Task]:
+    fused: list[Task] = []
     last_write: dict[Storage, int] = {}
     last_read: dict[Storage, int] = {}
     barrier = 0  # No op moves ahead of a check, which may be what makes its index safe.
-    for step in steps:
+    for task in tasks:
         position = len(fused)
-        if not isinstance(step, Op):
-            fused.append(step)
-            barrier = barrier if isinstance(step, InnerLoop) else position + 1
+        if not isinstance(task, Op):
+            fused.append(task)
+            barrier = barrier if isinstance(task, InnerLoop) else position + 1
         else:
-            producers = {last_write.get(view.storage, -1) for view in step.reads}
-            target = step.out.storage
+            producers = {last_write.get(view.storage, -1) for view in task.reads}
+            target = task.out.storage
             earliest = max(barrier, *producers, last_write.get(target, 0), last_read.get(target, 0))
-            step = _in_memory_order(step)
+            task = _in_memory_order(task)
             # Join the kernel that makes an operand or else a recent one: not just any before it,
             # which would keep the result in memory for longer.
             for candidate in [earliest] * (earliest in producers) + [position - 1, position - 2]:
-                if earliest <= candidate < len(fused) and _join(fused[candidate], step):
+                if earliest <= candidate < len(fused) and _join(fused[candidate], task):
                     position = candidate
                     break
             else:
-                fused.append(Kernel(step.out.shape, [step]))
-        for view in step.reads:
+                fused.append(Kernel(task.out.shape, [task]))
+        for view in task.reads:
             last_read[view.storage] = max(last_read.get(view.storage, 0), position)
-        for view in step.writes:
+        for view in task.writes:
             last_write[view.storage] = position
     _keep_in_registers(fused)
-    return [step for step in fused if not isinstance(step, Kernel) or step.writes]
+    return [task for task in fused if not isinstance(task, Kernel) or task.writes]
 
 
 def _in_memory_order(op: Op) -> Op:
@@ -47,7 +47,7 @@ def _in_memory_order(op: Op) -> Op:
     return op.with_views(lambda view: view.through(lambda a: a.transpose(axes)))
 
 
-def _join(kernel: Step, op: Op) -> bool:
+def _join(kernel: Task, op: Op) -> bool:
     """Add an op to a kernel, if it can run in the same loops."""
     if not isinstance(kernel, Kernel) or len(kernel.ops) >= _LARGEST_KERNEL:
         return False
@@ -71,16 +71,16 @@ def _clash(writer: Op, user: Op) -> bool:
     return any(view != writer.out and view.overlaps(writer.out) for view in views)
 
 
-def _keep_in_registers(steps: Sequence[Step]) -> None:
+def _keep_in_registers(tasks: Sequence[Task]) -> None:
     """Work out what each kernel loads and stores. What only it reads, it does not store."""
-    for kernel in steps:
+    for kernel in tasks:
         if isinstance(kernel, Kernel):
             made: set[View] = set()
             for op in kernel.ops:
                 kernel.reads += [v for v in op.reads if v not in made and v not in kernel.reads]
                 made.add(op.out)
-    loaded = collections.Counter(view.storage for step in steps for view in step.reads)
-    for kernel in steps:
+    loaded = collections.Counter(view.storage for task in tasks for view in task.reads)
+    for kernel in tasks:
         if isinstance(kernel, Kernel):
             needed = [
                 op

@@ -163,7 +163,7 @@ class Fallback:
         return list(self.views.values())
 
 
-Step = Kernel | InnerLoop | Check | Fallback
+Task = Kernel | InnerLoop | Check | Fallback
 
 
 def loop_nest(shape: Shape, views: Sequence[View], reorder: bool = True) -> list[tuple[int, Shape]]:

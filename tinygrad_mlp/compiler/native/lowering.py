@@ -12,7 +12,7 @@ import numpy as np
 from ...core.arrays import Shape
 from ...ops.common import along
 from .. import program as ops
-from ..buffers import last_uses
+from ..numpy_backend.buffers import last_uses
 from ..program import Program, Value, is_basic, is_fresh, is_view
 from .arithmetic import COMPARISONS, DTYPES, IDENTITIES, is_inlined
 from .inner_loops import inner_loop
@@ -30,7 +30,7 @@ class _NoLowering(Exception):
 
 @dataclass
 class Lowered:
-    steps: list[Op | InnerLoop | Check | Fallback]
+    tasks: list[Op | InnerLoop | Check | Fallback]
     views: dict[Value, View]
     outputs: list[View | None]  # None for a Python number.
 
@@ -40,7 +40,7 @@ def lower(program: Program) -> Lowered:
     for position, value in enumerate(program.statements):
         lowering.statement(position, value)
     outputs = [None if value.is_python else lowering.output(value) for value in program.outputs]
-    return Lowered(lowering.steps, lowering.views, outputs)
+    return Lowered(lowering.tasks, lowering.views, outputs)
 
 
 def _new(shape: Shape, dtype: Any, layout: Sequence[int] | None = None) -> View:
@@ -49,7 +49,7 @@ def _new(shape: Shape, dtype: Any, layout: Sequence[int] | None = None) -> View:
 
 class _Lowering:
     def __init__(self, program: Program) -> None:
-        self.steps: list[Op | InnerLoop | Check | Fallback] = []
+        self.tasks: list[Op | InnerLoop | Check | Fallback] = []
         self.views: dict[Value, View] = {}
         self.last_uses = last_uses(program)
         self.position = 0
@@ -59,17 +59,17 @@ class _Lowering:
                 view.storage.external, view.storage.pinned = not value.is_python, True
 
     def statement(self, position: int, value: Value) -> None:
-        self.position, length = position, len(self.steps)
+        self.position, length = position, len(self.tasks)
         if value.function is ops.expect_shape:  # The driver checks each result that NumPy gives.
             return
         try:
             view = self._lower(value)
         except _NoLowering:
-            del self.steps[length:]
+            del self.tasks[length:]
             view = None if value.dtype is None else _new(value.shape, value.dtype, value.layout)
             arrays = [x for x in value.operands if x in self.views and not x.is_python]
             operands = {x: self.views[x] for x in arrays if not x.is_constant}
-            self.steps.append(Fallback(value, operands, [view] if view else []))
+            self.tasks.append(Fallback(value, operands, [view] if view else []))
             for operand in operands.values():  # A tuple of results may hold views of them.
                 operand.storage.pinned |= view is None
         if view is not None:
@@ -94,7 +94,7 @@ class _Lowering:
         if function is ops.expect:
             if args[0].is_python or args[0].dtype != bool:
                 raise _NoLowering
-            self.steps.append(Check([self._array(args[0])], args[1]))
+            self.tasks.append(Check([self._array(args[0])], args[1]))
             return None
         if function in (ops.assign, ops.accumulate):
             return self._assign(value)
@@ -129,7 +129,7 @@ class _Lowering:
                 self._map(None, out.through(operator.itemgetter(index)), self._operand(part))
         elif function is operator.getitem:
             source, offsets = self._locate(self._array(args[0]), args[1])
-            self.steps.append(Op("gather", None, out, [source, offsets], out.dtype))
+            self.tasks.append(Op("gather", None, out, [source, offsets], out.dtype))
         else:
             raise _NoLowering
         return out
@@ -169,7 +169,7 @@ class _Lowering:
         if function is None and out.dtype.kind in "iu" and ins[0].dtype.kind == "f":
             raise _NoLowering
         operands = [x.broadcast(out.shape) if isinstance(x, View) else x for x in ins]
-        self.steps.append(Op("map", function, out, operands, out.dtype if dtype is None else dtype))
+        self.tasks.append(Op("map", function, out, operands, out.dtype if dtype is None else dtype))
         return out
 
     def _copy(self, view: View, dtype: Any = None) -> View:
@@ -181,7 +181,7 @@ class _Lowering:
     def _reduce(self, ufunc: np.ufunc, out: View, source: View) -> None:
         if ufunc not in IDENTITIES:
             raise _NoLowering
-        self.steps.append(Op("reduce", ufunc, out.broadcast(source.shape), [source], out.dtype))
+        self.tasks.append(Op("reduce", ufunc, out.broadcast(source.shape), [source], out.dtype))
 
     def _ufunc(self, ufunc: np.ufunc, args: Sequence[Any], out: View) -> View:
         operands = list(map(self._operand, args))
@@ -203,7 +203,7 @@ class _Lowering:
         if ufunc is np.matmul:
             self._matmul(arrays[0], arrays[1], out)
         elif ufunc.signature is None:
-            self.steps.append(InnerLoop(ufunc, [x.broadcast(out.shape) for x in arrays], [out]))
+            self.tasks.append(InnerLoop(ufunc, [x.broadcast(out.shape) for x in arrays], [out]))
         else:
             raise _NoLowering
         return out
@@ -228,7 +228,7 @@ class _Lowering:
             a, out = _basic(a, (None,)), _basic(out, (..., None, slice(None)))
         if math.prod(out.shape) * a.shape[-1] > TINY_PRODUCT:
             a, b = (x.broadcast(out.shape[:-2] + x.shape[-2:]) for x in (a, b))
-            self.steps.append(InnerLoop(np.matmul, [a, b], [out]))
+            self.tasks.append(InnerLoop(np.matmul, [a, b], [out]))
             return
         products = _new((*a.broadcast(out.shape[:-2] + a.shape[-2:]).shape, b.shape[-1]), out.dtype)
         between = (..., None, slice(None))
@@ -271,7 +271,7 @@ class _Lowering:
 
         if offsets is not None:
             combine = ufunc if value.function is ops.accumulate else None
-            self.steps.append(Op("scatter", combine, region, [new, offsets], out.dtype))
+            self.tasks.append(Op("scatter", combine, region, [new, offsets], out.dtype))
         elif value.function is ops.accumulate:
             self._map(np.add, region, region, new)
         else:
@@ -329,7 +329,7 @@ class _Lowering:
             outside,
             self._map(np.logical_or, _new(indices.shape, _BOOL), below, above),
         )
-        self.steps.append(Check([outside], False))
+        self.tasks.append(Check([outside], False))
         return offsets
 
 

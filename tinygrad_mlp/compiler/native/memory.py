@@ -6,28 +6,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..program import Program, Value, cannot_fail
-from .loops import Check, Fallback, Kernel, Step, Storage
+from .loops import Check, Fallback, Kernel, Storage, Task
 from .lowering import Lowered
 
 _ALIGNMENT = 64
 
 
-def _uses(steps: Sequence[Step]) -> dict[Storage, list[int]]:
+def _uses(tasks: Sequence[Task]) -> dict[Storage, list[int]]:
     uses = collections.defaultdict(list)
-    for position, step in enumerate(steps):
-        for view in (*step.reads, *step.writes):
+    for position, task in enumerate(tasks):
+        for view in (*task.reads, *task.writes):
             uses[view.storage].append(position)
     return uses
 
 
-def update_in_place(steps: Sequence[Step], program: Program, lowered: Lowered) -> set[Value]:
+def update_in_place(tasks: Sequence[Task], program: Program, lowered: Lowered) -> set[Value]:
     """Let new state overwrite the old, where the old is dead and nothing can fail any more."""
     risky = [
         position
-        for position, step in enumerate(steps)
-        if isinstance(step, Check) or (isinstance(step, Fallback) and not cannot_fail(step.value))
+        for position, task in enumerate(tasks)
+        if isinstance(task, Check) or (isinstance(task, Fallback) and not cannot_fail(task.value))
     ]
-    uses, overwritten = _uses(steps), set()
+    uses, overwritten = _uses(tasks), set()
     for position, value in program.replaces.items():
         old, new = lowered.views.get(value), lowered.outputs[position]
         if (
@@ -39,7 +39,7 @@ def update_in_place(steps: Sequence[Step], program: Program, lowered: Lowered) -
         first = min(uses[new.storage], default=-1)
         if first <= max(risky, default=-1) or max(uses[old.storage], default=0) > first:
             continue
-        kernel = steps[first]
+        kernel = tasks[first]
         if isinstance(kernel, Kernel) and all(op.kind == "map" for op in kernel.ops):
             views = [
                 v
@@ -52,11 +52,11 @@ def update_in_place(steps: Sequence[Step], program: Program, lowered: Lowered) -
     return overwritten
 
 
-def allocate(steps: Sequence[Step]) -> None:
+def allocate(tasks: Sequence[Task]) -> None:
     """Place the temporaries in one array, reusing the space of dead ones to stay in cache."""
     placed: dict[Storage, tuple[int, int]] = {}
     living: list[tuple[int, int, int]] = []  # Start, end and last use.
-    for storage, uses in sorted(_uses(steps).items(), key=lambda item: item[1][0]):
+    for storage, uses in sorted(_uses(tasks).items(), key=lambda item: item[1][0]):
         if storage.external or storage.memory is not None:
             continue
         if storage.pinned:

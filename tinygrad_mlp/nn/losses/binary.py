@@ -7,9 +7,9 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.transcendental import sigmoid
+from ...ops.elementwise.transcendental import sigmoid
 from .._arguments import check_broadcast, in_dtype
-from ..activations import stable_softplus
+from ..activations.elementwise import stable_softplus
 from .common import WeightedLoss, paired, reduced
 
 _LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.

@@ -8,8 +8,8 @@ import numpy as np
 from ...core.arrays import Shape
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor, wrap
-from ...ops.softmax import log_softmax, softmax
-from ...ops.summing import maxima, sums
+from ...ops.reducing.softmax import log_softmax, softmax
+from ...ops.reducing.summing import maxima, sums
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
 from .common import WeightedLoss, divisor, reduced
 

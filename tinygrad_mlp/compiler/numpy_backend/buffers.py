@@ -1,0 +1,116 @@
+"""Where the NumPy back end puts each large result: over a dead value, or in a lasting buffer."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import program as ops
+from ..program import Program, Value, is_fresh, is_view, point_of_no_return
+
+LARGE = 2048
+"""In bytes. NumPy allocates a smaller array as quickly as it takes an `out=`."""
+
+
+@dataclass
+class Plan:
+    over: dict[Value, Value] = field(default_factory=dict)
+    """The dead operand whose memory a statement writes into."""
+    buffer: dict[Value, int] = field(default_factory=dict)
+    """Otherwise the number of its lasting buffer. With neither, it allocates."""
+    overwritten: set[Value] = field(default_factory=set)
+    """Inputs that are updated in place, and so must not be shared."""
+
+
+def takes_out(value: Value) -> bool:
+    function = value.function
+    plain = isinstance(function, np.ufunc) and function.nout == 1 and not value.kwargs
+    return plain or function in (
+        ops.reduce,
+        ops.convert,
+        ops.assign,
+        ops.accumulate,
+        np.concatenate,
+    )
+
+
+def last_uses(program: Program) -> dict[Value, int]:
+    """For each value, the last position at which it, or anything that may view it, is read."""
+    last = dict.fromkeys(program.outputs, len(program.statements))
+    for position, value in reversed(list(enumerate(program.statements))):
+        end = last.setdefault(value, position)
+        aliased = (
+            value.operands[:1] if is_view(value) else [] if is_fresh(value) else value.operands
+        )
+        for operand in value.operands:
+            lasts = end if operand in aliased and value.function not in ops.CHECKS else position
+            last[operand] = max(last.get(operand, 0), lasts)
+    return last
+
+
+def plan_buffers(program: Program) -> Plan:
+    plan, last = Plan(), last_uses(program)
+    safe = point_of_no_return(program.statements)
+    state = set(program.replaces.values())
+
+    # First, chains of values that each overwrite the one before.
+    head: dict[Value, Value] = {}
+    for position, value in enumerate(program.statements):
+        dead = [
+            x
+            for x in _may_overwrite(value)
+            if last[root := _rearranged(x)] == position
+            and (is_fresh(root) or (x in state and position >= safe))
+        ]
+        if dead:
+            operand = plan.over[value] = min(dead, key=lambda x: head.get(x, x) not in state)
+            head[value] = head.get(root := _rearranged(operand), root)
+    plan.overwritten = state & set(head.values())
+
+    # Then a buffer for each chain that does not end in an output, reused once the chain has died.
+    ends = {first: last[value] for value, first in head.items()}
+    pools: dict[Any, list[int]] = {}
+    busy_until: list[int] = []
+    for position, value in enumerate(program.statements):
+        end = ends.get(value, last[value])
+        if value in head or not takes_out(value) or value.nbytes < LARGE:
+            continue
+        if end < len(program.statements):
+            pool = pools.setdefault((value.shape, value.dtype, value.layout), [])
+            number = next((n for n in reversed(pool) if busy_until[n] < position), len(busy_until))
+            if number == len(busy_until):
+                pool.append(number)
+                busy_until.append(0)
+            plan.buffer[value], busy_until[number] = number, end
+    return plan
+
+
+def _may_overwrite(value: Value) -> list[Value]:
+    if value.function in (ops.assign, ops.accumulate):
+        candidates = value.operands[:1]
+        # `ufunc.at` and index arrays take no care over operands that overlap the target.
+        if value.function is ops.accumulate or not ops.is_basic(value.args[1]):
+            candidates = (
+                [] if _viewed(candidates[0]) in map(_viewed, value.operands[1:]) else candidates
+            )
+        return [x for x in candidates if x.shape]
+    elementwise = isinstance(value.function, np.ufunc) and value.function.signature is None
+    if not (elementwise and takes_out(value) and value.nbytes >= LARGE):
+        return []
+    own = (value.shape, value.dtype, value.layout)
+    return [
+        x for x in value.operands if x.kind is np.ndarray and (x.shape, x.dtype, x.layout) == own
+    ]
+
+
+def _rearranged(value: Value) -> Value:
+    """The value whose elements these are, each once, under another shape or order of axes."""
+    while value.function in (np.reshape, np.transpose):
+        value = value.args[0]
+    return value
+
+
+def _viewed(value: Value) -> Value:
+    while is_view(value):
+        value = value.args[0]
+    return value

@@ -1,0 +1,145 @@
+"""Statements as Python expressions, the way a person would write them."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import program as ops
+from ..program import Value
+
+
+class Text(NamedTuple):
+    """Source code, and how tightly it binds."""
+
+    code: str
+    precedence: int = 100
+
+    def within(self, precedence: int) -> str:
+        return self.code if self.precedence >= precedence else f"({self.code})"
+
+
+_OPERATORS: list[tuple[Any, ...]] = [
+    ("<", 1, np.less, operator.lt),
+    ("<=", 1, np.less_equal, operator.le),
+    (">", 1, np.greater, operator.gt),
+    (">=", 1, np.greater_equal, operator.ge),
+    ("==", 1, np.equal, operator.eq),
+    ("!=", 1, np.not_equal, operator.ne),
+    ("|", 2, np.bitwise_or, operator.or_),
+    ("&", 3, np.bitwise_and, operator.and_),
+    ("+", 4, np.add, operator.add),
+    ("-", 4, np.subtract, operator.sub),
+    ("*", 5, np.multiply, operator.mul),
+    ("/", 5, np.divide, operator.truediv),
+    ("@", 5, np.matmul),
+    ("**", 7, operator.pow),
+]
+_INFIX: dict[Any, tuple[str, int]] = {
+    function: (sign, precedence)
+    for sign, precedence, *functions in _OPERATORS
+    for function in functions
+}
+_UNARY = 6
+
+
+def infix_sign(function: Any) -> str | None:
+    """The sign of an arithmetic operator, which also has an in-place form."""
+    sign, precedence = _INFIX.get(function, ("", 0))
+    return sign if 1 < precedence < _UNARY and function is not np.matmul else None
+
+
+class Writer:
+    """`of` gives an operand's source, and `bind` a name for an object that has no literal."""
+
+    def __init__(self, of: Callable[[Value], Text], bind: Callable[[Any, str], str]) -> None:
+        self.of, self.bind = of, bind
+
+    def literal(self, x: Any) -> Text:
+        if type(x) is Value:
+            return self.of(x)
+        if type(x) in (int, float) and math.isfinite(x):
+            return Text(repr(x), _UNARY if repr(x).startswith("-") else 100)
+        if type(x) is float:
+            return Text("-np.inf", _UNARY) if x < 0 else Text(f"np.{x}")
+        if x is None or type(x) in (bool, str):
+            return Text(ascii(x))
+        if type(x) in (list, tuple):
+            items = ", ".join(self.literal(item).code for item in x)
+            return Text(f"[{items}]" if type(x) is list else f"({items}{',' * (len(x) == 1)})")
+        if isinstance(x, np.dtype) and x.kind in "biuf" and x.isnative:
+            return Text(f"np.{x.type.__name__}")
+        name = getattr(x, "__name__", "option")
+        for module, prefix in ((np, "np"), (np.linalg, "np.linalg")):
+            if vars(module).get(name) is x:
+                return Text(f"{prefix}.{name}")
+        return Text(name if x is int else self.bind(x, name))
+
+    def index(self, index: Any) -> str:
+        def entry(x: Any) -> str:
+            if type(x) is not slice:
+                return "..." if x is ... else self.literal(x).code
+            start, stop, step = ("" if b is None else b for b in (x.start, x.stop, x.step))
+            return f"{start}:{stop}" if step in ("", 1) else f"{start}:{stop}:{step}"
+
+        return ", ".join(map(entry, index if type(index) is tuple else (index,))) or "()"
+
+    def call(self, function: str, *args: Any, **kwargs: Any) -> Text:
+        words = [x.code if type(x) is Text else self.literal(x).code for x in args]
+        for key, x in kwargs.items():
+            word = x.code if type(x) is Text else self.literal(x).code
+            words.append(f"{key}={word}" if key.isidentifier() else f"**{{{key!a}: {word}}}")
+        return Text(f"{function}({', '.join(words)})")
+
+    def expression(self, value: Value, **out: Text) -> Text:
+        """The source of a statement, which writes into `out=` if that is given."""
+        function, args = value.function, value.args
+        first = self.literal(args[0]).within(100) if args else ""
+        has_array = any(not x.is_python for x in value.operands)
+        is_array = bool(args) and type(args[0]) is Value and not args[0].is_python
+        # An operator on Python numbers alone would be Python's, not NumPy's.
+        if not (out or value.kwargs) and (has_array or value.is_python):
+            if function in _INFIX:
+                sign, precedence = _INFIX[function]
+                chains = precedence in (1, 7)
+                left = self.literal(args[0]).within(precedence + chains)
+                right = self.literal(args[1]).within(precedence + 1)
+                return Text(f"{left} {sign} {right}", precedence)
+            if function in (np.negative, operator.neg):
+                return Text(f"-{self.literal(args[0]).within(_UNARY + 1)}", _UNARY)
+        if function is operator.getitem:
+            return Text(f"{first}[{self.index(args[1])}]")
+        if function is np.transpose and is_array:
+            if args[1] == tuple(reversed(range(len(value.shape)))):
+                return Text(f"{first}.T")
+            return self.call(f"{first}.transpose", *args[1])
+        if function is np.reshape and is_array:
+            return self.call(f"{first}.reshape", *(args[1] or [()]))
+        if function is ops.reduce:
+            ufunc, array, axes, keepdims = args
+            axis = None if len(axes) == len(array.shape) else axes[0] if len(axes) == 1 else axes
+            options = {"axis": axis, **({"keepdims": True} if keepdims else {}), **out}
+            return self.call(f"{self.literal(ufunc).code}.reduce", array, **options)
+        if function is ops.convert:
+            return self.call(
+                "np.array", *args[:2], **({} if args[2] == "K" else {"order": args[2]})
+            )
+        if function is ops.item:
+            return Text(f"{first}.item()")
+        if function is ops.draw:
+            return self.call(f"{first}.{args[1]}", *args[2:], **value.kwargs)
+        return self.call(self.literal(function).code, *args, **value.kwargs, **out)
+
+    def failure(self, value: Value) -> str:
+        """The condition under which a check fails."""
+        subject = self.literal(value.args[0])
+        if value.function is ops.expect_shape:
+            name, shape, dtype = subject.within(100), *map(self.literal, value.args[1:])
+            condition = f"{name}.shape != {shape.code} or {name}.dtype != {dtype.code}"
+        elif type(expected := value.args[1]) is bool:
+            condition = f"not {subject.within(100)}" if expected else subject.code
+        else:
+            condition = f"{subject.within(2)} != {expected}"
+        return condition

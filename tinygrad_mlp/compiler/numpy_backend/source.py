@@ -1,0 +1,244 @@
+"""A program as the source of a Python function that calls NumPy and nothing else."""
+
+import collections
+import itertools
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import program as ops
+from ..program import CHECKS, Mismatch, Program, Value, is_view
+from .buffers import LARGE, plan_buffers
+from .expressions import Text, Writer, infix_sign
+from .identifiers import Names
+
+_LINE = 60  # A longer expression gets a variable of its own.
+
+
+@dataclass
+class Executable:
+    """What a back end makes of a program: a function from its inputs to a tuple of its outputs."""
+
+    function: Callable[..., tuple[Any, ...]]
+    source: str
+    overwritten: set[Value]
+    """The inputs that it updates in place."""
+    numpy_ops: list[str] = field(default_factory=list)
+
+
+def compile_numpy(program: Program) -> Executable:
+    emitter = _Emitter(program)
+    source = emitter.source()
+    function = define(source, emitter.name, emitter.namespace)
+    return Executable(function, source, emitter.plan.overwritten)
+
+
+def numpy_source(program: Program) -> str:
+    """The text alone, without compiling it or making its buffers."""
+    return _Emitter(program).source()
+
+
+def define(source: str, name: str, namespace: dict[str, Any]) -> Any:
+    """The function that `source` defines."""
+    exec(compile(source, f"<tg.jit {name}>", "exec"), namespace)
+    return namespace[name]
+
+
+class _Emitter:
+    def __init__(self, program: Program) -> None:
+        self.program, self.plan = program, plan_buffers(program)
+        self.names = Names("np", "Mismatch", "t", "buffer", "constant")
+        self.name = self.names.new(program.name)
+        self.namespace: dict[str, Any] = {"np": np, "Mismatch": Mismatch}
+        self.header: list[str] = []
+        self.body: list[str] = []
+        self.texts: dict[Value, Text] = {}
+        self.buffers: dict[int, str] = {}
+        self.bound: dict[int, str] = {}
+        self.literals: dict[str, str] = {}
+        self.writer = Writer(self._text, self._bind)
+        self.phase = ""
+
+    def source(self) -> str:
+        program = self.program
+        for value in program.inputs:
+            self.texts[value] = Text(self.names.new(value.name or "x"))
+        parameters = [self.texts[value].code for value in program.inputs]
+        inlined = self._inlined()
+        for value in program.statements:
+            if value.function in CHECKS:
+                self._line(value, f"if {self.writer.failure(value)}: raise Mismatch")
+            elif value in self.plan.over or value in self.plan.buffer or _assigns(value):
+                self._write_in_place(value)
+            else:
+                text = self.texts[value] = self.writer.expression(value)
+                if value not in inlined or len(text.code) > _LINE:
+                    self._line(value, f"{self._variable(value)} = {text.code}")
+        results = [self._text(value).code for value in program.outputs]
+        lines = [
+            *self.header,
+            *[""] * bool(self.header),
+            '@np.errstate(all="ignore")',
+            *_listing(f"def {self.name}(", parameters, "):", ""),
+            *[f"    {line}".rstrip() for line in self.body],
+            *_listing("return (", results, ")", "    "),
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _inlined(self) -> set[Value]:
+        """Unnamed values that can wait until they are used: once, unless it is only `x.T`."""
+        statements, plan = self.program.statements, self.plan
+        users: dict[Value, list[int]] = collections.defaultdict(list)
+        for position, value in enumerate(statements):
+            for operand in value.operands:
+                users[operand] += [position] * (1 + (value.function is ops.expect_shape))
+        writes = [0, *itertools.accumulate(v in plan.over or v in plan.buffer for v in statements)]
+        inlined, overwritten = set(), set(plan.over.values())
+        for position, value in enumerate(statements):
+            is_transpose = value.function is np.transpose and len(value.shape) == 2
+            may_repeat = is_transpose and value.args[0] not in inlined
+            if not (len(users[value]) == 1 or (users[value] and may_repeat)):
+                continue
+            if value.name or value in self.program.outputs:
+                continue
+            use = users[value][0]
+            user = statements[use]
+            if value.shape and is_view(value) and value.args[0] not in inlined:
+                can_wait = value.function is not np.reshape or writes[use] == writes[position + 1]
+            else:
+                can_wait = (
+                    (ops.cannot_fail(value) or value.is_python)
+                    and value.nbytes < LARGE
+                    and value.phase == user.phase
+                    and writes[use] == writes[position + 1]
+                    and not _assigns(user)
+                )
+            if can_wait and value not in overwritten:
+                inlined.add(value)
+        return inlined
+
+    def _write_in_place(self, value: Value) -> None:
+        writer, function, args = self.writer, value.function, value.args
+        over = self.plan.over.get(value)
+        if over is not None:
+            target = self._text(over).code
+        elif value in self.plan.buffer:
+            target = self._buffer(value)
+        else:
+            target = self.names.new(value.name or "t")
+            self._line(value, f"{target} = {self._empty(value)}")
+
+        if _assigns(value):
+            if over is None:
+                self._copy_into(value, target, args[0])
+            index, ufunc, *operands = args[1:]
+            region = f"{target}[{writer.index(index)}]"
+            if function is ops.accumulate:
+                line = writer.call(
+                    f"{writer.literal(ufunc).code}.at", Text(target), index, *operands
+                ).code
+            elif ufunc is None:
+                line = f"{region} = {writer.literal(operands[0]).code}"
+            else:
+                line = writer.call(writer.literal(ufunc).code, *operands, out=Text(region)).code
+            self._line(value, line)
+        elif function is ops.convert:
+            self._copy_into(value, target, args[0])
+        elif over is not None and over is args[0] and (sign := infix_sign(function)):
+            self._line(value, f"{target} {sign}= {writer.literal(args[1]).code}")
+        elif over is not None and value.name is None:
+            self._line(value, writer.expression(value, out=Text(target)).code)
+        else:
+            call = writer.expression(value, out=Text(target)).code
+            self._line(value, f"{self._variable(value)} = {call}")
+            return
+        self.texts[value] = Text(target)
+        if value.name and value not in self.program.outputs and not target.startswith(value.name):
+            self._line(value, f"{self._variable(value)} = {target}")
+
+    def _copy_into(self, value: Value, target: str, source: Value) -> None:
+        if source.is_blank:
+            return
+        data = source.constant
+        if source.is_constant and source.size and not data.tobytes().strip(b"\0"):
+            self._line(value, f"{target}.fill(0)")
+        else:
+            self._line(value, f"{target}[...] = {self._text(source).code}")
+
+    def _line(self, value: Value, line: str) -> None:
+        phase = "result" if value.phase == "update" and not self.program.replaces else value.phase
+        if phase != self.phase:
+            self.body += [*[""] * bool(self.body), f"# {phase}"]
+            self.phase = phase
+        self.body.append(line)
+
+    def _variable(self, value: Value) -> str:
+        self.texts[value] = Text(self.names.new(value.name or "t"))
+        return self.texts[value].code
+
+    def _empty(self, value: Value) -> str:
+        layout, dtype = value.layout, self.writer.literal(value.dtype).code
+        empty = f"np.empty({tuple(value.shape[axis] for axis in layout)}, {dtype})"
+        if list(layout) == sorted(layout):
+            return empty
+        return f"{empty}.transpose{tuple(np.argsort(layout).tolist())}"
+
+    def _buffer(self, value: Value) -> str:
+        number = self.plan.buffer[value]
+        if number not in self.buffers:
+            name = self.buffers[number] = self.names.new("buffer")
+            self.header.append(f"{name} = {self._empty(value)}")
+        # A local name, since an in-place operator on a global would count as assigning to it.
+        if _assigns(value) or value.function is ops.convert:
+            local = self.names.new(value.name or "t")
+            self._line(value, f"{local} = {self.buffers[number]}")
+            return local
+        return self.buffers[number]
+
+    def _text(self, value: Value) -> Text:
+        if value not in self.texts:
+            self.texts[value] = self._constant(value)
+        return self.texts[value]
+
+    def _constant(self, value: Value) -> Text:
+        data = value.constant
+        if value.is_python:
+            return self.writer.literal(data)
+        if value.dtype is None or value.dtype.kind not in "biuf" or value.size == 0:
+            return Text(self._bind(data, "constant"))
+        first = data.flat[0]
+        if value.shape and data.tobytes() == first.tobytes() * value.size:
+            wish = {0: "zeros", 1: "ones"}.get(first, "constant")
+            source = self.writer.call("np.full", value.shape, first.item(), value.dtype).code
+        elif value.size <= 8:
+            wish, source = "constant", self.writer.call("np.array", data.tolist(), value.dtype).code
+        else:
+            return Text(self._bind(data, "constant"))
+        if source not in self.literals:
+            self.literals[source] = self.names.new(wish)
+            self.header.append(f"{self.literals[source]} = {source}")
+        return Text(self.literals[source])
+
+    def _bind(self, thing: Any, wish: str) -> str:
+        if id(thing) not in self.bound:
+            name = self.bound[id(thing)] = self.names.new(wish)
+            self.namespace[name] = thing
+            if isinstance(thing, np.ndarray):
+                self.header.append(f"# {name}: {thing.dtype} of shape {thing.shape}")
+        return self.bound[id(thing)]
+
+
+def _assigns(value: Value) -> bool:
+    return value.function in (ops.assign, ops.accumulate)
+
+
+def _listing(opening: str, items: list[str], closing: str, indent: str) -> list[str]:
+    """A comma-separated list in brackets, on as few lines as it needs."""
+    line = f"{indent}{opening}{', '.join(items)}{',' * (len(items) == 1)}{closing}"
+    if len(line) <= 96:
+        return [line]
+    rows = textwrap.wrap(", ".join(items) + ",", 92 - len(indent), break_long_words=False)
+    return [indent + opening, *[f"{indent}    {row}" for row in rows], indent + closing]

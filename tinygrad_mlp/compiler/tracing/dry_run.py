@@ -1,0 +1,217 @@
+"""One dry run of a function on traced values, which gives its program."""
+
+import gc
+import inspect
+import random as python_random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import as_numbers
+from ...core.mode import Observer, current_mode, use_mode
+from ...core.node import Node
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor, value_of, wrap
+from ...ops.random import preserved_random_state
+from ...support.trees import leaves, maker
+from ..program import JitError, Program, Value
+from . import canonical  # noqa: F401
+from .guards import is_data
+from .naming import name_inputs
+from .recorder import Recorder, refusal
+from .results import Results
+from .state import State
+from .traced import Traced, lift, record_unknown
+from .watching import SLOTS, Watcher, reporting_to
+
+
+@dataclass
+class Trace:
+    program: Program
+    state: State
+    results: Results
+
+
+class _Tracer(Observer):
+    """Marks the phases of a step, names its values, and copes with foreign code in primitives."""
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.recorder = state.recorder
+        self.first_order = Node(None, np.empty(0), (), (), {}).order
+
+    def call(self, op: Primitive, function: Any, args: Sequence[Any], options: Any) -> Any:
+        recorder = self.recorder
+        with reporting_to(None):
+            self.state.guards.follow(op)
+        if function is not op.forward:
+            recorder.phase = "backward"
+            grad, out = map(value_of, args[:2])
+            if type(grad) is Traced and type(out) is Traced and out.value.name:
+                grad.value.name = grad.value.name or f"grad_{out.value.name}"
+        if any(isinstance(x, Tensor) for x in leaves(list(args))):
+            return function(*args, **options)
+
+        args = [lift(recorder, x) if type(x) is np.ndarray else x for x in args]
+        length, refused_before = len(recorder.statements), recorder.refusal
+        try:
+            result = function(*args, **options)
+            if recorder.refusal is refused_before:
+                return result
+        except (JitError, TypeError, AttributeError, ValueError):
+            if not any(type(x) is Traced for x in leaves([args, options])):
+                raise
+        # It needs real arrays, so the program calls it as it is. A true error recurs here.
+        del recorder.statements[length:]
+        recorder.refusal = refused_before
+        with reporting_to(None), use_mode(observer=None):
+            return record_unknown(function, args, options)
+
+    def computed(self, op: Primitive, inputs: Any, options: Any, result: Tensor) -> None:
+        value = result._data.value  # type: ignore[attr-defined]
+        if self.recorder.phase == "update" and result._node is not None:
+            self.recorder.phase = "forward"  # A second pass begins, which this op belongs to.
+            value.phase = "forward"
+        if self.recorder.phase == "forward":
+            value.name = value.name or self.recorder.numbered(op.name)
+
+    def propagated(self, root: Node, seed: Any, found: dict[Node, Any], targets: Any) -> None:
+        self.recorder.phase = "update"
+        if any(node.op is not None and node.order < self.first_order for node in found):
+            raise refusal(
+                "a backward pass through a graph from before the call",
+                "Compute that part inside the function, or .detach() it.",
+            )
+
+
+def trace(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], floats_vary: bool
+) -> Trace:
+    """Run `function` without changing any state. Float arguments are inputs if `floats_vary`."""
+    recorder = Recorder()
+    try:
+        with preserved_random_state(), Watcher() as watcher:
+            state = State(recorder, watcher)
+            state.guards.add(f"mode == {state.guards.bind(current_mode())}")
+            state.guards.follow(function)
+            results = _run(function, args, kwargs, state, floats_vary)
+        if recorder.refusal is not None:
+            raise recorder.refusal
+        _refuse_escapes(recorder)
+    finally:
+        recorder.is_open = False
+        for tensor in list(state.created.values()):  # Any that the function kept.
+            for slot in (SLOTS["_data"], SLOTS["_grad"]):
+                if type(held := slot.__get__(tensor)) is Traced:
+                    slot.__set__(tensor, np.array(held.example))
+
+    name_inputs(state, results)
+    name = getattr(function, "__name__", type(function).__name__)
+    program = Program(name, recorder.inputs, recorder.statements, results.outputs, results.replaces)
+    return Trace(program, state, results)
+
+
+def _run(function: Any, args: Any, kwargs: Any, state: State, floats_vary: bool) -> Results:
+    foreign_randomness = _foreign_randomness()
+    arguments = _Arguments(state, floats_vary)
+    try:
+        traced_args, traced_kwargs = arguments.load(function, args, kwargs)
+        with reporting_to(state), use_mode(observer=_Tracer(state)):
+            result = function(*traced_args, **traced_kwargs)
+    finally:
+        writes = state.restore()
+    arguments.check_unchanged()
+    if not all(map(np.array_equal, foreign_randomness, _foreign_randomness())):
+        state.guards.unrepeatable = (
+            "it draws from np.random or random, not from tg.rand or tg.randn"
+        )
+    return Results(state, writes, result)
+
+
+def _foreign_randomness() -> list[Any]:
+    legacy: Any = np.random.get_state()  # noqa: NPY002
+    return [*legacy[1:], python_random.getstate()[1]]
+
+
+class _Arguments:
+    """Arrays among the arguments become inputs, and all else is guarded."""
+
+    def __init__(self, state: State, floats_vary: bool) -> None:
+        self.state, self.floats_vary = state, floats_vary
+        self.copies: list[tuple[str, Tensor, Tensor, Value]] = []
+
+    def load(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            parameters = inspect.signature(function).parameters.values()
+        except ValueError:  # A function written in C.
+            parameters = {}.values()
+        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        names += ["x"] * len(args)
+        self.state.guards.add(f"len(args) == {len(args)}")
+        loaded = [self._load(f"args[{i}]", arg, names[i]) for i, arg in enumerate(args)]
+        if not kwargs:
+            self.state.guards.add("not kwargs")
+        return loaded, kwargs and self._load("kwargs", kwargs, "")
+
+    def _load(self, path: str, value: Any, name: str) -> Any:
+        state, guards = self.state, self.state.guards
+        if isinstance(value, list | tuple | dict):
+            guards.require_nesting(path, value)
+            if isinstance(value, dict):
+                loaded = value.copy()
+                for key, item in value.items():
+                    loaded[key] = self._load(f"{path}[{guards.bind(key)}]", item, f"{name}_{key}")
+                return loaded
+            items = [self._load(f"{path}[{i}]", x, f"{name}_{i}") for i, x in enumerate(value)]
+            return maker(value)(items)
+        if type(value) is Tensor and value._node is None:
+            guards.add(f"type({path}) is {guards.bind(Tensor)} and {path}._node is None")
+            data = self._input(f"{path}._data", value._data, name)
+            with reporting_to(state):
+                copy = wrap(data)  # type: ignore[arg-type]
+            self.copies.append((path, value, copy, data.value))
+            return copy
+        if type(value) is np.ndarray or isinstance(value, np.floating):
+            return self._input(path, value, name)
+        if type(value) is float and self.floats_vary:
+            return self._input(path, value, name)
+        if is_data(value) and not isinstance(value, np.generic):
+            guards.add(f"type({path}) is {guards.bind(type(value))}")
+            return self._input(f"{guards.bind(as_numbers)}({path})", as_numbers(value), name)
+        guards.variables.setdefault(id(value), name)
+        guards.require(path, value)
+        return value
+
+    def _input(self, path: str, example: Any, name: str) -> Traced:
+        traced = self.state.load(path, example, name)
+        traced.read_only = f"the argument {name}"
+        return traced
+
+    def check_unchanged(self) -> None:
+        state = self.state
+        touched = frozenset(id(tensor) for tensor, _ in state.roles.values())
+        for path, original, copy, value in self.copies:
+            if copy._data.value is not value or copy._node is not None:  # type: ignore[attr-defined]
+                raise JitError(
+                    f"tg.jit cannot compile a change to the argument {value.name}. Change its "
+                    ".clone(), or pass a Tensor that has requires_grad=True."
+                )
+            # The function got a copy, which would miss an update of the original.
+            state.guards.add(f"id({path}) not in {state.guards.bind(touched)}")
+            if id(original) in touched:
+                state.guards.unrepeatable = f"its argument {value.name} is also part of its state"
+
+
+def _refuse_escapes(recorder: Recorder) -> None:
+    def escaped() -> list[Value]:
+        own = [x for x in list(Traced.living.values()) if x.recorder is recorder]
+        return [x._value for x in own if not x._value.is_constant]
+
+    if escaped() and (gc.collect() >= 0) and (values := escaped()):
+        raise refusal(
+            "storing a traced value outside the function. The value was computed",
+            "Return it in a tuple, list or dict, or set it as an attribute of a module.",
+            values[-1].line or "the call: it is an argument",
+        )

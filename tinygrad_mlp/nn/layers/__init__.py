@@ -1,0 +1,1 @@
+"""Layers, each as a module and most as a function too."""

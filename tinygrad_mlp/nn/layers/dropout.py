@@ -1,0 +1,46 @@
+"""Dropout."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import as_array
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor, wrap
+from ...ops.random import generator
+from ...ops.views import update
+from .._arguments import as_float, fraction
+from ..module import Module
+
+_masked = Primitive(
+    lambda x, mask: x * mask,
+    lambda grad, out, x, mask: grad * mask,
+    None,
+    name="dropout",
+    elementwise=True,
+    selects=True,
+)
+
+
+def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zero each element with probability `p`, and divide the others by 1 − p."""
+    x, p = as_float(input), fraction("p", p)
+    if not training or p == 0:
+        return x
+    scale = x.dtype.type(0 if p == 1 else 1 / (1 - p))
+    # Always drawn in float32, so that a seed gives the same mask whatever the model's dtype.
+    mask = (generator().random(x.shape, np.float32) >= p) * scale
+    out: Tensor = _masked(x, wrap(as_array(mask)))
+    return update(x, out) if inplace else out
+
+
+class Dropout(Module):
+    """Zeroes each element with probability `p` and scales up the rest. Off in eval mode."""
+
+    _settings = ("p",)
+
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        self.p, self.inplace = fraction("p", p), inplace
+
+    def forward(self, input: Any) -> Tensor:
+        return dropout(input, self.p, self.training, self.inplace)

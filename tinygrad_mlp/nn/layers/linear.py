@@ -1,0 +1,78 @@
+"""The fully connected layer."""
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor
+from ...ops.linalg.contractions import as_rows
+from ...ops.reducing.summing import column_sums
+from .._arguments import as_float, as_parameter, count, in_dtype
+from ..module import Module
+from ..parameter import filled, random_weight
+
+_SMALL = 8192
+
+
+def _product(x: Any, matrix: Any) -> Any:
+    """`x @ matrix`, with a whole batch as one call to BLAS."""
+    if x.ndim != 2:
+        return (as_rows(x) @ matrix).reshape((*x.shape[:-1], matrix.shape[1]))
+    # `dot` starts sooner, but it clears its result first.
+    return x.dot(matrix) if x.size + matrix.size <= _SMALL else x @ matrix
+
+
+def _forward(x: Any, weight: Any, bias: Any) -> Any:
+    out = _product(x, weight.T)
+    if bias is not None:
+        out += bias
+    return out
+
+
+_linear = Primitive(
+    _forward,
+    lambda grad, out, x, weight, bias: _product(grad, weight),
+    lambda grad, out, x, weight, bias: _product(as_rows(grad).T, as_rows(x)),
+    lambda grad, out, x, weight, bias: column_sums(as_rows(grad)),
+    name="linear",
+)
+
+
+def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
+    """`input @ weight.T + bias`, from shapes (..., in), (out, in) and (out,) to (..., out)."""
+    weight = as_float(weight)
+    shape, dtype = weight._data.shape, weight._data.dtype
+    x = in_dtype(input, dtype)
+    if len(shape) != 2:
+        raise ValueError(f"linear needs a weight of shape (out, in), but got {shape}.")
+    if x._data.shape[-1:] != shape[1:]:
+        raise ValueError(
+            f"a weight of shape {shape} needs an input of shape (..., {shape[1]}), but got "
+            f"{x.shape}. Make in_features match the input's last axis."
+        )
+    out: Tensor = _linear(x, weight, as_parameter("linear", "bias", bias, weight, shape[:1]))
+    return out
+
+
+class Linear(Module):
+    """`x @ weight.T + bias`, from shape (..., in_features) to (..., out_features)."""
+
+    _trained = ("weight", "bias")
+    _settings = ("in_features", "out_features", "bias")
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.in_features = count("in_features", in_features)
+        self.out_features = count("out_features", out_features)
+        self.weight = random_weight((out_features, in_features), dtype)
+        self.bias = filled(out_features, 0, dtype) if bias else None
+
+    def forward(self, input: Any) -> Tensor:
+        return linear(input, self.weight, self.bias)

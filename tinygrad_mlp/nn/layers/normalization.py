@@ -1,0 +1,245 @@
+"""Layer and batch normalisation: standardise over some axes, then scale and shift."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...core.arrays import Shape
+from ...core.mode import no_grad
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor, as_tensor
+from ...ops.reducing.summing import sums
+from .._arguments import as_float, as_parameter, count, fraction, in_dtype
+from ..module import Module
+from ..parameter import filled, float_dtype
+
+
+def _mean(x: Any, axis: tuple[int, ...]) -> Any:
+    return sums(x, axis) / math.prod([x.shape[i] for i in axis])
+
+
+def _centred(x: Any, axis: tuple[int, ...], eps: float) -> tuple[Any, Any]:
+    """The deviations from the mean, and the factor that standardises them."""
+    centred = x - _mean(x, axis)
+    return centred, 1 / np.sqrt(_mean(centred * centred, axis) + eps)
+
+
+def _standardize_forward(x: Any, axis: tuple[int, ...], eps: float) -> Any:
+    centred, factor = _centred(x, axis, eps)
+    centred *= factor
+    return centred
+
+
+def _standardize_rule(grad: Any, out: Any, x: Any, axis: tuple[int, ...], eps: float) -> Any:
+    share = grad - _mean(grad, axis)
+    share -= out * _mean(grad * out, axis)
+    share *= _centred(x, axis, eps)[1]
+    return share
+
+
+def _scale_shift_forward(x: Any, scale: Any, shift: Any) -> Any:
+    out = x * scale
+    out += shift
+    return out
+
+
+# Two ops, not one, because both backward passes need the standardised values between them.
+_standardize = Primitive(_standardize_forward, _standardize_rule, name="standardize")
+_scale_shift = Primitive(
+    _scale_shift_forward,
+    lambda grad, out, x, scale, shift: grad * scale,
+    lambda grad, out, x, scale, shift: grad * x,
+    lambda grad, out, x, scale, shift: grad,
+    name="scale_shift",
+    elementwise=True,
+)
+
+
+def _affine(x: Any, weight: Any, bias: Any) -> Tensor:
+    if weight is not None and bias is not None:
+        x = _scale_shift(x, weight, bias)
+    elif weight is not None or bias is not None:
+        x = x * weight if bias is None else x + bias
+    return x  # type: ignore[no-any-return]
+
+
+def _in_dtype_of(input: Any, *parameters: Any) -> Tensor:
+    """The input, in the dtype of the first parameter that is given."""
+    for parameter in parameters:
+        if parameter is not None:
+            return in_dtype(input, as_float(parameter).dtype)
+    return as_float(input)
+
+
+def _checked_eps(eps: float) -> float:
+    if not eps >= 0:
+        raise ValueError(f"eps must not be negative, but got {eps}.")
+    return float(eps)
+
+
+def _checked_shape(shape: int | Sequence[int]) -> Shape:
+    sizes = shape if isinstance(shape, tuple | list) and shape else [shape]
+    return tuple([count("normalized_shape", size) for size in sizes])
+
+
+def layer_norm(
+    input: Any,
+    normalized_shape: int | Sequence[int],
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise over the last axes, which have `normalized_shape`, then scale and shift."""
+    x, shape = _in_dtype_of(input, weight, bias), _checked_shape(normalized_shape)
+    if x.shape[-len(shape) :] != shape:
+        raise ValueError(f"layer_norm needs an input whose shape ends in {shape}, not {x.shape}.")
+    weight = as_parameter("layer_norm", "weight", weight, x, shape)
+    bias = as_parameter("layer_norm", "bias", bias, x, shape)
+    axis = tuple(range(-len(shape), 0))
+    return _affine(_standardize(x, axis=axis, eps=_checked_eps(eps)), weight, bias)
+
+
+def batch_norm(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Standardise each channel of shape (N, C, ...), then scale and shift it.
+
+    In training this uses the batch's statistics, and moves the running ones, if given, towards
+    them in place. Otherwise it uses the running ones.
+    """
+    x, eps = _in_dtype_of(input, weight, bias, running_mean), _checked_eps(eps)
+    if x.ndim < 2:
+        raise ValueError(f"batch_norm needs an input of shape (N, C, ...), but got {x.shape}.")
+    if (running_mean is None) != (running_var is None) or (running_mean is None and not training):
+        raise ValueError("pass running_mean and running_var. Only training can do without both.")
+
+    def per_channel(name: str, values: Any) -> Any:
+        values = as_parameter("batch_norm", name, values, x, x.shape[1:2])
+        return values if values is None or x.ndim == 2 else values.reshape(-1, *[1] * (x.ndim - 2))
+
+    weight, bias = per_channel("weight", weight), per_channel("bias", bias)
+    if not training:
+        mean, variance = per_channel("mean", running_mean), per_channel("variance", running_var)
+        return _affine((x - mean) / np.sqrt(variance + eps), weight, bias)
+
+    axis = (0, *range(2, x.ndim))
+    if x.size < 2 * x.shape[1]:
+        raise ValueError(
+            f"batch_norm needs more than one value per channel to train, but got shape {x.shape}. "
+            "Drop a last batch of one sample, or call .eval() to predict."
+        )
+    if running_mean is not None:
+        _track(x._data, axis, running_mean, running_var, momentum)
+    return _affine(_standardize(x, axis=axis, eps=eps), weight, bias)
+
+
+def _track(
+    x: Any, axis: tuple[int, ...], running_mean: Any, running_var: Any, momentum: Any
+) -> None:
+    for running in (running_mean, running_var):
+        floats = hasattr(running, "dtype") and running.dtype.kind == "f"
+        if not floats or running.shape != x.shape[1:2]:
+            raise ValueError(
+                "the running statistics are updated in place, so for an input of shape "
+                f"{x.shape} they must be float Tensors or arrays of shape {x.shape[1:2]}."
+            )
+    mean = _mean(x, axis)
+    centred = x - mean
+    variance = (centred * centred).sum(axis=axis) / (x.size // x.shape[1] - 1)
+    with no_grad():
+        running_mean[...] = (1 - momentum) * running_mean + momentum * mean.reshape(-1)
+        running_var[...] = (1 - momentum) * running_var + momentum * variance
+
+
+class LayerNorm(Module):
+    """Standardises each sample over its last axes, which have `normalized_shape`."""
+
+    _trained = ("weight", "bias")
+    _settings = ("normalized_shape", "eps", "elementwise_affine")
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.normalized_shape = shape = _checked_shape(normalized_shape)
+        self.eps, self.elementwise_affine = _checked_eps(eps), elementwise_affine
+        self.weight = filled(shape, 1, dtype) if elementwise_affine else None
+        self.bias = filled(shape, 0, dtype) if elementwise_affine and bias else None
+
+    def forward(self, input: Any) -> Tensor:
+        return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class _BatchNorm(Module):
+    _trained = ("weight", "bias")
+    _settings = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+    _layouts: ClassVar[dict[int, str]]  # The input shapes allowed, by number of axes.
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        *,
+        bias: bool = True,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.num_features, self.eps = count("num_features", num_features), _checked_eps(eps)
+        self.momentum = None if momentum is None else fraction("momentum", momentum)
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self.weight = filled(num_features, 1, dtype) if affine else None
+        self.bias = filled(num_features, 0, dtype) if affine and bias else None
+        zeros = np.zeros(num_features, float_dtype(dtype))
+        initial = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": 0}
+        for name, value in initial.items():
+            self.register_buffer(name, value if track_running_stats else None)
+
+    def forward(self, input: Any) -> Tensor:
+        x = as_tensor(input)
+        if x.ndim not in self._layouts or x.shape[1] != self.num_features:
+            layouts = " or ".join(self._layouts.values()).replace("C", str(self.num_features))
+            raise ValueError(f"the input must have shape {layouts}, but got {x.shape}.")
+        mean, variance, seen = self.running_mean, self.running_var, self.num_batches_tracked
+        if not self.training and mean is not None:
+            return batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
+        if not self.track_running_stats or seen is None:
+            return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
+        momentum: Any = 1 / (seen._data + 1) if self.momentum is None else self.momentum
+        out = batch_norm(x, mean, variance, self.weight, self.bias, True, momentum, self.eps)
+        seen += 1
+        return out
+
+
+class BatchNorm1d(_BatchNorm):
+    """Standardises each channel of shape (N, C) or (N, C, L) over the batch.
+
+    Eval mode uses running statistics. With `momentum=None`, they weigh all batches equally.
+    """
+
+    _layouts: ClassVar = {2: "(N, C)", 3: "(N, C, L)"}
+
+
+class BatchNorm2d(_BatchNorm):
+    """`BatchNorm1d` for images of shape (N, C, H, W)."""
+
+    _layouts: ClassVar = {4: "(N, C, H, W)"}

@@ -1,0 +1,237 @@
+"""Pooling, by one strided slice of the whole batch for each position in the kernel."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor
+from .._arguments import as_float, count
+from ..module import Module
+from .windows import Size, Slide, Window, as_batch, fitted_window, pair
+
+
+def _canvas(like: Any, window: Window) -> Any:
+    """Zeros for padded images, in the memory layout of `like`."""
+    return np.zeros_like(like, shape=(*like.shape[:2], window.rows.padded, window.columns.padded))
+
+
+def _slices(images: Any, window: Window, padding: float = 0) -> list[Any]:
+    """For each position in the kernel, its element of every window."""
+    if window.is_padded:
+        padded = _canvas(images, window)
+        padded[...] = padding
+        padded[..., window.rows.inside, window.columns.inside] = images
+        images = padded
+    return [images[..., rows, columns] for rows, columns in window.taps()]
+
+
+def _put_back(slices: Iterable[Any], like: Any, window: Window) -> Any:
+    """The transpose of `_slices`."""
+    total = _canvas(like, window)
+    overlapping = any(slide.stride < slide.extent for slide in window)
+    for (rows, columns), values in zip(window.taps(), slices, strict=True):
+        if overlapping:
+            total[..., rows, columns] += values
+        else:
+            total[..., rows, columns] = values
+    return total[..., window.rows.inside, window.columns.inside] if window.is_padded else total
+
+
+def _combined(ufunc: np.ufunc, slices: list[Any]) -> Any:
+    total = slices[0].copy() if len(slices) == 1 else ufunc(slices[0], slices[1])
+    for values in slices[2:]:
+        ufunc(total, values, out=total)
+    return total
+
+
+def _winners(images: Any, maxima: Any, window: Window) -> Iterator[Any]:
+    """For each position in the kernel, the windows in which it is the first to hold the maximum."""
+    undecided = None
+    for values in _slices(images, window, -np.inf):
+        won = values == maxima
+        if undecided is None:
+            undecided = ~won
+        else:
+            won &= undecided
+            undecided ^= won
+        yield won
+
+
+def _to_winners_forward(values: Any, images: Any, maxima: Any, window: Window) -> Any:
+    aligned = np.empty_like(maxima)  # NumPy is slow on operands whose layouts differ.
+    aligned[...] = values
+    return _put_back((aligned * won for won in _winners(images, maxima, window)), images, window)
+
+
+def _from_winners_forward(values: Any, images: Any, maxima: Any, window: Window) -> Any:
+    pairs = zip(_slices(values, window), _winners(images, maxima, window), strict=True)
+    return _combined(np.add, [part * won for part, won in pairs])
+
+
+_max_pool = Primitive(
+    lambda images, window: _combined(np.maximum, _slices(images, window, -np.inf)),
+    lambda grad, out, images, window: _to_winners(grad, images, out, window=window),
+    name="max_pool2d",
+    selects=True,
+)
+# Once the winners are known, these two are linear in the values, and each other's transpose.
+_to_winners: Primitive = Primitive(
+    _to_winners_forward,
+    lambda grad, out, values, *race, window: _from_winners(grad, *race, window=window),
+    None,
+    None,
+    name="to_winners",
+    selects=True,
+)
+_from_winners: Primitive = Primitive(
+    _from_winners_forward,
+    lambda grad, out, values, *race, window: _to_winners(grad, *race, window=window),
+    None,
+    None,
+    name="from_winners",
+    selects=True,
+)
+
+# So are these two.
+_average: Primitive = Primitive(
+    lambda images, window, divisor: _combined(np.add, _slices(images, window)) / divisor,
+    lambda grad, out, images, **options: _spread(grad, **options),
+    name="avg_pool2d",
+)
+_spread: Primitive = Primitive(
+    lambda x, window, divisor: _put_back([x / divisor] * len(window.taps()), x, window),
+    lambda grad, out, x, **options: _average(grad, **options),
+    name="spread",
+)
+
+
+def _slide(length: int, kernel: int, stride: int, dilation: int, padding: int, ceil: bool) -> Slide:
+    if padding > kernel // 2:
+        raise ValueError(f"padding must be at most half of kernel_size {kernel}, not {padding}.")
+    slide = Slide(length, kernel, stride, dilation, padding, padding)
+    # One more window may hang over the end, provided that it starts within the image.
+    if ceil and slide.steps * stride < padding + length:
+        return slide._replace(after=padding + (slide.extent - slide.padded) % stride)
+    return slide
+
+
+def _window(
+    caller: str,
+    x: Tensor,
+    kernel: Size,
+    stride: Size | None,
+    dilation: Size,
+    padding: Size,
+    ceil: bool,
+) -> Window:
+    kernel = pair("kernel_size", kernel)
+    stride = kernel if stride is None else pair("stride", stride)
+    sizes = x.shape[-2:], kernel, stride, pair("dilation", dilation), pair("padding", padding, 0)
+    return fitted_window(caller, x, list(map(_slide, *sizes, (ceil, ceil))))
+
+
+def max_pool2d(
+    input: Any,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    dilation: Size = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The maximum of each window of images (N, C, H, W) or (C, H, W).
+
+    As in PyTorch, and unlike `np.max`, a tie's whole gradient goes to the first in reading order.
+    """
+    x = as_float(input)
+    images = as_batch("max_pool2d", x)
+    window = _window("max_pool2d", x, kernel_size, stride, dilation, padding, ceil_mode)
+    out: Tensor = _max_pool(images, window=window)
+    return out if x.ndim == 4 else out[0]
+
+
+def _counted(slide: Slide, include_padding: bool) -> Any:
+    """How many elements of each window count. What `ceil_mode` adds at the end never does."""
+    margin = slide.before if include_padding else 0
+    starts = np.arange(slide.steps) * slide.stride - slide.before
+    return np.minimum(starts + slide.kernel, slide.length + margin) - np.maximum(starts, -margin)
+
+
+def avg_pool2d(
+    input: Any,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window of images (N, C, H, W) or (C, H, W)."""
+    x = as_float(input)
+    images = as_batch("avg_pool2d", x)
+    window = _window("avg_pool2d", x, kernel_size, stride, 1, padding, ceil_mode)
+    divisor: Any = window.rows.kernel * window.columns.kernel
+    if divisor_override is not None:
+        divisor = count("divisor_override", divisor_override)
+    elif window.is_padded:
+        divisor = np.outer(*[_counted(slide, count_include_pad) for slide in window]).astype(
+            x.dtype
+        )
+    out: Tensor = _average(images, window=window, divisor=divisor)
+    return out if x.ndim == 4 else out[0]
+
+
+class _Pool(Module):
+    def __init__(self, kernel: Size, stride: Size | None, padding: Size, ceil_mode: bool) -> None:
+        self.kernel_size, self.stride = kernel, kernel if stride is None else stride
+        self.padding, self.ceil_mode = padding, ceil_mode
+        # Refuse nonsense here, not at the first call.
+        pair("kernel_size", kernel)
+        pair("stride", self.stride)
+        pair("padding", padding, 0)
+
+
+class MaxPool2d(_Pool):
+    """The maximum of each window. By default the windows do not overlap."""
+
+    _settings = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        *,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.dilation = dilation
+
+    def forward(self, input: Any) -> Tensor:
+        return max_pool2d(
+            input, self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
+        )
+
+
+class AvgPool2d(_Pool):
+    """The mean of each window. By default the windows do not overlap."""
+
+    _settings = ("kernel_size", "stride", "padding")
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, ceil_mode)
+        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+
+    def forward(self, input: Any) -> Tensor:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return avg_pool2d(input, *window, self.count_include_pad, self.divisor_override)

@@ -1,0 +1,90 @@
+"""Recurrent cells. Each call is one time step, so a sequence is a Python loop."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...core.tensor import Tensor, wrap
+from .._arguments import count, in_dtype
+from ..activations.elementwise import sigmoid, tanh
+from ..module import Module
+from ..parameter import filled, random_weight
+from .linear import linear
+
+
+class _Cell(Module):
+    _trained = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    _settings = ("input_size", "hidden_size", "bias")
+    _gates: ClassVar[int]
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        *,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.input_size = count("input_size", input_size)
+        self.hidden_size = count("hidden_size", hidden_size)
+        self.bias = bool(bias)
+        stacked = self._gates * hidden_size
+        self.weight_ih = random_weight((stacked, input_size), dtype)
+        self.weight_hh = random_weight((stacked, hidden_size), dtype)
+        self.bias_ih = filled(stacked, 0, dtype) if bias else None
+        self.bias_hh = filled(stacked, 0, dtype) if bias else None
+
+    def _from_input(self, input: Any) -> Tensor:
+        x = in_dtype(input, self.weight_ih.dtype)
+        if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
+            raise ValueError(
+                f"a cell takes one time step, of shape (N, {self.input_size}) or "
+                f"({self.input_size},), but got {x.shape}."
+            )
+        return linear(x, self.weight_ih, self.bias_ih)
+
+    def _state(self, state: Any, like: Tensor) -> Tensor:
+        shape = (*like.shape[:-1], self.hidden_size)
+        if state is None:
+            return wrap(np.zeros(shape, like.dtype))
+        tensor = in_dtype(state, like.dtype)
+        if tensor.shape != shape:
+            raise ValueError(f"this input needs a state of shape {shape}, but got {tensor.shape}.")
+        return tensor
+
+
+class LSTMCell(_Cell):
+    """From an input (N, input_size) and a state (h, c), zero by default, to the next (h, c).
+
+    The weights stack the input, forget, cell and output gates, in that order.
+    """
+
+    _gates = 4
+
+    def forward(self, input: Any, hx: tuple[Any, Any] | None = None) -> tuple[Tensor, Tensor]:
+        if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
+            raise TypeError("the state must be a pair (h, c), as the previous step returned it.")
+        from_input = self._from_input(input)
+        hidden, cell = (self._state(state, from_input) for state in hx or (None, None))
+        gates = from_input + linear(hidden, self.weight_hh, self.bias_hh)
+        write, keep, candidate, show = gates.chunk(4, -1)
+        cell = sigmoid(keep) * cell + sigmoid(write) * tanh(candidate)
+        return sigmoid(show) * tanh(cell), cell
+
+
+class GRUCell(_Cell):
+    """From an input (N, input_size) and a state h, zero by default, to the next h.
+
+    The weights stack the reset, update and new gates, in that order.
+    """
+
+    _gates = 3
+
+    def forward(self, input: Any, hx: Any = None) -> Tensor:
+        from_input = self._from_input(input)
+        hidden = self._state(hx, from_input)
+        x_reset, x_keep, x_new = from_input.chunk(3, -1)
+        h_reset, h_keep, h_new = linear(hidden, self.weight_hh, self.bias_hh).chunk(3, -1)
+        candidate = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
+        return candidate + sigmoid(x_keep + h_keep) * (hidden - candidate)

@@ -1,0 +1,1 @@
+"""Containers of layers, and two ready-made networks."""

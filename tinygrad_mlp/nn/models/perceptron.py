@@ -1,0 +1,80 @@
+"""Rosenblatt's perceptron, which learns without gradients."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...core.arrays import Array, as_numbers
+from ...core.mode import no_grad
+from ...core.tensor import Tensor, value_of
+from .._arguments import count, in_dtype
+from ..activations.elementwise import step
+from ..module import Module
+from ..parameter import filled
+
+
+class Perceptron(Module):
+    """One neuron, step(w·x + b), from shape (..., in_features) to (...). It starts at zero.
+
+    The step has no gradient to follow. So it learns one sample at a time, by w ← w − r·x·(ŷ − y)
+    and b ← b − r·(ŷ − y), where r is `lr`.
+    """
+
+    _trained = ("weight", "bias")
+    _settings = ("in_features", "lr")
+
+    def __init__(
+        self, in_features: int, lr: float = 1.0, *, dtype: DTypeLike | None = None
+    ) -> None:
+        if not 0 < lr < np.inf:
+            raise ValueError(f"lr must be a positive number, not {lr}.")
+        self.in_features = count("in_features", in_features)
+        self.lr = lr
+        self.weight = filled(in_features, 0, dtype)
+        self.bias = filled((), 0, dtype)
+        self.mistakes: list[int] = []  # In each epoch of the latest `fit`.
+
+    def forward(self, input: Any) -> Tensor:
+        return step(in_dtype(input, self.weight.dtype) @ self.weight + self.bias)
+
+    def predict(self, x: Any) -> Array:
+        """The class of each sample, 0 or 1, as an array."""
+        with no_grad():
+            classes: Array = self(x).numpy().astype(int)
+        return classes
+
+    def update(self, x: Any, y: Any) -> bool:
+        """Learn from one sample and its label, 0 or 1. Returns whether it was misclassified."""
+        samples, labels = self._checked([value_of(x)], [value_of(y)])
+        return self._learn(samples[0], labels[0])
+
+    def fit(self, x: Any, y: Any, epochs: int = 100) -> Self:
+        """Go through the samples in order, `epochs` times or until none is misclassified."""
+        samples, labels = self._checked(value_of(x), value_of(y))
+        self.mistakes = []
+        for _ in range(count("epochs", epochs, 0)):
+            self.mistakes.append(sum(map(self._learn, samples, labels)))
+            if self.mistakes[-1] == 0:
+                break
+        return self
+
+    def _learn(self, sample: Array, label: Any) -> bool:
+        error = int(sample @ self.weight.data + self.bias.data >= 0) - int(label)
+        if error:
+            self.weight.data = self.weight.data - float(self.lr) * error * sample
+            self.bias.data = self.bias.data - float(self.lr) * error
+        return error != 0
+
+    def _checked(self, x: Any, y: Any) -> tuple[Array, Array]:
+        samples, labels = as_numbers(x).astype(self.weight.dtype), as_numbers(y)
+        if samples.shape != (labels.size, self.in_features):
+            raise ValueError(
+                f"Perceptron needs samples of shape (n, {self.in_features}) and n labels, but got "
+                f"shapes {samples.shape} and {labels.shape}."
+            )
+        if not np.isin(labels, (0, 1)).all():
+            raise ValueError("Perceptron needs labels 0 and 1. For labels ±1, pass y > 0.")
+        if not np.isfinite(samples).all():
+            raise ValueError("the samples contain NaN or infinity. Fill in or drop those rows.")
+        return samples, labels.ravel()

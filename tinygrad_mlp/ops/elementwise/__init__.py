@@ -1,0 +1,1 @@
+"""Ops in which each element of the result comes from the same element of the operands."""

@@ -1,0 +1,123 @@
+"""Arithmetic, powers, rounding and casts."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import as_array
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ..common import flat, floating, operand, ufunc
+
+add = ufunc(np.add, lambda grad, out, a, b: grad, lambda grad, out, a, b: grad)
+subtract = ufunc(np.subtract, lambda grad, out, a, b: grad, lambda grad, out, a, b: -grad)
+multiply = ufunc(np.multiply, lambda grad, out, a, b: grad * b, lambda grad, out, a, b: grad * a)
+divide = ufunc(np.divide, lambda grad, out, a, b: grad / b, lambda grad, out, a, b: -grad * out / b)
+negative = ufunc(np.negative, lambda grad, out, x: -grad)
+positive = ufunc(np.positive, lambda grad, out, x: grad)
+reciprocal = ufunc(np.reciprocal, lambda grad, out, x: -grad * out * out)
+square = ufunc(np.square, lambda grad, out, x: grad * (2 * x))
+sqrt = ufunc(np.sqrt, lambda grad, out, x: grad / (2 * out + 0))  # + 0 turns −0 into 0.
+cbrt = ufunc(np.cbrt, lambda grad, out, x: grad / (3 * out * out))
+absolute = ufunc(np.absolute, lambda grad, out, x: grad * np.sign(x))
+fabs = ufunc(np.fabs, lambda grad, out, x: grad * np.sign(x))
+copysign = ufunc(np.copysign, lambda grad, out, a, b: grad * np.sign(a) * np.sign(out), flat)
+deg2rad = ufunc(np.deg2rad, lambda grad, out, x: grad * (math.pi / 180))
+rad2deg = ufunc(np.rad2deg, lambda grad, out, x: grad * (180 / math.pi))
+implements(np.radians)(deg2rad)
+implements(np.degrees)(rad2deg)
+
+sign = ufunc(np.sign, flat)
+floor = ufunc(np.floor, flat)
+ceil = ufunc(np.ceil, flat)
+trunc = ufunc(np.trunc, flat)
+rint = ufunc(np.rint, flat)
+floor_divide = ufunc(np.floor_divide, flat, flat)
+remainder = ufunc(
+    np.remainder,
+    lambda grad, out, a, b: grad,
+    lambda grad, out, a, b: -grad * np.floor_divide(a, b),
+)
+fmod = ufunc(
+    np.fmod,
+    lambda grad, out, a, b: grad,
+    lambda grad, out, a, b: -grad * np.rint((a - out) / b),
+)
+rounded = Primitive(np.round, lambda grad, out, x, decimals: flat(grad), elementwise=True)
+heaviside = ufunc(np.heaviside, flat, lambda grad, out, x, at_zero: np.where(x == 0, grad, 0))
+
+
+@implements(np.fix)
+def fix(x: Any) -> Any:
+    return trunc(x)
+
+
+@implements(np.round, np.around)
+def round_(a: Any, decimals: int = 0) -> Any:
+    return rounded(a, decimals=decimals)
+
+
+@implements(np.modf)
+def modf(x: Any) -> Any:
+    x = floating(x)
+    finite = np.where(np.isinf(x), 0, x)
+    return finite - trunc(finite), trunc(x)
+
+
+@implements(np.divmod)
+def divmod_(a: Any, b: Any) -> Any:
+    return floor_divide(a, b), remainder(a, b)
+
+
+def _power_base(grad: Any, out: Any, base: Any, exponent: Any) -> Any:
+    if type(exponent) in (int, float):
+        if exponent == 0:
+            return flat(grad)
+        return grad * (exponent * (base if exponent == 2 else base ** (exponent - 1)))
+    exponent = operand(exponent).astype(out.dtype)
+    # x ** 0 is constant, but the formula gives 0 × inf at x = 0.
+    return grad * exponent * base ** np.where((exponent == 0) & (base == 0), 1, exponent - 1)
+
+
+def _power_exponent(grad: Any, out: Any, base: Any, exponent: Any) -> Any:
+    base = operand(base).astype(out.dtype)
+    return grad * out * np.log(np.where(base == 0, 1, base))  # 0 ** p is constant.
+
+
+power = ufunc(np.power, _power_base, _power_exponent)
+
+
+@implements(np.float_power)
+def float_power(a: Any, b: Any) -> Any:
+    return power(operand(a).astype(np.float64), operand(b).astype(np.float64))
+
+
+# The backward pass casts each gradient to its input's dtype, which is all that a cast needs.
+cast = Primitive(
+    lambda x, dtype: x.astype(dtype),
+    lambda grad, out, x, dtype: grad,
+    name="astype",
+    elementwise=True,
+)
+duplicate = Primitive(
+    lambda x: as_array(x).copy(), lambda grad, out, x: grad, name="copy", elementwise=True
+)
+
+
+@implements(np.astype)
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Any:
+    return x if not copy and x.dtype == dtype else cast(x, dtype=np.dtype(dtype))
+
+
+@implements(np.copy)
+def copy(a: Any) -> Any:
+    return duplicate(a)
+
+
+conjugate = ufunc(np.conjugate, lambda grad, out, x: grad)
+
+
+@implements(np.real)
+def real(val: Any) -> Any:
+    return val

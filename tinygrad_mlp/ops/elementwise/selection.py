@@ -1,0 +1,94 @@
+"""Ops that choose between their inputs, element by element."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ..common import operand, ufunc
+
+choose = Primitive(
+    np.where,
+    None,
+    lambda grad, out, condition, a, b: np.where(condition, grad, 0),
+    lambda grad, out, condition, a, b: np.where(condition, 0, grad),
+    elementwise=True,
+)
+
+
+@implements(np.where)
+def where(condition: Any, *branches: Any) -> Any:
+    if len(branches) == 1:
+        raise ValueError("where takes a condition and two branches, or the condition alone.")
+    return choose(condition, *branches) if branches else np.nonzero(condition)
+
+
+def _unless_beaten(grad: Any, beaten: Any, tied: Any) -> Any:
+    return np.where(beaten, 0, np.where(tied, 0.5 * grad, grad))
+
+
+maximum = ufunc(
+    np.maximum,
+    lambda grad, out, a, b: _unless_beaten(grad, a < b, a == b),
+    lambda grad, out, a, b: _unless_beaten(grad, b < a, a == b),
+)
+minimum = ufunc(
+    np.minimum,
+    lambda grad, out, a, b: _unless_beaten(grad, a > b, a == b),
+    lambda grad, out, a, b: _unless_beaten(grad, b > a, a == b),
+)
+relu = Primitive(
+    lambda x: np.maximum(x, 0),
+    lambda grad, out, x: grad * (out > 0),
+    name="relu",
+    elementwise=True,
+    selects=True,
+)
+
+
+@implements(np.fmax)
+def fmax(a: Any, b: Any) -> Any:
+    return choose(np.isnan(a), b, choose(np.isnan(b), a, maximum(a, b)))
+
+
+@implements(np.fmin)
+def fmin(a: Any, b: Any) -> Any:
+    return choose(np.isnan(a), b, choose(np.isnan(b), a, minimum(a, b)))
+
+
+@implements(np.clip)
+def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    if (a_min is not None and min is not None) or (a_max is not None and max is not None):
+        raise TypeError("clip got a bound twice. Pass a_min and a_max, or min and max.")
+    low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    if low is None and high is None:
+        return np.copy(a)
+    a = a if low is None else maximum(a, low)
+    return a if high is None else minimum(a, high)
+
+
+@implements(np.select)
+def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
+    choices = [x if type(x) in (int, float) else operand(x) for x in (*choicelist, default)]
+    default = operand(default).astype(np.result_type(*choices))
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = choose(condition, choice, default)
+    return default
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, *, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = operand(x)
+    return choose(np.isfinite(x), x, np.nan_to_num(x._data, nan=nan, posinf=posinf, neginf=neginf))
+
+
+@implements(np.tril)
+def tril(m: Any, k: int = 0) -> Any:
+    return choose(np.tril(np.ones(m.shape[-2:], bool), k), m, np.zeros((), m.dtype))
+
+
+@implements(np.triu)
+def triu(m: Any, k: int = 0) -> Any:
+    return choose(np.triu(np.ones(m.shape[-2:], bool), k), m, np.zeros((), m.dtype))

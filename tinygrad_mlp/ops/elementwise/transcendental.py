@@ -1,0 +1,90 @@
+"""Exponential, logarithmic, trigonometric and hyperbolic functions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ..common import floating, ufunc
+
+_LN2, _LN10 = math.log(2), math.log(10)
+
+exp = ufunc(np.exp, lambda grad, out, x: grad * out)
+exp2 = ufunc(np.exp2, lambda grad, out, x: grad * out * _LN2)
+expm1 = ufunc(np.expm1, lambda grad, out, x: grad * np.exp(x))
+log = ufunc(np.log, lambda grad, out, x: grad / x)
+log2 = ufunc(np.log2, lambda grad, out, x: grad / (x * _LN2))
+log10 = ufunc(np.log10, lambda grad, out, x: grad / (x * _LN10))
+log1p = ufunc(np.log1p, lambda grad, out, x: grad / (1 + x))
+
+sin = ufunc(np.sin, lambda grad, out, x: grad * np.cos(x))
+cos = ufunc(np.cos, lambda grad, out, x: -grad * np.sin(x))
+tan = ufunc(np.tan, lambda grad, out, x: grad * (1 + out * out))
+# (1 − x)(1 + x) keeps the digits that 1 − x² loses near ±1.
+arcsin = ufunc(np.arcsin, lambda grad, out, x: grad / np.sqrt((1 - x) * (1 + x)))
+arccos = ufunc(np.arccos, lambda grad, out, x: -grad / np.sqrt((1 - x) * (1 + x)))
+arctan = ufunc(np.arctan, lambda grad, out, x: grad / (1 + x * x))
+
+sinh = ufunc(np.sinh, lambda grad, out, x: grad * np.cosh(x))
+cosh = ufunc(np.cosh, lambda grad, out, x: grad * np.sinh(x))
+tanh = ufunc(np.tanh, lambda grad, out, x: grad * (1.0 - out * out))
+arcsinh = ufunc(np.arcsinh, lambda grad, out, x: grad / np.hypot(x, 1))
+arccosh = ufunc(np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctanh = ufunc(np.arctanh, lambda grad, out, x: grad / ((1 - x) * (1 + x)))
+
+# Like a norm, hypot has gradient 0 at the origin.
+hypot = ufunc(
+    np.hypot,
+    lambda grad, out, a, b: grad * (a / np.where(out == 0, np.inf, out)),
+    lambda grad, out, a, b: grad * (b / np.where(out == 0, np.inf, out)),
+)
+
+
+def _over_squared_radius(numerator: Any, y: Any, x: Any) -> Any:
+    radius = np.hypot(y, x)  # Dividing twice cannot overflow, as x² + y² can.
+    return numerator / radius / radius
+
+
+arctan2 = ufunc(
+    np.arctan2,
+    lambda grad, out, y, x: grad * _over_squared_radius(x, y, x),
+    lambda grad, out, y, x: -grad * _over_squared_radius(y, y, x),
+)
+
+
+def _sigmoid(x: Any) -> Any:
+    x = floating(x)
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # No exponent is positive.
+
+
+sigmoid = Primitive(_sigmoid, lambda grad, out, x: grad * (out * (1 - out)), elementwise=True)
+
+
+def _weight(difference: Any, out: Any) -> Any:
+    """A term's part in a sum of two exponentials, from the difference of their exponents."""
+    return sigmoid(np.where(out == -np.inf, -np.inf, difference))
+
+
+logaddexp = ufunc(
+    np.logaddexp,
+    lambda grad, out, a, b: grad * _weight(a - b, out),
+    lambda grad, out, a, b: grad * _weight(b - a, out),
+)
+logaddexp2 = ufunc(
+    np.logaddexp2,
+    lambda grad, out, a, b: grad * _weight((a - b) * _LN2, out),
+    lambda grad, out, a, b: grad * _weight((b - a) * _LN2, out),
+)
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angle = math.pi * floating(x)
+    small = np.abs(angle) < 0.25  # The quotient's derivatives cancel badly here: use the series.
+    near, far = np.where(small, angle, 0), np.where(small, 1, angle)
+    series = 1
+    for k in range(14, 0, -2):
+        series = 1 - series * near * near / (k * (k + 1))
+    return np.where(small, series, np.sin(far) / far)

@@ -1,0 +1,103 @@
+"""Einstein summation. Its gradient is another one, with an input and the output swapped."""
+
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ..common import operand
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+
+
+def _einsum(*arrays: Any, terms: Sequence[str], result: str, optimize: Any) -> Any:
+    return np.einsum(f"{','.join(terms)}->{result}", *arrays, optimize=optimize)
+
+
+def _einsum_rule(
+    grad: Any,
+    out: Any,
+    position: int,
+    arrays: Any,
+    terms: Sequence[str],
+    result: str,
+    optimize: Any,
+) -> Any:
+    own, shape = terms[position], arrays[position].shape
+    others = [result, *terms[:position], *terms[position + 1 :]]
+    # A letter that only this input has was summed away, so the gradient is constant along it.
+    shared = "".join(letter for letter in own if any(letter in term for term in others))
+    share = _einsum(
+        grad,
+        *arrays[:position],
+        *arrays[position + 1 :],
+        terms=others,
+        result=shared,
+        optimize=bool(optimize),
+    )
+    kept = [size if letter in shared else 1 for letter, size in zip(own, shape, strict=True)]
+    return np.broadcast_to(share.reshape(kept), shape)
+
+
+contracted = Primitive(_einsum, _einsum_rule, variadic=True)
+
+
+@implements(np.einsum)
+def einsum(*operands: Any, optimize: Any = False) -> Any:
+    subscripts, arrays = _as_text(operands)
+    terms, result = _spell_out(subscripts, arrays)
+    longer = {
+        letter
+        for term, array in zip(terms, arrays, strict=True)
+        for letter, size in zip(term, array.shape, strict=True)
+        if size != 1
+    }
+    # Leave the rule a plain case: no letter twice in a term, and no broadcasting.
+    for position, (term, array) in enumerate(zip(terms, arrays, strict=True)):
+        while repeated := next((letter for letter in term if term.count(letter) > 1), None):
+            first, last = term.index(repeated), term.rindex(repeated)
+            if array.shape[first] != array.shape[last]:
+                raise ValueError(f"einsum: {term!r} needs equal axes, not shape {array.shape}.")
+            array = np.diagonal(array, 0, first, last)
+            term = term[:first] + term[first + 1 : last] + term[last + 1 :] + repeated
+        stretched = [i for i, letter in enumerate(term) if letter in longer and array.shape[i] == 1]
+        if stretched:
+            array = np.squeeze(array, tuple(stretched))
+            term = "".join(letter for i, letter in enumerate(term) if i not in stretched)
+        terms[position], arrays[position] = term, array
+    if len(terms) == 1 and sorted(terms[0]) == sorted(result):  # NumPy gives a view.
+        return np.transpose(arrays[0], [terms[0].index(letter) for letter in result])
+    return contracted(*arrays, terms=tuple(terms), result=result, optimize=optimize)
+
+
+def _as_text(operands: Sequence[Any]) -> tuple[str, list[Any]]:
+    """Subscripts and arrays, also from the form `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
+    if isinstance(operands[0], str):
+        return operands[0].replace(" ", ""), [operand(x) for x in operands[1:]]
+
+    def spell(axes: Sequence[Any]) -> str:
+        return "".join("..." if axis is ... else _LETTERS[axis] for axis in axes)
+
+    result = f"->{spell(operands[-1])}" if len(operands) % 2 else ""
+    return ",".join(map(spell, operands[1::2])) + result, [operand(x) for x in operands[:-1:2]]
+
+
+def _spell_out(subscripts: str, arrays: Sequence[Any]) -> tuple[list[str], str]:
+    """A letter for every axis of every input and of the result."""
+    inputs, arrow, result = subscripts.partition("->")
+    terms = inputs.split(",")
+    if not arrow:
+        result = "..." + "".join(letter for letter in _LETTERS if inputs.count(letter) == 1)
+    spare = "".join(letter for letter in _LETTERS if letter not in subscripts)
+    hidden = [a.ndim - len(term.replace("...", "")) for term, a in zip(terms, arrays, strict=False)]
+    if (
+        len(terms) != len(arrays)
+        or any(n < 0 or (n > 0 and "..." not in t) for t, n in zip(terms, hidden, strict=True))
+        or (any(hidden) and "..." not in result)
+    ):
+        raise ValueError(f"einsum: {subscripts!r} does not fit shapes {[a.shape for a in arrays]}.")
+    terms = [term.replace("...", spare[:n][::-1]) for term, n in zip(terms, hidden, strict=True)]
+    return terms, result.replace("...", spare[: max(hidden)][::-1])

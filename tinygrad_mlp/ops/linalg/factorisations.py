@@ -1,0 +1,176 @@
+"""Cholesky, QR, eigenvalue and singular value decompositions. All take stacks of matrices."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ..common import refuse, value_of
+from .solving import check_matrices
+
+
+# NumPy's symmetric routines read the lower triangle only, so the upper one gets no gradient.
+def _lower_half(m: Any) -> Any:
+    n = m.shape[-1]
+    return m * (np.tri(n, dtype=m.dtype) - np.eye(n, dtype=m.dtype) / 2)
+
+
+def _onto_lower_triangle(grad: Any) -> Any:
+    return _lower_half(grad + grad.mT)
+
+
+def _cholesky_rule(grad: Any, out: Any, a: Any) -> Any:
+    half = np.linalg.solve(out.mT, _lower_half(out.mT @ grad))
+    return _onto_lower_triangle(np.linalg.solve(out.mT, half.mT))
+
+
+lower_factor = Primitive(np.linalg.cholesky, _cholesky_rule)
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any, *, upper: bool = False) -> Any:
+    check_matrices(a, "cholesky", square=True)
+    return lower_factor(a.mT).mT if upper else lower_factor(a)
+
+
+# A primitive has one output, so two factors come one above the other.
+def _factors(both: Any, rows: int) -> tuple[Any, Any]:
+    return both[..., :rows, :], both[..., rows:, :]
+
+
+def _qr_rule(grad: Any, out: Any, a: Any) -> Any:
+    (q, r), (grad_q, grad_r) = _factors(out, a.shape[-2]), _factors(grad, a.shape[-2])
+    half = _lower_half(r @ grad_r.mT - grad_q.mT @ q)
+    return np.linalg.solve(r, (grad_q + q @ (half + half.mT)).mT).mT
+
+
+tall_qr = Primitive(lambda a: np.concatenate(np.linalg.qr(a), -2), _qr_rule, name="qr")
+
+
+class QRResult(NamedTuple):
+    Q: Any
+    R: Any
+
+
+@implements(np.linalg.qr)
+def qr(a: Any, mode: str = "reduced") -> Any:
+    check_matrices(a, "qr")
+    if mode not in ("reduced", "r"):
+        raise refuse("qr", "mode", mode, "Use 'reduced' or 'r'.")
+    rows = a.shape[-2]
+    q, r = _factors(tall_qr(a[..., :rows]), rows)
+    if a.shape[-1] > rows:
+        r = np.concatenate([r, q.mT @ a[..., rows:]], -1)
+    return r if mode == "r" else QRResult(q, r)
+
+
+def _inverse_gaps(values: Any, grad: Any, function: str, zero_is_tied: bool = False) -> Any:
+    """1 / (values[j] − values[i]), by which vectors i and j mix, and 0 for tied values.
+
+    The vectors of tied values have no derivative. That does no harm if they are not used, but a
+    zero in `grad` does not prove as much at an exact tie: think of V log(Λ) Vᵀ at the identity.
+    """
+    gaps, known = values[..., None, :] - values[..., None], value_of(values)
+    scale = np.abs(known).max(axis=-1, keepdims=True, initial=0)
+    noise = 4 * known.shape[-1] * np.finfo(known.dtype).eps * scale
+    slack = np.where((value_of(grad) != 0).any(axis=-2), noise, 0)
+    ties = (np.abs(value_of(gaps)) <= slack[..., None, :]).sum(axis=-2)
+    if np.any(ties + (zero_is_tied & (known <= slack)) > 1):
+        raise np.linalg.LinAlgError(
+            f"{function}: the vectors of a repeated {'or zero ' * zero_is_tied}value have no "
+            "derivative, which also rules out second derivatives of the values. Add a small uneven "
+            "diagonal to the matrix."
+        )
+    return 1 / np.where(np.abs(value_of(gaps)) <= noise[..., None], np.inf, gaps)
+
+
+def _eigenvalues_rule(grad: Any, out: Any, a: Any) -> Any:
+    vectors = eigenvectors(a)
+    return _onto_lower_triangle((vectors * grad[..., None, :]) @ vectors.mT)
+
+
+def _eigenvectors_rule(grad: Any, out: Any, a: Any) -> Any:
+    mixing = (out.mT @ grad) * _inverse_gaps(eigenvalues(a), grad, "eigh")
+    return _onto_lower_triangle(out @ mixing @ out.mT)
+
+
+eigenvalues = Primitive(np.linalg.eigvalsh, _eigenvalues_rule)
+eigenvectors = Primitive(lambda a: np.linalg.eigh(a)[1], _eigenvectors_rule, name="eigenvectors")
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Any
+    eigenvectors: Any
+
+
+def _lower(a: Any, triangle: str) -> Any:
+    check_matrices(a, "eigh", square=True)
+    if triangle.upper() not in ("L", "U"):
+        raise ValueError(f"UPLO must be 'L' or 'U', not {triangle!r}.")
+    return a if triangle.upper() == "L" else a.mT
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Any:
+    return eigenvalues(_lower(a, UPLO))
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Any, UPLO: Any = "L") -> EighResult:
+    lower = _lower(a, UPLO)
+    vectors = eigenvectors(lower)
+    if lower is not a:  # LAPACK may pick other signs when it reads the other triangle.
+        agreement = (value_of(vectors) * np.linalg.eigh(value_of(a), UPLO)[1]).sum(axis=-2)
+        vectors = np.where(agreement[..., None, :] < 0, -vectors, vectors)
+    return EighResult(eigenvalues(lower), vectors)
+
+
+def _singular_values_rule(grad: Any, out: Any, a: Any) -> Any:
+    u, v = _factors(singular_vectors(a), a.shape[-2])
+    return (u * np.where(out == 0, 0, grad)[..., None, :]) @ v.mT  # 0 at 0, as for a norm.
+
+
+def _singular_vectors(a: Any) -> Any:
+    u, _, vh = np.linalg.svd(a, full_matrices=False)
+    return np.concatenate([u, vh.mT], -2)
+
+
+def _singular_vectors_rule(grad: Any, out: Any, a: Any) -> Any:
+    rows, columns = a.shape[-2:]
+    (u, v), (grad_u, grad_v) = _factors(out, rows), _factors(grad, rows)
+    values = singular_values(a)
+    across, down = values[..., None, :], values[..., None]
+    gaps = _inverse_gaps(values, grad, "svd", zero_is_tied=rows != columns)
+    weights = gaps / np.where(gaps == 0, 1, across + down)
+    left, right = u.mT @ grad_u, v.mT @ grad_v
+    share = u @ (weights * ((left - left.mT) * across + down * (right - right.mT))) @ v.mT
+    # The longer vectors can also turn out of the space that they span.
+    if rows > columns:
+        share = share + ((grad_u - u @ left) / across) @ v.mT
+    elif columns > rows:
+        share = share + u @ ((grad_v - v @ right) / across).mT
+    return share
+
+
+singular_values = Primitive(np.linalg.svdvals, _singular_values_rule)
+singular_vectors = Primitive(_singular_vectors, _singular_vectors_rule)
+implements(np.linalg.svdvals)(singular_values)
+
+
+class SVDResult(NamedTuple):
+    U: Any
+    S: Any
+    Vh: Any
+
+
+@implements(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    check_matrices(a, "svd")
+    if not compute_uv:
+        return singular_values(a)
+    if full_matrices and a.shape[-2] != a.shape[-1]:
+        remedy = "The extra vectors of a matrix that is not square are arbitrary: pass False."
+        raise refuse("svd", "full_matrices", True, remedy)
+    u, v = _factors(singular_vectors(a), a.shape[-2])
+    return SVDResult(u, singular_values(a), v.mT)

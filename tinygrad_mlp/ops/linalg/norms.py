@@ -1,0 +1,56 @@
+"""Vector and matrix norms."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ..common import Axes, axes_of, floating, kept_shape
+from ..reducing.reductions import root
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> Any:
+    x = floating(x)
+    axes = axes_of(axis, x.ndim)
+    if (ord is None and axis is None) or len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if ord is None else ord)
+    if len(axes) != 2:
+        raise ValueError(f"norm works over one or two axes, not {axes} of shape {x.shape}.")
+    result = matrix_norm(np.moveaxis(x, axes, (-2, -1)), ord="fro" if ord is None else ord)
+    return result.reshape(kept_shape(x.shape, axes)) if keepdims else result
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    if isinstance(ord, str):
+        raise ValueError(f"the norm {ord!r} is for matrices. For vectors, pass a number.")
+    x, ord = floating(x), float(ord)
+    over: dict[str, Any] = {"axis": axis, "keepdims": keepdims}
+    if ord == 2:
+        return root(np.square(x).sum(**over))
+    if ord == 0:
+        return np.abs(np.sign(x)).sum(**over)
+    if ord == 1 or (ord == np.inf and x.size == 0):
+        return np.abs(x).sum(**over)
+    if np.isinf(ord):
+        return np.abs(x).max(**over) if ord > 0 else np.abs(x).min(**over)
+    return root((np.abs(x) ** ord).sum(**over), ord)
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    if ord in ("fro", "f"):
+        result = vector_norm(x, axis=(-2, -1))
+    elif ord == "nuc":
+        result = np.linalg.svdvals(x).sum(axis=-1)
+    elif ord in (1, -1, 2, -2, np.inf, -np.inf):
+        sizes = (
+            np.linalg.svdvals(x)
+            if abs(ord) == 2
+            else np.abs(floating(x)).sum(axis=-2 if abs(ord) == 1 else -1)
+        )
+        result = sizes.max(axis=-1) if ord > 0 else sizes.min(axis=-1)
+    else:
+        raise ValueError(f"a matrix norm is 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}.")
+    return result[..., None, None] if keepdims else result

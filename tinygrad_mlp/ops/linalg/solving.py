@@ -1,0 +1,117 @@
+"""Inverses, solvers and determinants. All take stacks of matrices."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ..common import flat, operand, value_of
+
+inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT))
+solved = Primitive(
+    np.linalg.solve,
+    lambda grad, out, a, b: -(np.linalg.solve(a.mT, grad) @ out.mT),
+    lambda grad, out, a, b: np.linalg.solve(a.mT, grad),
+)
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Any:
+    return inverse(a)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Any:
+    b = operand(b)
+    return solved(a, b[:, None])[..., 0] if b.ndim == 1 else solved(a, b)
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: int) -> Any:
+    check_matrices(a, "matrix_power", square=True)
+    if n == 0:
+        return np.where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
+    a, n = (a, n) if n > 0 else (inverse(a), -n)
+    squares = [a]
+    while 1 << len(squares) <= n:
+        squares.append(squares[-1] @ squares[-1])
+    return functools.reduce(np.matmul, [s for bit, s in enumerate(squares) if n >> bit & 1])
+
+
+def check_matrices(a: Any, function: str, square: bool = False) -> None:
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        kind = "square matrices" if square else "matrices"
+        raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
+
+
+def _pseudoinverse_rule(grad: Any, out: Any, a: Any) -> Any:
+    # The last two terms are what the column space and the row space of `a` leave out.
+    columns, rows = grad.mT @ out @ out.mT, out.mT @ out @ grad.mT
+    return -(out.mT @ grad @ out.mT) + (columns - a @ (out @ columns)) + (rows - rows @ out @ a)
+
+
+pseudoinverse = Primitive(np.linalg.pinv, _pseudoinverse_rule)
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any) -> Any:
+    return pseudoinverse(a)
+
+
+def _cofactors(a: Any) -> Any:
+    """The determinant's gradient. Unlike det × inverse, it exists for singular matrices."""
+    finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)
+    u, values, vh = np.linalg.svd(np.where(finite, a, 0))
+    others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(axis=-1)
+    sign = np.sign(np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
+    return np.where(finite, sign * (u * others[..., None, :]) @ vh, np.nan)
+
+
+def _cofactors_rule(grad: Any, out: Any, a: Any) -> Any:
+    n = a.shape[-1]
+    if n < 2:
+        return flat(grad)
+    values = np.linalg.svd(np.nan_to_num(value_of(a)), compute_uv=False)
+    if np.all(values[..., -1] > values[..., 0] * np.finfo(a.dtype).eps ** 0.25):
+        inverted = np.linalg.inv(a).mT
+        return (grad * out).sum(axis=(-2, -1), keepdims=True) * inverted - out @ grad.mT @ inverted
+    # Near a singular matrix that formula cancels. Each cofactor is a smaller determinant instead.
+    without = np.stack([np.delete(np.eye(n, dtype=a.dtype), row, 0) for row in range(n)])
+    rows, columns = without[:, None], without[None, :]
+    minors = rows @ a[..., None, None, :, :] @ columns.mT
+    signed = grad * (1 - 2 * (np.indices((n, n)).sum(axis=0) % 2)).astype(a.dtype)
+    return (rows.mT @ (signed[..., None, None] * cofactors(minors)) @ columns).sum(axis=(-4, -3))
+
+
+cofactors = Primitive(_cofactors, _cofactors_rule)
+determinant = Primitive(np.linalg.det, lambda grad, out, a: grad[..., None, None] * cofactors(a))
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Any:
+    return determinant(a)
+
+
+def _log_determinant_rule(grad: Any, out: Any, a: Any) -> Any:
+    singular = (out == -np.inf)[..., None, None]
+    inverted = np.linalg.inv(np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a))
+    grad = grad[..., None, None]
+    return np.where(singular & (grad != 0), np.nan, grad * inverted.mT)
+
+
+log_determinant = Primitive(
+    lambda a: np.linalg.slogdet(a)[1], _log_determinant_rule, name="slogdet"
+)
+
+
+class SlogdetResult(NamedTuple):
+    sign: Any
+    logabsdet: Any
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> SlogdetResult:
+    sign = np.linalg.slogdet(value_of(a))[0]
+    return SlogdetResult(np.full_like(a, sign, sign.dtype, shape=sign.shape), log_determinant(a))

@@ -1,0 +1,122 @@
+"""Sums, products, extremes and variances over axes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ..common import Axes, axes_of, floating, kept_shape
+from .scans import products_before
+
+
+def _count(shape: tuple[int, ...], axis: Axes) -> int:
+    return math.prod(shape[each] for each in axes_of(axis, len(shape)))
+
+
+def _spread(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
+    """Give each element the gradient of the result that it went into."""
+    if not keepdims and axis is not None:
+        grad = grad.reshape(kept_shape(x.shape, axis))
+    return np.broadcast_to(grad, x.shape)
+
+
+def _share_among_extremes(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
+    kept = kept_shape(x.shape, axis)
+    extreme = (x == out.reshape(kept)).astype(x.dtype)
+    return extreme * (grad.reshape(kept) / extreme.sum(axis=axis, keepdims=True))
+
+
+def as_last_axis(x: Any, axis: Axes) -> Any:
+    """`x` with the given axes merged into one, at the end."""
+    axes = axes_of(axis, x.ndim)
+    moved = np.moveaxis(x, axes, range(-len(axes), 0))
+    return moved.reshape((*moved.shape[: x.ndim - len(axes)], _count(x.shape, axis)))
+
+
+def _times_the_others(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
+    # Not out / x, which fails at zeros: the product of those before, times that of those after.
+    axes, rows = axes_of(axis, x.ndim), as_last_axis(x, axis)
+    others = products_before(rows) * products_before(rows[..., ::-1])[..., ::-1]
+    others = others.reshape((*rows.shape[:-1], *[x.shape[each] for each in axes]))
+    others = np.moveaxis(others, range(-len(axes), 0), axes)
+    return grad.reshape(kept_shape(x.shape, axis)) * others
+
+
+summed = Primitive(np.add.reduce, _spread, name="sum")
+averaged = Primitive(
+    np.mean,
+    lambda grad, out, x, axis, keepdims: _spread(
+        grad / _count(x.shape, axis), out, x, axis, keepdims
+    ),
+)
+multiplied = Primitive(np.multiply.reduce, _times_the_others, name="prod")
+largest = Primitive(np.maximum.reduce, _share_among_extremes, name="max", selects=True)
+smallest = Primitive(np.minimum.reduce, _share_among_extremes, name="min", selects=True)
+
+
+def _as_dtype(a: Any, dtype: Any) -> Any:
+    return a if dtype is None or dtype == a.dtype else a.astype(dtype)
+
+
+@implements(np.sum)
+def sum_(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return _as_dtype(summed(_as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+
+
+@implements(np.mean)
+def mean(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return _as_dtype(averaged(_as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+
+
+@implements(np.prod)
+def prod(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return _as_dtype(multiplied(_as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+
+
+@implements(np.max, np.amax)
+def max_(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    return largest(a, axis=axis, keepdims=keepdims)
+
+
+@implements(np.min, np.amin)
+def min_(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    return smallest(a, axis=axis, keepdims=keepdims)
+
+
+@implements(np.var)
+def var(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: float | None = None,
+) -> Any:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction mean the same. Pass only one of them.")
+    a = floating(_as_dtype(a, dtype))
+    freedom = max(_count(a.shape, axis) - float(ddof if correction is None else correction), 0)
+    return sum_(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims) / freedom
+
+
+def root(total: Any, degree: float = 2) -> Any:
+    """The root of a sum of powers, with gradient 0 at 0, as norms have."""
+    zero = total == 0
+    safe = np.where(zero, 1, total)
+    return np.where(zero, 0, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
+
+
+@implements(np.std)
+def std(
+    a: Any,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: float | None = None,
+) -> Any:
+    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))

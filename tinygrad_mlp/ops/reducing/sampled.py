@@ -1,0 +1,76 @@
+"""Functions known at sample points: grids, interpolation, slopes and areas."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ...core.tensor import as_tensor
+from ..common import Axes, axes_of, floating, operand, refuse, value_of
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Any:
+    start, stop = (x if type(x) in (int, float) else operand(x) for x in (start, stop))
+    dtype = np.result_type(value_of(start), value_of(stop), 1.0)
+    ndim = max(np.ndim(start), np.ndim(stop))
+    part = np.linspace(0, 1, num, endpoint, dtype=dtype).reshape((num,) + (1,) * ndim)
+    return np.moveaxis(start * (1 - part) + stop * part, 0, axis)  # Exact at both ends.
+
+
+@implements(np.interp)
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    x, xp, fp = (as_tensor(each).astype(np.float64, copy=False) for each in (x, xp, fp))
+    if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
+        raise ValueError(
+            f"interp needs xp and fp of one length, not 0, but got {xp.shape} and {fp.shape}."
+        )
+    below = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
+    above = np.minimum(below + 1, len(xp) - 1)
+    width = xp[above] - xp[below]
+    part = np.where(width == 0, 1, (x - xp[below]) / np.where(width == 0, 1, width))
+    result = fp[below] + part * (fp[above] - fp[below])
+    result = np.where(x < xp[0], fp[0] if left is None else left, result)
+    return np.where(x > xp[-1], fp[-1] if right is None else right, result)
+
+
+def _slopes(y: Any, spacing: Any) -> Any:
+    """Differences along the last axis: central inside, and one-sided at the ends."""
+    length = y.shape[-1]
+    if length < 2 or spacing.shape not in ((), (length,)):
+        raise ValueError(
+            f"gradient needs two or more samples on an axis, and a step or a position for each, "
+            f"but got {length} and a spacing of shape {spacing.shape}."
+        )
+    steps = np.diff(spacing) if spacing.ndim else np.broadcast_to(spacing, length - 1)
+    slopes, before, after = np.diff(y) / steps, steps[:-1], steps[1:]
+    inside = (slopes[..., :-1] * after + slopes[..., 1:] * before) / (before + after)
+    return np.concatenate([slopes[..., :1], inside, slopes[..., -1:]], -1, dtype=y.dtype)
+
+
+@implements(np.gradient)
+def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
+    if edge_order != 1:
+        raise refuse("gradient", "edge_order", edge_order, "Use 1.")
+    f, spacings = floating(f), [floating(each) for each in varargs or (1,)]
+    axes = axes_of(axis, f.ndim)
+    if len(spacings) == 1 and spacings[0].ndim == 0:
+        spacings *= len(axes)
+    if len(spacings) != len(axes):
+        raise TypeError(f"gradient takes one step, or a spacing for each of {len(axes)} axes.")
+    results = [
+        np.moveaxis(_slopes(np.moveaxis(f, each, -1), spacing), -1, each)
+        for each, spacing in zip(axes, spacings, strict=True)
+    ]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = np.moveaxis(operand(y), axis, -1)
+    if x is not None:
+        x = operand(x)
+        dx = np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+    elif np.ndim(dx) > 0:  # It lines up with the axes as they were.
+        dx = np.moveaxis(operand(dx)[(None,) * (y.ndim - np.ndim(dx))], axis, -1)
+    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2, axis=-1)

@@ -1,0 +1,51 @@
+"""Softmax and its logarithms, shifted by the maximum so that nothing overflows."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.primitive import Primitive
+from ..common import Axes, floating, kept_shape
+from .summing import maxima, sums
+
+
+def _shifted(x: Any, axis: Axes) -> Any:
+    x = floating(x)
+    return x - maxima(x, axis) if x.size else x.copy()
+
+
+def _softmax(x: Any, axis: Axes) -> Any:
+    weights = np.exp(_shifted(x, axis))
+    weights /= sums(weights, axis)
+    return weights
+
+
+def _log_softmax(x: Any, axis: Axes) -> Any:
+    shifted = _shifted(x, axis)
+    if shifted.size:
+        shifted -= np.log(sums(np.exp(shifted), axis))
+    return shifted
+
+
+def _logsumexp(x: Any, axis: Axes, keepdims: bool) -> Any:
+    x = floating(x)
+    top = x.max(axis=axis, keepdims=True, initial=-np.inf)
+    top = np.where(np.isfinite(top), top, 0)
+    with np.errstate(divide="ignore", over="ignore"):  # An infinite result is the right one.
+        result = np.log(np.exp(x - top).sum(axis=axis, keepdims=True)) + top
+    return result if keepdims else np.squeeze(result, axis)
+
+
+def _logsumexp_rule(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
+    if x.size == 0:
+        return np.zeros(x.shape, x.dtype)
+    kept = kept_shape(x.shape, axis)
+    empty = out.reshape(kept) == -np.inf  # A sum of zeros: its softmax would be 0 / 0.
+    return np.where(empty, 0, grad.reshape(kept)) * softmax(np.where(empty, 0, x), axis=axis)
+
+
+softmax = Primitive(_softmax, lambda grad, out, x, axis: out * (grad - sums(grad * out, axis)))
+log_softmax = Primitive(
+    _log_softmax, lambda grad, out, x, axis: grad - np.exp(out) * sums(grad, axis)
+)
+logsumexp = Primitive(_logsumexp, _logsumexp_rule)

@@ -1,0 +1,143 @@
+"""Averages, quantiles, covariances and reductions that skip NaN, all composed of other ops."""
+
+from typing import Any
+
+import numpy as np
+
+from ...core.dispatch import implements
+from ..common import Axes, axes_of, floating, kept_shape, operand, value_of
+from .reductions import as_last_axis, root
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+
+
+@implements(np.average)
+def average(a: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if weights is None:
+        return np.mean(a, axis, keepdims=keepdims)
+    a, weights = operand(a), operand(weights)
+    dtype = np.result_type(a.dtype, weights.dtype, floating(a).dtype)
+    weights = weights.astype(dtype, copy=False)
+    if weights.shape != a.shape:
+        axes = axes_of(axis, a.ndim)
+        if axis is None or weights.shape != tuple(a.shape[each] for each in axes):
+            raise ValueError(
+                f"weights of shape {weights.shape} fit neither {a.shape} nor its axis."
+            )
+        weights = np.transpose(weights, np.argsort(axes).tolist())
+        weights = np.expand_dims(weights, [each for each in range(a.ndim) if each not in axes])
+    total = weights.sum(axis, keepdims=keepdims)
+    if np.any(total == 0):
+        raise ZeroDivisionError("average needs weights that do not sum to zero.")
+    return (a * weights).sum(axis, keepdims=keepdims) / total
+
+
+@implements(np.median)
+def median(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    rows = np.sort(as_last_axis(a, axis))
+    count = rows.shape[-1]
+    middle = np.mean(rows[..., (count - 1) // 2 : count // 2 + 1], -1)
+    middle = np.where(np.isnan(rows).any(axis=-1), np.nan, middle)
+    return middle.reshape(kept_shape(a.shape, axis)) if keepdims else middle
+
+
+@implements(np.quantile)
+def quantile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    a, is_number, q = operand(a), type(q) is float, operand(q)
+    if not np.all((q >= 0) & (q <= 1)):
+        raise ValueError("quantiles lie between 0 and 1, and percentiles between 0 and 100.")
+    rows = np.moveaxis(np.sort(as_last_axis(a, axis)), -1, 0)
+    place = q * (len(rows) - 1)
+    if q.dtype.kind == "f":
+        below = np.clip(value_of(place).astype(np.intp), 0, max(len(rows) - 2, 0))
+        low, high = np.take(rows, below, 0), np.take(rows, below + 1, 0, mode="clip")
+        part = (place - below).reshape(q.shape + (1,) * (rows.ndim - 1))
+        part = part.astype(floating(a).dtype if is_number else q.dtype)
+        result = np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
+    else:
+        result = np.take(rows, place, 0)
+    if a.dtype.kind == "f":
+        result = np.where(np.isnan(rows[-1]), np.nan, result)
+    return result.reshape(q.shape + kept_shape(a.shape, axis)) if keepdims else result
+
+
+@implements(np.percentile)
+def percentile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    fraction = q / 100 if type(q) in (int, float) else operand(q) / 100
+    return quantile(a, fraction, axis, keepdims=keepdims)
+
+
+@implements(np.cov)
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    tables = [operand(x) for x in (m, y) if x is not None]
+    if any(x.ndim > 2 for x in tables):
+        raise ValueError(f"cov takes vectors or matrices, not {[x.shape for x in tables]}.")
+    rows = [np.atleast_2d(x if rowvar else x.T) for x in tables]
+    if y is not None and tables[1].shape[:-1] == (1,):  # NumPy takes one row as one variable.
+        rows[1] = tables[1]
+    centred = np.concatenate(rows, dtype=np.float64)
+    centred = centred - centred.mean(axis=1, keepdims=True)
+    freedom = centred.shape[1] - (int(not bias) if ddof is None else ddof)
+    return np.squeeze(centred @ centred.T / max(freedom, 0))
+
+
+@implements(np.corrcoef)
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    covariance = cov(x, y, rowvar)
+    if covariance.ndim == 0:
+        return covariance / covariance
+    deviations = np.sqrt(np.diagonal(covariance))
+    ratio = covariance / deviations[:, None] / deviations
+    # Rounding may pass ±1. Clipping the Tensor would halve or lose the derivatives there.
+    return ratio + (np.clip(value_of(ratio), -1, 1) - value_of(ratio))
+
+
+def _filled(a: Any, value: float) -> Any:
+    return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+
+
+@implements(np.nansum)
+def nansum(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(_filled(a, 0), axis, dtype, keepdims=keepdims)
+
+
+@implements(np.nanprod)
+def nanprod(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    return np.prod(_filled(a, 1), axis, dtype, keepdims=keepdims)
+
+
+def _nan_if_no_number(result: Any, a: Any, axis: Axes, keepdims: bool) -> Any:
+    missing = np.isnan(a).all(axis, keepdims=keepdims)
+    return np.where(missing, np.nan, result) if a.dtype.kind == "f" else result
+
+
+@implements(np.nanmax)
+def nanmax(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    return _nan_if_no_number(_filled(a, -np.inf).max(axis, keepdims=keepdims), a, axis, keepdims)
+
+
+@implements(np.nanmin)
+def nanmin(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    return _nan_if_no_number(_filled(a, np.inf).min(axis, keepdims=keepdims), a, axis, keepdims)
+
+
+@implements(np.nanmean)
+def nanmean(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    total = nansum(floating(a), axis, dtype, keepdims=keepdims)
+    return total / np.sum(~np.isnan(a), axis, total.dtype, keepdims=keepdims)
+
+
+@implements(np.nanvar)
+def nanvar(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+    missing = np.isnan(a)
+    squares = np.square(np.where(missing, 0, a - nanmean(a, axis, keepdims=True)))
+    freedom = np.sum(~missing, axis, squares.dtype, keepdims=keepdims) - float(ddof)
+    return squares.sum(axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)
+
+
+@implements(np.nanstd)
+def nanstd(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
+    return root(nanvar(a, axis, ddof=ddof, keepdims=keepdims))

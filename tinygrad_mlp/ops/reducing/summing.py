@@ -1,0 +1,48 @@
+"""Sums and maxima for the inside of fused ops, where NumPy's own reductions are slow.
+
+NumPy pays for each row that it reduces, which on short rows is far more than the arithmetic.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ..common import Axes
+
+_MANY_ROWS = 128
+_LONGEST = 4096  # Beyond this, NumPy's pairwise sum is as quick, and more accurate.
+
+
+@functools.lru_cache(maxsize=64)
+def _ones(length: int, dtype: np.dtype[Any]) -> Array:
+    return np.ones(length, dtype)
+
+
+def column_sums(matrix: Any) -> Any:
+    """`matrix.sum(axis=0)` of floats."""
+    if len(matrix) <= _LONGEST:
+        return matrix.T.dot(_ones(len(matrix), matrix.dtype))
+    return matrix.sum(axis=0)
+
+
+def _is_short_rows(x: Any, axis: Axes) -> bool:
+    is_last = x.ndim > 1 and (axis in (-1, x.ndim - 1) or axis == (-1,))
+    return is_last and 0 < x.shape[-1] <= _LONGEST and x.size >= _MANY_ROWS * x.shape[-1]
+
+
+def sums(x: Any, axis: Axes) -> Any:
+    """`x.sum(axis, keepdims=True)` of floats."""
+    if not _is_short_rows(x, axis):
+        return x.sum(axis=axis, keepdims=True)
+    *leading, length = x.shape
+    return (x.reshape(-1, length) @ _ones(length, x.dtype)).reshape(*leading, 1)
+
+
+def maxima(x: Any, axis: Axes) -> Any:
+    """`x.max(axis, keepdims=True)`."""
+    if not _is_short_rows(x, axis) or x.shape[-1] > 128:
+        return x.max(axis=axis, keepdims=True)
+    *leading, length = x.shape
+    return x.reshape(-1, length).T.copy().max(axis=0).reshape(*leading, 1)

@@ -1,0 +1,137 @@
+"""Writing elements by index."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import StandIn, as_array, is_private
+from ...core.dispatch import NotDifferentiableError, implements
+from ...core.mode import current_mode
+from ...core.node import shrink
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor, as_tensor
+from ..common import operand, refuse, value_of
+from ..views import base_of, update
+
+Index = tuple[Any, ...]
+
+
+def as_index(index: Any) -> Index:
+    """A tuple of integers, slices of integers, arrays, None and Ellipsis."""
+    return tuple(map(_as_entry, index)) if type(index) is tuple else (_as_entry(index),)
+
+
+def _as_entry(entry: Any) -> Any:
+    if type(entry) is int or entry is None or entry is ...:
+        return entry
+    if type(entry) is slice:
+        bounds = (entry.start, entry.stop, entry.step)
+        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+    if isinstance(entry, Tensor) and type(entry._data) is np.ndarray and entry.ndim == 0:
+        entry = entry._data[()]  # What argmax gives in NumPy, where it makes a view.
+    if isinstance(entry, np.integer) and not isinstance(entry, StandIn):
+        return int(entry)
+    array = as_array(value_of(entry))
+    return array.astype(np.intp) if array.size == 0 and array.dtype.kind == "f" else array
+
+
+def may_repeat(index: Index) -> bool:
+    """Whether the index can name an element twice, which takes an array of integers."""
+    return any(getattr(entry, "ndim", 0) > 0 and entry.dtype.kind != "b" for entry in index)
+
+
+def _assign(x: Any, values: Any, index: Index) -> Any:
+    result = x.copy(order="K")
+    result[index] = values
+    return result
+
+
+def _assign_values_rule(grad: Any, out: Any, x: Any, values: Any, index: Index) -> Any:
+    share = grad[index]
+    if may_repeat(index):  # Of several writes to one element, only the last counts.
+        writers = np.arange(share.size).reshape(share.shape)
+        slots = np.zeros_like(value_of(grad), np.intp)
+        share = np.where(_assign(slots, writers, index)[index] == writers, share, 0)
+    # NumPy lets the values have spare leading axes of length 1.
+    spare = max(len(values.shape) - share.ndim, 0)
+    target = (1,) * (share.ndim - len(values.shape)) + values.shape[spare:]
+    stretched = tuple(axis for axis, size in enumerate(target) if size != share.shape[axis])
+    return (share.sum(axis=stretched) if stretched else share).reshape(values.shape)
+
+
+assign: Primitive = Primitive(
+    _assign, lambda grad, out, x, values, index: assign(grad, 0, index=index), _assign_values_rule
+)
+
+
+def store(base: Tensor, new: Any, index: Index) -> Tensor:
+    """`base` with `new` at `index`."""
+    if isinstance(new, Tensor) and new.is_recorded and base.dtype.kind != "f":
+        raise NotDifferentiableError(
+            f"a Tensor of {base.dtype} cannot hold a value that requires a gradient. Convert it "
+            "with .astype(float) first."
+        )
+    result: Tensor = assign(base, new, index=index)
+    if (node := result._node) is not None:
+        # The rules read only shapes. Keeping the arrays would cost a whole one per assignment.
+        node.value, node.args = shrink(node.value), shrink(node.args)
+    return result
+
+
+@implements("__setitem__")
+def setitem(a: Tensor, index: Any, values: Any) -> None:
+    index = as_index(index)
+    recorded = a.is_recorded or (isinstance(values, Tensor) and values.is_recorded)
+    watched = recorded or base_of(a) is not None or current_mode().observer is not None
+    if not watched and is_private(a._data):
+        a._data[index] = value_of(operand(values))  # Nothing else sees the array: spare the copy.
+    else:
+        update(a, store(a, values, index))
+
+
+@implements(np.copyto)
+def copyto(dst: Any, src: Any) -> None:
+    if type(src) in (int, float):
+        src = np.array(src, np.result_type(dst.dtype, src))
+    deliver(np.broadcast_to(operand(src), dst.shape), dst)
+
+
+def deliver(result: Any, out: Any) -> Any:
+    """Put a result where `out=` asks for it."""
+    if out is None:
+        return result
+    if isinstance(out, Tensor):
+        return update(out, result.copy() if isinstance(result, Tensor) else Tensor(result))
+    if isinstance(result, Tensor) and result.is_recorded:
+        raise NotDifferentiableError(
+            "a plain array cannot hold a result that requires a gradient. Write `a = a + t` in "
+            "place of `a += t`, or start from np.zeros_like(t), which is a Tensor."
+        )
+    np.copyto(out, value_of(result))
+    return out
+
+
+@implements(np.fill_diagonal)
+def fill_diagonal(a: Tensor, val: Any) -> None:
+    if not isinstance(a, Tensor) or a.ndim < 2 or (a.ndim > 2 and len(set(a.shape)) > 1):
+        raise ValueError("fill_diagonal fills a Tensor that is a matrix, or has equal axes.")
+    steps = np.arange(min(a.shape))
+    values = np.ravel(operand(val))
+    a[(steps,) * a.ndim] = values[steps % values.size]
+
+
+@implements(np.full_like)
+def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+    result = np.zeros_like(a, dtype, shape=shape)
+    return store(result, fill_value, (...,))
+
+
+@implements(np.full)
+def full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> Any:
+    """`np.full(..., like=tensor)`: without `like`, NumPy does not look for Tensors."""
+    if (order, device) not in [("C", None), ("C", "cpu")]:
+        raise refuse("full", "order, device", (order, device), "Leave them out.")
+    return full_like(as_tensor(fill_value), fill_value, dtype, shape=shape)

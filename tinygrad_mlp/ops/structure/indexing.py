@@ -1,0 +1,123 @@
+"""Reading elements by index."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from ...core.arrays import Shape, as_array
+from ...core.backward import Piece
+from ...core.dispatch import implements
+from ...core.primitive import Primitive
+from ...core.tensor import as_tensor
+from ..common import along, operand, refuse, value_of
+from ..views import view
+from .assignment import Index, as_index, may_repeat, store
+
+
+def _scatter(*values: Any, indices: tuple[Index, ...], shape: Shape) -> Any:
+    total = np.zeros_like(values[0], shape=shape, order="C")
+    for index, value in zip(indices, values, strict=True):
+        if len(index) == 1 and len(shape) == 2 and may_repeat(index):
+            # Whole rows, as in an embedding. `np.add.at` is quick only on flat indices.
+            flat = index[0].astype(np.intp)[..., None] * shape[1] + np.arange(shape[1])
+            np.add.at(total.reshape(-1), flat.reshape(-1), value.reshape(-1))
+        elif may_repeat(index):
+            np.add.at(total, index, value)
+        else:
+            total[index] += value
+    return total
+
+
+# Reading and scattering are each other's derivative.
+scatter = Primitive(
+    _scatter,
+    lambda grad, out, position, values, indices, shape: grad[indices[position]],
+    variadic=True,
+)
+read = Primitive(
+    lambda x, index: x[index], lambda grad, out, x, index: Piece(scatter, index, grad), name="index"
+)
+
+
+@implements("__getitem__")
+def getitem(a: Any, index: Any) -> Any:
+    return view(read, store, a, index=as_index(index))
+
+
+@implements(np.take)
+def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+    a = operand(a)
+    if axis is None or a.ndim == 0:
+        a, axis = np.ravel(a), 0
+    axis = normalize_axis_index(axis, a.ndim)
+    indices = as_array(as_index((indices,))[0])
+    if indices.dtype.kind == "b":
+        indices = indices.astype(np.intp)
+    if mode == "wrap":
+        indices = indices % a.shape[axis]
+    elif mode == "clip":
+        indices = np.clip(indices, 0, a.shape[axis] - 1)
+    elif mode != "raise":
+        raise refuse("take", "mode", mode, "Use 'raise', 'wrap' or 'clip'.")
+    return read(a, index=along(axis, indices))
+
+
+@implements(np.take_along_axis)
+def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    arr, indices = as_tensor(arr), as_array(value_of(indices))
+    if axis is None:
+        arr, axis = np.ravel(arr), 0
+    if indices.ndim != arr.ndim or indices.dtype.kind not in "iu":
+        raise ValueError(
+            f"take_along_axis needs integer indices with as many axes as shape {arr.shape}, "
+            f"but got {indices.dtype} of shape {indices.shape}."
+        )
+    index = list(np.indices(arr.shape, sparse=True))
+    index[normalize_axis_index(axis, arr.ndim)] = indices
+    return read(arr, index=tuple(index))
+
+
+@implements(np.bincount)
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    x = as_array(value_of(x))
+    counts = np.bincount(x, minlength=minlength)
+    if weights is None:
+        return as_tensor(counts)
+    if np.shape(weights) != x.shape:
+        raise ValueError(f"bincount needs weights of shape {x.shape}, not {np.shape(weights)}.")
+    return scatter(as_tensor(weights).astype(np.float64), indices=((x,),), shape=counts.shape)
+
+
+def _diagonal_rule(grad: Any, out: Any, x: Any, offset: int) -> Any:
+    steps = np.arange(grad.shape[-1])
+    return Piece(scatter, (..., steps + max(-offset, 0), steps + max(offset, 0)), grad)
+
+
+last_diagonal = Primitive(
+    lambda x, offset: np.diagonal(x, offset, -2, -1), _diagonal_rule, name="diagonal"
+)
+
+
+@implements(np.diagonal)
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
+    if (axis1, axis2) != (a.ndim - 2, a.ndim - 1):
+        a = np.moveaxis(a, (axis1, axis2), (-2, -1))
+    return view(last_diagonal, None, a, offset=operator.index(offset))
+
+
+@implements(np.trace)
+def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
+    return np.sum(diagonal(a, offset, axis1, axis2), axis=-1, dtype=dtype)
+
+
+@implements(np.diag)
+def diag(v: Any, k: int = 0) -> Any:
+    if v.ndim == 2:
+        return diagonal(v, k)
+    if v.ndim != 1:
+        raise ValueError(f"diag takes a vector or a matrix, not shape {v.shape}.")
+    steps = np.arange(len(v))
+    index = (steps + max(-k, 0), steps + max(k, 0))
+    return scatter(v, indices=(index,), shape=(len(v) + abs(k),) * 2)

@@ -1,0 +1,1 @@
+"""What the engine needs besides calculus. Nothing here imports the rest of the package."""

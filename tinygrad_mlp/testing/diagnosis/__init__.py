@@ -1,0 +1,1 @@
+"""Stage 3: a disagreement is traced to one op, or explained, and put into words."""

@@ -1,0 +1,147 @@
+"""Checking the ops of a graph one at a time, to name the one with the wrong rule."""
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.backward import Piece, Saved, Step, propagate
+from ...core.custom import is_custom
+from ...core.node import Node, ancestry
+from ...core.singular import careful_rule
+from ..differences.comparison import Comparison
+from ..differences.verdict import Outcome
+from ..setup.problem import Problem, isolate, joined
+
+_USES = 8  # Of each custom op, how many to check when nothing seems wrong.
+
+
+class Audit(NamedTuple):
+    node: Node
+    comparison: Comparison
+
+
+def custom_first(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes with users' ops, the likelier culprits, ahead of the others."""
+    return sorted(nodes, key=lambda node: not is_custom(node.op))
+
+
+def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
+    """The ops between the outputs and one array or all of them, oldest first."""
+    if problem.root._node is None:
+        return []
+    leaves = problem.leaves if array is None else [problem.leaves[array]]
+    reached, found = {leaf._node for leaf in leaves} - {None}, []
+    for node in ancestry(problem.root._node):
+        if not reached.isdisjoint(node.parents):
+            reached.add(node)
+            if node.op is not joined:
+                found.append(node)
+    return found
+
+
+def _gradients(
+    problem: Problem, start: Node, seed: Array, step: Step = careful_rule
+) -> dict[Node, Array]:
+    within = {*op_nodes(problem), *[leaf._node for leaf in problem.leaves if leaf._node]}
+    within |= {node for node in ancestry(start) if node.op is joined}
+    return propagate(start, seed, step, within=within)
+
+
+def _upstreams(problem: Problem) -> list[dict[Node, Array]]:
+    root = problem.root._node
+    return [] if root is None else [_gradients(problem, root, row) for row in problem.upstream]
+
+
+def audit(problem: Problem, nodes: Iterable[Node]) -> Iterator[Audit]:
+    """Compare each op alone, under the gradients that reach it in the graph."""
+    upstreams = None
+    for node in nodes:
+        upstreams = upstreams or _upstreams(problem)
+        upstream = np.stack([np.ravel(found[node]) for found in upstreams]).astype(float)
+        yield Audit(node, Comparison(isolate(node, problem.seed, upstream)))
+
+
+def audit_higher_order(problem: Problem) -> Audit | None:
+    """An op whose rule gives the right values, but has the wrong derivative itself."""
+    base, extra = problem.base, 1
+    while base is not None:
+        for node in custom_first(op_nodes(base)):
+            local = isolate(node, problem.seed)
+            for _ in range(extra):
+                local = local.derivative()
+            if (comparison := Comparison(local)).fault is not None:
+                return Audit(node, comparison)
+        base, extra = base.base, extra + 1
+    return None
+
+
+def masked_fault(whole: Comparison) -> Audit | None:
+    """A custom op that is wrong, though larger terms or kinks hide that in the whole gradient."""
+    nodes = op_nodes(whole.problem)
+    uses = collections.defaultdict(list)
+    for node in nodes if len(nodes) > 1 else []:
+        if is_custom(node.op):
+            uses[node.op].append(node)
+    chosen = [node for same in uses.values() for node in same[:: -(-len(same) // _USES)]]
+    for result in audit(whole.problem, chosen):
+        if (fault := result.comparison.fault) is not None:
+            effect = np.abs(_effect(whole.problem, result))
+            # Had the fault been large where the whole is known to be right, it must have been
+            # cancelled. A rule that is meant for symmetric matrices only is such a case.
+            large = effect > 1e-4 * np.abs(whole.problem.claimed[fault.verdict.row])
+            if effect.any() and not np.any(large & (whole.outcomes == Outcome.SHARP)):
+                return result
+    return None
+
+
+def _effect(problem: Problem, result: Audit) -> Array:
+    """What an op's fault adds to the gradient of the whole."""
+    fault, local = result.comparison.fault, result.comparison.problem
+    assert fault is not None
+    excess = np.zeros(local.point.size)
+    excess[fault.line.indices] = fault.excess * fault.line.direction
+    effect = np.zeros(problem.point.size)
+    parents = [parent for parent in result.node.parents if parent is not None]
+    for parent, seed in zip(parents, local.split(excess), strict=True):
+        effect += _at_leaves(problem, _gradients(problem, parent, seed.astype(parent.dtype)))
+    return effect
+
+
+def _at_leaves(problem: Problem, found: dict[Node, Array]) -> Array:
+    parts = [found[x._node] if x._node in found else np.zeros(x.shape) for x in problem.leaves]
+    return np.concatenate(parts, axis=None)
+
+
+def rounding_in_backward(problem: Problem) -> Array:
+    """A bound on the rounding in the claimed gradient, which is large where large terms cancel.
+
+    It comes from the effect of shaking every term by much more than its last digit.
+    """
+    shake, root = 1e-10, problem.root._node
+
+    def shaken(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        share = careful_rule(node, position, grad, saved)
+        values = share.values if type(share) is Piece else share
+        values = values * (1 + shake * problem.rng.normal(size=np.shape(values)))
+        return share._replace(values=values) if type(share) is Piece else values
+
+    effects = np.zeros_like(problem.claimed)
+    if root is not None:
+        for row in [0, 1] * 3:
+            found = _at_leaves(problem, _gradients(problem, root, problem.upstream[row], shaken))
+            effects[row] = np.fmax(effects[row], np.abs(found - problem.claimed[row]))
+    return np.where(np.isfinite(effects), 30 * np.finfo(float).eps / shake * effects, 0)
+
+
+def rounding_in_graph(problem: Problem) -> list[float]:
+    """The noise that the last digits of all intermediate results make in the weighted outputs."""
+    noises = [0.0] * len(problem.upstream)
+    for row, found in enumerate(_upstreams(problem)):
+        for node in op_nodes(problem):
+            if isinstance(node.value, np.ndarray):
+                terms = np.abs(found[node] * node.value.astype(float))
+                noises[row] += float(np.finfo(node.dtype).eps * terms[np.isfinite(terms)].sum())
+    return noises

@@ -1,0 +1,156 @@
+"""`GradientError`, and the words of each kind of failure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Shape
+from ..differences.comparison import Fault
+from ..differences.verdict import Outcome
+from ..setup.problem import Problem
+from .audit import Audit, op_nodes
+
+_LISTED = 6
+
+
+class GradientError(AssertionError):
+    """A gradient is wrong, or could not be checked. Attributes that do not apply are None."""
+
+    op: str | None = None
+    """The name of the op whose rule is wrong."""
+    input: str | None = None
+    """The input or parameter whose gradient is wrong, as the message names it."""
+    element: Shape | None = None
+    analytic: float | None = None
+    """What backpropagation gave, under a random upstream gradient."""
+    numerical: float | None = None
+    """What finite differences gave or, at a kink, the nearest valid value."""
+    order: int | None = None
+    inputs: tuple[Any, ...] = ()
+    """The arguments that failed. After a search, they are the simplest ones found."""
+
+
+class NothingChecked(GradientError):
+    """No element of the gradient could be compared with anything."""
+
+
+def wrong_gradient(
+    fault: Fault, culprit: Audit | None, audits: Sequence[Audit] = ()
+) -> GradientError:
+    """The error for a fault of the whole function, or for one that only its op shows."""
+    problem = fault.line.problem
+    place = problem.locate(int(fault.line.indices[0]))
+    subject = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
+    lines = [f"wrong {subject} for {_describe(fault)}"]
+    if culprit is None:
+        lines.append(_without_culprit(fault, audits))
+    else:
+        local = culprit.comparison.fault
+        assert local is not None and culprit.node.op is not None
+        lines.append(_with_culprit(culprit.node.op.name, local))
+        if local is not fault and len(op_nodes(problem)) > 1:
+            lines.append(f"Checked alone, it fails for {_describe(local)}")
+
+    error = GradientError("\n".join(lines))
+    error.op = None if culprit is None or culprit.node.op is None else culprit.node.op.name
+    error.input, error.element, error.order = (
+        problem.names[place.array],
+        place.element,
+        problem.order,
+    )
+    error.analytic = fault.claim
+    error.numerical = (
+        fault.low if np.isnan(fault.claim) else min(max(fault.claim, fault.low), fault.high)
+    )
+    return error
+
+
+def _describe(fault: Fault) -> str:
+    line, problem = fault.line, fault.line.problem
+    places = [_place(problem, int(index)) for index in line.indices[:_LISTED]]
+    where = places[0]
+    if line.indices.size > 1:
+        more = f" and {line.indices.size - _LISTED} more" * (line.indices.size > _LISTED)
+        along = np.array2string(line.direction[:_LISTED], precision=3, separator=", ")
+        where = f"{'; '.join(places)}{more}, moved together along {along}"
+    if fault.at_kink:
+        measured = f"from {fault.low + 0:.10g} to {fault.high + 0:.10g}, as this is a kink"
+    else:
+        measured = f"{fault.verdict.left + 0:.10g} ± {fault.verdict.error:.1g}"
+        if fault.verdict.left:
+            ratio = fault.claim / fault.verdict.left + 0
+            measured += f" (backpropagation gives {ratio:.7g} times that)"
+    upstream = problem.upstream[fault.verdict.row]
+    shown = np.array2string(upstream, precision=6, separator=", ", threshold=_LISTED, edgeitems=2)
+    return (
+        f"{where}\n"
+        f"  backpropagation:    {fault.claim + 0:.10g}\n"
+        f"  finite differences: {measured}\n"
+        f"  upstream gradient:  {shown}"
+    )
+
+
+def _place(problem: Problem, index: int) -> str:
+    array, element = problem.locate(index)
+    at = f", element {list(element)}" if element else ""
+    return f"{problem.names[array]}{at} = {float(problem.point[index])!r}"
+
+
+def _with_culprit(name: str, local: Fault) -> str:
+    problem = local.line.problem
+    if problem.order > 1:
+        return (
+            f"The rule of {name} gives the right values, but its own derivative is wrong. Keep "
+            ".data, .detach() and .item() out of the rule."
+        )
+    arrays = sorted({problem.locate(int(index)).array for index in local.line.indices[:_LISTED]})
+    return f"The wrong rule is that for {' or '.join(problem.names[array] for array in arrays)}."
+
+
+def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:
+    if fault.isolated:
+        kinked = {a.node.op.name for a in audits if a.node.op and a.comparison.found(Outcome.KINK)}
+        cause = f"kinks of {' and '.join(sorted(kinked))}" if kinked else "branches"
+        return (
+            f"Every op is right on its own, and the gradient is right close by. But {cause} meet "
+            "exactly here, where the chain rule does not hold. Write the function so that each "
+            "branch is right at the point where it begins, or keep the inputs off that point."
+        )
+    ruleless = {a.node.op.name for a in audits if a.node.op and None in a.node.op.rules} - {"where"}
+    hint = f", or an input of {' or '.join(sorted(ruleless))} whose rule is None" * bool(ruleless)
+    return (
+        "No op has a wrong rule, so a path from this input to the output is missing from the "
+        f"graph. Look for .detach(), .data, .numpy(), .item() or no_grad{hint}."
+    )
+
+
+def reproduction(
+    preamble: list[str], name: str, inputs: Sequence[Any], options: dict[str, Any]
+) -> str:
+    """Lines of Python that repeat a check."""
+    lines, names = [*preamble], [f"x{position}" for position in range(len(inputs))]
+    for position, value in enumerate(inputs):
+        lines.append(f"x{position} = {_literal(value) or f'error.inputs[{position}]'}")
+    arguments = [name, *names, *[f"{key}={value}" for key, value in options.items()]]
+    lines.append(f"testing.gradcheck({', '.join(arguments)})")
+    return "\n    ".join(["To reproduce:", *lines])
+
+
+def _literal(value: Any) -> str | None:
+    """Source code for `value`, if it is short."""
+    if isinstance(value, np.ndarray | np.generic):
+        if value.size == 0:
+            return f"np.zeros({value.shape}, np.{value.dtype})"
+        text = repr(value.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
+        return f"np.array({text})" if value.size <= 100 else None
+    if type(value) in (list, tuple):
+        items = [_literal(item) for item in value]
+        if None in items:
+            return None
+        text = ", ".join(filter(None, items))
+        return f"[{text}]" if type(value) is list else f"({text}{',' * (len(items) == 1)})"
+    if type(value) is float and not np.isfinite(value):
+        return f"float('{value}')"
+    plain = type(value) in (int, float, bool, str, slice, type(None), type(...))
+    return repr(value) if plain else None

@@ -1,0 +1,1 @@
+"""Stage 1: the user's function, arguments and models become a `Problem` on one flat vector."""

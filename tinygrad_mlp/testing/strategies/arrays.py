@@ -1,0 +1,132 @@
+"""Hypothesis strategies for the inputs of a gradient check. Hypothesis is imported on first use."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...core.arrays import Array, Shape
+from ...support.extras import require
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+MAX_DIMS, MAX_SIDE = 3, 4
+
+
+def hypothesis_modules() -> tuple[Any, Any]:
+    """`hypothesis.strategies` and `hypothesis.extra.numpy`."""
+    st, npst = (
+        require(f"hypothesis.{name}", extra="testing", purpose="Generating inputs")
+        for name in ("strategies", "extra.numpy")
+    )
+    return st, npst
+
+
+def tensors(
+    shape: int | Shape | SearchStrategy[Shape] | None = None,
+    *,
+    min_value: float | None = None,
+    max_value: float | None = None,
+    dtype: DTypeLike = np.float64,
+    distinct: bool = False,
+    min_dims: int = 0,
+    max_dims: int | None = None,
+    min_side: int = 1,
+    max_side: int | None = None,
+) -> SearchStrategy[Array]:
+    """Arrays of any small shape, with values from −10 to 10 that include zeros and ties.
+
+    `shape` is a shape or a strategy for one; without it, the last four options limit the shape.
+    With `distinct`, no two elements are equal.
+    """
+    st, npst = hypothesis_modules()
+    if shape is None:
+        shape = npst.array_shapes(
+            min_dims=min_dims,
+            max_dims=max(min_dims, MAX_DIMS) if max_dims is None else max_dims,
+            min_side=min_side,
+            max_side=max(min_side, MAX_SIDE) if max_side is None else max_side,
+        )
+    elements = _elements(min_value, max_value, np.dtype(dtype))
+    found: SearchStrategy[Array] = npst.arrays(
+        np.dtype(dtype), shape, elements=elements, unique=distinct, fill=st.nothing()
+    )
+    return found
+
+
+def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> Any:
+    """Whole numbers, which make ties and hit kinks, and numbers of about four digits."""
+    st, _ = hypothesis_modules()
+    if dtype.kind not in "biuf":
+        raise TypeError(f"tensors hold real numbers or booleans, not {dtype}.")
+    if low is None:
+        low = -10 if high is None or high > -5 else 2 * high
+    if high is None:
+        high = 10 if low < 5 else 2 * low
+    if not -math.inf < low <= high < math.inf:
+        raise ValueError(f"the bounds must be finite and in order, not {low} and {high}.")
+    if dtype.kind == "b":
+        return st.booleans()
+    if dtype.kind != "f":
+        limits = np.iinfo(dtype)
+        return st.integers(max(math.ceil(low), limits.min), min(math.floor(high), limits.max))
+
+    def multiples(power: int) -> Any:
+        unit = Fraction(10) ** power
+        first, last = math.ceil(Fraction(str(low)) / unit), math.floor(Fraction(str(high)) / unit)
+        if first > last:
+            return st.nothing()
+        return st.integers(first, last).map(lambda count: float(dtype.type(float(count * unit))))
+
+    if low == high:
+        return st.just(float(dtype.type(low)))
+    power = math.floor(math.log10(high / 2 - low / 2))
+    coarse, fine = multiples(power - 1), multiples(power - 4)
+    # Rounding to a narrow dtype can carry a value over a bound.
+    return (coarse | fine).filter(lambda value: low <= value <= high)
+
+
+def _group(layout: dict[str, Any], options: dict[str, Any]) -> SearchStrategy[tuple[Array, ...]]:
+    st, npst = hypothesis_modules()
+    limits = {key: value for key, value in options.items() if key.endswith(("_dims", "_side"))}
+    defaults = {
+        "max_dims": max(layout["max_dims"], limits.get("min_dims", 0)),
+        "max_side": max(3, limits.get("min_side", 1)),
+    }
+    shapes = npst.mutually_broadcastable_shapes(**layout | defaults | limits)
+    group: SearchStrategy[tuple[Array, ...]] = shapes.flatmap(
+        lambda drawn: st.tuples(*[tensors(shape, **options) for shape in drawn.input_shapes])
+    )
+    return group
+
+
+def broadcastable(count: int = 2, **options: Any) -> SearchStrategy[tuple[Array, ...]]:
+    """Tuples of `count` arrays that broadcast together. The options are those of `tensors`."""
+    return _group({"num_shapes": count, "max_dims": MAX_DIMS}, options)
+
+
+def matmul_operands(**options: Any) -> SearchStrategy[tuple[Array, ...]]:
+    """Pairs for `a @ b`: vectors, matrices and broadcast stacks of matrices."""
+    return _group({"signature": np.matmul.signature, "max_dims": 2}, options)
+
+
+def axes(ndim: int) -> SearchStrategy[int | tuple[int, ...] | None]:
+    """Values for `axis=`: None, one axis or a tuple of them, counted from either end."""
+    st, npst = hypothesis_modules()
+    single = st.integers(-ndim, ndim - 1) if ndim else st.nothing()
+    found: SearchStrategy[Any] = st.none() | single | npst.valid_tuple_axes(ndim)
+    return found
+
+
+def indices(shape: Shape) -> SearchStrategy[Any]:
+    """Indices into an array of `shape`: basic ones, masks, and integer arrays with repeats."""
+    _, npst = hypothesis_modules()
+    found: SearchStrategy[Any] = npst.basic_indices(shape, allow_newaxis=True)
+    if shape and all(shape):
+        found |= npst.integer_array_indices(shape) | npst.arrays(bool, shape)
+    return found

@@ -1,0 +1,147 @@
+"""What is written on a vertex."""
+
+import itertools
+import math
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ...core.node import KEPT_SIZE
+from ..graph.notation import describe_options, literal, op_name
+from ..graph.structure import Vertex
+from ..numbers import Numbers, format_number
+from ..palette import GRADIENT, INK, MUTED
+from .flow import flow
+from .markup import cell, table, text
+
+Detail = Literal["values", "statistics", "shapes"]
+
+_DIGIT_WIDTH = 5.9  # Points, at the size that numbers are set in.
+# The step-through page finds these parts of a card by their tooltips.
+_VALUE, _GRADIENT = {"tooltip": "value"}, {"tooltip": "gradient"}
+
+
+class _Part(NamedTuple):
+    label: str
+    numbers: Numbers
+    colour: str
+    mark: dict[str, str]
+
+
+def card(vertex: Vertex, formula: str | None, detail: Detail) -> str:
+    """The label of a vertex: its heading, then its shape, value and gradient."""
+    if (number := literal(vertex)) is not None:
+        return text(number, MUTED, 10.5)
+    rows = [cell(line, cellpadding=1) for line in _heading(vertex, formula)]
+    rows += [cell(text(line, MUTED, 9)) for line in _captions(vertex, detail)]
+    if detail == "shapes":
+        numbers = _peaks(vertex)
+    elif math.prod(vertex.shape) > (1 if detail == "statistics" else KEPT_SIZE):
+        numbers = _statistics(vertex)
+    else:
+        numbers = _elements(vertex)
+    rows += [cell(height=2), *numbers] if numbers else []
+    return table([row] for row in rows + _alarms(vertex))
+
+
+def _heading(vertex: Vertex, formula: str | None) -> list[str]:
+    name, op = _short_name(vertex), op_name(vertex)
+    if vertex.is_leaf and not name:
+        return [text(op, MUTED, 10.5)]
+    if vertex.is_leaf or not name:
+        first, second = name or formula or op, vertex.title if vertex.is_leaf else None
+    elif vertex.kind == "module":
+        first, second = f"{name}: {op}", None
+    else:
+        first, second = (f"{name} = {formula}", None) if formula else (name, op)
+    return [text(first, size=12, bold=True), *([text(second, size=10.5)] if second else [])]
+
+
+def _short_name(vertex: Vertex) -> str | None:
+    """The name, without the path that the box around it already gives."""
+    if vertex.name and vertex.scope and vertex.kind in ("parameter", "constant"):
+        return vertex.name.removeprefix(f"{vertex.scope[-1].path}.")
+    return vertex.name
+
+
+def _captions(vertex: Vertex, detail: Detail) -> list[str]:
+    if vertex.kind == "omitted":
+        return vertex.remarks
+    layout = [str(vertex.shape)] if vertex.shape else []
+    if vertex.dtype != np.float64 or (detail != "shapes" and math.prod(vertex.shape) > KEPT_SIZE):
+        layout.append(str(vertex.dtype))
+    updated = "updated after its first use" * vertex.was_updated
+    lines = [describe_options(vertex), *vertex.remarks, updated, "  ".join(layout)]
+    return [line for line in lines if line]
+
+
+def _peaks(vertex: Vertex) -> list[str]:
+    """One line for the size of the gradient, and one for that of a folded module's parameters."""
+    found = []
+    for label, vertices in (("|grad|", [vertex]), ("|param grad|", vertex.parameters)):
+        if peaks := [v.grad.peak for v in vertices if v.grad is not None]:
+            line = f"{label}{'*' * vertex.grad_is_stored} {format_number(np.max(peaks), 2)}"
+            found.append(cell(text(line, GRADIENT, 9), **_GRADIENT))
+    return found
+
+
+def _parts(vertex: Vertex) -> list[_Part]:
+    parts = []
+    if vertex.value is not None:
+        label = text("value" + "*" * vertex.value_is_stored, MUTED, 9)
+        parts.append(_Part(label, vertex.value, INK, _VALUE))
+    if vertex.grad is not None:
+        label = text("grad" + "*" * vertex.grad_is_stored, GRADIENT, 9)
+        parts.append(_Part(label, vertex.grad, GRADIENT, _GRADIENT))
+    return parts
+
+
+def _elements(vertex: Vertex) -> list[str]:
+    """The value above the gradient, with their columns in line."""
+    parts = _parts(vertex)
+    grids = [part.numbers.rows() for part in parts]
+    columns = itertools.zip_longest(*[row for grid in grids for row in grid], fillvalue="")
+    widths = [int(max(map(len, column)) * _DIGIT_WIDTH + 9) for column in columns]
+    found: list[str] = []
+    for part, grid in zip(parts, grids, strict=True):
+        cells = [
+            [
+                cell(text(entry, part.colour, 10.5), align="right", width=width)
+                for entry, width in zip(row, widths, strict=False)
+            ]
+            for row in grid
+        ]
+        cells[0].insert(0, cell(part.label, align="left", rowspan=len(grid), width=27))
+        if found and len(grid) > 1:
+            found.append(cell(height=4))
+        found.append(cell(table(cells), **part.mark))
+    return found
+
+
+def _statistics(vertex: Vertex) -> list[str]:
+    """A column for the value and one for the gradient."""
+    parts = _parts(vertex)
+    names = list(dict.fromkeys(name for part in parts for name in part.numbers.statistics))
+
+    def column(entries: list[str], align: str) -> str:
+        return table([cell(entry, align=align, height=13)] for entry in entries)
+
+    columns = [cell(column([text(name, MUTED, 9) for name in (" ", *names)], "left"))]
+    for part in parts:
+        figures = [
+            text(part.numbers.statistics.get(name, " "), part.colour, 10.5) for name in names
+        ]
+        columns += [cell(width=8), cell(column([part.label, *figures], "right"), **part.mark)]
+    return [cell(table([columns]))] if parts else []
+
+
+def _alarms(vertex: Vertex) -> list[str]:
+    """A banner for each kind of trouble in the gradient, or in a folded module's parameters."""
+    rows = []
+    gradients = [vertex.grad, *[parameter.grad for parameter in vertex.parameters]]
+    for look in dict.fromkeys(flow(grad.peak) for grad in gradients if grad is not None):
+        if look.alarm is not None:
+            fill = {"zero": MUTED, "vanishing": GRADIENT}.get(look.alarm, look.colour)
+            banner = text(f" {look.alarm} grad ", "#ffffff", 9, bold=True)
+            rows += [cell(height=2), cell(banner, bgcolor=fill, cellpadding=2, **_GRADIENT)]
+    return rows

@@ -1,0 +1,59 @@
+"""How each kind of node looks, and the legend and notes that explain a drawing."""
+
+from ..graph.structure import Graph
+from ..numbers import format_number
+from ..palette import BLUE, GRADIENT, GREEN, INK, LINE, MUTED, ORANGE, SKY, tint
+from .flow import ALARMS, EXPLODING, VANISHING, flow
+from .markup import cell, line_key, table, text
+
+# Leaves have square corners and results have round ones, so no kind is told by colour alone.
+LOOKS = {
+    "input": {"fillcolor": tint(SKY, 0.25), "color": BLUE, "style": "filled"},
+    "parameter": {"fillcolor": tint(ORANGE, 0.25), "color": "#b87700", "style": "filled"},
+    "constant": {"fillcolor": "#ffffff", "color": LINE, "style": "filled,dashed"},
+    "op": {"fillcolor": "#ffffff", "color": MUTED, "style": "filled,rounded"},
+    "module": {"fillcolor": "#e9edf2", "color": INK, "style": "filled,rounded"},
+    "output": {"fillcolor": tint(GREEN, 0.16), "color": GREEN, "style": "filled,rounded,bold"},
+    "omitted": {"fillcolor": "#f5f7fa", "color": MUTED, "style": "filled,rounded,dashed"},
+}
+_KEY_WIDTH = 62
+
+
+def footer(graph: Graph, legend: bool) -> str | None:
+    """The legend and the notes. As the graph's label, they add no nodes to it."""
+    lines = _legend(graph) if legend else []
+    notes = list(graph.notes)
+    if any((v.grad and v.grad_is_stored) or v.value_is_stored for v in graph.vertices):
+        notes.append("* As stored now: a later backward() or update may have changed it.")
+    lines += [text(note, MUTED, 9) for note in notes]
+    rows = [[cell(line, cellpadding=2)] for line in lines]
+    return table([[cell(height=8)], *rows]) if rows else None
+
+
+def _legend(graph: Graph) -> list[str]:
+    roles = {vertex.role for vertex in graph.vertices} - {"omitted"}
+    keys, width = [], 0
+    for role, look in LOOKS.items():
+        if role in roles:
+            key = table(
+                [[cell(text(role, INK, 9))]],
+                border=2 if role == "output" else 1,
+                color=look["color"],
+                bgcolor=look["fillcolor"],
+                style=next((s for s in ("rounded", "dashed") if s in look["style"]), "solid"),
+            )
+            keys += [cell(key, width=_KEY_WIDTH), cell(width=6)]
+            width += _KEY_WIDTH + 6
+    groups = [table([keys], fixedsize="true", width=width, height=19)] if keys else []
+
+    measured = [v.grad for v in graph.vertices] + [edge.share for edge, _ in graph.edges()]
+    if alarms := {flow(grad.peak).alarm for grad in measured if grad is not None}:
+        of = f" of {graph.target.name}" if graph.target and graph.target.name else ""
+        keys = [cell(text(f"gradient{of}, by largest element:", GRADIENT, 9))]
+        for peak in (VANISHING, 1e-3, 1.0, EXPLODING):
+            keys += line_key(*flow(peak)[:3], format_number(peak))
+        for alarm, stroke in ALARMS.items():
+            if alarm in alarms:
+                keys += line_key(*stroke[:3], alarm)
+        groups.append(table([keys]))
+    return groups

@@ -1,0 +1,184 @@
+"""From a graph to DOT text."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from ..graph.notation import formulas, literal, operand_roles, order_matters, word
+from ..graph.structure import Call, Edge, Graph, Vertex
+from ..numbers import counted
+from ..palette import MUTED
+from .cards import Detail, card
+from .flow import flow
+from .forks import Fork, forks
+from .legend import LOOKS, footer
+from .markup import FONT, cell, table, text
+
+Direction = Literal["LR", "RL", "TB", "BT"]
+_Placed = tuple[tuple[Call, ...], dict[str, str]]  # A node's boxes, and its attributes.
+
+_TAG = {"shape": "plaintext", "margin": "0.03,0", "class": "tag"}
+_POINT = {"shape": "point", "width": "0.07", "height": "0.07", "color": MUTED, "class": "tag fork"}
+_STRAIGHT = {"weight": "12"}  # Graphviz keeps heavy edges straight.
+_BOX_FILLS = ("#f8f9fb", "#eef1f5")
+
+
+@dataclass(frozen=True)
+class Style:
+    direction: Direction
+    detail: Detail
+    legend: bool
+
+    def __post_init__(self) -> None:
+        for name, choices in (("direction", get_args(Direction)), ("detail", get_args(Detail))):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+
+
+def digraph(**attributes: str) -> Any:
+    """An empty graph on white, so that it reads on a dark page too."""
+    import graphviz
+
+    font = {"fontname": FONT}
+    return graphviz.Digraph(
+        graph_attr={"bgcolor": "white", "pad": "0.2", **font, **attributes},
+        node_attr=font,
+        edge_attr=font,
+    )
+
+
+def to_dot(graph: Graph, style: Style) -> str:
+    """Vertex `i` gets the id `v<i>`, and edge `j` of `graph.edges()` gets `e<j>`."""
+    dot = digraph(rankdir=style.direction, nodesep="0.26", ranksep="0.36")
+    dot.node_attr.update(shape="box", margin="0.13,0.05", width="0.3", height="0.25")
+    if caption := footer(graph, style.legend):
+        dot.graph_attr.update(label=f"<{caption}>", labelloc="b")
+    ids = {vertex: f"v{index}" for index, vertex in enumerate(graph.vertices)}
+    written = formulas(graph)
+    nodes: list[_Placed] = []
+    for vertex, name in ids.items():
+        label = f"<{card(vertex, written.get(vertex), style.detail)}>"
+        nodes.append((vertex.scope, {"id": name, "label": label, **LOOKS[vertex.role]}))
+    nodes += [
+        (user.scope, {"id": f"tag{index}", "label": f"<{text(word(edge.source))}>", **_TAG})
+        for index, (edge, user) in enumerate(graph.edges())
+        if edge.is_tagged
+    ]
+    points = {fork: f"fork{index}" for index, fork in enumerate(forks(graph))}
+    nodes += [(fork.scope, {"id": name, **_POINT}) for fork, name in points.items()]
+    _add_nodes(dot, nodes, 0, style.direction)
+    _add_edges(dot, graph, ids, points, written, style.direction)
+    return str(dot.source)
+
+
+def _add_edges(
+    dot: Any,
+    graph: Graph,
+    ids: dict[Vertex, str],
+    points: dict[Fork, str],
+    written: dict[Vertex, str],
+    direction: Direction,
+) -> None:
+    """Add the edges, with the hints that make Graphviz lay the graph out as a person would."""
+    uses = Counter(edge.source for edge, _ in graph.edges())
+    numbers = {edge: index for index, (edge, _) in enumerate(graph.edges())}
+    last_forks = {edge: name for fork, name in points.items() for edge in fork.edges}
+    has_boxes = any(vertex.scope for vertex in graph.vertices)
+    depths: dict[Vertex, int] = {}
+    main: set[Edge] = set()
+    for user in graph.vertices:
+        numbered = order_matters(user) and not _spelt_out(user, written)
+        # A layer's weight and bias flank its op, which keeps the layers in one line.
+        flanking = user.inputs if has_boxes else user.inputs[1:] * bool(operand_roles(user))
+        own = [e for e in flanking if e.source.is_leaf and e.source.scope == user.scope]
+        beside = [edge for edge in own if uses[edge.source] == 1][-2:]
+        if direction in ("LR", "RL") and user.scope:
+            beside.reverse()  # Graphviz mirrors what is in a box.
+        # The longest way here is the main path. A skip connection must not drag it aside.
+        along = [edge for edge in user.inputs if not edge.is_tagged and edge not in own]
+        depth = max((depths[edge.source] for edge in along), default=0)
+        main.update(edge for edge in along if depths[edge.source] == depth)
+        depths[user] = depth + bool(user.inputs)
+        for edge in user.inputs:
+            tail = f"tag{numbers[edge]}" if edge.is_tagged else ids[edge.source]
+            ends = [last_forks.get(edge, tail), ids[user]]
+            attributes = {"id": f"e{numbers[edge]}", **_stroke([edge], uses)}
+            if label := _edge_label(edge, numbered):
+                attributes["label"] = f"<{text(f' {label} ', MUTED, 9)}>"
+            if edge in main:
+                attributes.update(_STRAIGHT)
+            if edge in last_forks:
+                attributes["minlen"] = "2"  # Room to turn before the first inner box.
+            if edge in beside:
+                attributes["minlen"] = "0"
+            if edge in beside[1:]:  # Within a rank, Graphviz puts an edge's tail first.
+                ends.reverse()
+                attributes.update({"dir": "back", "class": "reversed"})
+            dot.edge(*ends, **attributes)
+
+    for fork, name in points.items():
+        attributes = {"arrowhead": "none", "headclip": "false", **_stroke(fork.edges, uses)}
+        attributes["class"] = " ".join(["trunk", *[f"e{numbers[edge]}" for edge in fork.edges]])
+        if main.intersection(fork.edges):
+            attributes.update(_STRAIGHT)
+        tail = points[fork.source] if isinstance(fork.source, Fork) else ids[fork.source]
+        dot.edge(tail, name, **attributes)
+
+
+def _stroke(edges: list[Edge], uses: Counter[Vertex]) -> dict[str, str]:
+    """The look of a line that stands for `edges`, which all start at one tensor."""
+    source, shares = edges[0].source, [edge.share for edge in edges]
+    # All the edges out of a tensor carry its whole gradient, even if their rules cannot be run.
+    is_whole = len(edges) == uses[source] and any(edge.reached for edge in edges)
+    if is_whole and source.grad and (len(edges) > 1 or not shares[0]):
+        shares = [source.grad]
+    peaks = [share.peak for share in shares if share]
+    colour, width, style, _ = flow(float(np.max(peaks)) if peaks else None)
+    arrow = f"{min(0.7, 1.2 / width + 0.1):.2f}"
+    return {"color": colour, "penwidth": str(width), "style": style, "arrowsize": arrow}
+
+
+def _add_nodes(dot: Any, nodes: list[_Placed], level: int, direction: Direction) -> None:
+    """Add the nodes, in a box for each module call from `level` inwards."""
+    boxes: dict[Call, list[_Placed]] = {}
+    for scope, attributes in nodes:
+        if len(scope) > level:
+            boxes.setdefault(scope[level], []).append((scope, attributes))
+        else:
+            dot.node(attributes["id"], **attributes)
+    for call, members in boxes.items():
+        with dot.subgraph(name=f"cluster_{level}_{members[0][1]['id']}") as box:
+            box.attr(label=f"<{_box_label(call, direction)}>", labeljust="l", labelloc="t")
+            box.attr(style="filled,rounded", fillcolor=_BOX_FILLS[level % 2], color="#cbd2d9")
+            has_fork = any(s[-1] is call and node.get("shape") == "point" for s, node in members)
+            box.attr(margin="18" if has_fork else "9")  # A skip connection needs room to curve.
+            _add_nodes(box, members, level + 1, direction)
+
+
+def _box_label(call: Call, direction: Direction) -> str:
+    title = f"{call.path}: {call.type_name}" if call.path else call.type_name
+    count = counted(call.parameter_count, "parameter") if call.parameter_count else ""
+    rows = [[cell(text(title, bold=True), align="left")]]
+    rows += [[cell(text(count, MUTED, 9), align="left")]] if count else []
+    if direction in ("TB", "BT"):  # Edges come down the middle of the box: keep the text off it.
+        rows[0].append(cell(width=max(7 * len(title), 5 * len(count)) + 12))
+    return table([[cell(table(rows), cellpadding=3)]])
+
+
+def _spelt_out(vertex: Vertex, written: dict[Vertex, str]) -> bool:
+    """Whether a formula shows the operands' order. It does not if two of them look alike."""
+    sources = {edge.source for edge in vertex.inputs}
+    words = {source.name or written.get(source) or literal(source) for source in sources}
+    return vertex in written and len(words) == len(sources)
+
+
+def _edge_label(edge: Edge, numbered: bool) -> str | None:
+    if edge.count > 1:
+        return f"×{edge.count:,}"
+    if edge.position is None or not numbered:
+        return None
+    number = edge.position + 1
+    ending = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10)
+    return f"{number}{ending or 'th'}"

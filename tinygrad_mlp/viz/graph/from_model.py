@@ -1,0 +1,184 @@
+"""From one run of a model to the graph that is drawn.
+
+The recorded graph alone would miss frozen layers and integer inputs, so this watches every op.
+"""
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ... import nn
+from ...core.mode import Observer, use_mode
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor, value_of
+from ...nn.rehearsal import rehearsal
+from ...support.trees import leaves, maker
+from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
+
+Loss = Callable[..., Any]
+
+
+def graph_of_model(
+    model: nn.Module, inputs: Sequence[Any], loss: Loss | None, targets: Any
+) -> Graph:
+    """Run `model(*inputs)`, then `loss` if there is one, and leave the model as it was."""
+    with rehearsal(model):
+        tracer = _Tracer(model)
+        names = _argument_names(model, len(inputs))
+        arguments = [tracer.enter(x, name) for x, name in zip(inputs, names, strict=True)]
+        goals = [] if targets is None else [tracer.enter(targets, "targets")]
+        for path, module in model.named_modules():
+            vars(module)["forward"] = tracer.watched(path, module)
+        with use_mode(recording=True, observer=tracer):
+            result = model(*arguments)
+            outputs = [tracer.vertex_of(x) for x in leaves(result) if isinstance(x, Tensor)]
+            if not outputs:
+                raise TypeError(f"the model must return Tensors, not {type(result).__name__}.")
+            target = None
+            if loss is not None:
+                tracer.arguments.append(goals)
+                target = tracer.vertex_of(_checked(loss(result, *goals)))
+                target.name = target.name or "loss"
+                outputs = [target] + [v for v in outputs if v not in _ancestors([target])]
+    for output in outputs:
+        output.is_output = not output.is_leaf
+
+    needed = _ancestors(outputs)
+    vertices = [v for v in tracer.vertices if v in needed or v.kind == "input"]
+    graph = Graph(vertices, target if target and target.node else None)
+    if target is not None and graph.target is None:
+        graph.notes.append("The loss depends on nothing that has a gradient.")
+    _place_leaves(graph)
+    return graph
+
+
+def _checked(loss: Any) -> Tensor:
+    if not isinstance(loss, Tensor) or loss.size != 1:
+        got = f"shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
+        raise ValueError(f"loss must return a Tensor with one element, but it returned {got}.")
+    return loss
+
+
+def _argument_names(model: nn.Module, count: int) -> list[str]:
+    parameters = inspect.signature(model.forward).parameters.values()
+    names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    return names[:count] + [f"input {position}" for position in range(len(names), count)]
+
+
+class _Tracer(Observer):
+    def __init__(self, model: nn.Module) -> None:
+        self.vertices: list[Vertex] = []  # They keep their arrays alive, so ids stay unique.
+        self.known: dict[Hashable, Vertex] = {}  # By node, and by id of the array.
+        self.names = {
+            id(t): name for name, t in (*model.named_buffers(), *model.named_parameters())
+        }
+        self.scope: tuple[Call, ...] = ()
+        self.arguments: list[list[Any]] = [[]]  # Of each call in progress.
+
+    def enter(self, given: Any, name: str) -> Any:
+        """An argument for the model, with a fresh Tensor in place of each array in it."""
+        if isinstance(given, dict):
+            return {k: self.enter(x, f"{name}[{k!r}]") for k, x in given.items()}
+        is_group = isinstance(given, list) and any(isinstance(x, Tensor) for x in given)
+        if is_group or isinstance(given, tuple):
+            items = [self.enter(x, f"{name}[{i}]") for i, x in enumerate(given)]
+            return maker(given)(items)
+        if not (isinstance(given, list) or hasattr(given, "shape")):
+            return given
+        tensor = Tensor(value_of(given))
+        if isinstance(given, Tensor):
+            name = given.name or name
+            # A copy is no leaf, so the model may update it in place, as it may a layer's output.
+            with use_mode(recording=True):
+                tensor = tensor.requires_grad_(given.requires_grad).clone()
+        self._add(constant(tensor._data, name), tensor)
+        return tensor
+
+    def watched(self, path: str, module: nn.Module) -> Callable[..., Any]:
+        """The module's `forward`, with a box opened around it."""
+        forward = module.forward
+        count = sum(parameter.size for parameter in module.parameters())
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            outer, before = self.scope, len(self.vertices)
+            self.scope = (*outer, Call(path, type(module).__name__, count))
+            self.arguments.append(leaves([args, kwargs]))
+            try:
+                result = forward(*args, **kwargs)
+                if len(self.vertices) == before and isinstance(result, Tensor):
+                    result = result.clone()  # A layer that did nothing still gets its box.
+                    self.vertices[-1].title = "unchanged"
+                return result
+            finally:
+                self.scope = outer
+                self.arguments.pop()
+
+        return call
+
+    def computed(
+        self, op: Primitive, inputs: Sequence[Any], options: dict[str, Any], result: Tensor
+    ) -> None:
+        edges = [
+            operand_edge(self.vertex_of(x), result._node, position)
+            for position, x in enumerate(inputs)
+            if is_drawable(x)
+        ]
+        indices = (self._argument_like(x) for x in leaves(options) if isinstance(x, np.ndarray))
+        edges += [Edge(source, None, []) for source in indices if source is not None]
+        vertex = Vertex("op", result.shape, result.dtype, result._data, op=op, options=options)
+        vertex.inputs, vertex.scope = edges, self.scope
+        self._add(vertex, result)
+
+    def vertex_of(self, x: Any) -> Vertex:
+        node, array = (x._node, x._data) if isinstance(x, Tensor) else (None, x)
+        found = self.known.get(node or id(array))
+        if found is None and id(x) not in self.names:
+            found = self._argument_like(array)
+        if found is not None:
+            return found
+        name = self.names.get(id(x), x.name if isinstance(x, Tensor) else None)
+        vertex = constant(array.copy() if isinstance(x, np.ndarray) else array, name)
+        if isinstance(x, nn.Parameter):
+            vertex.kind, vertex.remarks = "parameter", [] if node else ["frozen"]
+        else:
+            vertex.kind = "input" if node else "constant"
+        return self._add(vertex, x)
+
+    def _argument_like(self, array: Any) -> Vertex | None:
+        """The running call's argument that `array` is a copy of.
+
+        Layers turn indices and labels into plain arrays, out of any op's sight.
+        """
+        for given in self.arguments[-1] if isinstance(array, np.ndarray) and array.ndim else ():
+            is_discrete = isinstance(given, Tensor) and given.dtype.kind != "f"
+            if is_discrete and np.array_equal(given._data.ravel(), array.ravel()):
+                return self.known.get(id(given._data))
+        return None
+
+    def _add(self, vertex: Vertex, x: Any) -> Vertex:
+        self.vertices.append(vertex)
+        if isinstance(x, Tensor):
+            vertex.node = x._node
+            self.known[id(x._data)] = self.known[x._node or id(x._data)] = vertex
+        return vertex
+
+
+def _ancestors(outputs: list[Vertex]) -> set[Vertex]:
+    found, unexplored = set(outputs), list(outputs)
+    while unexplored:
+        sources = {edge.source for edge in unexplored.pop().inputs} - found
+        found |= sources
+        unexplored += sources
+    return found
+
+
+def _place_leaves(graph: Graph) -> None:
+    """Put each parameter and constant in the innermost box that holds all its uses."""
+    placed = set()
+    for edge, user in graph.edges():
+        leaf = edge.source
+        if leaf.kind in ("parameter", "constant"):
+            leaf.scope = shared_scope(leaf.scope, user.scope) if leaf in placed else user.scope
+            placed.add(leaf)

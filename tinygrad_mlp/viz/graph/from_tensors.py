@@ -1,0 +1,94 @@
+"""From recorded Tensors to the graph that is drawn."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ... import nn
+from ...core.node import Dropped, Node, ancestry
+from ...core.tensor import Tensor
+from .structure import Graph, Vertex, constant, is_drawable, operand_edge
+
+
+def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Graph:
+    """`outputs` and all that they were computed from. Each leaf comes just before its first use."""
+    parameters = [] if model is None else list(model.named_parameters())
+    names = {p._node or id(p._data): name for name, p in parameters}
+    vertices: dict[Hashable, Vertex] = {}
+
+    def leaf(node: Node, array: Any) -> Vertex:
+        if node not in vertices:
+            is_parameter = node in names or isinstance(owner_of(node), nn.Parameter)
+            kind: Any = "parameter" if is_parameter else "input"
+            name = names.get(node, node.name)
+            vertices[node] = Vertex(kind, node.shape, node.dtype, array, node, name)
+        return vertices[node]
+
+    def fixed(array: Any, name: str | None, use: Hashable) -> Vertex:
+        key: Hashable = (id(array), name)
+        if isinstance(array, Dropped) and name is not None:
+            key = (array, name)
+        elif isinstance(array, int | float):
+            key = use  # Two uses of a literal have nothing to do with each other.
+        if key not in vertices:
+            vertices[key] = constant(array, names.get(id(array), name))
+            if id(array) in names:
+                vertices[key].kind, vertices[key].remarks = "parameter", ["frozen"]
+        return vertices[key]
+
+    for node in ancestry(*[output._node for output in outputs if output._node is not None]):
+        if node.op is None:
+            continue
+        vertex = Vertex(
+            "op", node.shape, node.dtype, node.value, node, node.name, node.op, node.options
+        )
+        for position, (parent, array) in enumerate(zip(node.parents, node.args, strict=True)):
+            if parent is not None:
+                source = leaf(parent, array)
+            elif is_drawable(array):
+                source = fixed(array, (node.constant_names or {}).get(position), (node, position))
+            else:
+                continue
+            if isinstance(source.array, Dropped):
+                source.array = array
+            elif source.is_leaf and _differ(source.array, array):
+                source.was_updated = True
+            vertex.inputs.append(operand_edge(source, node, position))
+        vertices[node] = vertex
+
+    results = []
+    for output in outputs:
+        if output._node is None:
+            result = fixed(output._data, output.name, None)
+        else:
+            result = leaf(output._node, output._data)
+        if isinstance(result.array, Dropped) and not result.is_leaf:
+            result.array = output._data
+        result.is_output = not result.is_leaf
+        results.append(result)
+
+    graph = Graph(list(vertices.values()), next(filter(_can_be_target, results), None))
+    if not any(output.requires_grad for output in outputs):
+        graph.notes.append("No ops were recorded: that takes an input with requires_grad=True.")
+    return graph
+
+
+def _differ(first: Any, later: Any) -> bool:
+    if first is later or isinstance(later, Dropped):
+        return False
+    return not np.array_equal(first, later, equal_nan=True)
+
+
+def owner_of(node: Node) -> Tensor | None:
+    """The Tensor whose `.grad` the node fills, if it still exists."""
+    tensor = node.owner() if node.owner else None
+    return tensor if tensor is not None and tensor._node is node else None
+
+
+def _can_be_target(vertex: Vertex) -> bool:
+    """Whether it is one number, and no `backward()` has given it a gradient other than 1."""
+    node = vertex.node
+    if node is None or node.op is None or any(size != 1 for size in node.shape):
+        return False
+    return node.grad is None or bool(node.grad == 1)

@@ -1,0 +1,189 @@
+"""Ops written as mathematics."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.custom import is_custom
+from ...core.node import Dropped
+from ...core.primitive import Primitive
+from ..numbers import format_number, subscript, superscript
+from .structure import Graph, Vertex
+
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # How tightly an expression holds together.
+_INFIX = {  # The pattern, its own binding, and the binding that it needs of each operand.
+    "add": ("{} + {}", _SUM, (_SUM, _PRODUCT)),
+    "subtract": ("{} − {}", _SUM, (_SUM, _PRODUCT)),
+    "negative": ("−{}", _SUM, (_POWER,)),
+    "multiply": ("{} · {}", _PRODUCT, (_PRODUCT, _POWER)),
+    "divide": ("{} / {}", _PRODUCT, (_PRODUCT, _POWER)),
+    "matmul": ("{} @ {}", _PRODUCT, (_PRODUCT, _POWER)),
+    "power": ("{} ^ {}", _POWER, (_ATOM, _ATOM)),
+    "square": ("{}²", _POWER, (_ATOM,)),
+}
+_OPERAND_ROLES = {
+    **dict.fromkeys(("linear", "conv2d", "scale_shift"), ("weight", "bias")),
+    **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), ("targets",)),
+    **dict.fromkeys(("mse_loss", "half_squared_error"), ("targets",)),
+    "cross_entropy": ("labels",),
+    "dropout": ("mask",),
+}
+_ROLES = {role for roles in _OPERAND_ROLES.values() for role in roles}
+_LONGEST_FORMULA = 20
+_UNSAID_OPTIONS = {  # Ways of computing, and what the result's shape already says.
+    "avg_pool2d": {"divisor"},
+    "broadcast_to": {"shape"},
+    "cross_entropy": {"scale"},
+    "half_squared_error": {"scale"},
+    "mse_loss": {"scale"},
+    "reshape": {"shape"},
+    "standardize": {"eps"},
+}
+_COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "hypot", "logaddexp", "dropout"}
+
+
+def built_in_name(op: Primitive | None) -> str | None:
+    """The op's name, unless it is a user's: that may be called anything, and do anything."""
+    return op.name if op is not None and any(op.rules) and not is_custom(op) else None
+
+
+def op_name(vertex: Vertex) -> str:
+    return vertex.title or (vertex.op.name if vertex.op else vertex.kind)
+
+
+class Expression(NamedTuple):
+    text: str
+    binding: int = _ATOM
+
+    def within(self, binding: int = _ATOM) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+
+def atom(text: str) -> Expression:
+    """A name or a number. A negative one needs brackets where a sum would."""
+    return Expression(text, _SUM if text.startswith("−") else _ATOM)
+
+
+def literal(vertex: Vertex) -> str | None:
+    """A lone number, for a constant that is nothing more."""
+    is_literal = vertex.kind == "constant" and not vertex.name and vertex.shape == ()
+    return vertex.value.single() if is_literal and vertex.value else None
+
+
+def word(vertex: Vertex) -> str:
+    """What to call a vertex."""
+    return vertex.name or literal(vertex) or op_name(vertex)
+
+
+def operand_roles(vertex: Vertex) -> tuple[str, ...]:
+    """What a layer or a loss calls its operands after the first."""
+    return _OPERAND_ROLES.get(built_in_name(vertex.op) or "", ())
+
+
+def give_roles(graph: Graph) -> None:
+    """Title each nameless leaf by what it is to the ops that use it, if they agree."""
+    roles = defaultdict[Vertex, set[str | None]](set)
+    for edge, user in graph.edges():
+        known = dict(enumerate(operand_roles(user), start=1))
+        roles[edge.source].add(known.get(edge.position or 0))
+    for vertex, found in roles.items():
+        if vertex.is_leaf and not vertex.name and len(found) == 1:
+            (vertex.title,) = found
+
+
+def give_names(graph: Graph, vertices: Container[Vertex]) -> None:
+    """Call the nameless among `vertices` t₁, t₂, ..., except for lone numbers."""
+    taken = {vertex.name for vertex in graph.vertices}
+    names = (name for n in itertools.count(1) if (name := f"t{subscript(n)}") not in taken)
+    for vertex in graph.vertices:
+        if vertex in vertices and vertex.kind != "omitted" and not (vertex.name or literal(vertex)):
+            vertex.name = next(names)
+
+
+def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
+    """The vertex's op applied to `operands`, such as `a − b` or `tanh(z)`."""
+    name = built_in_name(vertex.op) or ""
+    if name == "power" and len(operands) == 2 and re.fullmatch("[0-9]+", operands[1].text):
+        return Expression(operands[0].within() + superscript(operands[1].text), _POWER)
+    if name not in _INFIX or len(_INFIX[name][2]) != len(operands):
+        return Expression(f"{op_name(vertex)}({', '.join(each.text for each in operands)})")
+    pattern, binding, needs = _INFIX[name]
+    return Expression(pattern.format(*map(Expression.within, operands, needs)), binding)
+
+
+def formulas(graph: Graph) -> dict[Vertex, str]:
+    """Ops in terms of named tensors, such as `w · x + b`, wherever that comes out short."""
+    known: dict[Vertex, Expression] = {}
+    found = {}
+    for vertex in graph.vertices:
+        operands = [known[edge.source] for edge in vertex.inputs if edge.source in known]
+        is_plain = vertex.kind == "op" and not vertex.scope and has_plain_operands(vertex)
+        if is_plain and len(operands) == len(vertex.inputs):
+            expression = apply(vertex, operands)
+            if len(expression.text) <= _LONGEST_FORMULA:
+                found[vertex] = expression.text
+                if not describe_options(vertex):  # Nested, it would lose its options.
+                    known[vertex] = expression
+        if (vertex.name or literal(vertex)) and vertex.kind != "module":
+            known[vertex] = atom(word(vertex))
+    return found
+
+
+def has_plain_operands(vertex: Vertex) -> bool:
+    """Whether the edges into a vertex are its operands, one each and in order."""
+    return [edge.position for edge in vertex.inputs] == list(range(len(vertex.inputs)))
+
+
+def order_matters(vertex: Vertex) -> bool:
+    """Whether the edges into a vertex need numbers to tell the operands apart."""
+    operands = [edge for edge in vertex.inputs if edge.position is not None]
+    if not any(edge.position for edge in operands) or built_in_name(vertex.op) in _COMMUTATIVE:
+        return False
+    names = [edge.source.title or edge.source.name or "" for edge in operands[1:]]
+    roles = {name.rpartition(".")[2].partition("_")[0] for name in names}  # As in cell.weight_ih.
+    return not (roles and roles <= _ROLES and built_in_name(vertex.op) not in _INFIX)
+
+
+def describe_options(vertex: Vertex) -> str:
+    """The options that say something, such as `axis=1`."""
+    name, options = built_in_name(vertex.op), dict(vertex.options)
+    if name is not None and (window := options.pop("window", None)):  # Convolution and pooling.
+        options.update(kernel=[s.kernel for s in window], stride=[s.stride for s in window])
+    if name == "conv2d" and options.get("groups") == 1:
+        del options["groups"]
+    if type(axis := options.get("axis")) is tuple and len(axis) == 1:
+        options["axis"] = axis[0]
+    unsaid = _UNSAID_OPTIONS.get(name or "", ())
+    parts = [
+        f"[{_describe(option)[1:-1]}]"
+        if key == "index" and type(option) is tuple
+        else f"{key}={_describe(option)}"
+        for key, option in options.items()
+        if option is not None and option is not False and key not in unsaid
+    ]
+    written = ", ".join(parts)
+    return written if len(written) <= 24 else "\n".join(parts)
+
+
+def _describe(option: Any) -> str:
+    """A short text that is the same on every run, which a repr with an address is not."""
+    if isinstance(option, np.generic) or (isinstance(option, np.ndarray) and option.size <= 4):
+        return str(option.tolist())
+    if isinstance(option, np.ndarray | Dropped):
+        return f"array {option.shape}"
+    if isinstance(option, tuple | list):
+        return f"({', '.join([*map(_describe, option[:6]), *['…'] * (len(option) > 6)])})"
+    if isinstance(option, slice):
+        bounds = [option.start, option.stop, *([option.step] if option.step else [])]
+        return ":".join("" if bound is None else str(bound) for bound in bounds)
+    if isinstance(option, float):
+        return format_number(option)
+    if option is ...:
+        return "…"
+    if option is None or isinstance(option, int | str | np.dtype):
+        return str(option)
+    return str(getattr(option, "__name__", type(option).__name__))

@@ -1,0 +1,113 @@
+"""The graph as it is drawn: one vertex per tensor, one edge per use of it."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from ...core.arrays import Shape
+from ...core.node import Node
+from ...core.primitive import Primitive
+from ..numbers import Numbers
+
+Kind = Literal["input", "parameter", "constant", "op", "module", "omitted"]
+
+
+@dataclass(eq=False)
+class Call:
+    """One call of a module. A module that runs twice gets two boxes."""
+
+    path: str
+    type_name: str
+    parameter_count: int
+
+
+@dataclass(eq=False)
+class Vertex:
+    """A tensor with the op that made it, or several folded into one."""
+
+    kind: Kind
+    shape: Shape
+    dtype: np.dtype[Any]
+    array: Any = None  # The value, until `value` has summarised it.
+    node: Node | None = None
+    name: str | None = None
+    op: Primitive | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    inputs: list[Edge] = field(default_factory=list)
+    scope: tuple[Call, ...] = ()  # The module calls around it, outermost first.
+    is_output: bool = False
+    was_updated: bool = False  # A leaf whose uses saw different values. It shows the first.
+
+    title: str | None = None  # In place of the op's name, or of a leaf's kind.
+    remarks: list[str] = field(default_factory=list)
+    parameters: list[Vertex] = field(default_factory=list)  # Those of a folded module.
+
+    value: Numbers | None = None
+    grad: Numbers | None = None
+    value_is_stored: bool = False  # Read from the Tensor as it is now, not from the graph.
+    grad_is_stored: bool = False  # Rests on what an earlier `backward()` left behind.
+
+    def __post_init__(self) -> None:
+        self.name = None if self.name is None else str(self.name)
+
+    @property
+    def role(self) -> str:
+        return "output" if self.is_output else self.kind
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.kind in ("input", "parameter", "constant")
+
+
+@dataclass(eq=False)
+class Edge:
+    """A use of `source` as an operand, or several uses merged by folding."""
+
+    source: Vertex
+    position: int | None
+    uses: list[tuple[Node, int]]  # The nodes and positions whose rules send a gradient back.
+    count: int = 1
+    is_tagged: bool = False  # Drawn from a tag with the source's name, not from the source.
+
+    reached: bool = False  # Whether a gradient comes back along it, known or not.
+    share: Numbers | None = None  # This edge's contribution to the gradient of `source`.
+    local: Numbers | None = None  # The derivative of the result with respect to `source`.
+
+
+@dataclass
+class Graph:
+    vertices: list[Vertex]  # Operands come before their results.
+    target: Vertex | None = None  # The scalar whose gradients are worked out.
+    notes: list[str] = field(default_factory=list)
+
+    def edges(self) -> Iterator[tuple[Edge, Vertex]]:
+        return ((edge, vertex) for vertex in self.vertices for edge in vertex.inputs)
+
+
+def shared_scope(*scopes: tuple[Call, ...]) -> tuple[Call, ...]:
+    """The boxes that are around all of `scopes`."""
+    levels = itertools.takewhile(lambda calls: len(set(calls)) == 1, zip(*scopes, strict=False))
+    return tuple(calls[0] for calls in levels)
+
+
+def operand_edge(source: Vertex, node: Node | None, position: int) -> Edge:
+    """The edge for the input of `node` at `position`."""
+    uses = [(node, position)] if node is not None and node.parents[position] else []
+    return Edge(source, position, uses)
+
+
+def constant(value: Any, name: str | None = None) -> Vertex:
+    """A leaf that gets no gradient. One that the user has named counts as an input."""
+    described = value if hasattr(value, "dtype") else np.asarray(value)
+    kind: Kind = "constant" if name is None else "input"
+    return Vertex(kind, described.shape, described.dtype, value, name=name)
+
+
+def is_drawable(operand: Any) -> bool:
+    """False for what an op takes in place of an array, such as the None of a missing bias."""
+    return hasattr(operand, "dtype") or isinstance(operand, int | float)
