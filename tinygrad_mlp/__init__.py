@@ -7,7 +7,6 @@ import numpy as np
 
 from . import ops  # noqa: F401
 from .anomaly import AnomalyError, detect_anomaly
-from .core.custom import primitive
 from .core.gradients import gradients
 from .core.mode import enable_grad, no_grad
 from .core.tensor import Tensor
@@ -29,6 +28,7 @@ from .ops.constructors import (
     zeros,
     zeros_like,
 )
+from .ops.custom import primitive
 from .ops.random import manual_seed
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
@@ -96,7 +96,7 @@ _HOMES = {
 _NUMPY_NAMES = {"cat": "concatenate", "clamp": "clip", "long": "int64", "mm": "matmul"}
 
 
-def __getattr__(name: str) -> Any:
+def _import_on_demand(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
@@ -106,6 +106,10 @@ def __getattr__(name: str) -> Any:
     if in_numpy in np.__all__:
         message += f". NumPy's functions and dtypes work with Tensors: use np.{in_numpy}."
     raise AttributeError(message)
+
+
+if not TYPE_CHECKING:  # To a type checker, a module with `__getattr__` has every name.
+    __getattr__ = _import_on_demand
 
 
 def __dir__() -> list[str]:

@@ -2,22 +2,24 @@
 
 import collections
 import contextlib
-import inspect
 import itertools
-import linecache
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from .core.arrays import Array
-from .core.backward import Piece, Saved, propagate
-from .core.mode import Observer, use_mode
+from .core.backward import Saved, careful_rule, propagate
+from .core.mode import observing, use_mode
 from .core.node import Node
 from .core.primitive import Primitive
-from .core.singular import careful_rule
-from .core.tensor import Tensor, value_of
+from .core.tensor import Tensor
+from .ops.slots import node_of
+from .support.aliases import Array
+from .support.conversion import value_of
+from .support.diagnostics import users_line
+from .support.observers import Observer, Options, Run
+from .support.pieces import Piece
 
 Origin = tuple[int, str]
 """When a NaN was made, as a serial number, and the message that says where."""
@@ -25,18 +27,6 @@ Origin = tuple[int, str]
 
 class AnomalyError(FloatingPointError, RuntimeError):
     """A NaN reached a result or a gradient under `detect_anomaly`."""
-
-
-def users_line() -> str:
-    """The innermost running line that belongs to neither this library nor NumPy."""
-    frame = inspect.currentframe()
-    libraries = (__name__.partition(".")[0], "numpy", "contextlib")
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in libraries:
-        frame = frame.f_back
-    if frame is None:
-        return "an unknown line"
-    file, number = frame.f_code.co_filename, frame.f_lineno
-    return f'File "{file}", line {number}\n    {linecache.getline(file, number).strip()}'.rstrip()
 
 
 def _has_nan(value: Any) -> bool:
@@ -49,17 +39,20 @@ class _Detector(Observer):
 
     def __init__(self) -> None:
         self.lines: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
-        self.node_stories: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
+        self.node_reports: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
         self.origins: dict[int, tuple[weakref.ref[Array], int, Origin]] = {}  # By id of the array.
         self.serials = itertools.count()
         self.unused: dict[int, Origin] = {}  # Of arrays with a NaN that no op has read.
         self.in_backward = False
 
-    def call(self, op: Primitive, function: Any, args: Sequence[Any], options: Any) -> Any:
-        self.in_backward |= function is not op.forward
+    def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
+        with np.errstate(invalid="ignore"):  # NumPy's warning would only say less.
+            return run(*args, **options)
+
+    def rule(self, node: Node, position: int, run: Run, args: Sequence[Any]) -> Any:
+        self.in_backward = True  # Until the pass ends, in `propagated` or in an error.
         try:
-            with np.errstate(invalid="ignore"):  # NumPy's warning would only say less.
-                return function(*args, **options)
+            return run(*args, **node.options)
         except BaseException:
             self.in_backward = False
             raise
@@ -68,8 +61,8 @@ class _Detector(Observer):
         self, op: Primitive, inputs: Sequence[Any], options: dict[str, Any], result: Tensor
     ) -> None:
         line = users_line()
-        if result._node is not None:
-            self.lines[result._node] = line
+        if (node := node_of(result)) is not None:
+            self.lines[node] = line
         if self.in_backward:
             return
         inherited = [self._read(value_of(x)) for x in inputs]
@@ -81,10 +74,10 @@ class _Detector(Observer):
             given = [position for position, x in enumerate(inputs) if _has_nan(x)]
             cause = f"got a NaN in input {given[0]}" if given else "made a NaN"
             origin = (serial, f"{op.name} {cause} in the forward pass, at\n  {line}")
-        self.origins[id(result._data)] = (weakref.ref(result._data), serial, origin)
+        self.origins[id(result.data)] = (weakref.ref(result.data), serial, origin)
         self.unused[serial] = origin
-        if result._node is not None:
-            self.node_stories[result._node] = origin[1]
+        if node is not None:
+            self.node_reports[node] = origin[1]
 
     def _read(self, array: Any) -> Origin | None:
         entry = self.origins.get(id(array))
@@ -94,28 +87,28 @@ class _Detector(Observer):
         return entry[2]
 
     def propagated(
-        self, root: Node, seed: Any, found: dict[Node, Any], targets: Sequence[Node]
+        self, root: Node, seed: Any, grads: dict[Node, Any], targets: Sequence[Node]
     ) -> None:
         try:
-            story = self.node_stories.get(root)
-            spoiled = [node for node in targets if _has_nan(found.get(node))]
-            if story is None and spoiled:
-                story = self._trace_gradients(root, seed, found)[spoiled[0]]
+            report = self.node_reports.get(root)
+            spoiled = [node for node in targets if _has_nan(grads.get(node))]
+            if report is None and spoiled:
+                report = self._trace_gradients(root, seed, grads)[spoiled[0]]
         finally:
             self.in_backward = False
-        if story is not None:
+        if report is not None:
             self.unused.clear()
-            raise AnomalyError(story)
+            raise AnomalyError(report)
 
     def _trace_gradients(self, root: Node, seed: Any, within: dict[Node, Any]) -> dict[Node, str]:
         """Run the backward pass again, noting for each node where its NaN came from."""
-        stories = collections.defaultdict[Node, str](
+        reports = collections.defaultdict[Node, str](
             lambda: f"a sum of +inf and -inf made a NaN in the backward pass, at\n  {users_line()}"
         )
         if _has_nan(seed):
-            stories[root] = f"the given grad has a NaN, at\n  {users_line()}"
+            reports[root] = f"the given grad has a NaN, at\n  {users_line()}"
 
-        def step(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        def noting_nans(node: Node, position: int, grad: Any, saved: Saved) -> Any:
             share = careful_rule(node, position, grad, saved)
             parent = node.parents[position]
             assert node.op is not None and parent is not None
@@ -125,13 +118,13 @@ class _Detector(Observer):
                     f"the rule for input {position} of {node.op.name} made a NaN in the backward "
                     f"pass. The op ran at\n  {line}"
                 )
-                story = stories[node] if _has_nan(grad) else self.node_stories.get(node, own)
-                stories.setdefault(parent, story)
+                report = reports[node] if _has_nan(grad) else self.node_reports.get(node, own)
+                reports.setdefault(parent, report)
             return share
 
         with use_mode(observer=None):
-            propagate(root, seed, step, within=within)
-        return stories
+            propagate(root, seed, noting_nans, within=within)
+        return reports
 
 
 @contextlib.contextmanager
@@ -142,7 +135,7 @@ def detect_anomaly() -> Iterator[None]:
     backward pass, before any `.grad` changes, or else on leaving the block. Works as a decorator.
     """
     detector = _Detector()
-    with use_mode(observer=detector):
+    with observing(detector):
         yield
     if detector.unused:
         raise AnomalyError(min(detector.unused.values())[1])

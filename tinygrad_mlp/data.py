@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .core.arrays import Array, as_numbers
 from .core.tensor import Tensor
 from .ops.random import generator
+from .support.aliases import Array
+from .support.arguments import as_count
+from .support.conversion import as_numbers
 
 __all__ = ["batches", "circle", "line", "moons", "spirals", "split", "xor"]
 
@@ -28,8 +30,7 @@ def batches(
     (2, 1) [5 6]
     (1, 1) [7]
     """
-    if not isinstance(batch_size, int | np.integer) or batch_size < 1:
-        raise ValueError(f"batch_size must be an integer of at least 1, not {batch_size!r}.")
+    batch_size = as_count("batch_size", batch_size)
     arrays, count = _aligned(arrays)
     if drop_last and count < batch_size:
         raise ValueError(f"{count} rows make no full batch of {batch_size}. Lower batch_size.")

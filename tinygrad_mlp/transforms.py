@@ -5,8 +5,8 @@ give Tensors out, which are recorded if they depend on recorded ones: that is ho
 """
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,29 @@ from .core.mode import current_mode, enable_grad, use_mode
 from .core.node import ancestry
 from .core.tensor import Tensor, as_tensor
 from .ops.common import floating, operand
+from .ops.slots import node_of
+from .support.aliases import Array
 from .support.trees import leaves, map_leaves, rebuild
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
+
+# A derivative has the parameters of its function. That function is handed a Tensor as `First`,
+# but the caller may pass any `Numbers` there.
+First = TypeVar("First", bound=Any)  # Without the bound, pyright lets a lambda do nothing with it.
+Point = TypeVar("Point", contravariant=True)
+Rest = ParamSpec("Rest")
+Numbers: TypeAlias = (
+    float | np.generic | Array | Tensor | list[Any] | tuple[Any, ...] | Mapping[Any, Any]
+)
+
+
+class _Product(Protocol[Point, Rest]):
+    """A function of a point and a vector, and of the other arguments of `f`."""
+
+    def __call__(
+        self, x: Point | Numbers, v: Any, *args: Rest.args, **kwargs: Rest.kwargs
+    ) -> Any: ...
 
 
 class _Evaluation:
@@ -75,9 +94,9 @@ class _Evaluation:
 
 def _needs_graph(values: Sequence[Any], own: Sequence[Tensor]) -> bool:
     """Whether `values` depend on a recorded Tensor other than `own`, the leaves of one call."""
-    variables = {x._node for x in own}
+    variables = {node_of(x) for x in own}
     start = min((node.order for node in variables if node), default=0)
-    ends = [x._node for x in values if isinstance(x, Tensor) and x._node is not None]
+    ends = filter(None, map(node_of, values))
     # Anything older came from outside. Not looking behind it keeps a loop of calls linear.
     for node in ancestry(*ends, since=start):
         if any(each is not None and each.order < start for each in (node, *node.parents)):
@@ -100,11 +119,11 @@ def _positions(argnums: Argnums, count: int) -> list[int]:
 def _pull_back(
     outputs: Sequence[Tensor], inputs: Sequence[Tensor], seeds: Sequence[Any], create_graph: bool
 ) -> list[Tensor]:
-    youngest = max((x._node.order for x in inputs if x._node and x._node.op), default=0)
+    youngest = max((node.order for node in map(node_of, inputs) if node and node.op), default=0)
     shares = [
         gradients(output, inputs, seed, create_graph=create_graph)
         for output, seed in zip(outputs, seeds, strict=True)
-        if output._node is not None and output._node.order >= youngest
+        if (node := node_of(output)) is not None and node.order >= youngest
     ]
     if not shares:
         return [Tensor(np.zeros(x.shape, x.dtype)) for x in inputs]
@@ -134,7 +153,9 @@ def _wraps(f: Function) -> Callable[[Function], Function]:
     return functools.wraps(f, updated=())
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+def value_and_grad(
+    f: Callable[Concatenate[First, Rest], object], argnums: Argnums = 0
+) -> Callable[Concatenate[First | Numbers, Rest], tuple[Any, Any]]:
     """A function that returns `f`'s value, a single number, and its gradient."""
 
     @_wraps(f)
@@ -146,7 +167,9 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
     return value_and_gradient
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(
+    f: Callable[Concatenate[First, Rest], object], argnums: Argnums = 0
+) -> Callable[Concatenate[First | Numbers, Rest], Any]:
     """The gradient of `f`, which returns one number, in the argument(s) at `argnums`.
 
     >>> grad(lambda x: np.sum(x**2))(np.array([1.0, 2.0]))
@@ -160,7 +183,9 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
     return gradient
 
 
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+def jacobian(
+    f: Callable[Concatenate[First, Rest], object], argnums: Argnums = 0
+) -> Callable[Concatenate[First | Numbers, Rest], Any]:
     """All first derivatives of `f`, with shape `output.shape + input.shape`.
 
     For nested values, each leaf of the output is replaced by the input's nesting.
@@ -186,12 +211,14 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     return derivatives
 
 
-def hessian(f: Function, argnums: Argnums = 0) -> Function:
+def hessian(
+    f: Callable[Concatenate[First, Rest], object], argnums: Argnums = 0
+) -> Callable[Concatenate[First | Numbers, Rest], Any]:
     """All second derivatives of `f`, with shape `output.shape + input.shape + input.shape`."""
     return jacobian(jacobian(f, argnums), argnums)
 
 
-def vjp(f: Function) -> Function:
+def vjp(f: Callable[Concatenate[First, Rest], object]) -> _Product[First, Rest]:
     """`vjp(f)(x, v)` is `v` times the Jacobian of `f` at `x`. Further arguments go to `f`."""
 
     @_wraps(f)
@@ -203,7 +230,7 @@ def vjp(f: Function) -> Function:
     return product
 
 
-def jvp(f: Function) -> Function:
+def jvp(f: Callable[Concatenate[First, Rest], object]) -> _Product[First, Rest]:
     """`jvp(f)(x, v)` is the Jacobian of `f` at `x` times `v`. Further arguments go to `f`."""
 
     @_wraps(f)
@@ -220,6 +247,6 @@ def jvp(f: Function) -> Function:
     return product
 
 
-def hvp(f: Function) -> Function:
+def hvp(f: Callable[Concatenate[First, Rest], object]) -> _Product[First, Rest]:
     """`hvp(f)(x, v)` is the Hessian of `f` at `x` times `v`, without forming the Hessian."""
     return vjp(grad(f))

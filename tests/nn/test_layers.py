@@ -265,7 +265,7 @@ def test_cells_with_zero_weights_halve_their_state():
 
 ones = np.ones
 REFUSALS = {
-    "in_features must be at least 1": lambda: nn.Linear(0, 1),
+    "in_features must be an integer of at least 1": lambda: nn.Linear(0, 1),
     "out_features must be an integer": lambda: nn.Linear(1, 2.0),
     "device": lambda: nn.Linear(1, 1, device="cuda"),
     r"bias of shape \(3,\)": lambda: F.linear(ones(2), ones((3, 2)), ones(1)),

@@ -1,9 +1,10 @@
 """Every op, with a strategy for calls of it.
 
 `OPS[name]` draws `Call`s, to be checked as in `gradcheck(call, *call.arrays)`. `KEYS` holds the
-keys of the dispatch table that the entries stand for.
+NumPy functions and the names of methods that the entries stand for.
 """
 
+import inspect
 import operator
 
 import numpy as np
@@ -16,6 +17,10 @@ from tinygrad_mlp.support.trees import leaves
 
 OPS = {}
 KEYS = set()
+# Tensor's array methods: all but those that concern the graph, or leave it.
+METHODS = {name for name, _ in inspect.getmembers(Tensor, inspect.isfunction) if name[0] != "_"} - {
+    *["backward", "retain_grad", "requires_grad_", "detach", "clone", "numpy", "item", "tolist"]
+}
 ANY, POSITIVE, UNIT = (-2, 2), (0.3, 3), (-0.9, 0.9)
 
 

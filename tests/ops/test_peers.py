@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from tests.ops.table import name_of
-from tinygrad_mlp.core.dispatch import TABLE
+from tinygrad_mlp.ops.dispatch import TABLE
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 
 pytestmark = pytest.mark.slow
 
-OURS = {name_of(key) for key in {*TABLE, *WITHOUT_DERIVATIVE} if not isinstance(key, str)}
+OURS = {name_of(key) for key in {*TABLE, *WITHOUT_DERIVATIVE}}
 NOT_FOR_TENSORS = {"isscalar", "isnat"}  # NumPy does not dispatch one, and the other takes dates.
 COMPLEX = {"angle", "imag", "real_if_close", "linalg.eig"}
 

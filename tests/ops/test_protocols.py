@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.core.support import gradient, leaf
 from tests.ops.table import name_of
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.core.dispatch import TABLE
+from tinygrad_mlp.ops.dispatch import TABLE
 
 X = np.array([[1.0, 4.0, 2.0], [5.0, 0.5, 3.0]])
 
@@ -68,7 +68,11 @@ def test_other_ways_to_call(f, same):
     ("f", "named"),
     [
         (lambda x: np.sum(x, where=X > 1), "sum does not support where="),
-        (lambda x: x.max(initial=9), "max does not support initial="),
+        (lambda x: np.max(x, initial=9), "max does not support initial="),
+        (
+            lambda x: x.max(initial=9),
+            r"Tensor.max\(\) got an unexpected keyword argument 'initial'",
+        ),
         (lambda x: np.sum(x, 0, None, None, True), "positional"),
         (lambda x: np.exp(x, where=X > 1, out=None), "where"),
         (lambda x: np.matmul(x, x.T, axes=[(0, 1)] * 3), "axes"),
@@ -100,7 +104,7 @@ def parameters(function):
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.4.0", reason="lacks C signatures")
 @pytest.mark.parametrize(
-    "function", [key for key in TABLE if not isinstance(key, str | np.ufunc)], ids=name_of
+    "function", [key for key in TABLE if not isinstance(key, np.ufunc)], ids=name_of
 )
 def test_an_argument_means_what_it_means_in_numpy(function):
     """Ours have NumPy's positions, names and defaults."""

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.ops.table import name_of
-from tinygrad_mlp.core.dispatch import TABLE
+from tests.ops.table import METHODS, name_of
+from tinygrad_mlp.ops.dispatch import TABLE
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 
 PAGE = Path(__file__).parents[2] / "docs/functions.md"
-FUNCTIONS = [key for key in TABLE.keys() - WITHOUT_DERIVATIVE if not isinstance(key, str)]
+FUNCTIONS = TABLE.keys() - WITHOUT_DERIVATIVE
 
 
 def rows(heading):
@@ -32,8 +32,7 @@ def test_functions():
 
 
 def test_methods():
-    names = {key for key in TABLE if isinstance(key, str) and not key.startswith("_")}
-    assert listed("Methods") == sorted(names - {"backward", "update", "split"})
+    assert listed("Methods") == sorted(METHODS - {"split"})
 
 
 def unsupported_arguments():

@@ -9,26 +9,27 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.ops.table import KEYS, OPS, name_of
+from tests.ops.table import KEYS, METHODS, OPS, name_of
 from tinygrad_mlp import Tensor, gradients, ops, testing
-from tinygrad_mlp.core.dispatch import TABLE
-from tinygrad_mlp.core.mode import Observer, use_mode
+from tinygrad_mlp.core.mode import observing
 from tinygrad_mlp.core.primitive import Primitive
-from tinygrad_mlp.ops.common import value_of
+from tinygrad_mlp.ops.dispatch import TABLE
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
+from tinygrad_mlp.support.conversion import value_of
+from tinygrad_mlp.support.observers import Observer
 
 every_op = pytest.mark.parametrize("name", OPS)
 
-# Entries of the dispatch table that have no derivative or fix the dtype. Other files test them.
+# Methods that have no derivative or fix the dtype. Other files test them.
 NOT_OPS = {
-    *["__array_function__", "__array_ufunc__", "__eq__", "__ne__", "backward", "split"],
-    *["all", "any", "argmax", "argmin", "argsort", "nonzero", "dim", "numel"],
+    *["all", "any", "argmax", "argmin", "argsort", "nonzero", "dim", "numel", "split"],
     *["float", "double", "long"],
 }
 
 
-def test_every_registered_op_is_in_the_table():
-    assert sorted(map(name_of, (TABLE.keys() - WITHOUT_DERIVATIVE - NOT_OPS) ^ KEYS)) == []
+def test_every_function_and_method_is_in_the_table():
+    expected = {*TABLE, *METHODS, "__getitem__", "__setitem__", "update"}
+    assert sorted(map(name_of, (expected - WITHOUT_DERIVATIVE - NOT_OPS) ^ KEYS)) == []
 
 
 def test_the_table_reaches_every_rule_of_every_primitive():
@@ -38,9 +39,9 @@ def test_the_table_reaches_every_rule_of_every_primitive():
     unused = {(op, rule) for op in found for rule in op.rules if rule is not None}
 
     class Tally(Observer):
-        def call(self, op, function, args, options):
-            unused.discard((op, function))
-            return function(*args, **options)
+        def rule(self, node, position, run, args):
+            unused.discard((node.op, run))
+            return run(*args, **node.options)
 
     @settings(max_examples=2, derandomize=True)
     @given(data=st.data())
@@ -50,7 +51,7 @@ def test_the_table_reaches_every_rule_of_every_primitive():
         total = sum(y.sum() for y in call(*inputs))
         sum(g.sum() for g in gradients(total, inputs, create_graph=True)).backward()
 
-    with use_mode(observer=Tally()):
+    with observing(Tally()):
         for calls in OPS.values():
             differentiate_twice(calls)
     assert len(found) > 80 and sorted(op.name for op, _ in unused) == []

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_equal
 from tests.optim.variants import every_variant, parameters, take_steps
 from tinygrad_mlp import Tensor, optim
 from tinygrad_mlp.optim import adam
+from tinygrad_mlp.optim.optimizer import prepare
 
 
 def values(optimizer):
@@ -160,7 +161,7 @@ def test_state_follows_a_converted_parameter_and_refuses_a_reshaped_one():
     take_steps(optimizer)
     mean = optimizer.state[first]["exp_avg"]
     first.data = first.data.astype(np.float32)
-    optimizer._prepare()
+    prepare(optimizer)
     np.testing.assert_array_equal(optimizer.state[first]["exp_avg"], np.float32(mean), strict=True)
 
     second.data = np.ones((4, 3))

@@ -28,9 +28,13 @@ def breakages(old_root, new_root):
 
 
 def spells_out_a_catch_all(breakage):
-    """Whether `*args` or `**options` became real parameters. `test_programs` tries those calls."""
-    is_removal = breakage.kind is griffe.BreakageKind.PARAMETER_REMOVED
-    return is_removal and breakage.old_value.kind.name.startswith("var_")
+    """Whether real parameters replaced `*args` or `**options`. `test_programs` tries such calls."""
+    kinds = griffe.BreakageKind
+    if breakage.kind is kinds.PARAMETER_REMOVED:
+        return breakage.old_value.kind.name.startswith("var_")
+    if breakage.kind is kinds.OBJECT_CHANGED_KIND:  # An operator that a helper function made.
+        return breakage.obj.is_special and breakage.new_value is griffe.Kind.FUNCTION
+    return breakage.kind is kinds.PARAMETER_ADDED_REQUIRED and breakage.obj.name == "arange"
 
 
 def test_nothing_public_has_changed(release, today):

@@ -12,8 +12,7 @@ from tinygrad_mlp.ops.elementwise import arithmetic
 from tinygrad_mlp.ops.linalg import contractions
 from tinygrad_mlp.ops.reducing import reductions
 from tinygrad_mlp.ops.structure import indexing, joining
-from tinygrad_mlp.testing import GradientError, broadcastable, gradcheck
-from tinygrad_mlp.testing.strategies import expressions
+from tinygrad_mlp.testing import GradientError, broadcastable, expressions, gradcheck
 
 
 def test_random_graphs_have_right_derivatives():

@@ -6,8 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.ops.table import OPS
-from tinygrad_mlp.testing import broadcastable, gradcheck, tensors
-from tinygrad_mlp.testing.strategies import expressions
+from tinygrad_mlp.testing import broadcastable, expressions, gradcheck, tensors
 
 powers_of_ten = st.integers(-12, 12).map(lambda power: 10.0**power)
 UNARY = [np.sin, np.tanh, np.arctan, np.exp, np.log, np.sqrt, np.abs, np.square, np.reciprocal]

@@ -1,7 +1,6 @@
 """What a checkpoint holds, and how it is put back: all of it, or none."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from ..core.tensor import Tensor
 from ..nn import Module
 from ..ops.random import generator, stream
 from ..optim import Optimizer
+from ..optim.optimizer import parameters_of, schedules_of, stage_state
 from .file import CheckpointError, Contents, FilePath
 
 
@@ -26,7 +26,7 @@ def capture(model: Module, optimizer: Optimizer | None) -> Contents:
         ],
         "schedules": {
             description: getattr(schedule, "last_epoch", schedule)
-            for description, schedule in optimizer._schedules.items()
+            for description, schedule in schedules_of(optimizer).items()
         },
         "random": generator().bit_generator.state,
     }
@@ -66,22 +66,23 @@ def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], N
             f"its optimiser is {saved['class']}, not {kind}. Use that one, or load only the model."
         )
     states = {int(position): state for position, state in saved["state"].items()}
-    adopt = functools.partial(optimizer._adopt, *optimizer._staged(saved | {"state": states}))
+    load_optimizer = stage_state(optimizer, saved | {"state": states})
     values = _values_outside(training["parameters"], _names(model, optimizer))
     positions = {name: int(position) for name, position in training["schedules"].items()}
     bits = np.random.PCG64()
     bits.state = training["random"]
+    schedules = schedules_of(optimizer)
 
     def finish() -> None:
-        adopt()
+        load_optimizer()
         for parameter, value in values.items():
             parameter.data = value
         for description, position in positions.items():
-            schedule = optimizer._schedules.get(description)
+            schedule = schedules.get(description)
             if hasattr(schedule, "last_epoch"):
-                optimizer._schedules[description].last_epoch = position
+                schedules[description].last_epoch = position
             else:  # Kept for the scheduler that is yet to be made.
-                optimizer._schedules[description] = position
+                schedules[description] = position
         stream.current = np.random.Generator(bits)
 
     return finish
@@ -109,7 +110,7 @@ def _describe(name: str | None, value: Any) -> str:
 def _names(model: Module, optimizer: Optimizer) -> dict[Tensor, str | None]:
     """The model's name for each of the optimiser's parameters, if it has one."""
     names: dict[Tensor, str] = {parameter: name for name, parameter in model.named_parameters()}
-    return {parameter: names.get(parameter) for parameter in optimizer._parameters()}
+    return {parameter: names.get(parameter) for parameter in parameters_of(optimizer)}
 
 
 def _check_types(model: Any, optimizer: Any) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..support.aliases import Array
 
 FilePath = str | os.PathLike[str]
 

@@ -1,15 +1,27 @@
 """`jit` itself: the programs of one function, and when to trace another."""
 
+from __future__ import annotations
+
 import functools
 import sys
 import threading
 import types
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypeVar,
+    overload,
+)
 
 from ..core.mode import current_mode
-from ..core.tensor import Tensor
+from ..ops.slots import is_computed
 from ..support.trees import leaves
 from .entry import MISS, Entry, build_entry, still_holds
 from .numpy_backend.source import Executable, compile_numpy
@@ -17,6 +29,10 @@ from .program import Program
 from .simplify import simplify
 from .tracing.dry_run import Trace, trace
 from .tracing.watching import active
+
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
+Result = TypeVar("Result", covariant=True)
 
 CACHE_SIZE = 16
 """How many programs a function keeps, and how many misses in a row are each worth a trace."""
@@ -27,12 +43,15 @@ class _Variant(NamedTuple):
     executable: Executable
 
 
-class Compiled:
+class Compiled(Generic[P, Result]):
     """A function under `tg.jit`."""
 
-    def __init__(self, function: Callable[..., Any], backend: str) -> None:
+    __wrapped__: Callable[P, Result]
+
+    def __init__(self, function: Callable[P, Result], backend: str) -> None:
         functools.update_wrapper(self, function, updated=())
-        self._function, self._backend = function, backend
+        self._function: Callable[..., Result] = function
+        self._backend = backend
         self._compile = _back_end(backend)
         self._variants: list[_Variant] = []  # The most recently used comes first.
         self._misses = 0
@@ -55,7 +74,7 @@ class Compiled:
             raise RuntimeError("there is no program yet. Call the function first.")
         return self._variants[0].executable
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
         mode = current_mode()
         # A transform or an observer must see every op, and only one thread can use the buffers.
         if mode.inside_transform or mode.observer or not self._buffers_free.acquire(False):
@@ -63,7 +82,7 @@ class Compiled:
         try:
             variants = self._variants
             for variant in variants:
-                result = variant.entry(args, kwargs, mode)
+                result: Result = variant.entry(args, kwargs, mode)
                 if result is not MISS:
                     if variant is not variants[0]:
                         variants.remove(variant)
@@ -74,15 +93,13 @@ class Compiled:
         finally:
             self._buffers_free.release()
 
-    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
+    def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Result:
         self._misses += 1
         if self._misses == CACHE_SIZE + 1:
             self._warn("its arguments, settings or branches differ at each call")
         # Tracing costs many steps. Once it stops paying, try again only at ever longer intervals.
         is_due = self._misses <= CACHE_SIZE or self._misses.bit_count() == 1
-        has_graph = any(
-            isinstance(x, Tensor) and x._node and x._node.op for x in leaves([args, kwargs])
-        )
+        has_graph = any(map(is_computed, leaves([args, kwargs])))
         if not is_due or has_graph or active.get() is not None:
             return self._function(*args, **kwargs)
 
@@ -96,7 +113,7 @@ class Compiled:
         if reason is None and not still_holds(traced, args, kwargs, mode):
             reason = "it changes a Python variable, list or array that it also reads"
         executable = compile_numpy(traced.program) if reason else self._compile(traced.program)
-        result = build_entry(traced, executable, check=False)(args, kwargs, mode)
+        result: Result = build_entry(traced, executable, check=False)(args, kwargs, mode)
         if result is MISS:  # Rounding differs from the trace's, and took another branch.
             return self._function(*args, **kwargs)
         if reason is None:
@@ -123,6 +140,12 @@ class Compiled:
         name = getattr(self, "__name__", "this function")
         warnings.warn(f"tg.jit runs {name} uncompiled, because {reason}.", stacklevel=4)
 
+    @overload
+    def __get__(self, instance: None, owner: Any = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Compiled[Concatenate[Any, Rest], Result], instance: object, owner: Any = None
+    ) -> Compiled[Rest, Result]: ...
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
@@ -146,6 +169,14 @@ def _back_end(name: str) -> Callable[[Program], Executable]:
     return compile_native
 
 
+class _Decorator(Protocol):
+    def __call__(self, f: Callable[P, Result]) -> Compiled[P, Result]: ...
+
+
+@overload
+def jit(f: Callable[P, Result], *, backend: str = "numpy") -> Compiled[P, Result]: ...
+@overload
+def jit(f: None = None, *, backend: str = "numpy") -> _Decorator: ...
 def jit(f: Callable[..., Any] | None = None, *, backend: str = "numpy") -> Any:
     """Compile `f`: a training step, an inference call, a `tg.grad`, or any code on Tensors.
 

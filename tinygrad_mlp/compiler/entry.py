@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
+from ..ops.slots import GRAD
+from ..support.ownership import UNSHARED
 from .numpy_backend.source import Executable, define
 from .program import Mismatch, draw
 from .tracing.dry_run import Trace
@@ -14,13 +14,6 @@ MISS = object()
 """What an entry returns when its program does not apply."""
 
 Entry = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
-
-_REFERENCES = """
-def references(holder):
-    variable = holder[0]
-    return getrefcount(variable)
-"""
-_UNSHARED = define(_REFERENCES, "references", {"getrefcount": sys.getrefcount})([np.empty(0)])
 
 
 def _function(lines: list[str], trace: Trace, **names: Any) -> Entry:
@@ -48,10 +41,10 @@ def build_entry(trace: Trace, executable: Executable, *, check: bool = True) -> 
         lines = _guarded([*state.guards.lines, *lines, *checks])
 
     # Dropping the old gradients first lets the new ones take their memory.
-    lines += [f"{state.guards.attribute(tensor, '_grad')} = None" for tensor in state.cleared]
+    lines += [f"{state.guards.attribute(tensor, GRAD)} = None" for tensor in state.cleared]
     for value, name in variables.items():
         if value in executable.overwritten:  # Copy on write, as the eager update does.
-            shared = f"getrefcount({name}) > {_UNSHARED} or {name}.base is not None"
+            shared = f"getrefcount({name}) > {UNSHARED} or {name}.base is not None"
             lines.append(f"if {shared} or not {name}.flags.carray: {name} = {name}.copy()")
 
     generators = {value.args[0] for value in program.statements if value.function is draw}

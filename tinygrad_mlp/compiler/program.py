@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.singular import has_nan as has_nan
+from ..support.singular import has_nan as has_nan
 from ..support.trees import leaves, map_leaves
 
 

@@ -1,1 +1,1 @@
-"""The engine. Read it in this order: node, primitive, backward, tensor, gradients."""
+"""The calculus. Read `node`, `primitive`, `backward` and `tensor`; then `gradients` and `mode`."""

@@ -1,43 +1,11 @@
 """What the engine does when an op runs. The mode is local to a thread or task."""
 
-from __future__ import annotations
-
-import functools
-import inspect
-from collections.abc import Callable, Sequence
 from contextvars import ContextVar, Token
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    from .node import Node
-    from .primitive import Primitive
-    from .tensor import Tensor
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Observer:
-    """The engine's one hook: subclass it and enter `use_mode(observer=...)`."""
-
-    def call(
-        self,
-        op: Primitive,
-        function: Callable[..., Any],
-        args: Sequence[Any],
-        options: dict[str, Any],
-    ) -> Any:
-        """Run `function`, which is the forward function or a rule of `op`."""
-        return function(*args, **options)
-
-    def computed(
-        self, op: Primitive, inputs: Sequence[Any], options: dict[str, Any], result: Tensor
-    ) -> None:
-        """An op has made a Tensor, recorded or not."""
-
-    def propagated(
-        self, root: Node, seed: Any, found: dict[Node, Any], targets: Sequence[Node]
-    ) -> None:
-        """A backward pass has found the gradients of `targets`, and has not stored them yet."""
+from ..support.aliases import Function
+from ..support.decorating import run_inside
+from ..support.observers import Observer, Stacked
 
 
 class Mode(NamedTuple):
@@ -46,8 +14,7 @@ class Mode(NamedTuple):
     observer: Observer | None = None
 
 
-_DEFAULT = Mode()
-_mode: ContextVar[Mode] = ContextVar("mode", default=_DEFAULT)
+_mode = ContextVar("mode", default=Mode())  # noqa: B039 (A named tuple cannot change.)
 current_mode = _mode.get
 
 
@@ -65,29 +32,7 @@ class use_mode:
         _mode.reset(self._tokens.pop())
 
     def __call__(self, function: Function) -> Function:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            with use_mode(**self._changes):
-                return function(*args, **kwargs)
-
-        async def wait(*args: Any, **kwargs: Any) -> Any:
-            with use_mode(**self._changes):
-                return await function(*args, **kwargs)
-
-        def iterate(*args: Any, **kwargs: Any) -> Any:
-            # The mode holds while the generator runs, and not while it is suspended.
-            send, sent = self(function(*args, **kwargs).send), None
-            try:
-                while True:
-                    sent = yield send(sent)
-            except StopIteration as stop:
-                return stop.value
-
-        wrapper: Callable[..., Any] = call
-        if inspect.iscoroutinefunction(function):
-            wrapper = wait
-        elif inspect.isgeneratorfunction(function):
-            wrapper = iterate
-        return cast(Function, functools.wraps(function)(wrapper))
+        return run_inside(lambda: use_mode(**self._changes), function)
 
 
 def no_grad() -> use_mode:
@@ -98,3 +43,9 @@ def no_grad() -> use_mode:
 def enable_grad() -> use_mode:
     """Record again, inside `no_grad`."""
     return use_mode(recording=True)
+
+
+def observing(observer: Observer) -> use_mode:
+    """Report to `observer` inside a `with` block, and still to those of the blocks around it."""
+    outer = current_mode().observer
+    return use_mode(observer=observer if outer is None else Stacked(outer, observer))

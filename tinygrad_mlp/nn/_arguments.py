@@ -1,12 +1,11 @@
 """Conversions and checks that the layers share."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_numbers
-from ..core.tensor import Tensor, as_tensor, value_of, wrap
+from ..core.tensor import Tensor, as_tensor, wrap
+from ..support.conversion import as_numbers, value_of
 
 
 def as_float(x: Any) -> Tensor:
@@ -47,15 +46,6 @@ def check_range(caller: str, name: str, indices: Any, count: int, remedy: str = 
         raise ValueError(
             f"{caller} needs {name} from 0 to {count - 1}, but got {indices[outside][0]}.{remedy}"
         )
-
-
-def count(name: str, value: Any, minimum: int = 1) -> int:
-    """A size, as a Python integer."""
-    if not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if value < minimum:
-        raise ValueError(f"{name} must be at least {minimum}, not {value}.")
-    return operator.index(value)
 
 
 def fraction(name: str, value: float) -> float:

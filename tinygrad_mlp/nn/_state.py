@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, as_numbers
-from ..core.tensor import Tensor, value_of
+from ..core.tensor import Tensor
+from ..support.aliases import Array
+from ..support.conversion import as_numbers, value_of
 
 
 class IncompatibleKeys(NamedTuple):

@@ -3,10 +3,10 @@
 import math
 from typing import Any, TypeVar
 
-from ..core.arrays import Array
 from ..core.mode import no_grad
 from ..core.tensor import Tensor
 from ..ops.random import generator
+from ..support.aliases import Array
 
 __all__ = [
     "calculate_gain",

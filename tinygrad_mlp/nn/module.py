@@ -7,17 +7,30 @@ import textwrap
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.arrays import Array
+from ..core.mode import current_mode
 from ..core.tensor import Tensor
-from ..ops.methods import dtype_for
+from ..ops.methods.spellings import dtype_for
+from ..support.aliases import Array
+from ..support.arguments import NotAnIntegerError
 from ._state import IncompatibleKeys, load_state
 from .parameter import Parameter, float_dtype
-from .summary import Summary, summarize
+
+if TYPE_CHECKING:
+    from .summary import Summary
+
+Inputs = ParamSpec("Inputs")
+Output = TypeVar("Output", covariant=True)
+
+
+class _HasForward(Protocol[Inputs, Output]):
+    """This is how type checkers learn that `model(x)` has the signature of its `forward`."""
+
+    def forward(self, *inputs: Inputs.args, **options: Inputs.kwargs) -> Output: ...
 
 
 class Module:
@@ -32,14 +45,19 @@ class Module:
     _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that the repr shows.
     _trained: ClassVar[tuple[str, ...]] = ()  # The attributes that a layer made as Parameters.
 
-    forward: Callable[..., Any]
-
-    def forward(self, *inputs: Any, **options: Any) -> Any:  # type: ignore[no-redef]
+    def forward(self, *inputs: Any, **options: Any) -> Tensor | Any:
+        """The computation. Write it in a subclass, and run it by calling the module itself."""
         raise NotImplementedError(f"{type(self).__name__} has no forward method. Define one.")
 
-    def __call__(self, *inputs: Any, **options: Any) -> Any:
+    def __call__(
+        self: _HasForward[Inputs, Output], *inputs: Inputs.args, **options: Inputs.kwargs
+    ) -> Output:
+        """Run `forward`. An error from it gains the path of the layer that raised it."""
+        forward: Callable[..., Output] = self.forward
         try:
-            return self.forward(*inputs, **options) if options else self.forward(*inputs)
+            if (observer := current_mode().observer) is not None:
+                return observer.module(self, forward, inputs, options)  # type: ignore[no-any-return]
+            return forward(*inputs, **options) if options else forward(*inputs)
         except (ValueError, IndexError, TypeError) as error:
             _name_the_layer(error, self)
             raise
@@ -147,6 +165,8 @@ class Module:
 
         The model and the random stream are left as they were.
         """
+        from .summary import summarize  # Not at the top, since it needs this class.
+
         return summarize(self, example_inputs, options)
 
     def extra_repr(self) -> str:
@@ -245,9 +265,10 @@ def _unique(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     return list(first.values())
 
 
-def _name_the_layer(error: Exception, caller: Module) -> None:
+def _name_the_layer(error: Exception, caller: Any) -> None:
     """Put the failing layer's path in the message. Each enclosing call knows a longer one."""
-    if type(error).__module__ != "builtins" or list(map(type, error.args)) != [str]:
+    is_plain = type(error).__module__ == "builtins" or type(error) is NotAnIntegerError
+    if not is_plain or list(map(type, error.args)) != [str]:
         return  # Its arguments may mean something to whoever catches it.
     culprit, message = vars(error).setdefault("_layer", (id(caller), error.args[0]))
     for path, module in caller.named_modules():

@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.arrays import Shape
-from ..core.tensor import Tensor, value_of
+from ..core.tensor import Tensor
 from ..ops.random import generator
+from ..support.aliases import Shape
+from ..support.conversion import value_of
 
 
 class Parameter(Tensor):
@@ -16,7 +17,7 @@ class Parameter(Tensor):
 
     def __init__(
         self,
-        data: Any,
+        data: ArrayLike,
         requires_grad: bool = True,
         *,
         dtype: DTypeLike | None = None,

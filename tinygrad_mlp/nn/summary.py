@@ -1,16 +1,13 @@
 """The table that `Module.summary` gives."""
 
-from __future__ import annotations
+from collections.abc import Sequence
+from typing import Any
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
-
-from ..core.mode import no_grad
-from ..ops.random import preserved_random_state
+from ..core.mode import no_grad, observing
+from ..support.observers import Observer, Options, Run
 from ..support.trees import leaves
-
-if TYPE_CHECKING:
-    from .module import Module
+from .module import Module
+from .rehearsal import rehearsal
 
 
 class Summary(str):
@@ -26,7 +23,7 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
     for path, module in model.named_modules():
         own = [f"{name} {p.shape}" for name, p in module.named_parameters(recurse=False)]
         size = sum(parameter.size for parameter in module.parameters())
-        output = " or ".join(dict.fromkeys(shapes.get(path, [])))
+        output = " or ".join(dict.fromkeys(shapes.get(id(module), [])))
         rows.append((path or "(model)", type(module).__name__, output, ", ".join(own), f"{size:,}"))
 
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
@@ -45,33 +42,21 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
     return Summary("\n".join([header, rule, *lines, rule, footer]))
 
 
-def _output_shapes(
-    model: Module, inputs: Sequence[Any], options: dict[str, Any]
-) -> dict[str, list[str]]:
-    """What each call of each module gives, by path."""
-    shapes: dict[str, list[str]] = {}
+class _OutputShapes(Observer):
+    def __init__(self) -> None:
+        self.by_module: dict[int, list[str]] = {}  # By id: what each of its calls gave.
 
-    def watched(path: str, forward: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            result = forward(*args, **kwargs)
-            found = [str(leaf.shape) for leaf in leaves(result) if hasattr(leaf, "shape")]
-            shapes.setdefault(path, []).append(", ".join(found))
-            return result
+    def module(self, module: Module, run: Run, args: Sequence[Any], options: Options) -> Any:
+        result = run(*args, **options)
+        shapes = [str(leaf.shape) for leaf in leaves(result) if hasattr(leaf, "shape")]
+        self.by_module.setdefault(id(module), []).append(", ".join(shapes))
+        return result
 
-        return call
 
-    attributes = [(module, dict(vars(module))) for module in model.modules()]
-    values = [(tensor, tensor._data) for tensor in (*model.parameters(), *model.buffers())]
-    try:
-        for path, module in model.named_modules():
-            module.forward = watched(path, module.forward)
+def _output_shapes(model: Module, inputs: Sequence[Any], options: Options) -> dict[int, list[str]]:
+    shapes = _OutputShapes()
+    with rehearsal(model), no_grad(), observing(shapes):
+        for module in model.modules():
             module.training = False  # So that batch norm accepts a single example.
-        with no_grad(), preserved_random_state():
-            model(*inputs, **options)
-    finally:
-        for module, before in attributes:
-            module.__dict__ = before
-        for tensor, array in values:
-            if tensor._data is not array:
-                tensor.data = array
-    return shapes
+        model(*inputs, **options)
+    return shapes.by_module

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_array
 from ..core.tensor import Tensor, wrap
+from ..support.conversion import as_array
 
 __all__ = ["clip_grad_norm_"]
 

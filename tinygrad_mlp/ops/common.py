@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.arrays import Shape, as_numbers
-from ..core.dispatch import TABLE
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
-from ..core.tensor import value_of as value_of
+from ..support.aliases import Shape
+from ..support.conversion import as_numbers
+from .dispatch import TABLE
 
 Axes = int | tuple[int, ...] | None
 
@@ -34,6 +34,11 @@ def floating(x: Any) -> Any:
     """An operand with a float dtype."""
     x = operand(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def as_dtype(x: Any, dtype: Any) -> Any:
+    """`x` as a `dtype=` argument asks for it. None leaves it as it is."""
+    return x if dtype is None or dtype == x.dtype else x.astype(dtype)
 
 
 def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:

@@ -1,16 +1,18 @@
 """What happens when NumPy is called on a Tensor."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..core.arrays import as_array
-from ..core.dispatch import TABLE, NotDifferentiableError, implements
 from ..core.tensor import Tensor, wrap
+from ..support.conversion import as_array, value_of
+from ..support.diagnostics import NotDifferentiableError
 from ..support.trees import maker
-from .common import operand, value_of
+from .common import operand
+from .dispatch import TABLE
 from .reducing.softmax import logsumexp
 from .structure.assignment import as_index, deliver
 from .structure.indexing import scatter
@@ -43,8 +45,7 @@ _REDUCTIONS: dict[tuple[np.ufunc, str], Callable[..., Any]] = {
 }
 
 
-@implements("__array_function__")
-def array_function(self: Tensor, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+def array_function(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     if "out" in kwargs:
         kwargs = dict(kwargs)
         out = kwargs.pop("out")
@@ -65,8 +66,7 @@ def array_function(self: Tensor, function: Any, types: Any, args: Any, kwargs: A
         ) from None
 
 
-@implements("__array_ufunc__")
-def array_ufunc(self: Tensor, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
     if method == "__call__" and not kwargs and ufunc in TABLE:
         return TABLE[ufunc](*inputs)
     if "out" in kwargs and ufunc.nout == 1 and "where" not in kwargs:
@@ -129,22 +129,16 @@ def _as_tensors(result: Any, copy: bool) -> Any:
     return result
 
 
-def _equality(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
-    def compare(a: Tensor, b: Any) -> Any:
-        numeric = isinstance(b, int | float | list | tuple) or hasattr(b, "__array__")
-        return TABLE[ufunc](a, b) if numeric else NotImplemented
-
-    return compare
+def logical(ufunc: np.ufunc, *inputs: Any) -> Tensor:
+    """A comparison, or another ufunc whose result has no gradient."""
+    arrays = [x if type(x) in (int, float, bool) else value_of(operand(x)) for x in inputs]
+    return wrap(as_array(ufunc(*arrays)))
 
 
-def _logical(ufunc: np.ufunc) -> Callable[..., Any]:
-    def apply(*inputs: Any) -> Tensor:
-        arrays = [x if type(x) in (int, float, bool) else value_of(operand(x)) for x in inputs]
-        return wrap(as_array(ufunc(*arrays)))
-
-    return apply
-
-
-# Tensor's operators look these up like any other ufunc.
-TABLE.update({ufunc: _logical(ufunc) for ufunc in WITHOUT_DERIVATIVE if type(ufunc) is np.ufunc})
-TABLE["__eq__"], TABLE["__ne__"] = _equality(np.equal), _equality(np.not_equal)
+TABLE.update(
+    {
+        each: functools.partial(logical, each)
+        for each in WITHOUT_DERIVATIVE
+        if type(each) is np.ufunc
+    }
+)

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.dispatch import NotDifferentiableError, implements
 from ..core.mode import current_mode, use_mode
-from ..core.node import Dropped, Node, shrink
+from ..core.node import Node
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
+from ..support.diagnostics import NotDifferentiableError
+from ..support.memory import Dropped, shrink
 
 Store = Callable[..., Tensor]
 """`store(base, new, **options)` gives the base with the viewed elements replaced by `new`."""
@@ -76,8 +77,7 @@ def _look(op: Primitive, base: Tensor, options: dict[str, Any]) -> tuple[Tensor,
     return result, part
 
 
-@implements("update")
-def augment(target: Tensor, new: Tensor) -> Tensor:
+def augment(target: Any, new: Tensor) -> Any:
     """What `target += x` and its kin give, once `new` is computed."""
     # A transform runs code written for Python's and NumPy's scalars, which are never changed.
     if target.ndim == 0 and current_mode().inside_transform and base_of(target) is None:

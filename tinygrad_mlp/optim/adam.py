@@ -4,11 +4,12 @@ import itertools
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.tensor import Tensor
-from .optimizer import Optimizer, Parameters, State, descent_gradient, update_average, zero_state
+from ..support.aliases import Array
+from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options, plain
 from .subnormals import round_off_subnormals
+from .updates import descent_gradient, update_average, zero_state
 
 _BLOCK_BYTES = 1 << 17
 
@@ -53,11 +54,11 @@ class Adam(Optimizer):
         if type(betas) is not tuple or checked[0] is not first or checked[1] is not second:
             group["betas"] = checked
 
-    def _initial_state(self, parameter: Tensor, group: Group) -> State:
+    def initial_state(self, parameter: Tensor, group: Group) -> State:
         largest = ["max_exp_avg_sq"] if group["amsgrad"] else []
         return {"step": 0, **zero_state(parameter, "exp_avg", "exp_avg_sq", *largest)}
 
-    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+    def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         lr, decay = group["lr"], group["weight_decay"]
         beta1, beta2 = group["betas"]
         if group["decoupled_weight_decay"] and decay != 0:

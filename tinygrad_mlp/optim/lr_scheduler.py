@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from .optimizer import Optimizer
-from .options import Group, check_count, plain
+from ..support.arguments import as_count
+from .optimizer import Optimizer, schedules_of
+from .options import Group, plain
 
 __all__ = ["CosineAnnealingLR", "LRScheduler", "StepLR"]
 
@@ -20,15 +21,14 @@ class LRScheduler:
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"a schedule needs an optimiser, not a {type(optimizer).__name__}.")
-        last_epoch = check_count("last_epoch", last_epoch, least=-1)
+        last_epoch = as_count("last_epoch", last_epoch, least=-1)
         if last_epoch >= 0 and not all("initial_lr" in group for group in optimizer.param_groups):
             raise ValueError(
                 "last_epoch resumes a schedule, but this optimiser has had none. Load its state "
                 "first, or leave last_epoch out."
             )
-        description = repr(self)
-        loaded = optimizer._schedules.get(description)
-        optimizer._schedules[description] = self
+        schedules, description = schedules_of(optimizer), repr(self)
+        loaded, schedules[description] = schedules.get(description), self
         self.optimizer = optimizer
         self.last_epoch = last_epoch + 1
         for group in optimizer.param_groups:
@@ -88,7 +88,7 @@ class StepLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
-        self.step_size = check_count("step_size", step_size)
+        self.step_size = as_count("step_size", step_size)
         self.gamma = float(plain("gamma", gamma))
         super().__init__(optimizer, last_epoch)
 
@@ -103,7 +103,7 @@ class CosineAnnealingLR(LRScheduler):
     def __init__(
         self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
     ) -> None:
-        self.T_max = check_count("T_max", T_max)
+        self.T_max = as_count("T_max", T_max)
         self.eta_min = float(plain("eta_min", eta_min))
         super().__init__(optimizer, last_epoch)
 

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, as_numbers
 from ..core.mode import enable_grad
 from ..core.tensor import Tensor
+from ..ops.slots import node_of, writable
+from ..support.aliases import Array
+from ..support.conversion import as_numbers
 from .options import Group
 
 State = dict[str, Any]
@@ -25,7 +27,7 @@ class Optimizer:
     These become `param_groups`, which may be written to between steps. `state` maps a parameter
     to its arrays and counters.
 
-    A subclass gives `_update`, and `_initial_state` and `_check` if it needs them.
+    A subclass gives `update_parameter`, and `initial_state` if it keeps any.
     """
 
     _implied: frozenset[str] = frozenset()  # Keys that a saved state may lack.
@@ -34,25 +36,37 @@ class Optimizer:
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
         self.state: dict[Tensor, State] = {}
-        # For checkpoints. By description: a scheduler, or the position that a file holds for it.
         self._schedules: dict[str, Any] = {}
         items = _ordered(params)
         is_grouped = bool(items) and all(isinstance(item, dict) for item in items)
         for group in items if is_grouped else [{"params": items}]:
             self.add_param_group(group)
-        if not self._parameters():
+        if not parameters_of(self):
             raise ValueError(
                 f"{type(self).__name__} got no parameters. Pass model.parameters(), of a model "
                 "whose layers are attributes of it."
             )
 
-    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+    def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         """Change one parameter's `weights` and `state` in place, and leave `grad` as it is."""
-        raise NotImplementedError(f"{type(self).__name__} must define _update or step.")
+        raise NotImplementedError(f"{type(self).__name__} must define update_parameter or step.")
 
-    def _initial_state(self, parameter: Tensor, group: Group) -> State:
-        """The arrays and integers that `_update` starts from."""
+    def initial_state(self, parameter: Tensor, group: Group) -> State:
+        """The arrays and integers that `update_parameter` starts from."""
         return {}
+
+    # Each hook has a second name, which subclasses may define or call just as well. This class
+    # calls these, since a subclass may have an unrelated attribute such as `initial_state`.
+    _update, _initial_state = update_parameter, initial_state
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Give both names of a hook to the nearest definition of either."""
+        super().__init_subclass__(**options)
+        for names in (("update_parameter", "_update"), ("initial_state", "_initial_state")):
+            home = next(vars(base) for base in cls.__mro__ if vars(base).keys() & names)
+            for name, other in (names, names[::-1]):
+                if name not in home:
+                    setattr(cls, name, home[other])
 
     def _check(self, group: Group) -> None:
         """Refuse options that make no sense."""
@@ -69,7 +83,7 @@ class Optimizer:
         given = param_group["params"]
         items = [given] if isinstance(given, Tensor) else _ordered(given)
         parameters = list(dict.fromkeys(map(_as_parameter, items)))  # Tied weights step once.
-        if not set(parameters).isdisjoint(self._parameters()):
+        if not set(parameters).isdisjoint(parameters_of(self)):
             raise ValueError("a parameter is in two groups. Keep it in one of them.")
         group = {**self.defaults, **param_group, "params": parameters}
         self._check(group)
@@ -90,27 +104,14 @@ class Optimizer:
         A `closure` is called first, to compute the gradients, and its result is returned.
         """
         loss = None if closure is None else enable_grad()(closure)()
-        self._prepare()
+        prepare(self)
         states = self.state
         for group in self.param_groups:
             for parameter in group["params"]:
                 grad = parameter._grad
                 if grad is not None:
-                    self._update(parameter._writable(), grad, states.get(parameter, {}), group)
+                    self._update(writable(parameter), grad, states.get(parameter, {}), group)
         return loss
-
-    def _prepare(self) -> None:
-        """Check the options and create missing state, so that no update can fail half-way."""
-        for group in self.param_groups:
-            self._check(group)
-            keys = self._initial_state(_PROBE, group).keys()
-            if not keys:
-                continue
-            for parameter in group["params"]:
-                state = self.state.get(parameter)
-                is_ready = state is not None and state.keys() >= keys and _fits(state, parameter)
-                if not is_ready and (parameter.requires_grad or parameter._grad is not None):
-                    self.state[parameter] = self._completed(state or {}, parameter, group)
 
     def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
         """A copy of `state` in the parameter's dtype, with every key that the options call for."""
@@ -132,11 +133,8 @@ class Optimizer:
             result[key] = array.astype(parameter.dtype, order="C")
         return result
 
-    def _parameters(self) -> list[Tensor]:
-        return [parameter for group in self.param_groups for parameter in group["params"]]
-
     def _positions(self) -> dict[Tensor, int]:
-        return {parameter: position for position, parameter in enumerate(self._parameters())}
+        return {parameter: position for position, parameter in enumerate(parameters_of(self))}
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of options and state, in which a parameter is known by its position."""
@@ -152,45 +150,7 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take options and state from a `state_dict()`, ours or PyTorch's: all or nothing."""
-        self._adopt(*self._staged(state_dict))
-
-    def _staged(self, state_dict: Mapping[str, Any]) -> tuple[list[Group], dict[Tensor, State]]:
-        """The groups and state that `state_dict` describes, checked. Nothing changes yet."""
-        if not {"state", "param_groups"} <= state_dict.keys():
-            raise ValueError('an optimiser\'s state dict has the keys "state" and "param_groups".')
-        saved_groups, saved_states = state_dict["param_groups"], dict(state_dict["state"])
-        saved_sizes = [len(group["params"]) for group in saved_groups]
-        sizes = [len(group["params"]) for group in self.param_groups]
-        if saved_sizes != sizes:
-            raise ValueError(
-                f"the saved optimiser has groups of {saved_sizes} parameters, but this one has "
-                f"{sizes}. Build it as the saved one was built."
-            )
-        groups, states = [], {}
-        for own, saved in zip(self.param_groups, saved_groups, strict=True):
-            if missing := [key for key in self.defaults if key not in saved]:
-                raise ValueError(
-                    f"the saved options lack {', '.join(missing)}, so they are not those of "
-                    f"{type(self).__name__}. Load them into the kind of optimiser that saved them."
-                )
-            group = copy.deepcopy(dict(saved)) | {"params": own["params"]}
-            self._check(group)
-            groups.append(group)
-            for position, parameter in zip(saved["params"], own["params"], strict=True):
-                if state := saved_states.pop(position, None):
-                    states[parameter] = self._completed(state, parameter, group)
-                    if missing := sorted(states[parameter].keys() - state.keys() - self._implied):
-                        raise ValueError(f"the state of parameter {position} lacks {missing}.")
-        if saved_states:
-            raise ValueError(f"there is state for {list(saved_states)}, which no group lists.")
-        return groups, states
-
-    def _adopt(self, groups: list[Group], states: dict[Tensor, State]) -> None:
-        # In place, so that a group which the caller holds stays this optimiser's.
-        for own, group in zip(self.param_groups, groups, strict=True):
-            own.update(group)
-        self.state.clear()
-        self.state.update(states)
+        stage_state(self, state_dict)()
 
     def __repr__(self) -> str:
         lines = []
@@ -200,28 +160,71 @@ class Optimizer:
         return f"{type(self).__name__}({'; '.join(lines)})"
 
 
-def zero_state(parameter: Tensor, *names: str) -> State:
-    """An array of zeros like the parameter, under each name."""
-    shape, dtype = parameter.shape, parameter.dtype
-    return {name: np.zeros(shape, dtype) for name in names}
+# All that schedules, checkpoints, `fit` and `jit` need of an optimiser besides its public methods.
 
 
-def descent_gradient(weights: Array, grad: Array, maximize: bool, weight_decay: float) -> Array:
-    """The gradient of what is minimised, penalty included. It may be `grad` itself."""
-    if maximize:
-        grad = -grad
-    if weight_decay != 0:
-        total = weights * weight_decay
-        total += grad
-        return total
-    return grad
+def parameters_of(optimizer: Optimizer) -> list[Tensor]:
+    """The parameters of all groups, in order."""
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-def update_average(average: Array, sample: Array, decay: float, scratch: Array) -> None:
-    """One step of an exponential moving average, in place. `sample` may be `scratch`."""
-    np.multiply(sample, 1 - decay, out=scratch)
-    average *= decay
-    average += scratch
+def schedules_of(optimizer: Optimizer) -> dict[str, Any]:
+    """By a schedule's repr: the schedule, or the position that a loaded file holds for it."""
+    return optimizer._schedules
+
+
+def prepare(optimizer: Optimizer) -> None:
+    """Check the options and create missing state, so that no update can fail half-way."""
+    for group in optimizer.param_groups:
+        optimizer._check(group)
+        keys = optimizer._initial_state(_PROBE, group).keys()
+        if not keys:
+            continue
+        for parameter in group["params"]:
+            state = optimizer.state.get(parameter)
+            is_ready = state is not None and state.keys() >= keys and _fits(state, parameter)
+            if not is_ready and (parameter.requires_grad or parameter._grad is not None):
+                optimizer.state[parameter] = optimizer._completed(state or {}, parameter, group)
+
+
+def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> Callable[[], None]:
+    """Check a state dict, and return the function that loads it. Until then nothing changes."""
+    if not {"state", "param_groups"} <= state_dict.keys():
+        raise ValueError('an optimiser\'s state dict has the keys "state" and "param_groups".')
+    saved_groups, saved_states = state_dict["param_groups"], dict(state_dict["state"])
+    saved_sizes = [len(group["params"]) for group in saved_groups]
+    sizes = [len(group["params"]) for group in optimizer.param_groups]
+    if saved_sizes != sizes:
+        raise ValueError(
+            f"the saved optimiser has groups of {saved_sizes} parameters, but this one has "
+            f"{sizes}. Build it as the saved one was built."
+        )
+    groups, states = [], {}
+    for own, saved in zip(optimizer.param_groups, saved_groups, strict=True):
+        if missing := [key for key in optimizer.defaults if key not in saved]:
+            raise ValueError(
+                f"the saved options lack {', '.join(missing)}, so they are not those of "
+                f"{type(optimizer).__name__}. Load them into the kind of optimiser that saved them."
+            )
+        group = copy.deepcopy(dict(saved)) | {"params": own["params"]}
+        optimizer._check(group)
+        groups.append(group)
+        for position, parameter in zip(saved["params"], own["params"], strict=True):
+            if state := saved_states.pop(position, None):
+                states[parameter] = optimizer._completed(state, parameter, group)
+                if missing := sorted(states[parameter].keys() - state.keys() - optimizer._implied):
+                    raise ValueError(f"the state of parameter {position} lacks {missing}.")
+    if saved_states:
+        raise ValueError(f"there is state for {list(saved_states)}, which no group lists.")
+
+    def load() -> None:
+        # In place, so that a group which the caller holds stays this optimiser's.
+        for own, group in zip(optimizer.param_groups, groups, strict=True):
+            own.update(group)
+        optimizer.state.clear()
+        optimizer.state.update(states)
+
+    return load
 
 
 def _fits(state: State, parameter: Tensor) -> bool:
@@ -251,9 +254,9 @@ def _as_parameter(item: Any) -> Tensor:
         )
     if item.dtype.kind != "f":
         raise TypeError(f"a Tensor of {item.dtype} cannot be optimised. Use a float dtype.")
-    if item._node is not None and item._node.op is not None:
+    if (node := node_of(item)) is not None and node.op is not None:
         raise ValueError(
-            f"this Tensor is a result of {item._node.op.name}, and only leaves can be optimised. "
+            f"this Tensor is a result of {node.op.name}, and only leaves can be optimised. "
             "Make it one with .detach().requires_grad_()."
         )
     return item

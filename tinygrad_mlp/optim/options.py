@@ -32,10 +32,3 @@ def check_options(group: Group, *names: str) -> None:
         value = group[name]
         if type(value) not in _PLAIN_TYPES or not 0 <= value < inf:
             group[name] = plain(name, value)
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """`value` as an integer that is at least `least`."""
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
-    return int(value)

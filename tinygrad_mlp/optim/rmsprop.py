@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.tensor import Tensor
-from .optimizer import Optimizer, Parameters, State, descent_gradient, update_average, zero_state
+from ..support.aliases import Array
+from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options
 from .subnormals import lift_subnormals, round_off_subnormals
+from .updates import descent_gradient, update_average, zero_state
 
 
 class RMSprop(Optimizer):
@@ -43,12 +44,12 @@ class RMSprop(Optimizer):
         if group["alpha"] >= 1:
             raise ValueError(f"alpha must be below 1, not {group['alpha']!r}.")
 
-    def _initial_state(self, parameter: Tensor, group: Group) -> State:
+    def initial_state(self, parameter: Tensor, group: Group) -> State:
         velocity = ["momentum_buffer"] if group["momentum"] != 0 else []
         mean = ["grad_avg"] if group["centered"] else []
         return {"step": 0, **zero_state(parameter, "square_avg", *velocity, *mean)}
 
-    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+    def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         grad = descent_gradient(weights, grad, group["maximize"], group["weight_decay"])
         state["step"] += 1
         square = state["square_avg"]

@@ -1,10 +1,11 @@
 """Stochastic gradient descent."""
 
-from ..core.arrays import Array
 from ..core.tensor import Tensor
-from .optimizer import Optimizer, Parameters, State, descent_gradient, zero_state
+from ..support.aliases import Array
+from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options
 from .subnormals import round_off_subnormals
+from .updates import descent_gradient, zero_state
 
 
 class SGD(Optimizer):
@@ -42,7 +43,7 @@ class SGD(Optimizer):
         if group["nesterov"] and (group["momentum"] == 0 or group["dampening"] != 0):
             raise ValueError("nesterov needs a momentum above 0, and no dampening.")
 
-    def _initial_state(self, parameter: Tensor, group: Group) -> State:
+    def initial_state(self, parameter: Tensor, group: Group) -> State:
         if group["momentum"] == 0:
             return {}
         state = zero_state(parameter, "momentum_buffer")
@@ -53,7 +54,7 @@ class SGD(Optimizer):
             state = {"step": 1, **state}  # PyTorch counts no steps: a buffer implies the first.
         return super()._completed(state, parameter, group)
 
-    def _update(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+    def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         grad = descent_gradient(weights, grad, group["maximize"], group["weight_decay"])
         momentum = group["momentum"]
         if momentum != 0:

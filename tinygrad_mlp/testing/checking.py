@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ..core.mode import use_mode
+from ..core.mode import observing, use_mode
 from ..core.primitive import Primitive
 from ..nn.module import Module
 from ..ops.random import preserved_random_state
+from ..support.arguments import as_count
 from .diagnosis.report import GradientError, NothingChecked, reproduction
 from .diagnosis.verification import verify
 from .setup.problem import Problem
 from .setup.purity import PurityGuard
-from .setup.user_function import Params, Subject
+from .setup.user_function import Params, UserFunction
 from .strategies.expressions import Expression
 
 
@@ -45,8 +46,7 @@ def gradcheck(
     ]
     if not (callable(f) or drawn[0]):
         raise TypeError(f"gradcheck takes a function or a Module first, not {type(f).__name__}.")
-    if not isinstance(order, int | np.integer) or order < 1:
-        raise ValueError(f"order must be a whole number from 1 up, not {order!r}.")
+    order = as_count("order", order)
     if isinstance(params, Iterator):
         params = list(params)  # A search reads it many times.
 
@@ -68,13 +68,14 @@ def gradcheck(
 
 def _check(f: Any, inputs: Sequence[Any], order: int, params: Params, seed: int) -> None:
     __tracebackhide__ = True
-    subject = Subject(f, inputs, params)
+    function = UserFunction(f, inputs, params)
+    # The check tries points outside the function's domain on purpose, so no observer may see it.
     mode = use_mode(recording=True, observer=None)
     try:
         with preserved_random_state(), mode, np.errstate(all="ignore"):
-            subject.include_integers()
-            with use_mode(observer=PurityGuard()):
-                problem = Problem(subject.run, subject.arrays, subject.names, seed)
+            function.include_integers()
+            with observing(PurityGuard()):
+                problem = Problem(function.run, function.arrays, function.names, seed)
             verify(problem)
             for _ in range(order - 1):
                 problem = problem.derivative()
@@ -83,9 +84,9 @@ def _check(f: Any, inputs: Sequence[Any], order: int, params: Params, seed: int)
         options: dict[str, Any] = {"order": order} if order > 1 else {}
         options |= {"params": "params"} if params is not None else {}
         options |= {"seed": seed} if seed else {}
-        error.inputs = subject.inputs
+        error.inputs = function.inputs
         preamble = f.source.splitlines() if isinstance(f, Expression) else []
-        error.args = (f"{error}\n{reproduction(preamble, _name_of(f), subject.inputs, options)}",)
+        error.args = (f"{error}\n{reproduction(preamble, _name_of(f), function.inputs, options)}",)
         raise error.with_traceback(None) from None
 
 

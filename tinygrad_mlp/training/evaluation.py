@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.mode import no_grad
 from ..core.tensor import Tensor, as_tensor, wrap
 from ..data import batches
 from ..nn import BCELoss, BCEWithLogitsLoss, Module
 from ..nn import functional as F
+from ..support.aliases import Array
 from .inputs import Samples
 
 Loss = Callable[[Any, Any], Tensor]

@@ -2,8 +2,8 @@
 
 import math
 
-from ..core.arrays import Array
 from ..nn import Module
+from ..support.aliases import Array
 
 
 class History(dict[str, list[float]]):

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.arrays import Array, as_numbers
-from ..core.tensor import value_of
+from ..support.aliases import Array
+from ..support.conversion import as_numbers, value_of
 
 
 class Samples(NamedTuple):

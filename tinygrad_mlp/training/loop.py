@@ -14,7 +14,9 @@ from ..nn import Module
 from ..ops.random import preserved_random_state
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
-from ..optim.options import check_count, plain
+from ..optim.optimizer import parameters_of
+from ..optim.options import plain
+from ..support.arguments import as_count
 from .evaluation import Loss, Metrics, evaluate, in_mode, named_metrics
 from .history import EarlyStopping, History
 from .inputs import Samples, training_and_validation
@@ -66,8 +68,8 @@ def fit(
     """
     _check_parts(model, loss, optimizer, scheduler, on_epoch)
     samples, held_out = training_and_validation(x, y, validation)
-    epochs = check_count("epochs", epochs, least=0)
-    size = len(samples.x) if batch_size is None else check_count("batch_size", batch_size)
+    epochs = as_count("epochs", epochs, least=0)
+    size = len(samples.x) if batch_size is None else as_count("batch_size", batch_size)
     functions = named_metrics(metrics, loss)
     if max_grad_norm is not None and plain("max_grad_norm", max_grad_norm) == 0:
         raise ValueError("max_grad_norm=0 would stop all learning. Use None for no clipping.")
@@ -75,7 +77,7 @@ def fit(
         raise ValueError(f'jit must be False, True or "native", not {jit!r}.')
     stopping = None
     if patience is not None:
-        stopping = EarlyStopping(check_count("patience", patience), plain("min_delta", min_delta))
+        stopping = EarlyStopping(as_count("patience", patience), plain("min_delta", min_delta))
     if held_out is not None and [a.shape[1:] for a in held_out] != [a.shape[1:] for a in samples]:
         _try_validation(model, held_out, loss)
     if functions:  # A faulty metric should not cost an epoch. A few rows might not do for AUC.
@@ -166,7 +168,7 @@ def _check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch
         raise TypeError(
             f"optimizer must be one such as optim.Adam(model.parameters()), not {optimizer!r}."
         )
-    trained = set(model.parameters()).intersection(optimizer._parameters())
+    trained = set(model.parameters()).intersection(parameters_of(optimizer))
     if not any(parameter.requires_grad for parameter in trained):
         raise ValueError(
             "the optimiser holds no trainable parameter of this model. Build it from this model's "

@@ -9,9 +9,11 @@ from typing import Literal
 import numpy as np
 
 from .. import nn
-from ..core.arrays import Array
 from ..core.tensor import Tensor, wrap
+from ..ops.slots import stored_grad
 from ..optim import Optimizer
+from ..optim.optimizer import parameters_of
+from ..support.aliases import Array
 from .evaluation import Loss
 
 Step = Callable[[Array, Array], float]
@@ -23,7 +25,7 @@ def make_step(
 ) -> Step:
     """The function that trains on a batch and returns its loss."""
     names: dict[Tensor, str] = {parameter: name for name, parameter in model.named_parameters()}
-    parameters = optimizer._parameters()
+    parameters = parameters_of(optimizer)
     buffers = [buffer for _, buffer in model.named_buffers()]
 
     def step(x: Tensor, y: Tensor) -> Tensor:
@@ -32,12 +34,12 @@ def make_step(
         if not isinstance(value, Tensor):
             raise TypeError(f"the loss must return a Tensor, not a {type(value).__name__}.")
         value.backward()
-        if not np.isfinite(value._data):
+        if not np.isfinite(value.data):
             raise FloatingPointError("the loss is not finite")
         for parameter in parameters:
-            if parameter._grad is not None:
+            if (grad := stored_grad(parameter)) is not None:
                 name = names.get(parameter, "a parameter")
-                _check_gradient(name, parameter._grad, will_be_clipped=max_grad_norm is not None)
+                _check_gradient(name, grad, will_be_clipped=max_grad_norm is not None)
         if max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, max_grad_norm)
         optimizer.step()

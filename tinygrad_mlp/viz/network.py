@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..core.arrays import Array
+from ..support.aliases import Array
 from .dot.markup import cell, line_key, table, text
 from .dot.source import digraph
 from .drawing import Drawing

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
-from ..core.node import KEPT_SIZE, Dropped
+from ..support.aliases import Array
+from ..support.memory import KEPT_SIZE, Dropped
 
 _LONGEST_VECTOR, _LONGEST_SIDE = 6, 16
 

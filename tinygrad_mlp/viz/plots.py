@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import nn
-from ..core.arrays import Array, as_numbers
 from ..core.gradients import gradients
 from ..core.mode import enable_grad, no_grad
-from ..core.tensor import Tensor, value_of
+from ..core.tensor import Tensor
 from ..nn.rehearsal import rehearsal
+from ..support.aliases import Array
+from ..support.conversion import as_numbers, value_of
 from ..support.extras import require
 from .palette import FAINT, GRADIENT, INK, LINE, MUTED, SERIES, VERMILION, tint
 

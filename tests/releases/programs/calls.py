@@ -67,21 +67,30 @@ def outcome(call, data):
     return found
 
 
+def was_offered(name, args, options):
+    """False for calls that the docs did not allow, although some slipped through to NumPy."""
+    if name in ("abs", "cos", "exp", "log", "pow", "sin", "sqrt", "tanh"):
+        return not options.keys() & {"order", "where"}
+    return not (name == "arange" and len(args) == 4 and "dtype" in options)
+
+
 def calls():
     methods = [name for name in dir(tg.Tensor) if callable(getattr(tg.Tensor, name))]
-    names = [name for name in methods if name[0] != "_" or name == "__round__"]
+    names = [name for name in methods if name[0] != "_"]
     constructors = CONSTRUCTORS.split()
     for name, args, options in itertools.product(names + constructors, POSITIONAL, KEYWORDS):
 
         def call(x, name=name, args=args, options=options, **out):
             return getattr(tg if name in constructors else x, name)(*args, **options, **out)
 
-        yield f"{name}, {args}, {options}", call
+        if was_offered(name, args, options):
+            yield f"{name}, {args}, {options}", call
     for name, other in itertools.product(OPERATORS.split(), [2, 1.5, [1, 2], VALUES.mT, None]):
         for method in (f"__{name}__", f"__r{name}__", f"__i{name}__"):
             yield f"{method}, {other}", operator.methodcaller(method, other)
     for function in (operator.neg, operator.pos, operator.invert, abs, len, repr, str, tuple):
         yield function.__name__, function
+    yield "round", lambda x: (round(x), round(x, 1))
     yield "divmod", lambda x: (*divmod(x, 2), *divmod(2, x))
 
 

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 
-from ...core.arrays import Shape
+from ...support.aliases import Shape
 from . import arithmetic
 from .inner_loops import inner_loop
 from .loops import Check, InnerLoop, Kernel, Number, Storage, Task, View, loop_nest

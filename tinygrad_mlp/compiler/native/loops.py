@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array, Shape
+from ...support.aliases import Array, Shape
 from ..program import Value
 
 

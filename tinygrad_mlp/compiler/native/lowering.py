@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Shape
 from ...ops.common import along
+from ...support.aliases import Shape
 from .. import program as ops
 from ..numpy_backend.buffers import last_uses
 from ..program import Program, Value, is_basic, is_fresh, is_view

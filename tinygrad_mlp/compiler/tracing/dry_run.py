@@ -9,12 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import as_numbers
-from ...core.mode import Observer, current_mode, use_mode
+from ...core.mode import current_mode, observing, use_mode
 from ...core.node import Node
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, value_of, wrap
+from ...core.tensor import Tensor, wrap
 from ...ops.random import preserved_random_state
+from ...ops.slots import DATA, GRAD, NODE, node_of
+from ...support.conversion import as_numbers, value_of
+from ...support.observers import Observer, Options, Run
 from ...support.trees import leaves, maker
 from ..program import JitError, Program, Value
 from . import canonical  # noqa: F401
@@ -42,22 +44,32 @@ class _Tracer(Observer):
         self.recorder = state.recorder
         self.first_order = Node(None, np.empty(0), (), (), {}).order
 
-    def call(self, op: Primitive, function: Any, args: Sequence[Any], options: Any) -> Any:
+    def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
+        return self._trace_or_record(op, op.forward, run, args, options)
+
+    def rule(self, node: Node, position: int, run: Run, args: Sequence[Any]) -> Any:
+        assert node.op is not None
+        self.recorder.phase = "backward"
+        grad, out = map(value_of, args[:2])
+        if type(grad) is Traced and type(out) is Traced and out.value.name:
+            grad.value.name = grad.value.name or f"grad_{out.value.name}"
+        rule = node.op.rules[0 if node.op.variadic else position]
+        return self._trace_or_record(node.op, rule, run, args, node.options)
+
+    def _trace_or_record(
+        self, op: Primitive, function: Any, run: Run, args: Sequence[Any], options: Options
+    ) -> Any:
+        """`run` is `function`, inside any observers that the traced code has entered."""
         recorder = self.recorder
         with reporting_to(None):
             self.state.guards.follow(op)
-        if function is not op.forward:
-            recorder.phase = "backward"
-            grad, out = map(value_of, args[:2])
-            if type(grad) is Traced and type(out) is Traced and out.value.name:
-                grad.value.name = grad.value.name or f"grad_{out.value.name}"
         if any(isinstance(x, Tensor) for x in leaves(list(args))):
-            return function(*args, **options)
+            return run(*args, **options)
 
         args = [lift(recorder, x) if type(x) is np.ndarray else x for x in args]
         length, refused_before = len(recorder.statements), recorder.refusal
         try:
-            result = function(*args, **options)
+            result = run(*args, **options)
             if recorder.refusal is refused_before:
                 return result
         except (JitError, TypeError, AttributeError, ValueError):
@@ -70,16 +82,16 @@ class _Tracer(Observer):
             return record_unknown(function, args, options)
 
     def computed(self, op: Primitive, inputs: Any, options: Any, result: Tensor) -> None:
-        value = result._data.value  # type: ignore[attr-defined]
-        if self.recorder.phase == "update" and result._node is not None:
+        value = result.data.value  # type: ignore[attr-defined]
+        if self.recorder.phase == "update" and node_of(result) is not None:
             self.recorder.phase = "forward"  # A second pass begins, which this op belongs to.
             value.phase = "forward"
         if self.recorder.phase == "forward":
             value.name = value.name or self.recorder.numbered(op.name)
 
-    def propagated(self, root: Node, seed: Any, found: dict[Node, Any], targets: Any) -> None:
+    def propagated(self, root: Node, seed: Any, grads: dict[Node, Any], targets: Any) -> None:
         self.recorder.phase = "update"
-        if any(node.op is not None and node.order < self.first_order for node in found):
+        if any(node.op is not None and node.order < self.first_order for node in grads):
             raise refusal(
                 "a backward pass through a graph from before the call",
                 "Compute that part inside the function, or .detach() it.",
@@ -103,7 +115,7 @@ def trace(
     finally:
         recorder.is_open = False
         for tensor in list(state.created.values()):  # Any that the function kept.
-            for slot in (SLOTS["_data"], SLOTS["_grad"]):
+            for slot in (SLOTS[DATA], SLOTS[GRAD]):
                 if type(held := slot.__get__(tensor)) is Traced:
                     slot.__set__(tensor, np.array(held.example))
 
@@ -118,7 +130,7 @@ def _run(function: Any, args: Any, kwargs: Any, state: State, floats_vary: bool)
     arguments = _Arguments(state, floats_vary)
     try:
         traced_args, traced_kwargs = arguments.load(function, args, kwargs)
-        with reporting_to(state), use_mode(observer=_Tracer(state)):
+        with reporting_to(state), observing(_Tracer(state)):
             result = function(*traced_args, **traced_kwargs)
     finally:
         writes = state.restore()
@@ -166,9 +178,9 @@ class _Arguments:
                 return loaded
             items = [self._load(f"{path}[{i}]", x, f"{name}_{i}") for i, x in enumerate(value)]
             return maker(value)(items)
-        if type(value) is Tensor and value._node is None:
-            guards.add(f"type({path}) is {guards.bind(Tensor)} and {path}._node is None")
-            data = self._input(f"{path}._data", value._data, name)
+        if type(value) is Tensor and node_of(value) is None:
+            guards.add(f"type({path}) is {guards.bind(Tensor)} and {path}.{NODE} is None")
+            data = self._input(f"{path}.{DATA}", value.data, name)
             with reporting_to(state):
                 copy = wrap(data)  # type: ignore[arg-type]
             self.copies.append((path, value, copy, data.value))
@@ -193,7 +205,7 @@ class _Arguments:
         state = self.state
         touched = frozenset(id(tensor) for tensor, _ in state.roles.values())
         for path, original, copy, value in self.copies:
-            if copy._data.value is not value or copy._node is not None:  # type: ignore[attr-defined]
+            if copy.data.value is not value or node_of(copy) is not None:  # type: ignore[attr-defined]
                 raise JitError(
                     f"tg.jit cannot compile a change to the argument {value.name}. Change its "
                     ".clone(), or pass a Tensor that has requires_grad=True."

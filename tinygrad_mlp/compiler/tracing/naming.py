@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ...core.tensor import Tensor
+from ...ops.slots import GRAD
 
 if TYPE_CHECKING:
     from .results import Results
@@ -18,9 +19,9 @@ def name_inputs(state: "State", results: "Results") -> None:
             prefix = variables.get(id(module), "model")
             paths.setdefault(tensor, f"{prefix}_{path}")
     for value, (tensor, role) in state.roles.items():
-        name = tensor._name or paths.get(tensor) or variables.get(id(tensor), "tensor")
+        name = tensor.name or paths.get(tensor) or variables.get(id(tensor), "tensor")
         value.name = f"{name}_{role}" if role else name
-        position = results.targets.get(state.guards.attribute(tensor, "_grad"))
+        position = results.targets.get(state.guards.attribute(tensor, GRAD))
         if position is not None and not role:
             results.outputs[position].name = f"grad_{name}"
     for position, old in results.replaces.items():

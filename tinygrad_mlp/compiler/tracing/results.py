@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.node import Dropped, Node, ancestry
+from ...core.node import Node, ancestry
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
+from ...ops.slots import node_of, stored_grad
+from ...support.memory import Dropped
 from ...support.trees import maker
 from ..program import Value, constant
 from .state import State, Write
@@ -30,7 +32,7 @@ def _rebuild(cls: type[Tensor], data: Any, grad: Any, is_leaf: bool, name: str |
 
 
 def _named(tensor: Tensor, name: str) -> Tensor:
-    tensor._name = name
+    tensor.name = name
     return tensor
 
 
@@ -82,14 +84,18 @@ class Results:
         return bind(value)
 
     def _tensor(self, tensor: Tensor) -> str:
-        bind, node = self._bind, tensor._node
-        data = self._source(tensor._data)
-        if type(tensor) is not Tensor or tensor._grad is not None or (node and node.op is None):
-            is_leaf, grad = node is not None and node.op is None, self._source(tensor._grad)
-            arguments = f"{bind(type(tensor))}, {data}, {grad}, {is_leaf}, {bind(tensor._name)}"
+        bind, node = self._bind, node_of(tensor)
+        data = self._source(tensor.data)
+        if (
+            type(tensor) is not Tensor
+            or stored_grad(tensor) is not None
+            or (node and node.op is None)
+        ):
+            is_leaf, grad = node is not None and node.op is None, self._source(stored_grad(tensor))
+            arguments = f"{bind(type(tensor))}, {data}, {grad}, {is_leaf}, {bind(tensor.name)}"
             return f"{bind(_rebuild)}({arguments})"
         source = f"{bind(wrap)}({data}, {bind(node and _stand_in_for_graph(node))})"
-        return source if tensor._name is None else f"{bind(_named)}({source}, {bind(tensor._name)})"
+        return source if tensor.name is None else f"{bind(_named)}({source}, {bind(tensor.name)})"
 
 
 def _stand_in_for_graph(node: Node) -> Node:

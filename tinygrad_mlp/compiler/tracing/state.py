@@ -15,8 +15,10 @@ import numpy as np
 from ...core.tensor import Tensor
 from ...nn import Module
 from ...ops import random
+from ...ops.slots import DATA, GRAD, NODE
 from ...optim import Optimizer
 from ...optim.lr_scheduler import LRScheduler
+from ...optim.optimizer import prepare
 from ..program import CHECKS, PYTHON_NUMBERS, Value
 from .guards import Guards
 from .recorder import Recorder, refusal
@@ -75,9 +77,9 @@ class State:
             return SLOTS[name].__get__(tensor)
         if (tensor, name) not in self._slots:
             value, expression = SLOTS[name].__get__(tensor), self.guards.attribute(tensor, name)
-            if name != "_node" and value is not None:
+            if name != NODE and value is not None:
                 value = self.load(expression, value, None)
-                self.roles[value.value] = (tensor, "" if name == "_data" else "earlier_grad")
+                self.roles[value.value] = (tensor, "" if name == DATA else "earlier_grad")
                 self._loaded[tensor, name] = value.value
             else:
                 self._loaded[tensor, name] = value
@@ -85,25 +87,25 @@ class State:
         return self._slots[tensor, name]
 
     def write_slot(self, tensor: Tensor, name: str, value: Any) -> None:
-        if name != "_node" and value is not None:
+        if name != NODE and value is not None:
             if type(value) is not Traced:
                 value = lift(self.recorder, value)
             elif value.kind is not np.ndarray:
                 value = Traced(self.recorder, *value.astype(value.dtype).current())
                 value.kind = np.ndarray
-        if name == "_data" and id(tensor) not in self.created:
+        if name == DATA and id(tensor) not in self.created:
             with reporting_to(None):
-                if not hasattr(tensor, "_data"):
+                if not hasattr(tensor, DATA):
                     self.created[id(tensor)] = tensor
         if id(tensor) in self.created:
             SLOTS[name].__set__(tensor, value)
             return
-        if name == "_node" and value is not None and value.op is not None:
+        if name == NODE and value is not None and value.op is not None:
             raise refusal(
                 "a recorded update of a Tensor that outlives the call",
                 "Update it inside `with tg.no_grad():`.",
             )
-        drops_unread = name == "_grad" and value is None and (tensor, name) not in self._slots
+        drops_unread = name == GRAD and value is None and (tensor, name) not in self._slots
         if drops_unread and not any(x.function in CHECKS for x in self.recorder.statements):
             self.cleared.append(tensor)
         self._slots[tensor, name] = value
@@ -147,7 +149,7 @@ class State:
             guards.follow(getattr(value, "fget", None) or getattr(value, "__func__", value))
 
     def _load_optimizer(self, optimizer: Optimizer) -> None:
-        optimizer._prepare()  # So that the first step is the same program as the others.
+        prepare(optimizer)  # So that the first step is the same program as the others.
         name = self.guards.bind(optimizer)
         self.guards.add(f"len({name}.param_groups) == {len(optimizer.param_groups)}")
         for position, group in enumerate(optimizer.param_groups):
@@ -203,7 +205,7 @@ class State:
         for (tensor, name), new in self._slots.items():
             target, old = guards.attribute(tensor, name), self._loaded.get((tensor, name), _ABSENT)
             note(target, new, old)
-            if old is None or (name == "_node" and old is not _ABSENT):
+            if old is None or (name == NODE and old is not _ABSENT):
                 # A function that freezes a parameter and thaws it gives it a new node each time.
                 replaced = old is not None and old.op is None and new is not old
                 guards.add(f"{target} is {'not None' if replaced else guards.bind(old)}")

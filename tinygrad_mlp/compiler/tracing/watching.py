@@ -14,13 +14,14 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from ...core.tensor import Tensor
+from ...ops.slots import DATA, GRAD, NODE
 
 if TYPE_CHECKING:
     from .state import State
 
 active: ContextVar[State | None] = ContextVar("active", default=None)
 
-SLOTS = {name: getattr(Tensor, name) for name in ("_data", "_grad", "_node")}
+SLOTS = {name: getattr(Tensor, name) for name in (DATA, GRAD, NODE)}
 """The descriptors that reach a Tensor's real attributes."""
 
 _ABSENT = object()

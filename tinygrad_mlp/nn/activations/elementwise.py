@@ -126,7 +126,7 @@ class Identity(Module):
     def __init__(self, *unused: Any, **unused_options: Any) -> None:
         pass
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Any) -> Tensor | Any:
         return input if isinstance(input, tuple | dict) else identity(input)
 
 

@@ -4,16 +4,16 @@ from typing import Any
 
 from ...core.tensor import Tensor
 from ...ops.common import Axes
+from ...ops.methods.spellings import axis_or_dim
 from ...ops.reducing import softmax as ops
 from .._arguments import as_float
 from ..module import Module
 from .elementwise import applied
 
 
-def _one_axis(dim: Any, axis: Axes) -> Axes:
-    if dim is not None and axis is not None:
-        raise TypeError("dim means axis. Pass only one of them.")
-    return axis if dim is None else tuple(dim) if isinstance(dim, list) else dim
+def _one_axis(dim: Axes, axis: Axes) -> Axes:
+    chosen: Axes = axis if dim is None else axis_or_dim(axis, dim)
+    return chosen
 
 
 def _class_axis(x: Tensor, dim: Axes, axis: Axes) -> Axes:

@@ -19,7 +19,7 @@ def _masked_softmax(scores: Tensor, attn_mask: Any) -> Any:
             "attend, or floats to add to the scores."
         )
     bias = in_dtype(np.where(mask, 0, -np.inf) if mask.dtype == bool else mask, scores.dtype)
-    sighted = (bias._data != -np.inf).any(axis=-1, keepdims=True)  # Else softmax gives 0 / 0.
+    sighted = (bias.data != -np.inf).any(axis=-1, keepdims=True)  # Else softmax gives 0 / 0.
     return softmax(scores + np.where(sighted, bias, 0), axis=-1) * sighted
 
 

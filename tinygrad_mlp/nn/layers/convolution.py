@@ -12,9 +12,11 @@ from numpy.typing import DTypeLike
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from .._arguments import as_float, as_parameter, count, in_dtype
+from ...support.aliases import MaybeNone
+from ...support.arguments import as_count
+from .._arguments import as_float, as_parameter, in_dtype
 from ..module import Module
-from ..parameter import filled, random_weight
+from ..parameter import Parameter, filled, random_weight
 from .windows import Size, Slide, Window, as_batch, fitted_window, pair
 
 
@@ -93,6 +95,7 @@ _product = Primitive(
     _weight_rule,
     lambda grad, out, patches, weight, bias, groups: _batch_last(grad).sum(axis=(1, 2, 3)),
     name="conv2d",
+    roles=(None, "weight", "bias"),
 )
 
 
@@ -126,7 +129,7 @@ def conv2d(
     weight = as_float(weight)
     x = in_dtype(input, weight.dtype)
     images = as_batch("conv2d", x)
-    groups = count("groups", groups)
+    groups = as_count("groups", groups)
     if weight.ndim != 4 or weight.size == 0 or weight.shape[0] % groups:
         raise ValueError(
             "conv2d needs a weight of shape (out, in / groups, height, width), with out a multiple "
@@ -171,13 +174,13 @@ class Conv2d(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.in_channels = count("in_channels", in_channels)
-        self.out_channels = count("out_channels", out_channels)
+        self.in_channels = as_count("in_channels", in_channels)
+        self.out_channels = as_count("out_channels", out_channels)
         self.kernel_size = pair("kernel_size", kernel_size)
         self.stride = pair("stride", stride)
         self.padding = _checked_padding(padding, self.stride)
         self.dilation = pair("dilation", dilation)
-        self.groups = count("groups", groups)
+        self.groups = as_count("groups", groups)
         if in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"groups={groups} must divide in_channels={in_channels} and "
@@ -186,7 +189,7 @@ class Conv2d(Module):
         if padding_mode != "zeros":
             raise ValueError(f"padding_mode={padding_mode!r} is not supported. Use np.pad first.")
         self.weight = random_weight((out_channels, in_channels // groups, *self.kernel_size), dtype)
-        self.bias = filled(out_channels, 0, dtype) if bias else None
+        self.bias: Parameter | MaybeNone = filled(out_channels, 0, dtype) if bias else None
 
     def forward(self, input: Any) -> Tensor:
         return conv2d(

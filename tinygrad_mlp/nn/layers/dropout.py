@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import as_array
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops.random import generator
 from ...ops.views import update
+from ...support.conversion import as_array
 from .._arguments import as_float, fraction
 from ..module import Module
 
@@ -17,6 +17,7 @@ _masked = Primitive(
     lambda grad, out, x, mask: grad * mask,
     None,
     name="dropout",
+    roles=(None, "mask"),
     elementwise=True,
     selects=True,
 )

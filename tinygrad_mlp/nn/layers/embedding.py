@@ -8,7 +8,8 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Tensor, wrap
 from ...ops.random import preserved_random_state
 from ...ops.structure.indexing import read
-from .._arguments import as_float, as_integers, check_range, count
+from ...support.arguments import as_count
+from .._arguments import as_float, as_integers, check_range
 from ..module import Module
 from ..parameter import Parameter, random_weight
 
@@ -23,12 +24,12 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         if labels.size == 0:
             raise ValueError("one_hot cannot count the classes of no labels. Pass num_classes.")
         num_classes = max(int(labels.max()), 0) + 1
-    check_range("one_hot", "labels", labels, count("num_classes", num_classes))
+    check_range("one_hot", "labels", labels, as_count("num_classes", num_classes))
     return wrap((labels[..., None] == np.arange(num_classes)).astype(np.int64))
 
 
 def _padding_row(padding_idx: int, rows: int) -> int:
-    if count("padding_idx", padding_idx, -rows) >= rows:
+    if as_count("padding_idx", padding_idx, -rows) >= rows:
         raise ValueError(f"padding_idx must be less than {rows}, not {padding_idx}.")
     return int(padding_idx) % rows
 
@@ -64,8 +65,8 @@ class Embedding(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.num_embeddings = count("num_embeddings", num_embeddings)
-        self.embedding_dim = count("embedding_dim", embedding_dim)
+        self.num_embeddings = as_count("num_embeddings", num_embeddings)
+        self.embedding_dim = as_count("embedding_dim", embedding_dim)
         self.padding_idx = (
             None if padding_idx is None else _padding_row(padding_idx, num_embeddings)
         )

@@ -8,9 +8,11 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
-from .._arguments import as_float, as_parameter, count, in_dtype
+from ...support.aliases import MaybeNone
+from ...support.arguments import as_count
+from .._arguments import as_float, as_parameter, in_dtype
 from ..module import Module
-from ..parameter import filled, random_weight
+from ..parameter import Parameter, filled, random_weight
 
 _SMALL = 8192
 
@@ -36,6 +38,7 @@ _linear = Primitive(
     lambda grad, out, x, weight, bias: _product(as_rows(grad).T, as_rows(x)),
     lambda grad, out, x, weight, bias: column_sums(as_rows(grad)),
     name="linear",
+    roles=(None, "weight", "bias"),
 )
 
 
@@ -69,10 +72,10 @@ class Linear(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.in_features = count("in_features", in_features)
-        self.out_features = count("out_features", out_features)
+        self.in_features = as_count("in_features", in_features)
+        self.out_features = as_count("out_features", out_features)
         self.weight = random_weight((out_features, in_features), dtype)
-        self.bias = filled(out_features, 0, dtype) if bias else None
+        self.bias: Parameter | MaybeNone = filled(out_features, 0, dtype) if bias else None
 
     def forward(self, input: Any) -> Tensor:
         return linear(input, self.weight, self.bias)

@@ -7,14 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.arrays import Shape
 from ...core.mode import no_grad
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
 from ...ops.reducing.summing import sums
-from .._arguments import as_float, as_parameter, count, fraction, in_dtype
+from ...support.aliases import MaybeNone, Shape
+from ...support.arguments import as_count
+from .._arguments import as_float, as_parameter, fraction, in_dtype
 from ..module import Module
-from ..parameter import filled, float_dtype
+from ..parameter import Parameter, filled, float_dtype
 
 
 def _mean(x: Any, axis: tuple[int, ...]) -> Any:
@@ -54,6 +55,7 @@ _scale_shift = Primitive(
     lambda grad, out, x, scale, shift: grad * x,
     lambda grad, out, x, scale, shift: grad,
     name="scale_shift",
+    roles=(None, "weight", "bias"),
     elementwise=True,
 )
 
@@ -82,7 +84,7 @@ def _checked_eps(eps: float) -> float:
 
 def _checked_shape(shape: int | Sequence[int]) -> Shape:
     sizes = shape if isinstance(shape, tuple | list) and shape else [shape]
-    return tuple([count("normalized_shape", size) for size in sizes])
+    return tuple([as_count("normalized_shape", size) for size in sizes])
 
 
 def layer_norm(
@@ -139,7 +141,7 @@ def batch_norm(
             "Drop a last batch of one sample, or call .eval() to predict."
         )
     if running_mean is not None:
-        _track(x._data, axis, running_mean, running_var, momentum)
+        _track(x.data, axis, running_mean, running_var, momentum)
     return _affine(_standardize(x, axis=axis, eps=eps), weight, bias)
 
 
@@ -178,8 +180,10 @@ class LayerNorm(Module):
     ) -> None:
         self.normalized_shape = shape = _checked_shape(normalized_shape)
         self.eps, self.elementwise_affine = _checked_eps(eps), elementwise_affine
-        self.weight = filled(shape, 1, dtype) if elementwise_affine else None
-        self.bias = filled(shape, 0, dtype) if elementwise_affine and bias else None
+        self.weight: Parameter | MaybeNone = filled(shape, 1, dtype) if elementwise_affine else None
+        self.bias: Parameter | MaybeNone = (
+            filled(shape, 0, dtype) if elementwise_affine and bias else None
+        )
 
     def forward(self, input: Any) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -189,9 +193,9 @@ class _BatchNorm(Module):
     _trained = ("weight", "bias")
     _settings = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     _layouts: ClassVar[dict[int, str]]  # The input shapes allowed, by number of axes.
-    running_mean: Tensor | None
-    running_var: Tensor | None
-    num_batches_tracked: Tensor | None
+    running_mean: Tensor | MaybeNone
+    running_var: Tensor | MaybeNone
+    num_batches_tracked: Tensor | MaybeNone
 
     def __init__(
         self,
@@ -204,11 +208,13 @@ class _BatchNorm(Module):
         bias: bool = True,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.num_features, self.eps = count("num_features", num_features), _checked_eps(eps)
+        self.num_features, self.eps = as_count("num_features", num_features), _checked_eps(eps)
         self.momentum = None if momentum is None else fraction("momentum", momentum)
         self.affine, self.track_running_stats = affine, track_running_stats
-        self.weight = filled(num_features, 1, dtype) if affine else None
-        self.bias = filled(num_features, 0, dtype) if affine and bias else None
+        self.weight: Parameter | MaybeNone = filled(num_features, 1, dtype) if affine else None
+        self.bias: Parameter | MaybeNone = (
+            filled(num_features, 0, dtype) if affine and bias else None
+        )
         zeros = np.zeros(num_features, float_dtype(dtype))
         initial = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": 0}
         for name, value in initial.items():
@@ -224,7 +230,7 @@ class _BatchNorm(Module):
             return batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
         if not self.track_running_stats or seen is None:
             return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
-        momentum: Any = 1 / (seen._data + 1) if self.momentum is None else self.momentum
+        momentum: Any = 1 / (seen.data + 1) if self.momentum is None else self.momentum
         out = batch_norm(x, mean, variance, self.weight, self.bias, True, momentum, self.eps)
         seen += 1
         return out

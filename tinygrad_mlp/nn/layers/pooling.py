@@ -7,7 +7,8 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from .._arguments import as_float, count
+from ...support.arguments import as_count
+from .._arguments import as_float
 from ..module import Module
 from .windows import Size, Slide, Window, as_batch, fitted_window, pair
 
@@ -173,7 +174,7 @@ def avg_pool2d(
     window = _window("avg_pool2d", x, kernel_size, stride, 1, padding, ceil_mode)
     divisor: Any = window.rows.kernel * window.columns.kernel
     if divisor_override is not None:
-        divisor = count("divisor_override", divisor_override)
+        divisor = as_count("divisor_override", divisor_override)
     elif window.is_padded:
         divisor = np.outer(*[_counted(slide, count_include_pad) for slide in window]).astype(
             x.dtype

@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, wrap
-from .._arguments import count, in_dtype
+from ...support.aliases import MaybeNone
+from ...support.arguments import as_count
+from .._arguments import in_dtype
 from ..activations.elementwise import sigmoid, tanh
 from ..module import Module
-from ..parameter import filled, random_weight
+from ..parameter import Parameter, filled, random_weight
 from .linear import linear
 
 
@@ -26,14 +28,14 @@ class _Cell(Module):
         *,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.input_size = count("input_size", input_size)
-        self.hidden_size = count("hidden_size", hidden_size)
+        self.input_size = as_count("input_size", input_size)
+        self.hidden_size = as_count("hidden_size", hidden_size)
         self.bias = bool(bias)
         stacked = self._gates * hidden_size
         self.weight_ih = random_weight((stacked, input_size), dtype)
         self.weight_hh = random_weight((stacked, hidden_size), dtype)
-        self.bias_ih = filled(stacked, 0, dtype) if bias else None
-        self.bias_hh = filled(stacked, 0, dtype) if bias else None
+        self.bias_ih: Parameter | MaybeNone = filled(stacked, 0, dtype) if bias else None
+        self.bias_hh: Parameter | MaybeNone = filled(stacked, 0, dtype) if bias else None
 
     def _from_input(self, input: Any) -> Tensor:
         x = in_dtype(input, self.weight_ih.dtype)

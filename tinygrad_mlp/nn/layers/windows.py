@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._arguments import count
+from ...support.arguments import as_count
 
 Size = int | Sequence[int]
 """One number for both axes, or (height, width)."""
@@ -14,7 +14,7 @@ def pair(name: str, size: Size, minimum: int = 1) -> tuple[int, int]:
     sizes = size if isinstance(size, tuple | list) else [size]
     if len(sizes) not in (1, 2):
         raise ValueError(f"{name} must be one integer or (height, width), not {size!r}.")
-    return count(name, sizes[0], minimum), count(name, sizes[-1], minimum)
+    return as_count(name, sizes[0], minimum), as_count(name, sizes[-1], minimum)
 
 
 class Slide(NamedTuple):

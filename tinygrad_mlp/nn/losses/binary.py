@@ -34,6 +34,7 @@ _from_probability = Primitive(
     lambda grad, out, p, y: grad * ((1 - y) / _divisible(1 - p) - y / _divisible(p)),
     lambda grad, out, p, y: grad * (_log(1 - p) - _log(p)),
     name="binary_cross_entropy",
+    roles=(None, "targets"),
     elementwise=True,
 )
 _from_logit = Primitive(
@@ -41,14 +42,15 @@ _from_logit = Primitive(
     lambda grad, out, x, y: grad * ((1 - y) * sigmoid(x) - y * sigmoid(-x)),
     lambda grad, out, x, y: -grad * x,
     name="binary_cross_entropy_with_logits",
+    roles=(None, "targets"),
     elementwise=True,
 )
 
 
 def _check_probabilities(name: str, x: Tensor, remedy: str) -> None:
-    outside = (x._data < 0) | (x._data > 1)
+    outside = (x.data < 0) | (x.data > 1)
     if outside.any():
-        raise ValueError(f"{name} must be between 0 and 1, but got {x._data[outside][0]}. {remedy}")
+        raise ValueError(f"{name} must be between 0 and 1, but got {x.data[outside][0]}. {remedy}")
 
 
 def _binary_pair(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Shape
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor, wrap
 from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
+from ...support.aliases import Shape
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
 from .common import WeightedLoss, divisor, reduced
 
@@ -26,12 +26,14 @@ def _cross_entropy_rule(grad: Any, out: Any, logits: Any, labels: Any, scale: fl
 
 
 # The usual case in one op: every row counts, with no class weights, no smoothing, one number out.
-_cross_entropy = Primitive(_cross_entropy_forward, _cross_entropy_rule, None, name="cross_entropy")
+_cross_entropy = Primitive(
+    _cross_entropy_forward, _cross_entropy_rule, None, name="cross_entropy", roles=(None, "labels")
+)
 
 
 def _as_rows(loss: str, scores: Tensor) -> tuple[Any, Shape]:
     """The scores as a matrix with one row per label, and the shape that the labels must have."""
-    shape = scores._data.shape
+    shape = scores.shape
     if len(shape) == 2:
         return scores, shape[:1]
     if not shape:
@@ -44,14 +46,14 @@ def _labels(
     loss: str, scores: Tensor, target: Tensor, shape: Shape, ignore_index: int
 ) -> tuple[Any, bool]:
     """The checked labels as a flat array, and whether it is certain that none is ignored."""
-    if target._data.shape != shape:
+    if target.shape != shape:
         raise ValueError(
             f"{loss} got scores of shape {scores.shape}, so the labels must have shape {shape}, "
             f"not {target.shape}. The classes go along axis 1 of the scores."
         )
     labels = as_integers(loss, "labels", target)
     labels = labels if len(shape) == 1 else labels.reshape(-1)
-    classes = scores._data.shape[1 if shape else 0]
+    classes = scores.shape[1 if shape else 0]
     could_all_count = labels.size > 0 and not 0 <= ignore_index < classes
     if could_all_count and labels.min() >= 0 and labels.max() < classes:
         return labels, True
@@ -103,11 +105,11 @@ def cross_entropy(
     scores, target = as_float(input), as_tensor(target)
     smoothing = fraction("label_smoothing", label_smoothing)
     rows, shape = _as_rows("cross_entropy", scores)
-    samples, classes = rows._data.shape
+    samples, classes = rows.shape
     scale = 1 / divisor(reduction, samples)
     weight = as_parameter("cross_entropy", "weight", weight, scores, (classes,))
     loss: Tensor
-    if target._data.shape == scores._data.shape:
+    if target.shape == scores.shape:
         if ignore_index >= 0:
             raise ValueError("ignore_index applies to labels, but the targets are probabilities.")
         if classes == 1:
@@ -120,7 +122,7 @@ def cross_entropy(
     else:
         labels, all_count = _labels("cross_entropy", scores, target, shape, ignore_index)
         if all_count and weight is None and not smoothing and reduction != "none":
-            labelled = target if labels is target._data else wrap(labels)
+            labelled = target if labels is target.data else wrap(labels)
             loss = _cross_entropy(rows, labelled, scale=scale)
         else:
             log_p = log_softmax(rows, axis=1)

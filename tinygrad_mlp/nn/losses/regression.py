@@ -19,6 +19,7 @@ def _sum_of_squares(name: str) -> Primitive:
         lambda grad, out, prediction, target, scale: (prediction - target) * (grad * (2 * scale)),
         lambda grad, out, prediction, target, scale: (target - prediction) * (grad * (2 * scale)),
         name=name,
+        roles=(None, "targets"),
     )
 
 
@@ -45,7 +46,7 @@ def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     input, target = paired("mse_loss", input, target)
     if reduction == "none":
         return reduced(np.square(input - target), reduction)
-    loss: Tensor = _mse(input, target, scale=1 / divisor(reduction, input._data.size))
+    loss: Tensor = _mse(input, target, scale=1 / divisor(reduction, input.size))
     return loss
 
 
@@ -55,7 +56,7 @@ def half_squared_error(input: Any, target: Any, *, reduction: str = "mean") -> T
     if reduction == "none":
         squares: Any = np.square(input - target)
         return reduced(0.5 * squares.sum(axis=tuple(range(1, input.ndim))), reduction)
-    samples = len(input._data) if input._data.ndim else 1
+    samples = len(input.data) if input.ndim else 1
     loss: Tensor = _half_squared_error(input, target, scale=0.5 / divisor(reduction, samples))
     return loss
 

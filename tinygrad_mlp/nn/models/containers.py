@@ -1,9 +1,12 @@
 """Modules that hold other modules. The members are attributes, named by position or by key."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, overload
 
+from ...core.tensor import Tensor
 from ..module import Module
+
+Part = TypeVar("Part")  # The type of a slice.
 
 
 class _Container(Module):
@@ -32,10 +35,14 @@ class _Container(Module):
         setattr(self, name, self._checked(module))
 
 
-class _Ordered(_Container):
+class _Ordered(_Container, Generic[Part]):
     def __iter__(self) -> Iterator[Module]:
         return iter(self._entries().values())
 
+    @overload
+    def __getitem__(self, index: int) -> Any: ...  # The member's own type is not known.
+    @overload
+    def __getitem__(self, index: slice) -> Part: ...
     def __getitem__(self, index: int | slice) -> Any:
         if isinstance(index, slice):
             return self._part(dict(list(self._entries().items())[index]))
@@ -78,11 +85,11 @@ class _Ordered(_Container):
             delattr(self, name)
         self.extend(modules)
 
-    def _part(self, entries: dict[str, Module]) -> Module:
-        return ModuleList(entries.values())
+    def _part(self, entries: dict[str, Module]) -> Part:
+        raise NotImplementedError
 
 
-class Sequential(_Ordered):
+class Sequential(_Ordered["Sequential"]):
     """Layers applied one after another. Pass them in order, or as one dict of names to layers."""
 
     def __init__(self, *layers: Module | Mapping[str, Module]) -> None:
@@ -92,21 +99,24 @@ class Sequential(_Ordered):
         else:
             self.extend(map(self._checked, layers))
 
-    def forward(self, input: Any) -> Any:
+    def forward(self, input: Any) -> Tensor | Any:
         for layer in tuple(vars(self).values()):
             if isinstance(layer, Module):
                 input = layer(input)
         return input
 
-    def _part(self, entries: dict[str, Module]) -> Module:
+    def _part(self, entries: dict[str, Module]) -> "Sequential":
         return Sequential(entries)
 
 
-class ModuleList(_Ordered):
+class ModuleList(_Ordered["ModuleList"]):
     """A list of modules. A plain list works as well, and gives the same state keys."""
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         self.extend(modules or ())
+
+    def _part(self, entries: dict[str, Module]) -> "ModuleList":
+        return ModuleList(entries.values())
 
 
 class ModuleDict(_Container):

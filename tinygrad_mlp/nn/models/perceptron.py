@@ -5,10 +5,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.arrays import Array, as_numbers
 from ...core.mode import no_grad
-from ...core.tensor import Tensor, value_of
-from .._arguments import count, in_dtype
+from ...core.tensor import Tensor
+from ...support.aliases import Array
+from ...support.arguments import as_count
+from ...support.conversion import as_numbers, value_of
+from .._arguments import in_dtype
 from ..activations.elementwise import step
 from ..module import Module
 from ..parameter import filled
@@ -29,7 +31,7 @@ class Perceptron(Module):
     ) -> None:
         if not 0 < lr < np.inf:
             raise ValueError(f"lr must be a positive number, not {lr}.")
-        self.in_features = count("in_features", in_features)
+        self.in_features = as_count("in_features", in_features)
         self.lr = lr
         self.weight = filled(in_features, 0, dtype)
         self.bias = filled((), 0, dtype)
@@ -53,7 +55,7 @@ class Perceptron(Module):
         """Go through the samples in order, `epochs` times or until none is misclassified."""
         samples, labels = self._checked(value_of(x), value_of(y))
         self.mistakes = []
-        for _ in range(count("epochs", epochs, 0)):
+        for _ in range(as_count("epochs", epochs, 0)):
             self.mistakes.append(sum(map(self._learn, samples, labels)))
             if self.mistakes[-1] == 0:
                 break

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import as_array
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
+from ...support.conversion import as_array
 from ..common import flat, floating, operand, ufunc
+from ..dispatch import implements
 
 add = ufunc(np.add, lambda grad, out, a, b: grad, lambda grad, out, a, b: grad)
 subtract = ufunc(np.subtract, lambda grad, out, a, b: grad, lambda grad, out, a, b: -grad)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ..common import operand, ufunc
+from ..dispatch import implements
 
 choose = Primitive(
     np.where,

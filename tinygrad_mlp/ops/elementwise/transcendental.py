@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ..common import floating, ufunc
+from ..dispatch import implements
 
 _LN2, _LN10 = math.log(2), math.log(10)
 

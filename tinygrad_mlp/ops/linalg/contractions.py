@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ..common import operand
+from ..dispatch import implements
 
 
 def as_rows(x: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ..common import operand
+from ..dispatch import implements
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
-from ..common import refuse, value_of
+from ...support.conversion import value_of
+from ..common import refuse
+from ..dispatch import implements
 from .solving import check_matrices
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ..common import Axes, axes_of, floating, kept_shape
+from ..dispatch import implements
 from ..reducing.reductions import root
 
 

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
-from ..common import flat, operand, value_of
+from ...support.conversion import value_of
+from ..common import flat, operand
+from ..dispatch import implements
 
 inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT))
 solved = Primitive(

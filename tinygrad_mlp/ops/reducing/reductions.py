@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
-from ..common import Axes, axes_of, floating, kept_shape
+from ..common import Axes, as_dtype, axes_of, floating, kept_shape
+from ..dispatch import implements
 from .scans import products_before
 
 
@@ -56,23 +56,19 @@ largest = Primitive(np.maximum.reduce, _share_among_extremes, name="max", select
 smallest = Primitive(np.minimum.reduce, _share_among_extremes, name="min", selects=True)
 
 
-def _as_dtype(a: Any, dtype: Any) -> Any:
-    return a if dtype is None or dtype == a.dtype else a.astype(dtype)
-
-
 @implements(np.sum)
 def sum_(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _as_dtype(summed(_as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+    return as_dtype(summed(as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
 
 
 @implements(np.mean)
 def mean(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _as_dtype(averaged(_as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+    return as_dtype(averaged(as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
 
 
 @implements(np.prod)
 def prod(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _as_dtype(multiplied(_as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+    return as_dtype(multiplied(as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
 
 
 @implements(np.max, np.amax)
@@ -85,6 +81,12 @@ def min_(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     return smallest(a, axis=axis, keepdims=keepdims)
 
 
+def ddof_or_correction(ddof: float, correction: float | None) -> float:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction mean the same. Pass only one of them.")
+    return float(ddof if correction is None else correction)
+
+
 @implements(np.var)
 def var(
     a: Any,
@@ -95,10 +97,8 @@ def var(
     keepdims: bool = False,
     correction: float | None = None,
 ) -> Any:
-    if correction is not None and ddof != 0:
-        raise ValueError("ddof and correction mean the same. Pass only one of them.")
-    a = floating(_as_dtype(a, dtype))
-    freedom = max(_count(a.shape, axis) - float(ddof if correction is None else correction), 0)
+    a = floating(as_dtype(a, dtype))
+    freedom = max(_count(a.shape, axis) - ddof_or_correction(ddof, correction), 0)
     return sum_(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims) / freedom
 
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.tensor import as_tensor
-from ..common import Axes, axes_of, floating, operand, refuse, value_of
+from ...support.conversion import value_of
+from ..common import Axes, axes_of, floating, operand, refuse
+from ..dispatch import implements
 
 
 @implements(np.linspace)

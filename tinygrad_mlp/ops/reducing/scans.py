@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
-from ..common import along, operand, value_of
+from ...support.conversion import value_of
+from ..common import along, operand
+from ..dispatch import implements
 
 
 def products_before(x: Any) -> Any:

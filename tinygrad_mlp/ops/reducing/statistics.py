@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
-from ..common import Axes, axes_of, floating, kept_shape, operand, value_of
+from ...support.conversion import value_of
+from ..common import Axes, axes_of, floating, kept_shape, operand
+from ..dispatch import implements
 from .reductions import as_last_axis, root
 
 

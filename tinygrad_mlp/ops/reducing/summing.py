@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...support.aliases import Array
 from ..common import Axes
 
 _MANY_ROWS = 128

@@ -1,20 +1,24 @@
 """Writing elements by index."""
 
 import operator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...core.arrays import StandIn, as_array, is_private
-from ...core.dispatch import NotDifferentiableError, implements
 from ...core.mode import current_mode
-from ...core.node import shrink
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
-from ..common import operand, refuse, value_of
+from ...support.aliases import Array
+from ...support.conversion import StandIn, as_array, value_of
+from ...support.diagnostics import NotDifferentiableError
+from ...support.memory import shrink
+from ...support.ownership import is_private
+from ..common import operand, refuse
+from ..dispatch import implements
 from ..views import base_of, update
 
 Index = tuple[Any, ...]
+Out: TypeAlias = "Tensor | Array | None"
 
 
 def as_index(index: Any) -> Index:
@@ -79,7 +83,6 @@ def store(base: Tensor, new: Any, index: Index) -> Tensor:
     return result
 
 
-@implements("__setitem__")
 def setitem(a: Tensor, index: Any, values: Any) -> None:
     index = as_index(index)
     recorded = a.is_recorded or (isinstance(values, Tensor) and values.is_recorded)

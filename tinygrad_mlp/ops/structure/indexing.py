@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...core.arrays import Shape, as_array
-from ...core.backward import Piece
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ...core.tensor import as_tensor
-from ..common import along, operand, refuse, value_of
+from ...support.aliases import Shape
+from ...support.conversion import as_array, value_of
+from ...support.pieces import Piece
+from ..common import along, operand, refuse
+from ..dispatch import implements
 from ..views import view
 from .assignment import Index, as_index, may_repeat, store
 
@@ -41,7 +42,6 @@ read = Primitive(
 )
 
 
-@implements("__getitem__")
 def getitem(a: Any, index: Any) -> Any:
     return view(read, store, a, index=as_index(index))
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
+from ...support.conversion import value_of
 from ...support.trees import leaves
-from ..common import along, operand, value_of
+from ..common import along, operand
+from ..dispatch import implements
 
 concatenated = Primitive(
     lambda *arrays, axis, edges: np.concatenate(arrays, axis),

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import Axes, axes_of, operand, refuse, value_of
+from ...support.conversion import value_of
+from ..common import Axes, axes_of, operand, refuse
+from ..dispatch import implements
 
 
 def _rearrange(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> Any:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ...core.dispatch import implements
 from ...core.primitive import Primitive
 from ..common import Axes, operand, refuse
+from ..dispatch import implements
 from ..views import view, window
 
 

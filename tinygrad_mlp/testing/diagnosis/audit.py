@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
-from ...core.backward import Piece, Saved, Step, propagate
-from ...core.custom import is_custom
+from ...core.backward import RuleCaller, Saved, careful_rule, propagate
 from ...core.node import Node, ancestry
-from ...core.singular import careful_rule
+from ...ops.custom import is_custom
+from ...ops.slots import node_of
+from ...support.aliases import Array
+from ...support.pieces import Piece
 from ..differences.comparison import Comparison
 from ..differences.verdict import Outcome
 from ..setup.problem import Problem, isolate, joined
@@ -30,11 +31,11 @@ def custom_first(nodes: Iterable[Node]) -> list[Node]:
 
 def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
     """The ops between the outputs and one array or all of them, oldest first."""
-    if problem.root._node is None:
+    if (root := node_of(problem.root)) is None:
         return []
     leaves = problem.leaves if array is None else [problem.leaves[array]]
-    reached, found = {leaf._node for leaf in leaves} - {None}, []
-    for node in ancestry(problem.root._node):
+    reached, found = {node_of(leaf) for leaf in leaves} - {None}, []
+    for node in ancestry(root):
         if not reached.isdisjoint(node.parents):
             reached.add(node)
             if node.op is not joined:
@@ -43,15 +44,15 @@ def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
 
 
 def _gradients(
-    problem: Problem, start: Node, seed: Array, step: Step = careful_rule
+    problem: Problem, start: Node, seed: Array, caller: RuleCaller = careful_rule
 ) -> dict[Node, Array]:
-    within = {*op_nodes(problem), *[leaf._node for leaf in problem.leaves if leaf._node]}
+    within = {*op_nodes(problem), *filter(None, map(node_of, problem.leaves))}
     within |= {node for node in ancestry(start) if node.op is joined}
-    return propagate(start, seed, step, within=within)
+    return propagate(start, seed, caller, within=within)
 
 
 def _upstreams(problem: Problem) -> list[dict[Node, Array]]:
-    root = problem.root._node
+    root = node_of(problem.root)
     return [] if root is None else [_gradients(problem, root, row) for row in problem.upstream]
 
 
@@ -111,7 +112,9 @@ def _effect(problem: Problem, result: Audit) -> Array:
 
 
 def _at_leaves(problem: Problem, found: dict[Node, Array]) -> Array:
-    parts = [found[x._node] if x._node in found else np.zeros(x.shape) for x in problem.leaves]
+    parts = [
+        found[node] if (node := node_of(x)) in found else np.zeros(x.shape) for x in problem.leaves
+    ]
     return np.concatenate(parts, axis=None)
 
 
@@ -120,7 +123,7 @@ def rounding_in_backward(problem: Problem) -> Array:
 
     It comes from the effect of shaking every term by much more than its last digit.
     """
-    shake, root = 1e-10, problem.root._node
+    shake, root = 1e-10, node_of(problem.root)
 
     def shaken(node: Node, position: int, grad: Any, saved: Saved) -> Any:
         share = careful_rule(node, position, grad, saved)

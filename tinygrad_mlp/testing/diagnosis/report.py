@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Shape
+from ...support.aliases import Shape
 from ..differences.comparison import Fault
 from ..differences.verdict import Outcome
 from ..setup.problem import Problem
@@ -41,8 +41,8 @@ def wrong_gradient(
     """The error for a fault of the whole function, or for one that only its op shows."""
     problem = fault.line.problem
     place = problem.locate(int(fault.line.indices[0]))
-    subject = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
-    lines = [f"wrong {subject} for {_describe(fault)}"]
+    what = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
+    lines = [f"wrong {what} for {_describe(fault)}"]
     if culprit is None:
         lines.append(_without_culprit(fault, audits))
     else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...support.aliases import Array
 from ..setup.problem import Problem
 from .direction import Line
 from .kinks import joint_lines, nearby_slopes, persists

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...support.aliases import Array
 from ..setup.problem import Problem
 
 RATIO = 3.3  # Between neighbouring steps.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...support.aliases import Array
 from ..setup.problem import Problem
 from .direction import Line
 from .verdict import PRECISION, Outcome, Verdict, judge

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...core.arrays import Array, Shape
 from ...core.gradients import gradients
-from ...core.node import Dropped, Node
+from ...core.node import Node
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops.random import stream
+from ...support.aliases import Array, Shape
+from ...support.memory import Dropped
 
 Run = Callable[[list[Array], bool], tuple[Sequence[Tensor], list[Tensor]]]
 """Given arrays and whether a graph is needed: the outputs, and the leaves made of the arrays."""
@@ -77,9 +78,9 @@ class Problem:
         self._state = self._stream.bit_generator.state
         # Rounding that is known of beforehand: in the weighted outputs, and in `claimed`.
         self.noise, self.doubt = [0.0, 0.0], np.zeros((2, self.edges[-1]))
-        self._start(_flat(*arrays), upstream)
+        self.evaluate_at(_flat(*arrays), upstream)
 
-    def _start(self, point: Array, upstream: Array | None) -> None:
+    def evaluate_at(self, point: Array, upstream: Array | None) -> None:
         self.point = point
         self.scales = _flat(*map(_scales, self.split(point)))
         outputs, self.leaves = self._call(point, True)
@@ -142,7 +143,7 @@ class Problem:
         """The same problem at another point, unless the function refuses that point."""
         other = copy.copy(self)
         try:
-            other._start(self.point + shift, self.upstream)
+            other.evaluate_at(self.point + shift, self.upstream)
         except Exception:
             return None
         return other

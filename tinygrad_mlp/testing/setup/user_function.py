@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Array, as_numbers
 from ...core.node import ancestry
-from ...core.tensor import Tensor, wrap
+from ...core.tensor import Tensor, as_tensor, wrap
 from ...nn.module import Module
+from ...nn.rehearsal import rehearsal
+from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
+from ...support.aliases import Array
+from ...support.conversion import as_numbers
 from ...support.trees import leaves, map_leaves, rebuild
 from .problem import leaf
 
 Params = Module | Iterable[Tensor] | None
 
 
-class Subject:
+class UserFunction:
     """Calls `f` with some of its arguments, and its parameters, replaced by given arrays."""
 
     def __init__(self, f: Callable[..., Any], inputs: Sequence[Any], params: Params) -> None:
@@ -38,11 +41,10 @@ class Subject:
         self.parameters = [
             (name, tensor)
             for name, tensor in _tensors(chosen)
-            if tensor._node is not None and tensor._node.op is None
+            if tensor.requires_grad and not is_computed(tensor)
         ]
-        modules = [m for _, owner in owners if isinstance(owner, Module) for m in owner.modules()]
-        self._attributes = [(module, dict(vars(module))) for module in modules]
-        self._state = [(t, t._data, t._node, t._grad, t._links) for _, t in _tensors(owners)]
+        self._owners = [owner for _, owner in owners]
+        self._state = [tensor for _, tensor in _tensors(owners)]
 
     @property
     def arrays(self) -> list[Array]:
@@ -53,30 +55,20 @@ class Subject:
     def names(self) -> list[str]:
         return [self.labels[i] for i in self.free] + [f"parameter {n}" for n, _ in self.parameters]
 
-    def restore(self) -> None:
-        """Put every model back as it was."""
-        for module, attributes in self._attributes:
-            vars(module).clear()
-            vars(module).update(attributes)
-        for tensor, data, node, grad, links in self._state:
-            tensor._data, tensor._node, tensor._grad, tensor._links = data, node, grad, links
-
     def run(self, arrays: list[Array], recorded: bool) -> tuple[list[Tensor], list[Tensor]]:
         given = [leaf(array) for array in arrays]
         slots = [x.copy() if isinstance(x, np.ndarray) else x for x in self.slots]
         for i, tensor in zip(self.free, given, strict=False):
             slots[i] = tensor
-        try:
-            for tensor, data, *_ in self._state:
-                tensor._data = data.astype(np.float64 if data.dtype.kind == "f" else data.dtype)
-                tensor._node = tensor._grad = tensor._links = None
+        with rehearsal(*self._owners):
+            for tensor in self._state:
+                dtype = np.float64 if tensor.dtype.kind == "f" else tensor.dtype
+                set_contents(tensor, Contents(tensor.data.astype(dtype, copy=False)))
             for (_, tensor), twin in zip(self.parameters, given[len(self.free) :], strict=True):
-                tensor._data, tensor._node = twin._data, twin._node
+                set_contents(tensor, contents_of(twin))
             result = self.f(*rebuild(self.inputs, slots))
             outputs = [_as_output(x) for x in leaves(result) if x is not None]
             return [out for out in outputs if out.dtype.kind == "f"], given
-        finally:
-            self.restore()
 
     def include_integers(self) -> None:
         """Differentiate integer inputs too, unless they serve as labels, indices or settings."""
@@ -93,7 +85,7 @@ class Subject:
             outputs, given = self.run(self.arrays, True)
         except Exception:  # `f` needs integers here.
             return False
-        return given[array]._node in ancestry(*[out._node for out in outputs if out._node])
+        return node_of(given[array]) in ancestry(*filter(None, map(node_of, outputs)))
 
 
 def _as_data(value: Any) -> Any:
@@ -120,7 +112,7 @@ def _kind(x: Any) -> str:
 
 def _as_output(x: Any) -> Tensor:
     # A new Tensor, since `x` may be a parameter that is about to be restored.
-    return wrap(x._data, x._node) if isinstance(x, Tensor) else wrap(as_numbers(x))
+    return wrap(x.data, node_of(x)) if isinstance(x, Tensor) else as_tensor(x)
 
 
 Named = list[tuple[str, Any]]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.arrays import Array, Shape
+from ...support.aliases import Array, Shape
 from ...support.extras import require
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ...core.node import KEPT_SIZE
+from ...support.memory import KEPT_SIZE
 from ..graph.notation import describe_options, literal, op_name
 from ..graph.structure import Vertex
 from ..numbers import Numbers, format_number

@@ -3,6 +3,7 @@
 The recorded graph alone would miss frozen layers and integer inputs, so this watches every op.
 """
 
+import copy
 import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -10,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...core.mode import Observer, use_mode
+from ...core.mode import enable_grad, observing
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, value_of
+from ...core.tensor import Tensor
 from ...nn.rehearsal import rehearsal
+from ...ops.slots import node_of
+from ...support.conversion import value_of
+from ...support.observers import Observer, Options, Run
 from ...support.trees import leaves, maker
 from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
 
@@ -29,9 +33,7 @@ def graph_of_model(
         names = _argument_names(model, len(inputs))
         arguments = [tracer.enter(x, name) for x, name in zip(inputs, names, strict=True)]
         goals = [] if targets is None else [tracer.enter(targets, "targets")]
-        for path, module in model.named_modules():
-            vars(module)["forward"] = tracer.watched(path, module)
-        with use_mode(recording=True, observer=tracer):
+        with enable_grad(), observing(tracer):
             result = model(*arguments)
             outputs = [tracer.vertex_of(x) for x in leaves(result) if isinstance(x, Tensor)]
             if not outputs:
@@ -74,6 +76,10 @@ class _Tracer(Observer):
         self.names = {
             id(t): name for name, t in (*model.named_buffers(), *model.named_parameters())
         }
+        self.calls = {
+            id(module): Call(path, type(module).__name__, sum(p.size for p in module.parameters()))
+            for path, module in model.named_modules()
+        }
         self.scope: tuple[Call, ...] = ()
         self.arguments: list[list[Any]] = [[]]  # Of each call in progress.
 
@@ -91,48 +97,44 @@ class _Tracer(Observer):
         if isinstance(given, Tensor):
             name = given.name or name
             # A copy is no leaf, so the model may update it in place, as it may a layer's output.
-            with use_mode(recording=True):
+            with enable_grad():
                 tensor = tensor.requires_grad_(given.requires_grad).clone()
-        self._add(constant(tensor._data, name), tensor)
+        self._add(constant(tensor.data, name), tensor)
         return tensor
 
-    def watched(self, path: str, module: nn.Module) -> Callable[..., Any]:
-        """The module's `forward`, with a box opened around it."""
-        forward = module.forward
-        count = sum(parameter.size for parameter in module.parameters())
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            outer, before = self.scope, len(self.vertices)
-            self.scope = (*outer, Call(path, type(module).__name__, count))
-            self.arguments.append(leaves([args, kwargs]))
-            try:
-                result = forward(*args, **kwargs)
-                if len(self.vertices) == before and isinstance(result, Tensor):
-                    result = result.clone()  # A layer that did nothing still gets its box.
-                    self.vertices[-1].title = "unchanged"
-                return result
-            finally:
-                self.scope = outer
-                self.arguments.pop()
-
-        return call
+    def module(self, module: nn.Module, run: Run, args: Sequence[Any], options: Options) -> Any:
+        """Open a box around the call, if the module is part of the model."""
+        if id(module) not in self.calls:
+            return run(*args, **options)
+        outer, before = self.scope, len(self.vertices)
+        self.scope = (*outer, copy.copy(self.calls[id(module)]))
+        self.arguments.append(leaves([args, options]))
+        try:
+            result = run(*args, **options)
+            if len(self.vertices) == before and isinstance(result, Tensor):
+                result = result.clone()  # A layer that did nothing still gets its box.
+                self.vertices[-1].title = "unchanged"
+            return result
+        finally:
+            self.scope = outer
+            self.arguments.pop()
 
     def computed(
         self, op: Primitive, inputs: Sequence[Any], options: dict[str, Any], result: Tensor
     ) -> None:
         edges = [
-            operand_edge(self.vertex_of(x), result._node, position)
+            operand_edge(self.vertex_of(x), node_of(result), position)
             for position, x in enumerate(inputs)
             if is_drawable(x)
         ]
         indices = (self._argument_like(x) for x in leaves(options) if isinstance(x, np.ndarray))
         edges += [Edge(source, None, []) for source in indices if source is not None]
-        vertex = Vertex("op", result.shape, result.dtype, result._data, op=op, options=options)
+        vertex = Vertex("op", result.shape, result.dtype, result.data, op=op, options=options)
         vertex.inputs, vertex.scope = edges, self.scope
         self._add(vertex, result)
 
     def vertex_of(self, x: Any) -> Vertex:
-        node, array = (x._node, x._data) if isinstance(x, Tensor) else (None, x)
+        node, array = node_of(x), value_of(x)
         found = self.known.get(node or id(array))
         if found is None and id(x) not in self.names:
             found = self._argument_like(array)
@@ -153,15 +155,15 @@ class _Tracer(Observer):
         """
         for given in self.arguments[-1] if isinstance(array, np.ndarray) and array.ndim else ():
             is_discrete = isinstance(given, Tensor) and given.dtype.kind != "f"
-            if is_discrete and np.array_equal(given._data.ravel(), array.ravel()):
-                return self.known.get(id(given._data))
+            if is_discrete and np.array_equal(given.data.ravel(), array.ravel()):
+                return self.known.get(id(given.data))
         return None
 
     def _add(self, vertex: Vertex, x: Any) -> Vertex:
         self.vertices.append(vertex)
         if isinstance(x, Tensor):
-            vertex.node = x._node
-            self.known[id(x._data)] = self.known[x._node or id(x._data)] = vertex
+            vertex.node = node_of(x)
+            self.known[id(x.data)] = self.known[node_of(x) or id(x.data)] = vertex
         return vertex
 
 

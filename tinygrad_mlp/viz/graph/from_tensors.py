@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...core.node import Dropped, Node, ancestry
+from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
+from ...ops.slots import node_of, owner_of
+from ...support.memory import Dropped
 from .structure import Graph, Vertex, constant, is_drawable, operand_edge
 
 
 def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Graph:
     """`outputs` and all that they were computed from. Each leaf comes just before its first use."""
     parameters = [] if model is None else list(model.named_parameters())
-    names = {p._node or id(p._data): name for name, p in parameters}
+    names = {node_of(p) or id(p.data): name for name, p in parameters}
     vertices: dict[Hashable, Vertex] = {}
 
     def leaf(node: Node, array: Any) -> Vertex:
@@ -37,7 +39,7 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
                 vertices[key].kind, vertices[key].remarks = "parameter", ["frozen"]
         return vertices[key]
 
-    for node in ancestry(*[output._node for output in outputs if output._node is not None]):
+    for node in ancestry(*filter(None, map(node_of, outputs))):
         if node.op is None:
             continue
         vertex = Vertex(
@@ -59,12 +61,12 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
 
     results = []
     for output in outputs:
-        if output._node is None:
-            result = fixed(output._data, output.name, None)
+        if (root := node_of(output)) is None:
+            result = fixed(output.data, output.name, None)
         else:
-            result = leaf(output._node, output._data)
+            result = leaf(root, output.data)
         if isinstance(result.array, Dropped) and not result.is_leaf:
-            result.array = output._data
+            result.array = output.data
         result.is_output = not result.is_leaf
         results.append(result)
 
@@ -78,12 +80,6 @@ def _differ(first: Any, later: Any) -> bool:
     if first is later or isinstance(later, Dropped):
         return False
     return not np.array_equal(first, later, equal_nan=True)
-
-
-def owner_of(node: Node) -> Tensor | None:
-    """The Tensor whose `.grad` the node fills, if it still exists."""
-    tensor = node.owner() if node.owner else None
-    return tensor if tensor is not None and tensor._node is node else None
 
 
 def _can_be_target(vertex: Vertex) -> bool:

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ...core.arrays import Shape
-from ...core.backward import Piece, assemble, conform
+from ...core.backward import careful_rule, unbroadcast
 from ...core.mode import use_mode
-from ...core.node import KEPT_SIZE, Dropped, Node, ancestry
-from ...core.singular import careful_rule
+from ...core.node import Node, ancestry
+from ...ops.slots import owner_of, stored_grad
+from ...support.aliases import Shape
+from ...support.memory import KEPT_SIZE, Dropped
+from ...support.pieces import Piece, assemble
 from ..numbers import Numbers
-from .from_tensors import owner_of
 from .structure import Edge, Graph, Vertex
 
 _LARGEST_JACOBIAN = 6  # Rows, and columns.
@@ -64,7 +65,7 @@ def measure(graph: Graph, *, gradients: bool) -> None:
     for vertex in vertices:
         owner = owner_of(vertex.node) if vertex.node else None
         if isinstance(vertex.array, Dropped) and owner is not None:
-            vertex.array, vertex.value_is_stored = owner._data, True
+            vertex.array, vertex.value_is_stored = owner.data, True
         vertex.value = Numbers.of(vertex.array)
         vertex.array = vertex.node = None
         for edge in vertex.inputs:
@@ -120,7 +121,7 @@ def _stored_gradient(node: Node) -> Any:
     if node.grad is not None and not isinstance(node.grad, Dropped):
         return node.grad
     owner = owner_of(node)
-    return None if owner is None else owner._grad
+    return None if owner is None else stored_grad(owner)
 
 
 def _has_dropped(node: Node) -> bool:
@@ -134,7 +135,7 @@ def _has_dropped(node: Node) -> bool:
 
 def _share(node: Node, position: int, grad: Any) -> Any:
     share = careful_rule(node, position, grad, (node.value, node.args))
-    return share if type(share) is Piece else conform(share, node, position)
+    return share if type(share) is Piece else unbroadcast(share, node, position)
 
 
 def _local_derivative(node: Node, position: int, shape: Shape) -> Numbers | None:
@@ -147,5 +148,6 @@ def _local_derivative(node: Node, position: int, shape: Shape) -> Numbers | None
     if not (0 < size <= _LARGEST_JACOBIAN and math.prod(shape) <= _LARGEST_JACOBIAN):
         return None
     units = np.eye(size, dtype=node.dtype).reshape(size, *node.shape)
-    rows = [conform(_share(node, position, unit), node, position) for unit in units]
+    shares = [_share(node, position, unit) for unit in units]
+    rows = [assemble([share], shape) if type(share) is Piece else share for share in shares]
     return Numbers.of(np.reshape(rows, (size, math.prod(shape))))

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.custom import is_custom
-from ...core.node import Dropped
 from ...core.primitive import Primitive
+from ...ops.custom import is_custom
+from ...support.memory import Dropped
 from ..numbers import format_number, subscript, superscript
 from .structure import Graph, Vertex
 
@@ -25,14 +25,7 @@ _INFIX = {  # The pattern, its own binding, and the binding that it needs of eac
     "power": ("{} ^ {}", _POWER, (_ATOM, _ATOM)),
     "square": ("{}²", _POWER, (_ATOM,)),
 }
-_OPERAND_ROLES = {
-    **dict.fromkeys(("linear", "conv2d", "scale_shift"), ("weight", "bias")),
-    **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), ("targets",)),
-    **dict.fromkeys(("mse_loss", "half_squared_error"), ("targets",)),
-    "cross_entropy": ("labels",),
-    "dropout": ("mask",),
-}
-_ROLES = {role for roles in _OPERAND_ROLES.values() for role in roles}
+_TELLING_NAMES = {"weight", "bias", "targets", "labels", "mask"}  # Such an operand needs no number.
 _LONGEST_FORMULA = 20
 _UNSAID_OPTIONS = {  # Ways of computing, and what the result's shape already says.
     "avg_pool2d": {"divisor"},
@@ -79,16 +72,16 @@ def word(vertex: Vertex) -> str:
     return vertex.name or literal(vertex) or op_name(vertex)
 
 
-def operand_roles(vertex: Vertex) -> tuple[str, ...]:
-    """What a layer or a loss calls its operands after the first."""
-    return _OPERAND_ROLES.get(built_in_name(vertex.op) or "", ())
+def operand_roles(vertex: Vertex) -> tuple[str | None, ...]:
+    """What the vertex's op calls its operands, if it is a layer or a loss."""
+    return vertex.op.roles if vertex.op else ()
 
 
 def give_roles(graph: Graph) -> None:
     """Title each nameless leaf by what it is to the ops that use it, if they agree."""
     roles = defaultdict[Vertex, set[str | None]](set)
     for edge, user in graph.edges():
-        known = dict(enumerate(operand_roles(user), start=1))
+        known = dict(enumerate(operand_roles(user)))
         roles[edge.source].add(known.get(edge.position or 0))
     for vertex, found in roles.items():
         if vertex.is_leaf and not vertex.name and len(found) == 1:
@@ -145,7 +138,11 @@ def order_matters(vertex: Vertex) -> bool:
         return False
     names = [edge.source.title or edge.source.name or "" for edge in operands[1:]]
     roles = {name.rpartition(".")[2].partition("_")[0] for name in names}  # As in cell.weight_ih.
-    return not (roles and roles <= _ROLES and built_in_name(vertex.op) not in _INFIX)
+    return not (
+        roles
+        and roles <= {*_TELLING_NAMES, *operand_roles(vertex)}
+        and built_in_name(vertex.op) not in _INFIX
+    )
 
 
 def describe_options(vertex: Vertex) -> str:

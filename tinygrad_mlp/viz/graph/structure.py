@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ...core.arrays import Shape
 from ...core.node import Node
 from ...core.primitive import Primitive
+from ...support.aliases import Shape
 from ..numbers import Numbers
 
 Kind = Literal["input", "parameter", "constant", "op", "module", "omitted"]

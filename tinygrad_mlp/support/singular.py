@@ -1,17 +1,23 @@
 """Zero times an infinite or undefined derivative is zero.
 
 Floating point says NaN, and masking every product would be slow. So the backward pass runs plainly,
-and is repeated with `careful_rule` only if a NaN comes out of it.
+and is repeated with `without_false_nans` only if a NaN comes out of it.
 """
 
+from __future__ import annotations
+
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy import ndarray
 
-from .backward import Piece, Saved, call_rule
-from .node import Node
+from .conversion import value_of
+from .pieces import Piece
+
+if TYPE_CHECKING:
+    from ..core.backward import RuleCaller, Saved
+    from ..core.node import Node
 
 
 def has_nan(array: Any) -> bool:
@@ -19,12 +25,15 @@ def has_nan(array: Any) -> bool:
     if type(array) is ndarray:
         flat = array.ravel()
         return math.isnan(flat.dot(flat))
+    array = value_of(array)
     squares = np.vdot(array, array)
     return bool(squares != squares)
 
 
-def careful_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
-    """`call_rule`, without the NaNs that only a zero gradient has touched."""
+def without_false_nans(
+    call_rule: RuleCaller, node: Node, position: int, grad: Any, saved: Saved
+) -> Any:
+    """What `call_rule` gives, with the right number for each NaN that came from 0 × ∞."""
     assert node.op is not None
     share = call_rule(node, position, grad, saved)
     if type(share) is Piece or not np.any(spoiled := np.isnan(share)):
@@ -47,7 +56,7 @@ def careful_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
         return call_rule(node, position, grad, (cleaned[0], cleaned[1:]))
 
     try:
-        first, second = retry(0.31), retry(0.83)
+        first, second = retry(0.31), retry(0.83)  # Any two inside most functions' domains.
     except ValueError:  # The made-up numbers are outside the rule's domain.
         return share
     return np.where(spoiled & (first == second), first, share)

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import is_private
-from .primitive import Primitive, Rule
-from .tensor import Tensor, wrap
+from ..core.primitive import Primitive, Rule
+from ..core.tensor import Tensor, wrap
+from ..support.ownership import is_private
 
 
 def primitive(
@@ -51,7 +51,7 @@ class Isolated:
     def __call__(self, *args: Any, **options: Any) -> Any:
         options = {key: _read_only(value) for key, value in options.items()}
         try:
-            result = self.function(*map(_read_only, args), **options)
+            held = [self.function(*map(_read_only, args), **options)]
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
@@ -59,7 +59,8 @@ class Isolated:
                 f"{self.role} writes to an argument, which other ops still need. Write "
                 "`a = a * b` in place of `a *= b`, or work on a copy."
             ) from error
-        return result.copy() if type(result) is np.ndarray and not is_private(result) else result
+        is_shared = type(held[0]) is np.ndarray and not is_private(held[0])
+        return held[0].copy() if is_shared else held[0]
 
 
 def _read_only(x: Any) -> Any:

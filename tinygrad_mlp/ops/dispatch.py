@@ -1,0 +1,18 @@
+"""The table through which `np.f(tensor)` finds our `f`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..support.aliases import Function
+
+TABLE: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def implements(*numpy_functions: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Enter a function in the table."""
+
+    def register(function: Function) -> Function:
+        TABLE.update(dict.fromkeys(numpy_functions, function))
+        return function
+
+    return register

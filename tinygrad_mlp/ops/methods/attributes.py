@@ -1,0 +1,89 @@
+"""A Tensor's array, name and shape."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...core.tensor import Tensor
+from ...support.aliases import Array, Shape
+from ...support.conversion import as_numbers, value_of
+
+AnyTensor = TypeVar("AnyTensor", bound="Tensor")
+
+
+class Attributes:
+    @property
+    def data(self: Tensor) -> Array:
+        """The array itself. Writing into it is the one change that the graph cannot notice."""
+        return self._data
+
+    @data.setter
+    def data(self: Tensor, value: ArrayLike) -> None:
+        if value is self._data:  # `t.data -= x` has already written into it.
+            return
+        array = as_numbers(value_of(value))
+        node = self._node
+        if node is not None and array.dtype.kind != "f":
+            array = array.astype(node.dtype)
+        if node is not None and (array.shape, array.dtype) != (node.shape, node.dtype):
+            if node.op is not None:
+                raise ValueError(
+                    f"a computed Tensor's data must stay {node.dtype} of shape {node.shape}. "
+                    "Use .reshape() or .astype(), or .detach() it first."
+                )
+            node.shape, node.dtype, node.size = array.shape, array.dtype, array.size
+        if self._grad is not None:
+            fits = self._grad.shape == array.shape
+            self._grad = self._grad.astype(array.dtype, copy=False) if fits else None
+        self._data, self._links = array.copy(), None
+
+    @property
+    def name(self: Tensor) -> str | None:
+        """A label for drawings."""
+        return self._name
+
+    @name.setter
+    def name(self: Tensor, name: str | None) -> None:
+        self._name = name
+        if self._node is not None:
+            self._node.name = name
+
+    @property
+    def shape(self: Tensor) -> Shape:
+        """The length of each axis."""
+        return self._data.shape
+
+    @property
+    def dtype(self: Tensor) -> np.dtype[Any]:
+        """The NumPy type of the elements, and of the gradient."""
+        return self._data.dtype
+
+    @property
+    def ndim(self: Tensor) -> int:
+        """The number of axes."""
+        return self._data.ndim
+
+    @property
+    def size(self: Tensor) -> int:
+        """The number of elements, as in NumPy. PyTorch's `size()` is `shape`."""
+        return self._data.size
+
+    def dim(self: Tensor) -> int:
+        """PyTorch's spelling of `ndim`."""
+        return self._data.ndim
+
+    def numel(self: Tensor) -> int:
+        """PyTorch's name for the number of elements."""
+        return self._data.size
+
+    def __len__(self: Tensor) -> int:
+        """The length of the first axis."""
+        return len(self._data)
+
+    def requires_grad_(self: AnyTensor, requires_grad: bool = True) -> AnyTensor:
+        """Set `requires_grad` and return this Tensor."""
+        self.requires_grad = requires_grad
+        return self

@@ -1,0 +1,121 @@
+"""From a Tensor to arrays, numbers, text and pickles, and how other libraries get at it.
+
+A conversion that the user did not spell out must not lose a gradient in silence.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...core.mode import current_mode
+from ...core.tensor import Tensor
+from ...support.aliases import Array
+from ...support.diagnostics import NotDifferentiableError
+from ..protocols import array_function, array_ufunc
+
+
+class Conversions:
+    def numpy(self: Tensor) -> Array:
+        """A copy of the value, as an array."""
+        return self._data.copy()
+
+    def item(self: Tensor) -> float | Any:
+        """The only element, as a Python float, integer or boolean."""
+        if self._data.size != 1:
+            raise ValueError(f"a Tensor of shape {self.shape} is not one number. Use .numpy().")
+        return self._data.item()
+
+    def tolist(self: Tensor) -> list[Any] | Any:
+        """The value as nested lists of Python numbers, or as one number if there are no axes."""
+        return self._data.tolist()
+
+    def __float__(self: Tensor) -> float:
+        """The only element. It warns if that drops a gradient, which `item` does not."""
+        if self._node is not None and self.is_recorded and not self._node.released:
+            message = (
+                "float() and the math module drop a Tensor's gradient. Use NumPy's functions to "
+                "keep it, or .item() for the bare number."
+            )
+            if current_mode().inside_transform:
+                raise NotDifferentiableError(message)
+            warnings.warn(message, stacklevel=2)
+        return float(self.item())
+
+    def __int__(self: Tensor) -> int:
+        """The only element, rounded towards 0."""
+        return int(self.item())
+
+    def __index__(self: Tensor) -> int:
+        """A single integer, as a position in a list or a bound of a range."""
+        return self._data.__index__()
+
+    def __bool__(self: Tensor) -> bool:
+        """Whether the only element is not 0."""
+        return bool(self._data)
+
+    def __format__(self: Tensor, spec: str) -> str:
+        """The only element in a format, as in `f"{loss:.3f}"`."""
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __repr__(self: Tensor) -> str:
+        """The value, with the dtype if it is not a default, the name, and the op that made it."""
+        prefix = f"{type(self).__name__}("
+        parts = [np.array2string(self._data, separator=", ", prefix=prefix)]
+        if self.dtype not in (np.float64, np.int64, np.bool_):
+            parts.append(f"dtype={self.dtype}")
+        if self._name is not None:
+            parts.append(f"name={self._name!r}")
+        if self._node is not None:
+            parts.append(f"op={self._node.op.name}" if self._node.op else "requires_grad=True")
+        return f"{prefix}{', '.join(parts)})"
+
+    def __getstate__(self: Tensor) -> tuple[Any, ...]:
+        """What a pickle or a copy holds. A computed Tensor leaves its graph behind."""
+        is_leaf = self._node is not None and self._node.op is None
+        return self._data, self._grad, self._name, is_leaf, getattr(self, "__dict__", {})
+
+    def __setstate__(self: Tensor, state: tuple[Any, ...]) -> None:
+        """Become the Tensor that `__getstate__` described."""
+        data, grad, name, is_leaf, attributes = state
+        Tensor.__init__(self, data, is_leaf, name=name)
+        self.grad = grad
+        for key, value in attributes.items():
+            setattr(self, key, value)
+
+    def __array__(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        """The value, for `np.asarray`. A recorded Tensor raises."""
+        if self.is_recorded:
+            raise NotDifferentiableError(
+                "turning a recorded Tensor into an array would lose its gradient. Pass the Tensor "
+                "itself, join several with np.stack, and fill np.zeros_like(tensor) in place of a "
+                "plain array. For the bare value, call .detach() or .numpy()."
+            )
+        if copy is False:
+            return np.broadcast_to(np.asarray(self._data, dtype, copy=False), self.shape)
+        return np.array(self._data, dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
+        """How `np.exp(tensor)`, `array * tensor` and the other ufuncs reach their op."""
+        return array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Collection[type],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> Any:
+        """How `np.sum(tensor)` and NumPy's other functions reach their op."""
+        return array_function(function, args, kwargs)
+
+    @property
+    def _mask(self: Tensor) -> np.bool_:
+        # `np.ma` reads `_data` and `_mask` of any operand and skips `__array__`. So refuse it here.
+        if self.is_recorded:
+            raise NotDifferentiableError("a masked array would lose the gradient. Use np.where.")
+        return np.False_

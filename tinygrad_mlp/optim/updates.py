@@ -1,0 +1,31 @@
+"""The arithmetic that several optimisers share."""
+
+import numpy as np
+
+from ..core.tensor import Tensor
+from ..support.aliases import Array
+from .optimizer import State
+
+
+def zero_state(parameter: Tensor, *names: str) -> State:
+    """An array of zeros like the parameter, under each name."""
+    shape, dtype = parameter.shape, parameter.dtype
+    return {name: np.zeros(shape, dtype) for name in names}
+
+
+def descent_gradient(weights: Array, grad: Array, maximize: bool, weight_decay: float) -> Array:
+    """The gradient of what is minimised, penalty included. It may be `grad` itself."""
+    if maximize:
+        grad = -grad
+    if weight_decay != 0:
+        total = weights * weight_decay
+        total += grad
+        return total
+    return grad
+
+
+def update_average(average: Array, sample: Array, decay: float, scratch: Array) -> None:
+    """One step of an exponential moving average, in place. `sample` may be `scratch`."""
+    np.multiply(sample, 1 - decay, out=scratch)
+    average *= decay
+    average += scratch

@@ -1,0 +1,13 @@
+"""Names for the types that appear throughout the package."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+MaybeNone: TypeAlias = Any
+"""`Array | MaybeNone` may be None, but type checkers do not ask for a test before each use."""
