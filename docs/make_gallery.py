@@ -1,4 +1,4 @@
-"""Makes every picture in docs/images: `python docs/make_gallery.py [folder]`.
+"""Makes every picture in docs/images: `python -m docs.make_gallery [folder]`.
 
 The screenshot of the step-through page needs Playwright, and Chromium on PATH.
 """
@@ -12,6 +12,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 import tinygrad_mlp as tg
+from tests.test_docs import run_page
 from tinygrad_mlp import Tensor, nn, optim, viz
 from tinygrad_mlp.nn import functional as F
 
@@ -154,7 +155,18 @@ DRAWINGS = {
 }
 
 
+def tutorial(folder: Path) -> None:
+    """The tutorial's pictures are those that its own code saves."""
+    folder.mkdir(exist_ok=True)
+    for page in Path(__file__).parent.glob("tutorial-*.md"):
+        with tempfile.TemporaryDirectory() as scratch:
+            run_page(page, Path(scratch))
+            for picture in [*Path(scratch).glob("*.png"), *Path(scratch).glob("*.svg")]:
+                shutil.copy(picture, folder)
+
+
 def main(folder: Path) -> None:
+    tutorial(folder / "tutorial")
     for name, make in DRAWINGS.items():
         tg.manual_seed(0)
         print(make().save(folder / name))

@@ -38,5 +38,25 @@ def test_code_runs(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_resolve(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_stated_sizes_are_true():
+    text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    stated = re.search(r"has about ([\d,]+) lines.*which has about (\d+)", text).groups()
+    for folder, size in zip(["tinygrad_mlp", "tinygrad_mlp/core"], stated, strict=True):
+        lines = sum(file.read_bytes().count(b"\n") for file in (ROOT / folder).rglob("*.py"))
+        assert lines == pytest.approx(int(size.replace(",", "")), rel=0.05)
+        assert size in PAGES[0].read_text("utf-8")

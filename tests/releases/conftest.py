@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+
+from benchmarks.against import extract
 
 RELEASES = ["091a6ff"]
 ROOT = Path(__file__).parents[2]
@@ -28,10 +29,7 @@ class Version(NamedTuple):
 @pytest.fixture(scope="session", params=RELEASES)
 def release(request, tmp_path_factory):
     root = tmp_path_factory.mktemp("release")
-    archive = root / "release.zip"
-    subprocess.run(["git", "archive", "--output", archive, request.param], cwd=ROOT, check=True)
-    with zipfile.ZipFile(archive) as files:
-        files.extractall(root)
+    extract(request.param, root)
     return Version(root)
 
 

@@ -13,7 +13,9 @@ from pytest import approx
 import tinygrad_mlp as tg
 from tests.viz.reading import AWKWARD_NAMES, SVG, Picture, leaf, named
 from tinygrad_mlp import Tensor, nn, viz
+from tinygrad_mlp.core.primitive import Primitive
 from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.ops.elementwise import arithmetic
 
 
 def test_a_square_has_two_edges():
@@ -221,6 +223,14 @@ def test_operand_order():
     assert {edge.tail: edge.label for edge in edges} == {"input": "1st", "a": "2nd"}
     assert [edge.label for edge in Picture(viz.draw(leaf(5.0) * a)).edges] == ["", ""]
     assert all(edge.label for edge in Picture(viz.draw(a - leaf(2.0, "a"))).edges)
+
+
+def test_roles_come_from_the_op_and_not_from_its_name():
+    def headings(**options):
+        op = Primitive(np.add, *arithmetic.add.rules, name="linear", **options)
+        return viz.draw(op(Tensor(1.0, True), np.ones(2))).source
+
+    assert ">offset<" in headings(roles=(None, "offset")) and ">weight<" not in headings()
 
 
 def test_nameless_operands_of_layers_and_losses_show_their_roles():

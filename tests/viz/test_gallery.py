@@ -7,9 +7,12 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.browser
-def test_one_script_makes_every_picture_and_the_gallery_shows_them(tmp_path):
+def test_one_script_makes_every_picture_and_a_page_shows_each(tmp_path):
+    def pictures(folder):
+        return {path.relative_to(folder).as_posix() for path in folder.rglob("*.*")}
+
     runpy.run_path(str(DOCS / "make_gallery.py"))["main"](tmp_path)
-    made = {path.name for path in tmp_path.iterdir()}
-    assert made == {path.name for path in (DOCS / "images").iterdir()} - {"benchmarks.svg"}
-    gallery = (DOCS / "gallery.md").read_text("utf-8")
-    assert [name for name in made if f"images/{name}" not in gallery] == []
+    assert pictures(tmp_path) == pictures(DOCS / "images") - {"benchmarks.svg"}
+    pages = [DOCS / "gallery.md", *DOCS.glob("tutorial-*.md")]
+    text = "".join(page.read_text("utf-8") for page in pages)
+    assert [name for name in pictures(tmp_path) if f"images/{name}" not in text] == []

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from ..support import diagnostics
 from ..support.conversion import PLAIN, as_numbers, as_result
@@ -42,7 +43,7 @@ class Primitive:
         if len(inputs) != len(self.rules) and not self.variadic:
             raise diagnostics.wrong_input_count(self, len(inputs))
         mode = current_mode()
-        observer = mode.observer
+        recording, observer = mode.recording, mode.observer
 
         # Unwrap: split each input into its array and the node that made it.
         args: list[Any] = []
@@ -74,12 +75,13 @@ class Primitive:
             diagnostics.raise_with_shapes(error, self, args)
         if not has_tensor:
             return value
-        if type(value) is not np.ndarray or value.dtype.kind != "f":
+        if type(value) is not ndarray or value.dtype.kind != "f":
             value = as_result(value, self.name)
+            recording = recording and value.dtype.kind == "f"  # Integers have no gradient.
 
         # Record how the value was made, if a gradient can flow back through it.
         node = None
-        if mode.recording and any(parents) and value.dtype.kind == "f":
+        if recording and any(parents):
             node = Node(self, value, args, parents, options)
             if has_more_to_keep:
                 keep_constants(node, inputs, args)
