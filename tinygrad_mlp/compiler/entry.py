@@ -22,23 +22,26 @@ def _function(lines: list[str], trace: Trace, **names: Any) -> Entry:
     return define(source, "entry", namespace)  # type: ignore[no-any-return]
 
 
-def _guarded(lines: list[str]) -> list[str]:
+def _miss_on_error(lines: list[str]) -> list[str]:
     # State that is gone, such as a deleted attribute, is a miss like any other.
     return ["try:", *[f"    {line}" for line in lines], "except Exception:", "    return MISS"]
 
 
 def still_holds(trace: Trace, args: Any, kwargs: Any, mode: Any) -> bool:
-    """Whether the Python state is as it was before the trace, or the function changed it."""
-    return _function(_guarded(trace.state.guards.lines), trace)(args, kwargs, mode) is not MISS
+    """Whether the guards pass right after the trace. If not, the function changed what it reads."""
+    return (
+        _function(_miss_on_error(trace.state.guards.lines), trace)(args, kwargs, mode) is not MISS
+    )
 
 
 def build_entry(trace: Trace, executable: Executable, *, check: bool = True) -> Entry:
+    """Generate the entry. Without `check` it skips the guards, for the call just traced."""
     state, program = trace.state, trace.program
     variables = {value: f"i{position}" for position, value in enumerate(state.sources)}
     lines = [f"{variables[value]} = {source}" for value, source in state.sources.items()]
     if check:
         checks = [f"if not ({condition}): return MISS" for condition in state.input_guards]
-        lines = _guarded([*state.guards.lines, *lines, *checks])
+        lines = _miss_on_error([*state.guards.lines, *lines, *checks])
 
     # Dropping the old gradients first lets the new ones take their memory.
     lines += [f"{state.guards.attribute(tensor, GRAD)} = None" for tensor in state.cleared]
@@ -47,6 +50,7 @@ def build_entry(trace: Trace, executable: Executable, *, check: bool = True) -> 
             shared = f"getrefcount({name}) > {UNSHARED} or {name}.base is not None"
             lines.append(f"if {shared} or not {name}.flags.carray: {name} = {name}.copy()")
 
+    # A miss rewinds the random generator, so that the next attempt draws the same numbers.
     generators = {value.args[0] for value in program.statements if value.function is draw}
     streams = [f"{variables[generator]}.bit_generator.state" for generator in generators]
     results = "".join(f"r{position}, " for position in range(len(program.outputs)))

@@ -26,7 +26,7 @@ class Mismatch(Exception):
 class Value:
     """An input, a constant, or the result of `function(*args, **kwargs)`."""
 
-    kind: type
+    kind: type  # Its Python type, such as ndarray, np.float32 or float.
     shape: tuple[int, ...] = ()
     dtype: Any = None
     strides: tuple[int, ...] = ()
@@ -37,8 +37,8 @@ class Value:
     constant: Any = None
     is_blank: bool = False  # A constant from `empty_like`, whose contents do not matter.
     name: str | None = None
-    phase: str = "forward"
-    line: str = ""
+    phase: str = "forward"  # The part of a training step, for headings in the generated source.
+    line: str = ""  # The user's line that computed it, for error messages.
 
     @classmethod
     def like(cls, example: Any, **fields: Any) -> Value:
@@ -155,14 +155,14 @@ def is_basic(index: Any) -> bool:
 
 
 def is_view(value: Value) -> bool:
-    """Whether a statement only looks at the memory of its first argument."""
+    """Whether a statement's result is a view of its first argument."""
     if value.function is operator.getitem:
         return value.args[0].dtype is not None and is_basic(value.args[1])
     return value.function in VIEWS
 
 
 def is_fresh(value: Value) -> bool:
-    """Whether a statement is sure to give memory of its own."""
+    """Whether a statement's result is sure to be newly allocated, and so shares no memory."""
     function = value.function
     if function is operator.getitem:
         return value.args[0].dtype is not None and any(x.shape for x in value.operands[1:])
@@ -183,6 +183,9 @@ def cannot_fail(value: Value) -> bool:
     return isinstance(function, np.ufunc) or function in plain or is_view(value)
 
 
-def point_of_no_return(statements: list[Value]) -> int:
-    """The position from which nothing can fail, so that state may be updated in place."""
+def first_safe_position(statements: list[Value]) -> int:
+    """The position from which no statement can fail.
+
+    A call that fails must leave all state as it was, so updates in place have to wait until here.
+    """
     return 1 + max((i for i, value in enumerate(statements) if not cannot_fail(value)), default=-1)

@@ -31,7 +31,9 @@ def simplify(program: Program) -> Program:
             shorter.name = shorter.name or value.name
     outputs = [replaced.get(value, value) for value in program.outputs]
     outputs = _give_own_memory(outputs, statements)
-    statements = _alive(_write_results_in_place(_alive(statements, outputs), outputs), outputs)
+    statements = _without_dead_code(
+        _write_results_in_place(_without_dead_code(statements, outputs), outputs), outputs
+    )
     _skip_overwritten_fills(statements, outputs)
     used = {*outputs, *(x for value in statements for x in value.operands)}
     inputs = [value for value in program.inputs if value in used]
@@ -42,6 +44,7 @@ def _key(value: Value) -> str:
     """Equal for two statements that compute the same thing."""
 
     def identify(x: Any) -> Any:
+        # Small constants match by contents and large ones by identity, to keep keys short.
         if type(x) is Value and x.is_constant and x.size <= 256 and x.dtype is not None:
             return (x.kind, x.dtype, x.shape, np.asarray(x.constant).tobytes())
         return x if x is None or type(x) in (bool, int, float, str, slice) else ("id", id(x))
@@ -60,28 +63,37 @@ def _rewrite(value: Value) -> Value:
     function, args = value.function, value.args
     first = args[0] if args and type(args[0]) is Value else None
 
-    def fits(x: Any) -> bool:
+    def can_stand_in(x: Any) -> bool:
         same_kind = type(x) is Value and x.is_python == value.is_python
         return same_kind and (x.shape, x.dtype) == (value.shape, value.dtype)
 
     if isinstance(function, np.ufunc) and function.signature is None and not value.kwargs:
-        # A ufunc broadcasts by itself.
-        narrow = [x.args[0] if getattr(x, "function", None) is np.broadcast_to else x for x in args]
-        shapes = [getattr(x, "shape", ()) for x in narrow]
-        if np.broadcast_shapes(*shapes) == value.shape and not any(map(_is_weak, narrow)):
-            args = value.args = tuple(narrow)
+        # A ufunc broadcasts by itself, so its operands need no `broadcast_to`.
+        unbroadcast = [
+            x.args[0] if getattr(x, "function", None) is np.broadcast_to else x for x in args
+        ]
+        shapes = [getattr(x, "shape", ()) for x in unbroadcast]
+        if np.broadcast_shapes(*shapes) == value.shape and not any(
+            map(_is_python_value, unbroadcast)
+        ):
+            args = value.args = tuple(unbroadcast)
         if any(_is_array_of(x, value.dtype) and not x.is_constant for x in args):
             args = value.args = tuple(_as_literal(x, value.dtype) for x in args)
-    if function in (np.multiply, np.divide, operator.mul) and fits(args[0]) and _is_all(args[1], 1):
+    if (
+        function in (np.multiply, np.divide, operator.mul)
+        and can_stand_in(args[0])
+        and _is_all(args[1], 1)
+    ):
         return args[0]  # type: ignore[no-any-return]
-    if function in (np.multiply, operator.mul) and fits(args[1]) and _is_all(args[0], 1):
+    if function in (np.multiply, operator.mul) and can_stand_in(args[1]) and _is_all(args[0], 1):
         return args[1]  # type: ignore[no-any-return]
-    if function is np.power and fits(first) and type(args[1]) is int and args[1] == 2:
+    if function is np.power and can_stand_in(first) and type(args[1]) is int and args[1] == 2:
         value.function, value.args = np.square, (first,)
+    # `s != s` for s = vdot(x, x) is how eager code looks for a NaN in x.
     if function is np.not_equal and first and first is args[1] and _is_sum_of_squares(first):
         value.function, value.args = ops.has_nan, first.args[:1]
     replaces_all = function is ops.assign and args[2] is None and _selects_all(args[1])
-    if replaces_all and fits(args[3]) and args[3].layout == value.layout:
+    if replaces_all and can_stand_in(args[3]) and args[3].layout == value.layout:
         return args[3]  # type: ignore[no-any-return]
     if first is None:
         return value
@@ -98,7 +110,7 @@ def _rewrite(value: Value) -> Value:
         or (function is operator.getitem and first.dtype is not None and _selects_all(args[1]))
         or (function is ops.convert and (first.strides == value.strides or value.size == 1))
     )
-    return first if does_nothing and fits(first) else value
+    return first if does_nothing and can_stand_in(first) else value
 
 
 def _is_sum_of_squares(value: Value) -> bool:
@@ -115,7 +127,7 @@ def _as_literal(x: Any, dtype: Any) -> Any:
     return x.constant.item() if is_number and np.isfinite(x.constant) else x
 
 
-def _is_weak(x: Any) -> bool:
+def _is_python_value(x: Any) -> bool:
     return type(x) is Value and x.is_python
 
 
@@ -127,7 +139,9 @@ def _give_own_memory(outputs: list[Value], statements: list[Value]) -> list[Valu
     """Copy each output that could share memory with an input, a constant or another output."""
     owned: list[Value] = []
     for value in outputs:
-        if not value.is_python and (not is_fresh(value) or value in owned or not _is_plain(value)):
+        if not value.is_python and (
+            not is_fresh(value) or value in owned or not _is_c_ordered(value)
+        ):
             copy = Value.like(np.empty(value.shape, value.dtype), function=ops.convert)
             copy.args = (value, value.dtype, "C")
             copy.phase = statements[-1].phase if statements else "forward"
@@ -138,12 +152,12 @@ def _give_own_memory(outputs: list[Value], statements: list[Value]) -> list[Valu
     return owned
 
 
-def _is_plain(value: Value) -> bool:
+def _is_c_ordered(value: Value) -> bool:
     return list(value.layout) == sorted(value.layout)
 
 
-def _alive(statements: list[Value], outputs: list[Value]) -> list[Value]:
-    """Without dead code. A draw that is not used still moves the random stream on."""
+def _without_dead_code(statements: list[Value], outputs: list[Value]) -> list[Value]:
+    """Keep what the outputs need, what checks something, and draws, which advance the generator."""
     needed, kept = set(outputs), []
     for value in reversed(statements):
         if value in needed or value.function in (*CHECKS, ops.draw) or _checks_index(value):
@@ -153,6 +167,7 @@ def _alive(statements: list[Value], outputs: list[Value]) -> list[Value]:
 
 
 def _checks_index(value: Value) -> bool:
+    """Whether a statement indexes with traced values, and so may raise IndexError."""
     if value.function is not operator.getitem or value.args[0].dtype is None:
         return False
     return any(not index.is_constant for index in value.operands[1:])
@@ -174,8 +189,9 @@ def _write_results_in_place(statements: list[Value], outputs: list[Value]) -> li
 
 
 def _skip_overwritten_fills(statements: list[Value], outputs: list[Value]) -> None:
-    """Do not fill an array with a constant if assignments then replace every element unseen."""
+    """Do not fill an array with a constant if every element is assigned before any is read."""
     uses = collections.Counter(outputs + [x for value in statements for x in value.operands])
+    # By the latest assignment of a chain: its first one, and a mask of the elements left to assign.
     unwritten: dict[Value, tuple[Value, Any]] = {}
     for value in statements:
         if value.function is not ops.assign or not is_basic(value.args[1]):

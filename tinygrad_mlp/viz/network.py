@@ -21,7 +21,7 @@ _COLUMN_GAP, _ROW_GAP = 2.1, 0.58  # Inches.
 class _Layer:
     weight: Array
     bias: Array | None
-    followers: list[str] = field(default_factory=list)  # Such as its activation.
+    followers: list[str] = field(default_factory=list)  # The modules after it, such as ReLU.
 
 
 def draw_network(mlp: nn.Module, *, max_neurons: int = 10, legend: bool = True) -> Drawing:

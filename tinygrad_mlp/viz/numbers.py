@@ -11,6 +11,7 @@ import numpy as np
 from ..support.aliases import Array
 from ..support.memory import KEPT_SIZE, Dropped
 
+# A longer vector, or a matrix with a longer side, is wrapped into a square to fit on a node.
 _LONGEST_VECTOR, _LONGEST_SIDE = 6, 16
 
 
@@ -72,6 +73,7 @@ def _statistics(array: Array, dtype: np.dtype[Any]) -> dict[str, str]:
         scale = np.abs(finite).max() or 1.0  # Squares of exploding gradients would overflow.
         mean = (finite / scale).mean()
         cancels = finite.min() < 0 < finite.max()
+        # A mean that is only the rounding error of terms that cancel would mislead.
         is_rounding = dtype.kind == "f" and cancels and abs(mean) < np.finfo(dtype).eps
         found["mean"] = "≈ 0" if is_rounding else format_number(mean * scale, 3)
         found["std"] = format_number((finite / scale).std() * scale, 3)

@@ -66,6 +66,7 @@ def plot_decision_boundary(
     ax = _axes(ax, (4.6, 4.6))
     for index, label in enumerate(classes):
         colour = SERIES[index % len(SERIES)]
+        # Positive where this class scores highest, so its zero contour is the boundary.
         lead = scores[:, index] - np.delete(scores, index, axis=1).max(axis=1)
         lead = np.clip(lead, -1e30, 1e30).reshape(grid[0].shape)
         if np.any(lead >= 0):

@@ -100,10 +100,12 @@ def _instruction(name: str) -> Callable[..., Any]:
     return lambda builder, *args: getattr(builder, name)(*args)
 
 
-def _pick(sign: str) -> Callable[..., Any]:
+def _max_or_min(sign: str) -> Callable[..., Any]:
+    """np.maximum for ">" and np.minimum for "<". As in NumPy, a NaN in either gives NaN."""
+
     def pick(builder: Any, a: Any, b: Any) -> Any:
-        wins = builder.or_(builder.fcmp_ordered(sign, a, b), builder.fcmp_unordered("!=", a, a))
-        return builder.select(wins, a, b)
+        takes_a = builder.or_(builder.fcmp_ordered(sign, a, b), builder.fcmp_unordered("!=", a, a))
+        return builder.select(takes_a, a, b)
 
     return pick
 
@@ -123,8 +125,8 @@ _FLOATS: dict[Any, Callable[..., Any]] = {
     np.positive: lambda builder, x: x,
     np.square: lambda builder, x: builder.fmul(x, x),
     np.reciprocal: lambda builder, x: builder.fdiv(x.type(1), x),
-    np.maximum: _pick(">"),
-    np.minimum: _pick("<"),
+    np.maximum: _max_or_min(">"),
+    np.minimum: _max_or_min("<"),
     np.sign: _sign,
     np.absolute: _fabs,
     np.isnan: lambda builder, x: builder.fcmp_unordered("!=", x, x),

@@ -20,7 +20,7 @@ from .loops import Check, InnerLoop, Kernel, Number, Storage, Task, View, loop_n
 
 _INT, _STATUS, _BYTE = ir.IntType(64), ir.IntType(32), ir.IntType(8)
 _ADDRESS = _BYTE.as_pointer()
-_SHORTEST_VECTOR = 5
+_SHORTEST_VECTORISED = 5  # LLVM is left to unroll shorter loops. An empirical choice.
 
 
 class MachineCode(NamedTuple):
@@ -31,8 +31,10 @@ class MachineCode(NamedTuple):
 
 
 def compile_segments(segments: Sequence[Sequence[Task]], tasks: Sequence[Task]) -> MachineCode:
-    views = [view for segment in segments for s in segment for view in (*s.reads, *s.writes)]
-    externals = [storage for storage in dict.fromkeys(map(_home, views)) if storage.external]
+    views = [
+        view for segment in segments for task in segment for view in (*task.reads, *task.writes)
+    ]
+    externals = [storage for storage in dict.fromkeys(map(_backing, views)) if storage.external]
     signature = numba.int32(numba.types.voidptr, numba.int32)
 
     @numba.extending.intrinsic  # type: ignore[untyped-decorator]
@@ -49,7 +51,8 @@ def compile_segments(segments: Sequence[Sequence[Task]], tasks: Sequence[Task]) 
     return MachineCode(run, externals, (compiled, tasks))
 
 
-def _home(view: View) -> Storage:
+def _backing(view: View) -> Storage:
+    """The storage whose memory the view uses: an input's, if that is updated in place."""
     return view.storage.same_as or view.storage
 
 
@@ -64,7 +67,7 @@ def _loop(builder: Any, length: int) -> Iterator[Any]:
     following, after = builder.add(index, _INT(1), flags=("nsw",)), builder.append_basic_block()
     index.add_incoming(following, builder.block)
     branch = builder.cbranch(builder.icmp_signed("<", following, _INT(length)), body, after)
-    if length >= _SHORTEST_VECTOR:
+    if length >= _SHORTEST_VECTORISED:
         # LLVM would unroll a loop of known length first, and then fail to vectorise it.
         module = builder.module
         hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
@@ -78,7 +81,7 @@ def _loop(builder: Any, length: int) -> Iterator[Any]:
 
 @contextlib.contextmanager
 def _loops(builder: Any, nest: Sequence[tuple[int, Shape]], count: int) -> Iterator[list[Any]]:
-    """Inside the loops, how far each of `count` views has moved."""
+    """Open a nest of loops, and yield the current offset, in elements, of each of `count` views."""
     offsets = [_INT(0)] * count
     with contextlib.ExitStack() as stack:
         for length, strides in nest:
@@ -100,10 +103,12 @@ class _Module:
         function = ir.Function(self.module, ir.FunctionType(result, parameters), name)
         function.linkage = "internal"
         function.attributes.add("noinline")
+        # llvmlite's own `add` accepts only the attributes that it knows.
         set.add(function.attributes, '"prefer-vector-width"="512"')
         return function, ir.IRBuilder(function.append_basic_block())
 
     def entry(self, segments: Sequence[Sequence[Task]]) -> Any:
+        """The function that runs one segment, chosen by number, and gives 1 if a check fails."""
         function, builder = self._function(_STATUS, [_ADDRESS, _STATUS])
         arrays, number = function.args
 
@@ -132,7 +137,7 @@ class _Module:
                 elif isinstance(task, Check):
                     (flag,) = task.reads
                     value = arithmetic.load(
-                        builder, self._pointer(_home(flag), flag.offset), flag.dtype
+                        builder, self._pointer(_backing(flag), flag.offset), flag.dtype
                     )
                     passed = function.append_basic_block()
                     builder.cbranch(
@@ -152,7 +157,7 @@ class _Module:
 
     def _kernel(self, kernel: Kernel) -> None:
         views = list(dict.fromkeys((*kernel.reads, *kernel.writes)))
-        storages = list(dict.fromkeys(map(_home, views)))
+        storages = list(dict.fromkeys(map(_backing, views)))
         numbers: dict[Storage, int] = {}
 
         def describe(x: View | Number) -> Any:
@@ -160,11 +165,12 @@ class _Module:
                 return x
             return (numbers.setdefault(x.storage, len(numbers)), x.dtype, *x[1:])
 
+        # Kernels that differ only in which storages they use get the same key.
         ops = [
             (op.kind, op.function, op.dtype, *map(describe, (op.out, *op.ins))) for op in kernel.ops
         ]
         key = repr(
-            (ops, [(describe(v), storages.index(_home(v))) for v in views], len(kernel.reads))
+            (ops, [(describe(v), storages.index(_backing(v))) for v in views], len(kernel.reads))
         )
         if key not in self.kernels:
             self.kernels[key] = self._define_kernel(kernel, views, storages)
@@ -183,11 +189,13 @@ class _Module:
             if op.kind == "reduce":
                 identity = arithmetic.number(arithmetic.IDENTITIES[op.function](op.dtype), op.dtype)
                 with _loop(builder, op.out.storage.size) as index:
-                    pointer = builder.gep(starts[_home(op.out)], [index])
+                    pointer = builder.gep(starts[_backing(op.out)], [index])
                     arithmetic.store(builder, identity, pointer, op.dtype)
         with _loops(builder, nest, len(views)) as offsets:
             pointers = {
-                view: builder.gep(starts[_home(view)], [builder.add(at, _INT(view.offset))], True)
+                view: builder.gep(
+                    starts[_backing(view)], [builder.add(at, _INT(view.offset))], True
+                )
                 for view, at in zip(views, offsets, strict=True)
             }
             registers: dict[View, Any] = {}
@@ -247,7 +255,7 @@ class _Module:
         with _loops(builder, outer, len(views)) as offsets:
             pointers = [
                 builder.bitcast(
-                    builder.gep(self._pointer(_home(view), view.offset), [at]), _ADDRESS
+                    builder.gep(self._pointer(_backing(view), view.offset), [at]), _ADDRESS
                 )
                 for view, at in zip(views, offsets, strict=True)
             ]

@@ -18,7 +18,10 @@ Part = Fallback | list[Task]
 
 
 def split_into_segments(tasks: Sequence[Task]) -> list[Part]:
-    """Each run of native tasks as a list, between the tasks that Python runs."""
+    """Group consecutive native tasks into segments, each one call of the machine code.
+
+    The fallbacks, which Python runs, stay between them.
+    """
     parts: list[Part] = []
     for task in tasks:
         if isinstance(task, Fallback):
@@ -39,14 +42,16 @@ def build_driver(
 ) -> tuple[Callable[..., tuple[Any, ...]], list[str]]:
     """The function from inputs to outputs, and a description of each call left to NumPy."""
     driver = _Driver(code, parts)
-    parameters = [driver.take(value, lowered, value in overwritten) for value in program.inputs]
-    results = {view: driver.make(view) for view in lowered.outputs if view is not None}
+    parameters = [
+        driver.add_input(value, lowered, value in overwritten) for value in program.inputs
+    ]
+    results = {view: driver.add_output(view) for view in lowered.outputs if view is not None}
 
     segments = itertools.count()
     arrays = "".join(f"{driver.arrays[storage]}, " for storage in code.externals)
     for part in parts:
         if isinstance(part, Fallback):
-            driver.run(part)
+            driver.add_fallback(part)
         else:
             driver.lines.append(f"if native(({arrays}), {next(segments)}): raise Mismatch")
     outputs = zip(program.outputs, lowered.outputs, strict=True)
@@ -75,8 +80,8 @@ class _Driver:
         tasks = [task for part in parts for task in (part if isinstance(part, list) else [part])]
         self.loaded = {view.storage for task in tasks for view in task.reads}
 
-    def bind(self, thing: Any, wish: str = "bound") -> str:
-        name = self.names.new(wish)
+    def bind(self, thing: Any, hint: str = "bound") -> str:
+        name = self.names.new(hint)
         self.namespace[name] = thing
         return name
 
@@ -89,7 +94,7 @@ class _Driver:
             return self.bind(view.over(view.storage.memory))
         return f"{self.bind(view.over)}({self.arrays[view.storage]})"
 
-    def take(self, value: Value, lowered: Lowered, is_contiguous: bool) -> str:
+    def add_input(self, value: Value, lowered: Lowered, is_contiguous: bool) -> str:
         name = self.variables[value] = self.names.new("argument")
         view = lowered.views.get(value)
         if view is not None and view.storage.external:
@@ -100,7 +105,7 @@ class _Driver:
             self.lines.append(f"{self.array(view)}[()] = {name}")
         return name
 
-    def make(self, output: View) -> str:
+    def add_output(self, output: View) -> str:
         if output.storage.same_as is not None:
             name = self.arrays[output.storage.same_as]
         else:
@@ -109,7 +114,7 @@ class _Driver:
         self.arrays[output.storage] = name
         return name
 
-    def run(self, task: Fallback) -> None:
+    def add_fallback(self, task: Fallback) -> None:
         value = task.value
 
         def operand(x: Value) -> Text:

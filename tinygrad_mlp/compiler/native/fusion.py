@@ -23,10 +23,10 @@ def fuse(tasks: Sequence[Op | InnerLoop | Check | Fallback]) -> list[Task]:
             target = task.out.storage
             earliest = max(barrier, *producers, last_write.get(target, 0), last_read.get(target, 0))
             task = _in_memory_order(task)
-            # Join the kernel that makes an operand or else a recent one: not just any before it,
-            # which would keep the result in memory for longer.
+            # Try the kernel that makes an operand, then the last two tasks. Joining any other would
+            # compute the result early, and so keep it in memory for longer.
             for candidate in [earliest] * (earliest in producers) + [position - 1, position - 2]:
-                if earliest <= candidate < len(fused) and _join(fused[candidate], task):
+                if earliest <= candidate < len(fused) and _try_to_join(fused[candidate], task):
                     position = candidate
                     break
             else:
@@ -47,7 +47,7 @@ def _in_memory_order(op: Op) -> Op:
     return op.with_views(lambda view: view.through(lambda a: a.transpose(axes)))
 
 
-def _join(kernel: Task, op: Op) -> bool:
+def _try_to_join(kernel: Task, op: Op) -> bool:
     """Add an op to a kernel, if it can run in the same loops."""
     if not isinstance(kernel, Kernel) or len(kernel.ops) >= _LARGEST_KERNEL:
         return False
@@ -56,14 +56,14 @@ def _join(kernel: Task, op: Op) -> bool:
         op = op.with_views(lambda view: view.through(lambda a: a.reshape(shape, copy=False)))
     except ValueError:
         return False
-    if any(_clash(op, other) or _clash(other, op) for other in kernel.ops):
+    if any(_conflicts(op, other) or _conflicts(other, op) for other in kernel.ops):
         return False
     kernel.ops.append(op)
     return True
 
 
-def _clash(writer: Op, user: Op) -> bool:
-    """Whether `user` touches what `writer` writes at any point of the loop but the same one."""
+def _conflicts(writer: Op, user: Op) -> bool:
+    """Whether `user` may touch an element that `writer` writes in another iteration of the loop."""
     views = [view for view in (*user.reads, user.out) if view.storage is writer.out.storage]
     indexed = {"gather": user.ins[0], "scatter": user.out}.get(user.kind)
     if writer.kind in ("reduce", "scatter") or indexed in views:
@@ -72,7 +72,7 @@ def _clash(writer: Op, user: Op) -> bool:
 
 
 def _keep_in_registers(tasks: Sequence[Task]) -> None:
-    """Work out what each kernel loads and stores. What only it reads, it does not store."""
+    """Work out what each kernel loads and stores. A result used only inside it is not stored."""
     for kernel in tasks:
         if isinstance(kernel, Kernel):
             made: set[View] = set()

@@ -15,18 +15,21 @@ from ..program import Value
 
 @dataclass(eq=False)
 class Storage:
-    """Flat memory. If it is `external`, each call brings its own; otherwise it is `memory`."""
+    """Flat memory. An `external` one, an input or output, is passed in at each call.
+
+    Any other has its own `memory`, at a fixed address.
+    """
 
     dtype: np.dtype[Any]
     size: int
     external: bool = False
     memory: Array | None = None
-    pinned: bool = False  # Not to be shared with another storage, even after its last use.
+    dedicated: bool = False  # Its memory is never reused, even after its last use.
     same_as: Storage | None = None  # For an update in place: the input whose memory it takes.
 
 
 class View(NamedTuple):
-    """Offset and strides count elements."""
+    """A strided view of a storage, like an ndarray's. Offset and strides count elements."""
 
     storage: Storage
     offset: int
@@ -95,11 +98,12 @@ class Number(NamedTuple):
 class Op:
     """What to do at each point of `out.shape`, which all its views have.
 
-    - map: `out = function(*ins)`, with the operands cast to `dtype`; no function is a cast.
+    - map: `out = function(*ins)`, with the operands cast to `dtype`. With None, a plain cast.
     - reduce: `out = function(out, ins[0])`, where `out` has stride 0 along the reduced axes. It is
       all of its storage, and starts from the function's identity.
-    - gather: `out = ins[0]`, read `ins[1]` elements further on.
-    - scatter: as reduce, or a plain store without a function, `ins[1]` elements further on.
+    - gather: `out = ins[0]`, where the address read is moved on by `ins[1]` elements.
+    - scatter: `out = function(out, ins[0])`, or `out = ins[0]` with None, where the address of
+      `out` is moved on by `ins[1]` elements.
     """
 
     kind: Literal["map", "reduce", "gather", "scatter"]
@@ -143,7 +147,7 @@ class InnerLoop:
 
 @dataclass(eq=False)
 class Check:
-    """Give up unless the one boolean that it reads is as expected."""
+    """Stop the call with a `Mismatch` unless the one boolean that it reads is as expected."""
 
     reads: list[View]
     expected: bool
@@ -164,6 +168,10 @@ class Fallback:
 
 
 Task = Kernel | InnerLoop | Check | Fallback
+"""One unit of work in a native program, which is a list of them, run in order.
+
+Each lists the views that it `reads` and `writes`. All but a `Fallback` become machine code.
+"""
 
 
 def loop_nest(shape: Shape, views: Sequence[View], reorder: bool = True) -> list[tuple[int, Shape]]:
@@ -175,6 +183,7 @@ def loop_nest(shape: Shape, views: Sequence[View], reorder: bool = True) -> list
         (n, tuple(view.strides[axis] for view in views)) for axis, n in enumerate(shape) if n > 1
     ]
     if reorder:
+        # A heuristic cost for each stride, in which 0 ranks between strides of 1 and 2.
         axes.sort(key=lambda axis: -sum(math.log2(abs(s)) + 1 if s else 1.5 for s in axis[1]))
     nest: list[tuple[int, Shape]] = []
     for length, strides in axes:

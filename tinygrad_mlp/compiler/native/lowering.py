@@ -30,7 +30,7 @@ class _NoLowering(Exception):
 
 @dataclass
 class Lowered:
-    tasks: list[Op | InnerLoop | Check | Fallback]
+    tasks: list[Op | InnerLoop | Check | Fallback]  # Fusion gathers the ops into kernels.
     views: dict[Value, View]
     outputs: list[View | None]  # None for a Python number.
 
@@ -56,7 +56,7 @@ class _Lowering:
         for value in program.inputs:
             if value.dtype is not None:
                 view = self.views[value] = _new(value.shape, value.dtype)
-                view.storage.external, view.storage.pinned = not value.is_python, True
+                view.storage.external, view.storage.dedicated = not value.is_python, True
 
     def statement(self, position: int, value: Value) -> None:
         self.position, length = position, len(self.tasks)
@@ -71,13 +71,13 @@ class _Lowering:
             operands = {x: self.views[x] for x in arrays if not x.is_constant}
             self.tasks.append(Fallback(value, operands, [view] if view else []))
             for operand in operands.values():  # A tuple of results may hold views of them.
-                operand.storage.pinned |= view is None
+                operand.storage.dedicated |= view is None
         if view is not None:
             self.views[value] = view
 
     def output(self, value: Value) -> View:
         view = self.views[value]
-        if not view.is_whole or view.storage.external or view.storage.pinned:
+        if not view.is_whole or view.storage.external or view.storage.dedicated:
             view = self._copy(view)
         view.storage.external = True
         return view
@@ -110,10 +110,10 @@ class _Lowering:
             and all(x is not None for x in args)
             and out.dtype.kind == "f"
         ):
-            raised = self._map(
+            at_least_low = self._map(
                 np.maximum, _new(out.shape, out.dtype, out.layout), *map(self._operand, args[:2])
             )
-            self._map(np.minimum, out, raised, self._operand(args[2]))
+            self._map(np.minimum, out, at_least_low, self._operand(args[2]))
         elif function is np.where:
             self._map(np.where, out, *map(self._operand, args))
         elif function is ops.reduce:
@@ -121,7 +121,7 @@ class _Lowering:
             kept = out if keepdims else out.through(lambda a: np.expand_dims(a, axes))
             self._reduce(ufunc, kept, self._array(array))
         elif function is ops.has_nan:
-            self._reduce(np.logical_or, out, self._test(np.isnan, self._array(args[0])))
+            self._reduce(np.logical_or, out, self._predicate(np.isnan, self._array(args[0])))
         elif function is np.concatenate:
             start = 0
             for part in args[0]:
@@ -154,7 +154,7 @@ class _Lowering:
         assert function is not None
         base = self._array(array)
         if function is operator.getitem:
-            return _basic(base, options[0])
+            return _basic_index(base, options[0])
         if function is not np.reshape:
             return base.through(lambda a: function(a, *options))
         try:
@@ -175,7 +175,7 @@ class _Lowering:
     def _copy(self, view: View, dtype: Any = None) -> View:
         return self._map(None, _new(view.shape, view.dtype if dtype is None else dtype), view)
 
-    def _test(self, function: Any, view: View, *numbers: Number) -> View:
+    def _predicate(self, function: Any, view: View, *numbers: Number) -> View:
         return self._map(function, _new(view.shape, _BOOL), view, *numbers, dtype=view.dtype)
 
     def _reduce(self, ufunc: np.ufunc, out: View, source: View) -> None:
@@ -196,7 +196,7 @@ class _Lowering:
             return self._map(ufunc, out, *operands, dtype=dtypes[0])
         if inner_loop(ufunc, (*dtypes, out.dtype)) is None:
             raise _NoLowering
-        if ufunc is np.matmul and self._sum(args, operands, out):
+        if ufunc is np.matmul and self._matmul_as_sum(args, operands, out):
             return out
         arrays = [self._array(x) if type(x) is Value else _constant(x) for x in args]
         arrays = [x if x.dtype == dtypes[0] else self._copy(x, dtypes[0]) for x in arrays]
@@ -208,7 +208,9 @@ class _Lowering:
             raise _NoLowering
         return out
 
-    def _sum(self, args: Sequence[Value], operands: list[View | Number], out: View) -> bool:
+    def _matmul_as_sum(
+        self, args: Sequence[Value], operands: list[View | Number], out: View
+    ) -> bool:
         """Lower a matrix times a vector of ones as the sum that it is, which can be fused."""
         for axis, (matrix, vector) in enumerate((operands[::-1], operands)):
             is_ones = (
@@ -223,17 +225,22 @@ class _Lowering:
 
     def _matmul(self, a: View, b: View, out: View) -> None:
         if len(b.shape) == 1:
-            b, out = _basic(b, (..., None)), _basic(out, (..., None))
+            b, out = _basic_index(b, (..., None)), _basic_index(out, (..., None))
         if len(a.shape) == 1:
-            a, out = _basic(a, (None,)), _basic(out, (..., None, slice(None)))
+            a, out = _basic_index(a, (None,)), _basic_index(out, (..., None, slice(None)))
         if math.prod(out.shape) * a.shape[-1] > TINY_PRODUCT:
             a, b = (x.broadcast(out.shape[:-2] + x.shape[-2:]) for x in (a, b))
             self.tasks.append(InnerLoop(np.matmul, [a, b], [out]))
             return
         products = _new((*a.broadcast(out.shape[:-2] + a.shape[-2:]).shape, b.shape[-1]), out.dtype)
         between = (..., None, slice(None))
-        self._map(np.multiply, products, _basic(a, (..., None)), _basic(b, (*between, slice(None))))
-        self._reduce(np.add, _basic(out, between), products)
+        self._map(
+            np.multiply,
+            products,
+            _basic_index(a, (..., None)),
+            _basic_index(b, (*between, slice(None))),
+        )
+        self._reduce(np.add, _basic_index(out, between), products)
 
     def _assign(self, value: Value) -> View:
         array, index, ufunc, *operands = value.args
@@ -245,7 +252,7 @@ class _Lowering:
                 self._map(None, out, self._operand(array))
 
         if is_basic(index):
-            region, offsets = _basic(out, index), None
+            region, offsets = _basic_index(out, index), None
         else:
             region, offsets = self._locate(out, index)
         if math.prod(region.shape) == 0:
@@ -259,7 +266,7 @@ class _Lowering:
             if source is None or (ufunc is not None and ufunc is not np.add):
                 raise _NoLowering
             if isinstance(source, View) and (spare := len(source.shape) - len(new.shape)) > 0:
-                source = _basic(source, (0,) * spare)
+                source = _basic_index(source, (0,) * spare)
             if (
                 isinstance(source, View)
                 and source.dtype == out.dtype
@@ -279,33 +286,40 @@ class _Lowering:
         return out
 
     def _locate(self, base: View, index: tuple[Any, ...]) -> tuple[View, View]:
-        """For an index with arrays: a view and, for each of its elements, a further offset.
+        """Turn an index with arrays into the view and the offsets of a gather or scatter.
 
+        The view has the result's shape, with stride 0 along the axes that come from the arrays.
         Every index is checked against its axis before any offset is used.
         """
-        picks = [i for i, entry in enumerate(index) if type(entry) in (Value, int)]
+        advanced = [i for i, entry in enumerate(index) if type(entry) in (Value, int)]
         is_mask = [type(x) is bool or (type(x) is Value and x.dtype.kind == "b") for x in index]
         if any(is_mask):
             raise _NoLowering
-        base = _basic(base, tuple(slice(None) if i in picks else x for i, x in enumerate(index)))
-        hidden = len(base.shape) - len(index)  # What an Ellipsis stands for, beyond one axis.
-        axes = [i + hidden * any(x is ... for x in index[:i]) for i in picks]
+        base = _basic_index(
+            base, tuple(slice(None) if i in advanced else x for i, x in enumerate(index))
+        )
+        # How many axes an Ellipsis stands for, beyond one.
+        ellipsis_extra = len(base.shape) - len(index)
+        axes = [i + ellipsis_extra * any(x is ... for x in index[:i]) for i in advanced]
 
-        parts = [self._offsets(index[i], base, axis) for i, axis in zip(picks, axes, strict=True)]
+        parts = [
+            self._offsets(index[i], base, axis) for i, axis in zip(advanced, axes, strict=True)
+        ]
         offsets = parts[0]
         for part in parts[1:]:
             total = _new(np.broadcast_shapes(offsets.shape, part.shape), _INDEX)
             offsets = self._map(np.add, total, offsets, part)
 
-        # The picked axes go where they were if they are neighbours, and otherwise to the front.
+        # As in NumPy, the index arrays' axes stay in place if adjacent, and otherwise go first.
         rest = [axis for axis in range(len(base.shape)) if axis not in axes]
-        at = axes[0] if picks[-1] - picks[0] == len(picks) - 1 else 0
+        at = axes[0] if advanced[-1] - advanced[0] == len(advanced) - 1 else 0
         shape, strides = [base.shape[i] for i in rest], [base.strides[i] for i in rest]
         shape[at:at], strides[at:at] = offsets.shape, [0] * len(offsets.shape)
-        offsets = _basic(offsets, (..., *[None] * (len(rest) - at))).broadcast(tuple(shape))
+        offsets = _basic_index(offsets, (..., *[None] * (len(rest) - at))).broadcast(tuple(shape))
         return base._replace(shape=tuple(shape), strides=tuple(strides)), offsets
 
     def _offsets(self, entry: Any, base: View, axis: int) -> View:
+        """Indices along one axis as offsets in elements, wrapped if negative and bounds-checked."""
         length, stride = base.shape[axis], base.strides[axis]
         if type(entry) is int or entry.is_constant:  # NumPy checked these during the trace.
             known = entry if type(entry) is int else entry.constant
@@ -317,11 +331,11 @@ class _Lowering:
 
         size, zero = Number(length, _INDEX), Number(0, _INDEX)
         wrapped = apply(np.add, indices, size)
-        positions = apply(np.where, self._test(np.less, indices, zero), wrapped, indices)
+        positions = apply(np.where, self._predicate(np.less, indices, zero), wrapped, indices)
         offsets = apply(np.multiply, positions, Number(stride, _INDEX))
         below, above = (
-            self._test(np.less, positions, zero),
-            self._test(np.greater_equal, positions, size),
+            self._predicate(np.less, positions, zero),
+            self._predicate(np.greater_equal, positions, size),
         )
         outside = _new((), _BOOL)
         self._reduce(
@@ -333,7 +347,7 @@ class _Lowering:
         return offsets
 
 
-def _basic(view: View, index: tuple[Any, ...]) -> View:
+def _basic_index(view: View, index: tuple[Any, ...]) -> View:
     # With an Ellipsis, even integers on every axis give a view.
     return view.through(operator.itemgetter(index if ... in index else (*index, ...)))
 
@@ -341,5 +355,5 @@ def _basic(view: View, index: tuple[Any, ...]) -> View:
 def _constant(data: Any) -> View:
     array = np.array(data, order="C")
     return View.of(
-        Storage(array.dtype, array.size, memory=array.reshape(-1), pinned=True), array.shape
+        Storage(array.dtype, array.size, memory=array.reshape(-1), dedicated=True), array.shape
     )

@@ -1,4 +1,8 @@
-"""Where the NumPy back end puts each large result: over a dead value, or in a lasting buffer."""
+"""Where the NumPy back end puts each large result.
+
+It overwrites a dead operand, one that nothing reads again, or goes into a buffer that is kept from
+call to call.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import program as ops
-from ..program import Program, Value, is_fresh, is_view, point_of_no_return
+from ..program import Program, Value, first_safe_position, is_fresh, is_view
 
 LARGE = 2048
 """In bytes. NumPy allocates a smaller array as quickly as it takes an `out=`."""
@@ -17,7 +21,7 @@ class Plan:
     over: dict[Value, Value] = field(default_factory=dict)
     """The dead operand whose memory a statement writes into."""
     buffer: dict[Value, int] = field(default_factory=dict)
-    """Otherwise the number of its lasting buffer. With neither, it allocates."""
+    """Otherwise the number of the buffer that it writes into. With neither, it allocates."""
     overwritten: set[Value] = field(default_factory=set)
     """Inputs that are updated in place, and so must not be shared."""
 
@@ -43,37 +47,40 @@ def last_uses(program: Program) -> dict[Value, int]:
             value.operands[:1] if is_view(value) else [] if is_fresh(value) else value.operands
         )
         for operand in value.operands:
-            lasts = end if operand in aliased and value.function not in ops.CHECKS else position
-            last[operand] = max(last.get(operand, 0), lasts)
+            needed_until = (
+                end if operand in aliased and value.function not in ops.CHECKS else position
+            )
+            last[operand] = max(last.get(operand, 0), needed_until)
     return last
 
 
 def plan_buffers(program: Program) -> Plan:
     plan, last = Plan(), last_uses(program)
-    safe = point_of_no_return(program.statements)
+    safe = first_safe_position(program.statements)
     state = set(program.replaces.values())
 
     # First, chains of values that each overwrite the one before.
-    head: dict[Value, Value] = {}
+    chain_start: dict[Value, Value] = {}
     for position, value in enumerate(program.statements):
         dead = [
             x
             for x in _may_overwrite(value)
-            if last[root := _rearranged(x)] == position
+            if last[root := _before_rearranging(x)] == position
             and (is_fresh(root) or (x in state and position >= safe))
         ]
         if dead:
-            operand = plan.over[value] = min(dead, key=lambda x: head.get(x, x) not in state)
-            head[value] = head.get(root := _rearranged(operand), root)
-    plan.overwritten = state & set(head.values())
+            # Prefer an operand in the memory of a state input, so that state is updated in place.
+            operand = plan.over[value] = min(dead, key=lambda x: chain_start.get(x, x) not in state)
+            chain_start[value] = chain_start.get(root := _before_rearranging(operand), root)
+    plan.overwritten = state & set(chain_start.values())
 
     # Then a buffer for each chain that does not end in an output, reused once the chain has died.
-    ends = {first: last[value] for value, first in head.items()}
+    ends = {first: last[value] for value, first in chain_start.items()}
     pools: dict[Any, list[int]] = {}
     busy_until: list[int] = []
     for position, value in enumerate(program.statements):
         end = ends.get(value, last[value])
-        if value in head or not takes_out(value) or value.nbytes < LARGE:
+        if value in chain_start or not takes_out(value) or value.nbytes < LARGE:
             continue
         if end < len(program.statements):
             pool = pools.setdefault((value.shape, value.dtype, value.layout), [])
@@ -86,12 +93,13 @@ def plan_buffers(program: Program) -> Plan:
 
 
 def _may_overwrite(value: Value) -> list[Value]:
+    """The operands whose memory could hold the result, if nothing reads them later."""
     if value.function in (ops.assign, ops.accumulate):
         candidates = value.operands[:1]
-        # `ufunc.at` and index arrays take no care over operands that overlap the target.
+        # With `ufunc.at` or index arrays, operands that overlap the target are not safe.
         if value.function is ops.accumulate or not ops.is_basic(value.args[1]):
             candidates = (
-                [] if _viewed(candidates[0]) in map(_viewed, value.operands[1:]) else candidates
+                [] if _base(candidates[0]) in map(_base, value.operands[1:]) else candidates
             )
         return [x for x in candidates if x.shape]
     elementwise = isinstance(value.function, np.ufunc) and value.function.signature is None
@@ -103,14 +111,14 @@ def _may_overwrite(value: Value) -> list[Value]:
     ]
 
 
-def _rearranged(value: Value) -> Value:
-    """The value whose elements these are, each once, under another shape or order of axes."""
+def _before_rearranging(value: Value) -> Value:
+    """The value that this one is a reshape or transpose of, through any number of them."""
     while value.function in (np.reshape, np.transpose):
         value = value.args[0]
     return value
 
 
-def _viewed(value: Value) -> Value:
+def _base(value: Value) -> Value:
     while is_view(value):
         value = value.args[0]
     return value

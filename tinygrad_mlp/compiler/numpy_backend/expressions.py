@@ -15,9 +15,10 @@ class Text(NamedTuple):
     """Source code, and how tightly it binds."""
 
     code: str
-    precedence: int = 100
+    precedence: int = 100  # The default, for a name or a call, never needs brackets.
 
     def within(self, precedence: int) -> str:
+        """The code, in brackets if it binds less tightly than `precedence`."""
         return self.code if self.precedence >= precedence else f"({self.code})"
 
 
@@ -87,11 +88,11 @@ class Writer:
         return ", ".join(map(entry, index if type(index) is tuple else (index,))) or "()"
 
     def call(self, function: str, *args: Any, **kwargs: Any) -> Text:
-        words = [x.code if type(x) is Text else self.literal(x).code for x in args]
+        arguments = [x.code if type(x) is Text else self.literal(x).code for x in args]
         for key, x in kwargs.items():
-            word = x.code if type(x) is Text else self.literal(x).code
-            words.append(f"{key}={word}" if key.isidentifier() else f"**{{{key!a}: {word}}}")
-        return Text(f"{function}({', '.join(words)})")
+            code = x.code if type(x) is Text else self.literal(x).code
+            arguments.append(f"{key}={code}" if key.isidentifier() else f"**{{{key!a}: {code}}}")
+        return Text(f"{function}({', '.join(arguments)})")
 
     def expression(self, value: Value, **out: Text) -> Text:
         """The source of a statement, which writes into `out=` if that is given."""
@@ -103,8 +104,8 @@ class Writer:
         if not (out or value.kwargs) and (has_array or value.is_python):
             if function in _INFIX:
                 sign, precedence = _INFIX[function]
-                chains = precedence in (1, 7)
-                left = self.literal(args[0]).within(precedence + chains)
+                not_left_associative = precedence in (1, 7)  # Comparisons, and **.
+                left = self.literal(args[0]).within(precedence + not_left_associative)
                 right = self.literal(args[1]).within(precedence + 1)
                 return Text(f"{left} {sign} {right}", precedence)
             if function in (np.negative, operator.neg):

@@ -12,8 +12,8 @@ class Names:
         self._taken = {*reserved, *keyword.kwlist, *vars(builtins)}
         self._counts: dict[str, int] = {}
 
-    def new(self, wish: str) -> str:
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", wish).strip("_")[:60] or "value"
+    def new(self, hint: str) -> str:
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", hint).strip("_")[:60] or "value"
         name = stem = stem if stem[0].isalpha() else f"v{stem}"
         while name in self._taken:
             self._counts[stem] = self._counts.get(stem, 0) + 1

@@ -15,7 +15,7 @@ from .buffers import LARGE, plan_buffers
 from .expressions import Text, Writer, infix_sign
 from .identifiers import Names
 
-_LINE = 60  # A longer expression gets a variable of its own.
+_LONGEST_INLINED = 60  # A longer expression gets a variable of its own.
 
 
 @dataclass
@@ -75,26 +75,32 @@ class _Emitter:
                 self._write_in_place(value)
             else:
                 text = self.texts[value] = self.writer.expression(value)
-                if value not in inlined or len(text.code) > _LINE:
+                if value not in inlined or len(text.code) > _LONGEST_INLINED:
                     self._line(value, f"{self._variable(value)} = {text.code}")
         results = [self._text(value).code for value in program.outputs]
         lines = [
             *self.header,
             *[""] * bool(self.header),
             '@np.errstate(all="ignore")',
-            *_listing(f"def {self.name}(", parameters, "):", ""),
+            *_bracketed_list(f"def {self.name}(", parameters, "):", ""),
             *[f"    {line}".rstrip() for line in self.body],
-            *_listing("return (", results, ")", "    "),
+            *_bracketed_list("return (", results, ")", "    "),
         ]
         return "\n".join(lines) + "\n"
 
     def _inlined(self) -> set[Value]:
-        """Unnamed values that can wait until they are used: once, unless it is only `x.T`."""
+        """The values to write inside the expression that uses them, without a variable.
+
+        They have no name and one use, though `x.T` may have several. Computing them that late must
+        give the same result.
+        """
         statements, plan = self.program.statements, self.plan
         users: dict[Value, list[int]] = collections.defaultdict(list)
         for position, value in enumerate(statements):
             for operand in value.operands:
+                # A shape check mentions its operand twice.
                 users[operand] += [position] * (1 + (value.function is ops.expect_shape))
+        # How many statements before each position write into existing memory.
         writes = [0, *itertools.accumulate(v in plan.over or v in plan.buffer for v in statements)]
         inlined, overwritten = set(), set(plan.over.values())
         for position, value in enumerate(statements):
@@ -211,20 +217,20 @@ class _Emitter:
             return Text(self._bind(data, "constant"))
         first = data.flat[0]
         if value.shape and data.tobytes() == first.tobytes() * value.size:
-            wish = {0: "zeros", 1: "ones"}.get(first, "constant")
+            hint = {0: "zeros", 1: "ones"}.get(first, "constant")
             source = self.writer.call("np.full", value.shape, first.item(), value.dtype).code
-        elif value.size <= 8:
-            wish, source = "constant", self.writer.call("np.array", data.tolist(), value.dtype).code
+        elif value.size <= 8:  # Short enough to read in the source.
+            hint, source = "constant", self.writer.call("np.array", data.tolist(), value.dtype).code
         else:
             return Text(self._bind(data, "constant"))
         if source not in self.literals:
-            self.literals[source] = self.names.new(wish)
+            self.literals[source] = self.names.new(hint)
             self.header.append(f"{self.literals[source]} = {source}")
         return Text(self.literals[source])
 
-    def _bind(self, thing: Any, wish: str) -> str:
+    def _bind(self, thing: Any, hint: str) -> str:
         if id(thing) not in self.bound:
-            name = self.bound[id(thing)] = self.names.new(wish)
+            name = self.bound[id(thing)] = self.names.new(hint)
             self.namespace[name] = thing
             if isinstance(thing, np.ndarray):
                 self.header.append(f"# {name}: {thing.dtype} of shape {thing.shape}")
@@ -235,7 +241,7 @@ def _assigns(value: Value) -> bool:
     return value.function in (ops.assign, ops.accumulate)
 
 
-def _listing(opening: str, items: list[str], closing: str, indent: str) -> list[str]:
+def _bracketed_list(opening: str, items: list[str], closing: str, indent: str) -> list[str]:
     """A comma-separated list in brackets, on as few lines as it needs."""
     line = f"{indent}{opening}{', '.join(items)}{',' * (len(items) == 1)}{closing}"
     if len(line) <= 96:

@@ -1,4 +1,5 @@
-"""Stage 1: a `dry_run` of the function on `traced` arrays gives its program.
+"""Stage 1: run the function once on stand-in arrays, and record its NumPy calls as a program.
 
-`state` and `guards` note what else it read, and `results` what it leaves behind.
+`dry_run` drives this, and `traced` has the stand-ins. `state` and `guards` note what else the
+function reads, and `results` what it writes and returns.
 """

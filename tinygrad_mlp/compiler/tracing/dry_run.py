@@ -37,11 +37,12 @@ class Trace:
 
 
 class _Tracer(Observer):
-    """Marks the phases of a step, names its values, and copes with foreign code in primitives."""
+    """Marks the phases of a step, names its values, and handles ops that cannot be traced."""
 
     def __init__(self, state: State) -> None:
         self.state = state
         self.recorder = state.recorder
+        # Nodes are numbered as they are made, so a lower number is from before this call.
         self.first_order = Node(None, np.empty(0), (), (), {}).order
 
     def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
@@ -59,7 +60,10 @@ class _Tracer(Observer):
     def _trace_or_record(
         self, op: Primitive, function: Any, run: Run, args: Sequence[Any], options: Options
     ) -> Any:
-        """`run` is `function`, inside any observers that the traced code has entered."""
+        """Trace the NumPy calls inside `function` or, failing that, record it as one opaque call.
+
+        `run` calls `function` through any observers that the traced code has entered.
+        """
         recorder = self.recorder
         with reporting_to(None):
             self.state.guards.follow(op)
@@ -75,7 +79,8 @@ class _Tracer(Observer):
         except (JitError, TypeError, AttributeError, ValueError):
             if not any(type(x) is Traced for x in leaves([args, options])):
                 raise
-        # It needs real arrays, so the program calls it as it is. A true error recurs here.
+        # It needs real arrays, so undo the attempt. An error that tracing did not cause is raised
+        # again by the call below.
         del recorder.statements[length:]
         recorder.refusal = refused_before
         with reporting_to(None), use_mode(observer=None):
@@ -114,7 +119,8 @@ def trace(
         _refuse_escapes(recorder)
     finally:
         recorder.is_open = False
-        for tensor in list(state.created.values()):  # Any that the function kept.
+        # Tensors that outlive the trace get real arrays in place of traced ones.
+        for tensor in list(state.created.values()):
             for slot in (SLOTS[DATA], SLOTS[GRAD]):
                 if type(held := slot.__get__(tensor)) is Traced:
                     slot.__set__(tensor, np.array(held.example))
@@ -126,7 +132,7 @@ def trace(
 
 
 def _run(function: Any, args: Any, kwargs: Any, state: State, floats_vary: bool) -> Results:
-    foreign_randomness = _foreign_randomness()
+    random_state = _global_random_state()
     arguments = _Arguments(state, floats_vary)
     try:
         traced_args, traced_kwargs = arguments.load(function, args, kwargs)
@@ -135,14 +141,14 @@ def _run(function: Any, args: Any, kwargs: Any, state: State, floats_vary: bool)
     finally:
         writes = state.restore()
     arguments.check_unchanged()
-    if not all(map(np.array_equal, foreign_randomness, _foreign_randomness())):
+    if not all(map(np.array_equal, random_state, _global_random_state())):
         state.guards.unrepeatable = (
             "it draws from np.random or random, not from tg.rand or tg.randn"
         )
     return Results(state, writes, result)
 
 
-def _foreign_randomness() -> list[Any]:
+def _global_random_state() -> list[Any]:
     legacy: Any = np.random.get_state()  # noqa: NPY002
     return [*legacy[1:], python_random.getstate()[1]]
 
@@ -217,10 +223,13 @@ class _Arguments:
 
 
 def _refuse_escapes(recorder: Recorder) -> None:
+    """Raise if a traced value outlives the call: the program could not store it again."""
+
     def escaped() -> list[Value]:
-        own = [x for x in list(Traced.living.values()) if x.recorder is recorder]
+        own = [x for x in list(Traced.instances.values()) if x.recorder is recorder]
         return [x._value for x in own if not x._value.is_constant]
 
+    # Only a reference cycle may be keeping them alive, so collect garbage and look again.
     if escaped() and (gc.collect() >= 0) and (values := escaped()):
         raise refusal(
             "storing a traced value outside the function. The value was computed",

@@ -23,7 +23,7 @@ _LIBRARIES = (
     *{sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib")},
     *sys.modules[__name__.partition(".")[0]].__path__,
 )
-_SPELLED_OUT = 32  # A longer container is compared by a loop, not item by item in the source.
+_LONGEST_UNROLLED = 32  # A longer container is compared by a loop, not item by item in the source.
 
 
 class Guards:
@@ -33,7 +33,7 @@ class Guards:
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {"same": same}
         self.variables: dict[int, str] = {}  # By an object's id: a name that the user gave it.
-        self.unrepeatable: str | None = None  # Why no guard would do, if so.
+        self.unrepeatable: str | None = None  # Why the program cannot be reused, if it cannot.
         self._watch = watch
         self._names: dict[int, str] = {}
         self._visited: set[int] = set()
@@ -60,14 +60,17 @@ class Guards:
         return f"vars({self.bind(owner)})[{self.bind(name)}]"
 
     def require(self, expression: str, value: Any, inside: tuple[int, ...] = ()) -> None:
-        """Check that `expression` still gives `value`, or something that acts the same."""
+        """Check that `expression` still gives `value`, or something that acts the same.
+
+        `inside` has the ids of the containers around it, to stop at one that contains itself.
+        """
         if value is None or type(value) is bool or id(value) in inside:
             self.add(f"{expression} is {self.bind(value)}")
         elif isinstance(value, _ATOMS):
             self.add(
                 f"{expression} is {self.bind(value)} or same({expression}, {self.bind(value)})"
             )
-        elif isinstance(value, list | tuple | dict) and len(value) <= _SPELLED_OUT:
+        elif isinstance(value, list | tuple | dict) and len(value) <= _LONGEST_UNROLLED:
             for item, path in self.require_nesting(expression, value):
                 self.require(path, item, (*inside, id(value)))
         elif isinstance(value, list | tuple | dict | set | np.random.Generator) or is_data(value):
@@ -92,7 +95,7 @@ class Guards:
         return [(item, f"{name}[{self.bind(key)}]") for key, item in container.items()]
 
     def follow(self, thing: Any) -> None:
-        """Check what can be reached through an object whose identity is checked already."""
+        """Guard what can be reached through an object whose identity is guarded already."""
         if id(thing) in self._visited or isinstance(thing, Tensor | type | types.ModuleType | Enum):
             return
         self._visited.add(id(thing))
@@ -100,7 +103,7 @@ class Guards:
         if isinstance(thing, types.MethodType):
             self.follow(thing.__func__)
             self.follow(thing.__self__)
-        elif isinstance(thing, types.FunctionType) and _is_users(thing.__code__.co_filename):
+        elif isinstance(thing, types.FunctionType) and _is_user_file(thing.__code__.co_filename):
             self._require_variables(thing)
         elif isinstance(thing, functools.partial):
             self.follow(thing.func)
@@ -113,7 +116,7 @@ class Guards:
             self.require(f"vars({name})", vars(thing))
         elif isinstance(thing, Iterator | random.Random | np.random.RandomState):
             self.unrepeatable = f"it uses a {type(thing).__name__}, which moves on at each call"
-        elif _is_users_module(type(thing).__module__):
+        elif _is_user_module(type(thing).__module__):
             self._watch(type(thing))
             self.follow(inspect.getattr_static(type(thing), "__call__", None))
         if callable(thing) and "__wrapped__" in getattr(thing, "__dict__", ()):
@@ -133,8 +136,9 @@ class Guards:
                     expression = f"{self.bind(function.__globals__)}[{self.bind(variable)}]"
             except (KeyError, ValueError):  # A built-in, or not assigned yet.
                 continue
+            # A counter or a log changes at each call, so a guard on it would always fail.
             is_log = only_written and isinstance(value, int | float | list | dict | set)
-            if _is_users_namespace(value):
+            if _is_user_namespace(value):
                 for key in sorted(_names(code) & vars(value).keys()):
                     self.require(f"vars({self.bind(value)})[{self.bind(key)}]", vars(value)[key])
             if not is_log and not isinstance(value, types.ModuleType):
@@ -146,20 +150,20 @@ class Guards:
             self.require(f"{name}.__kwdefaults__", function.__kwdefaults__)
 
 
-def _is_users(file: str) -> bool:
+def _is_user_file(file: str) -> bool:
     return not file.startswith(_LIBRARIES)
 
 
-def _is_users_module(name: str) -> bool:
+def _is_user_module(name: str) -> bool:
     file = getattr(sys.modules.get(name), "__file__", None)
-    return name == "__main__" or (file is not None and _is_users(file))
+    return name == "__main__" or (file is not None and _is_user_file(file))
 
 
-def _is_users_namespace(value: Any) -> bool:
+def _is_user_namespace(value: Any) -> bool:
     """Whether it is a module or class that might hold settings, as in `config.scale`."""
     if isinstance(value, types.ModuleType):
-        return _is_users_module(value.__name__)
-    return isinstance(value, type) and _is_users_module(value.__module__)
+        return _is_user_module(value.__name__)
+    return isinstance(value, type) and _is_user_module(value.__module__)
 
 
 def is_data(value: Any) -> bool:
@@ -175,6 +179,7 @@ def _variables(code: types.CodeType, free: frozenset[str]) -> dict[str, bool]:
     instructions = list(dis.get_instructions(code))
 
     def start(instruction: dis.Instruction) -> Any:
+        # Its line and column. In `n += 1`, the load and the store start at the same place.
         return instruction.positions and instruction.positions[::2]
 
     stores = ("STORE_DEREF", "STORE_GLOBAL", "STORE_SUBSCR")

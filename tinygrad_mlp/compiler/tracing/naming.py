@@ -14,7 +14,7 @@ def name_inputs(state: "State", results: "Results") -> None:
     """Name parameters, their gradients and their optimiser state after their paths in the model."""
     variables = state.guards.variables
     paths: dict[Tensor, str] = {}
-    for module in state.modules:  # A parent is touched before its children.
+    for module in state.modules:  # Parents come before their children, so the full path wins.
         for path, tensor in (*module.named_parameters(), *module.named_buffers()):
             prefix = variables.get(id(module), "model")
             paths.setdefault(tensor, f"{prefix}_{path}")

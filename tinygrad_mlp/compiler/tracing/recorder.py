@@ -28,9 +28,10 @@ class Recorder:
         return f"{name}{self._counts[name]}"
 
     def refuse(self, what: str, remedy: str) -> None:
-        """Note that the trace is of no use, and let the function go on.
+        """Note an error to raise when the trace ends, and let the function go on.
 
-        It may be building an error message of its own, which is the better one to show.
+        The function may be printing a value for an error of its own, which is the better one to
+        show.
         """
         if self.refusal is None:
             self.refusal = refusal(what, remedy)

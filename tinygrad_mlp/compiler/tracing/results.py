@@ -59,7 +59,7 @@ class Results:
         self.outputs.append(value)
         if value.shape or value.is_python:
             return name
-        # Without axes, it may be a NumPy scalar or an array at the back end's convenience.
+        # A back end may give a NumPy scalar or a 0-d array. Return the kind that was traced.
         return f"{self._bind(np.asarray)}({name})" if kind is np.ndarray else f"{name}[()]"
 
     def _source(self, value: Any) -> str:
@@ -99,7 +99,7 @@ class Results:
 
 
 def _stand_in_for_graph(node: Node) -> Node:
-    """A node in place of a whole graph: differentiating through it is an error, never a zero."""
+    """One node in place of a whole graph, so that `backward()` raises instead of giving zeros."""
     parents = [each for each in ancestry(node) if each.op is None]
     args = [Dropped(parent.shape, parent.dtype) for parent in parents]
     stand_in = Node(_COMPILED, Dropped(node.shape, node.dtype), args, parents, {})

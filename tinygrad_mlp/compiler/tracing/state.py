@@ -44,14 +44,17 @@ class State:
         self.input_guards: list[str] = []
         self.roles: dict[Value, tuple[Tensor, str]] = {}  # For naming inputs after parameters.
         self.modules: list[Module] = []
-        self.cleared: list[Tensor] = []  # Those whose gradient is dropped before anything can fail.
+        # Tensors whose old gradient is never read, and can be dropped before the program runs.
+        self.cleared: list[Tensor] = []
+        # Tensors made during the call, by id. They are not state, so their slots are used as is.
         self.created: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         self.generator: TracedGenerator | None = None
-        self._loaded: dict[tuple[Tensor, str], Any] = {}
-        self._slots: dict[tuple[Tensor, str], Any] = {}
+        self._loaded: dict[tuple[Tensor, str], Any] = {}  # What each slot held before the call.
+        self._slots: dict[tuple[Tensor, str], Any] = {}  # What the traced code sees in it.
         self._read: set[tuple[int, str]] = set()
         self._written: dict[tuple[int, str], tuple[Any, Any]] = {}  # The owner, and the old value.
         self._new_objects: set[int] = set()
+        # Each optimiser dict's source expression, the dict, its old items, and those as loaded.
         self._dicts: list[tuple[str, dict[Any, Any], dict[Any, Any], dict[Any, Any]]] = []
         for cls in (Module, Optimizer, LRScheduler, random.Stream):
             watcher.watch(cls)
@@ -95,7 +98,7 @@ class State:
                 value.kind = np.ndarray
         if name == DATA and id(tensor) not in self.created:
             with reporting_to(None):
-                if not hasattr(tensor, DATA):
+                if not hasattr(tensor, DATA):  # It is being constructed.
                     self.created[id(tensor)] = tensor
         if id(tensor) in self.created:
             SLOTS[name].__set__(tensor, value)
@@ -206,7 +209,8 @@ class State:
             target, old = guards.attribute(tensor, name), self._loaded.get((tensor, name), _ABSENT)
             note(target, new, old)
             if old is None or (name == NODE and old is not _ABSENT):
-                # A function that freezes a parameter and thaws it gives it a new node each time.
+                # Turning requires_grad off and on again gives a parameter a new node at each call,
+                # so its identity cannot be guarded.
                 replaced = old is not None and old.op is None and new is not old
                 guards.add(f"{target} is {'not None' if replaced else guards.bind(old)}")
         for path, items, original, loaded in self._dicts:

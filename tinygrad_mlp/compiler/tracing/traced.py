@@ -24,22 +24,27 @@ _RETURN_IT = "Return the value from the compiled function, and use it outside."
 
 
 class Traced(StandIn):
-    """A variable of the traced code. Writing to it in place points it at a new `Value`."""
+    """An array or number in the traced code: a `Value` of the program, and its `example`.
+
+    The example is what it holds in this run. Values never change, so a write in place points the
+    `Traced` at a new one.
+    """
 
     __array_priority__ = 1000
     __hash__ = None  # type: ignore[assignment]
-    living: ClassVar[weakref.WeakValueDictionary[int, Traced]] = weakref.WeakValueDictionary()
+    instances: ClassVar[weakref.WeakValueDictionary[int, Traced]] = weakref.WeakValueDictionary()
 
     def __init__(self, recorder: Recorder, value: Value, example: Any) -> None:
         self.recorder = recorder
         self.kind = type(example)
-        self.read_only: str | None = None  # Why, if it is.
+        self.read_only: str | None = None  # If it must not be written: what errors call it.
         self._value, self._example = value, example
-        # For a view: its base, and the base's Value when the view was last computed.
+        # For a view: its base, the (function, args, kwargs) that make the view from the base, and
+        # the base's Value when the view was last computed.
         self._base: Traced | None = None
-        self._recipe: tuple[Any, ...] = ()
+        self._view_call: tuple[Any, ...] = ()
         self._base_value: Value | None = None
-        Traced.living[id(self)] = self
+        Traced.instances[id(self)] = self
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -47,9 +52,9 @@ class Traced(StandIn):
         return Traced if self.dtype is None else self.kind
 
     def current(self) -> tuple[Value, Any]:
-        """The Value and its example, with any writes to a view's base taken in."""
+        """The Value and its example. A view is computed again if its base has been written to."""
         if self._base is not None and self._base.current()[0] is not self._base_value:
-            function, args, kwargs = self._recipe
+            function, args, kwargs = self._view_call
             self._value, self._example = record(function, self._base, *args, **kwargs).current()
             self._base_value = self._base.current()[0]
         return self._value, self._example
@@ -69,7 +74,7 @@ class Traced(StandIn):
         if self._base is None:
             self._value, self._example = new.current()
             return
-        function, args, _ = self._recipe
+        function, args, _ = self._view_call
         if function is operator.getitem:
             self._base[args[0]] = new
         elif function is np.reshape:
@@ -84,9 +89,9 @@ class Traced(StandIn):
         if (
             type(values) is Traced
             and values._base is self
-            and values._recipe[0] is operator.getitem
+            and values._view_call[0] is operator.getitem
         ):
-            written_through = program.is_basic(index) and values._recipe[1][0] == index
+            written_through = program.is_basic(index) and values._view_call[1][0] == index
             if written_through:  # The second half of `a[i] += x`.
                 return
         self.overwrite(record(program.assign, self, index, None, values))
@@ -115,13 +120,14 @@ class Traced(StandIn):
         if isinstance(self.example, np.ndarray | np.generic):
             record(program.expect_shape, self, self.shape, self.dtype)
 
-    def _pinned(self, conversion: Callable[[Any], Any]) -> Any:
-        """A Python value to branch on. The program checks that it comes out the same each time."""
+    def _specialise(self, conversion: Callable[[Any], Any]) -> Any:
+        """Convert to a plain Python value, and have the program check that it gets the same one."""
         result = conversion(self.example)
         record(program.expect, record(conversion, self), result)
         return result
 
-    def _leaked(self, what: str, remedy: str = _RETURN_IT) -> Any:
+    def _escape(self, what: str, remedy: str = _RETURN_IT) -> Any:
+        """The example, for a use that cannot be recorded. Unless constant, this fails the trace."""
         if not self.value.is_constant:
             self.recorder.refuse(what, remedy)
         return self.example
@@ -132,30 +138,30 @@ class Traced(StandIn):
         return result
 
     def __index__(self) -> int:
-        return int(self._pinned(operator.index))
+        return int(self._specialise(operator.index))
 
     def __int__(self) -> int:
-        return int(self._pinned(int))
+        return int(self._specialise(int))
 
     def __float__(self) -> float:
         remedy = "Use NumPy's functions in place of the math module, and .item() for float()."
-        return float(self._leaked("float() of a traced value", remedy))
+        return float(self._escape("float() of a traced value", remedy))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         remedy = (
             "Keep it a Tensor or a traced array: join several with np.stack, and wrap a plain "
             "array in a Tensor before you index it with a traced value or write one into it."
         )
-        return np.array(self._leaked("turning a traced value into a plain array", remedy), dtype)
+        return np.array(self._escape("turning a traced value into a plain array", remedy), dtype)
 
     def tolist(self) -> Any:
-        return self._leaked(".tolist() of a traced value").tolist()
+        return self._escape(".tolist() of a traced value").tolist()
 
     def __repr__(self) -> str:
-        return repr(self._leaked("printing a traced value"))
+        return repr(self._escape("printing a traced value"))
 
     def __format__(self, spec: str) -> str:
-        return format(self._leaked("printing a traced value"), spec)
+        return format(self._escape("printing a traced value"), spec)
 
     def __str__(self) -> str:
         return format(self, "")
@@ -306,9 +312,10 @@ def lift(recorder: Recorder, array: Any) -> Traced:
 
 
 def record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Traced:
-    """Call a function that changes none of its arguments, at least one of which is traced.
+    """Call a function on the examples, and add the call to the program.
 
-    If all of them are constants, so is the result, and the program never hears of the call.
+    The function must change none of its arguments, at least one of which is traced. If all are
+    constants, so is the result, and nothing is added.
     """
     traced = [x for x in leaves((args, kwargs)) if type(x) is Traced]
     recorder = next((x.recorder for x in traced if x.recorder.is_open), traced[0].recorder)
@@ -320,12 +327,12 @@ def record(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Traced
     else:
         value = recorder.add(function, value_args, value_kwargs, example)
     result = Traced(recorder, value, example)
-    for x in traced:
+    for x in traced:  # If the result is a view, link it to its base.
         if type(example) is type(x.example) is np.ndarray and np.may_share_memory(
             example, x.example
         ):
             result._base, result._base_value = x, x.value
-            result._recipe = (function, args[1:], kwargs)
+            result._view_call = (function, args[1:], kwargs)
             if x is not args[0]:
                 result._base, result.read_only = None, f"the result of {function.__name__}"
             break
@@ -343,12 +350,13 @@ _CHANGE_THEIR_ARGUMENT = ("put", "putmask", "place", "put_along_axis", "fill_dia
 
 
 def _unpacked(result: Traced) -> Any:
+    """The result with its shape checked, or a tuple or list of results with each one's checked."""
     example = result.example
     if isinstance(example, tuple | list):
         items = [_unpacked(record(operator.getitem, result, i)) for i in range(len(example))]
         return maker(example)(items)
     if result.dtype is None:
-        return result._leaked(f"a call that gives a {type(example).__name__}")
+        return result._escape(f"a call that gives a {type(example).__name__}")
     result.expect_shape()
     return result
 
@@ -381,7 +389,7 @@ def example_of(x: Any) -> Any:
 
 def _value_of(x: Any) -> Any:
     if type(x) is Traced:
-        # One left over from a failed trace is only its example.
+        # One left over from an earlier, failed trace counts as a constant.
         return x.value if x.recorder.is_open else constant(x.example)
     if isinstance(x, np.ndarray):
         return constant(np.array(x))

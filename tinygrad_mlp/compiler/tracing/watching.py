@@ -58,7 +58,7 @@ class Watcher(contextlib.ExitStack):
 
     def watch(self, cls: Any) -> None:
         """Report attribute access on the instances of a class."""
-        is_immutable = cls.__flags__ & (1 << 8)  # Defined in C.
+        is_immutable = cls.__flags__ & (1 << 8)  # Py_TPFLAGS_IMMUTABLETYPE: it cannot be patched.
         if is_immutable or issubclass(cls, tuple(self._watched)):
             return
         self._watched.append(cls)

@@ -16,12 +16,12 @@ from .elementwise import applied
 # These are its Chebyshev interpolants for 0 ≤ a ≤ 40, highest power first, computed to 50 digits by
 # `mpmath.chebyfit(P, [-1, 35 / 45], terms)`. They are within 5e-8 and 7e-18 of P.
 # fmt: off
-_SINGLE = (
+_FLOAT32_COEFFICIENTS = (
     0.0004572915253781491, -0.0008633991476311, -0.0029294176873581926, 0.02082306853497037,
     -0.06914077446960386, 0.16501610539983178, -0.3135298745742625, 0.4953057121137171,
     -0.6653826402236306, 0.7691930534436997,
 )
-_DOUBLE = (
+_FLOAT64_COEFFICIENTS = (
     -1.8073212078146044e-10, 1.6891057665153782e-09, 7.667236107202653e-09, -9.144502081289173e-09,
     -6.58488684007974e-08, 4.209183333886914e-08, 4.329837037415609e-07, -3.3651220434990697e-07,
     -2.7691457822822777e-06, 3.980871285666973e-06, 1.6681160364586646e-05, -4.9762810377903036e-05,
@@ -34,17 +34,17 @@ _END_OF_TAIL = 40  # From here on, Φ(−a) rounds to 0.
 
 
 def _normal_cdf_forward(x: Any) -> Any:
-    size = np.minimum(np.abs(x), _END_OF_TAIL)
-    shifted = size + 5
-    s = (size - 5) / shifted
-    first, second, *rest = _DOUBLE if x.dtype.itemsize > 4 else _SINGLE
+    magnitude = np.minimum(np.abs(x), _END_OF_TAIL)
+    shifted = magnitude + 5
+    s = (magnitude - 5) / shifted
+    first, second, *rest = _FLOAT64_COEFFICIENTS if x.dtype.itemsize > 4 else _FLOAT32_COEFFICIENTS
     tail = first * s + second
     for coefficient in rest:
         tail *= s
         tail += coefficient
-    tail *= np.exp(-0.5 * size * size)
+    tail *= np.exp(-0.5 * magnitude * magnitude)
     tail /= shifted
-    return np.abs((x > 0) - tail)
+    return np.abs((x > 0) - tail)  # The tail is Φ(−|x|), so Φ(x) is 1 − tail for x > 0.
 
 
 normal_cdf = Primitive(
@@ -58,7 +58,7 @@ _LINEAR = math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 
 
-@np.errstate(over="ignore")  # The tanh of an infinite cube is as good as that of a large one.
+@np.errstate(over="ignore")  # If x³ overflows, tanh still gives the right ±1.
 def _gate(x: Any) -> Any:
     """The tanh approximation of Φ."""
     inner = x * x
@@ -78,7 +78,8 @@ def _gelu_tanh_forward(x: Any) -> Any:
 
 
 def _gelu_tanh_rule(grad: Any, out: Any, x: Any) -> Any:
-    # gate + out · (1 − gate) · 2 · inner′. For a huge x, the zero comes in before x² can overflow.
+    # The slope is gate + out · (1 − gate) · 2 · inner′, with `inner` as in `_gate`. For a huge x,
+    # out · (1 − gate) is 0, and starting from it avoids an x² that could overflow.
     gate = _gate(x)
     bend = 1 - gate
     bend *= out

@@ -19,8 +19,9 @@ def _masked_softmax(scores: Tensor, attn_mask: Any) -> Any:
             "attend, or floats to add to the scores."
         )
     bias = in_dtype(np.where(mask, 0, -np.inf) if mask.dtype == bool else mask, scores.dtype)
-    sighted = (bias.data != -np.inf).any(axis=-1, keepdims=True)  # Else softmax gives 0 / 0.
-    return softmax(scores + np.where(sighted, bias, 0), axis=-1) * sighted
+    # A row with every key masked would make softmax give 0 / 0. Unmask it, then zero its result.
+    sees_a_key = (bias.data != -np.inf).any(axis=-1, keepdims=True)
+    return softmax(scores + np.where(sees_a_key, bias, 0), axis=-1) * sees_a_key
 
 
 def scaled_dot_product_attention(

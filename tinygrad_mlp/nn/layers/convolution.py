@@ -28,7 +28,7 @@ def _batch_first(images: Any) -> Any:
     return images.transpose(3, 0, 1, 2)
 
 
-def _canvas(like: Any, window: Window) -> Any:
+def _padded_zeros(like: Any, window: Window) -> Any:
     """Zeros for padded images, batch last."""
     shape = (like.shape[0], window.rows.padded, window.columns.padded, like.shape[-1])
     return np.zeros_like(like, shape=shape, order="C")
@@ -37,7 +37,7 @@ def _canvas(like: Any, window: Window) -> Any:
 def _unfold_forward(images: Any, window: Window) -> Any:
     """From (N, C, H, W) to patches of shape (C, kernel positions, H out, W out, N)."""
     source = _batch_last(images)
-    padded = _canvas(source, window)
+    padded = _padded_zeros(source, window)
     padded[:, window.rows.inside, window.columns.inside] = source
     taps = window.taps()
     shape = (len(source), len(taps), window.rows.steps, window.columns.steps, len(images))
@@ -49,7 +49,7 @@ def _unfold_forward(images: Any, window: Window) -> Any:
 
 def _fold_forward(patches: Any, window: Window) -> Any:
     """Add each element of the patches to the pixel that it was taken from."""
-    padded = _canvas(patches, window)
+    padded = _padded_zeros(patches, window)
     for position, (rows, columns) in enumerate(window.taps()):
         padded[:, rows, columns] += patches[:, position]
     return _batch_first(padded[:, window.rows.inside, window.columns.inside])

@@ -141,11 +141,11 @@ def batch_norm(
             "Drop a last batch of one sample, or call .eval() to predict."
         )
     if running_mean is not None:
-        _track(x.data, axis, running_mean, running_var, momentum)
+        _update_running_statistics(x.data, axis, running_mean, running_var, momentum)
     return _affine(_standardize(x, axis=axis, eps=eps), weight, bias)
 
 
-def _track(
+def _update_running_statistics(
     x: Any, axis: tuple[int, ...], running_mean: Any, running_var: Any, momentum: Any
 ) -> None:
     for running in (running_mean, running_var):
@@ -225,14 +225,14 @@ class _BatchNorm(Module):
         if x.ndim not in self._layouts or x.shape[1] != self.num_features:
             layouts = " or ".join(self._layouts.values()).replace("C", str(self.num_features))
             raise ValueError(f"the input must have shape {layouts}, but got {x.shape}.")
-        mean, variance, seen = self.running_mean, self.running_var, self.num_batches_tracked
+        mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
         if not self.training and mean is not None:
             return batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
-        if not self.track_running_stats or seen is None:
+        if not self.track_running_stats or batches is None:
             return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
-        momentum: Any = 1 / (seen.data + 1) if self.momentum is None else self.momentum
+        momentum: Any = 1 / (batches.data + 1) if self.momentum is None else self.momentum
         out = batch_norm(x, mean, variance, self.weight, self.bias, True, momentum, self.eps)
-        seen += 1
+        batches += 1
         return out
 
 

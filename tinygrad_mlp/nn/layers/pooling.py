@@ -13,7 +13,7 @@ from ..module import Module
 from .windows import Size, Slide, Window, as_batch, fitted_window, pair
 
 
-def _canvas(like: Any, window: Window) -> Any:
+def _padded_zeros(like: Any, window: Window) -> Any:
     """Zeros for padded images, in the memory layout of `like`."""
     return np.zeros_like(like, shape=(*like.shape[:2], window.rows.padded, window.columns.padded))
 
@@ -21,7 +21,7 @@ def _canvas(like: Any, window: Window) -> Any:
 def _slices(images: Any, window: Window, padding: float = 0) -> list[Any]:
     """For each position in the kernel, its element of every window."""
     if window.is_padded:
-        padded = _canvas(images, window)
+        padded = _padded_zeros(images, window)
         padded[...] = padding
         padded[..., window.rows.inside, window.columns.inside] = images
         images = padded
@@ -29,8 +29,8 @@ def _slices(images: Any, window: Window, padding: float = 0) -> list[Any]:
 
 
 def _put_back(slices: Iterable[Any], like: Any, window: Window) -> Any:
-    """The transpose of `_slices`."""
-    total = _canvas(like, window)
+    """The transpose of `_slices`: add each slice to the pixels that it was taken from."""
+    total = _padded_zeros(like, window)
     overlapping = any(slide.stride < slide.extent for slide in window)
     for (rows, columns), values in zip(window.taps(), slices, strict=True):
         if overlapping:
@@ -40,7 +40,7 @@ def _put_back(slices: Iterable[Any], like: Any, window: Window) -> Any:
     return total[..., window.rows.inside, window.columns.inside] if window.is_padded else total
 
 
-def _combined(ufunc: np.ufunc, slices: list[Any]) -> Any:
+def _reduce_slices(ufunc: np.ufunc, slices: list[Any]) -> Any:
     total = slices[0].copy() if len(slices) == 1 else ufunc(slices[0], slices[1])
     for values in slices[2:]:
         ufunc(total, values, out=total)
@@ -48,7 +48,7 @@ def _combined(ufunc: np.ufunc, slices: list[Any]) -> Any:
 
 
 def _winners(images: Any, maxima: Any, window: Window) -> Iterator[Any]:
-    """For each position in the kernel, the windows in which it is the first to hold the maximum."""
+    """For each position in the kernel, a mask of the windows whose first maximum is there."""
     undecided = None
     for values in _slices(images, window, -np.inf):
         won = values == maxima
@@ -61,26 +61,29 @@ def _winners(images: Any, maxima: Any, window: Window) -> Iterator[Any]:
 
 
 def _to_winners_forward(values: Any, images: Any, maxima: Any, window: Window) -> Any:
+    """Send each window's value to its winner, the pixel that holds its first maximum."""
     aligned = np.empty_like(maxima)  # NumPy is slow on operands whose layouts differ.
     aligned[...] = values
     return _put_back((aligned * won for won in _winners(images, maxima, window)), images, window)
 
 
 def _from_winners_forward(values: Any, images: Any, maxima: Any, window: Window) -> Any:
+    """Read, for each window, the element of `values` at its winner."""
     pairs = zip(_slices(values, window), _winners(images, maxima, window), strict=True)
-    return _combined(np.add, [part * won for part, won in pairs])
+    return _reduce_slices(np.add, [part * won for part, won in pairs])
 
 
 _max_pool = Primitive(
-    lambda images, window: _combined(np.maximum, _slices(images, window, -np.inf)),
+    lambda images, window: _reduce_slices(np.maximum, _slices(images, window, -np.inf)),
     lambda grad, out, images, window: _to_winners(grad, images, out, window=window),
     name="max_pool2d",
     selects=True,
 )
-# Once the winners are known, these two are linear in the values, and each other's transpose.
+# These two are linear in `values` and each other's transpose, so each is the other's rule.
+# `pooled` is the pooling's input and output, which only say where the winners are.
 _to_winners: Primitive = Primitive(
     _to_winners_forward,
-    lambda grad, out, values, *race, window: _from_winners(grad, *race, window=window),
+    lambda grad, out, values, *pooled, window: _from_winners(grad, *pooled, window=window),
     None,
     None,
     name="to_winners",
@@ -88,16 +91,16 @@ _to_winners: Primitive = Primitive(
 )
 _from_winners: Primitive = Primitive(
     _from_winners_forward,
-    lambda grad, out, values, *race, window: _to_winners(grad, *race, window=window),
+    lambda grad, out, values, *pooled, window: _to_winners(grad, *pooled, window=window),
     None,
     None,
     name="from_winners",
     selects=True,
 )
 
-# So are these two.
+# These two are also linear, and each other's transpose.
 _average: Primitive = Primitive(
-    lambda images, window, divisor: _combined(np.add, _slices(images, window)) / divisor,
+    lambda images, window, divisor: _reduce_slices(np.add, _slices(images, window)) / divisor,
     lambda grad, out, images, **options: _spread(grad, **options),
     name="avg_pool2d",
 )
@@ -152,7 +155,7 @@ def max_pool2d(
     return out if x.ndim == 4 else out[0]
 
 
-def _counted(slide: Slide, include_padding: bool) -> Any:
+def _window_sizes(slide: Slide, include_padding: bool) -> Any:
     """How many elements of each window count. What `ceil_mode` adds at the end never does."""
     margin = slide.before if include_padding else 0
     starts = np.arange(slide.steps) * slide.stride - slide.before
@@ -176,7 +179,7 @@ def avg_pool2d(
     if divisor_override is not None:
         divisor = as_count("divisor_override", divisor_override)
     elif window.is_padded:
-        divisor = np.outer(*[_counted(slide, count_include_pad) for slide in window]).astype(
+        divisor = np.outer(*[_window_sizes(slide, count_include_pad) for slide in window]).astype(
             x.dtype
         )
     out: Tensor = _average(images, window=window, divisor=divisor)

@@ -70,9 +70,9 @@ class LSTMCell(_Cell):
         from_input = self._from_input(input)
         hidden, cell = (self._state(state, from_input) for state in hx or (None, None))
         gates = from_input + linear(hidden, self.weight_hh, self.bias_hh)
-        write, keep, candidate, show = gates.chunk(4, -1)
-        cell = sigmoid(keep) * cell + sigmoid(write) * tanh(candidate)
-        return sigmoid(show) * tanh(cell), cell
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, -1)
+        cell = sigmoid(forget_gate) * cell + sigmoid(input_gate) * tanh(candidate)
+        return sigmoid(output_gate) * tanh(cell), cell
 
 
 class GRUCell(_Cell):
@@ -86,7 +86,7 @@ class GRUCell(_Cell):
     def forward(self, input: Any, hx: Any = None) -> Tensor:
         from_input = self._from_input(input)
         hidden = self._state(hx, from_input)
-        x_reset, x_keep, x_new = from_input.chunk(3, -1)
-        h_reset, h_keep, h_new = linear(hidden, self.weight_hh, self.bias_hh).chunk(3, -1)
+        x_reset, x_update, x_new = from_input.chunk(3, -1)
+        h_reset, h_update, h_new = linear(hidden, self.weight_hh, self.bias_hh).chunk(3, -1)
         candidate = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
-        return candidate + sigmoid(x_keep + h_keep) * (hidden - candidate)
+        return candidate + sigmoid(x_update + h_update) * (hidden - candidate)

@@ -29,6 +29,7 @@ class Slide(NamedTuple):
 
     @property
     def extent(self) -> int:
+        """How many elements a window spans, with the gaps that dilation leaves."""
         return self.dilation * (self.kernel - 1) + 1
 
     @property
@@ -46,7 +47,7 @@ class Slide(NamedTuple):
         return slice(self.before, self.before + self.length)
 
     def taps(self) -> list[slice]:
-        """For each position in the kernel, the elements that it meets on its way."""
+        """For each position in the kernel, a slice that picks its element of every window."""
         span = self.stride * (self.steps - 1) + 1
         starts = range(0, self.extent, self.dilation)
         return [slice(start, start + span, self.stride) for start in starts]

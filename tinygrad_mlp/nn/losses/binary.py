@@ -19,20 +19,20 @@ def _negligible(p: Any) -> Any:
     return p < max(math.exp(_LOG_FLOOR), float(np.finfo(p.dtype).tiny))
 
 
-def _log(p: Any) -> Any:
+def _floored_log(p: Any) -> Any:
     negligible = _negligible(p)
     return np.where(negligible, _LOG_FLOOR, np.log(np.where(negligible, 1, p)))
 
 
-def _divisible(p: Any) -> Any:
-    """At the floor the slope stays finite, and still points the right way."""
+def _safe_divisor(p: Any) -> Any:
+    """`p`, or 1e-12 where it is negligible, so the gradient stays finite and keeps its sign."""
     return np.where(_negligible(p), 1e-12, p)
 
 
 _from_probability = Primitive(
-    lambda p, y: 0 - y * _log(p) - (1 - y) * _log(1 - p),
-    lambda grad, out, p, y: grad * ((1 - y) / _divisible(1 - p) - y / _divisible(p)),
-    lambda grad, out, p, y: grad * (_log(1 - p) - _log(p)),
+    lambda p, y: 0 - y * _floored_log(p) - (1 - y) * _floored_log(1 - p),
+    lambda grad, out, p, y: grad * ((1 - y) / _safe_divisor(1 - p) - y / _safe_divisor(p)),
+    lambda grad, out, p, y: grad * (_floored_log(1 - p) - _floored_log(p)),
     name="binary_cross_entropy",
     roles=(None, "targets"),
     elementwise=True,

@@ -25,19 +25,20 @@ def where(condition: Any, *branches: Any) -> Any:
     return choose(condition, *branches) if branches else np.nonzero(condition)
 
 
-def _unless_beaten(grad: Any, beaten: Any, tied: Any) -> Any:
-    return np.where(beaten, 0, np.where(tied, 0.5 * grad, grad))
+def _grad_if_chosen(grad: Any, other_chosen: Any, tied: Any) -> Any:
+    """One operand's gradient in a maximum or minimum: 0 if the other is chosen, half at a tie."""
+    return np.where(other_chosen, 0, np.where(tied, 0.5 * grad, grad))
 
 
 maximum = ufunc(
     np.maximum,
-    lambda grad, out, a, b: _unless_beaten(grad, a < b, a == b),
-    lambda grad, out, a, b: _unless_beaten(grad, b < a, a == b),
+    lambda grad, out, a, b: _grad_if_chosen(grad, a < b, a == b),
+    lambda grad, out, a, b: _grad_if_chosen(grad, b < a, a == b),
 )
 minimum = ufunc(
     np.minimum,
-    lambda grad, out, a, b: _unless_beaten(grad, a > b, a == b),
-    lambda grad, out, a, b: _unless_beaten(grad, b > a, a == b),
+    lambda grad, out, a, b: _grad_if_chosen(grad, a > b, a == b),
+    lambda grad, out, a, b: _grad_if_chosen(grad, b > a, a == b),
 )
 relu = Primitive(
     lambda x: np.maximum(x, 0),

@@ -63,7 +63,7 @@ sigmoid = Primitive(_sigmoid, lambda grad, out, x: grad * (out * (1 - out)), ele
 
 
 def _weight(difference: Any, out: Any) -> Any:
-    """A term's part in a sum of two exponentials, from the difference of their exponents."""
+    """The fraction eᵃ / (eᵃ + eᵇ), from the `difference` a − b. It is 0 if both terms are 0."""
     return sigmoid(np.where(out == -np.inf, -np.inf, difference))
 
 
@@ -82,7 +82,8 @@ logaddexp2 = ufunc(
 @implements(np.sinc)
 def sinc(x: Any) -> Any:
     angle = math.pi * floating(x)
-    small = np.abs(angle) < 0.25  # The quotient's derivatives cancel badly here: use the series.
+    # Near 0 the derivatives of sin(x) / x lose their digits, so use its Taylor series, to x¹⁴.
+    small = np.abs(angle) < 0.25
     near, far = np.where(small, angle, 0), np.where(small, 1, angle)
     series = 1
     for k in range(14, 0, -2):

@@ -1,4 +1,4 @@
-"""Einstein summation. Its gradient is another one, with an input and the output swapped."""
+"""Einstein summation. Its gradient is another einsum, with an input and the output swapped."""
 
 import string
 from collections.abc import Sequence
@@ -48,14 +48,15 @@ contracted = Primitive(_einsum, _einsum_rule, variadic=True)
 @implements(np.einsum)
 def einsum(*operands: Any, optimize: Any = False) -> Any:
     subscripts, arrays = _as_text(operands)
-    terms, result = _spell_out(subscripts, arrays)
-    longer = {
+    terms, result = _explicit_subscripts(subscripts, arrays)
+    not_length_one = {
         letter
         for term, array in zip(terms, arrays, strict=True)
         for letter, size in zip(term, array.shape, strict=True)
         if size != 1
     }
-    # Leave the rule a plain case: no letter twice in a term, and no broadcasting.
+    # The rule handles neither a letter twice in a term nor broadcasting. So take diagonals, and
+    # squeeze out the axes that would be broadcast.
     for position, (term, array) in enumerate(zip(terms, arrays, strict=True)):
         while repeated := next((letter for letter in term if term.count(letter) > 1), None):
             first, last = term.index(repeated), term.rindex(repeated)
@@ -63,7 +64,9 @@ def einsum(*operands: Any, optimize: Any = False) -> Any:
                 raise ValueError(f"einsum: {term!r} needs equal axes, not shape {array.shape}.")
             array = np.diagonal(array, 0, first, last)
             term = term[:first] + term[first + 1 : last] + term[last + 1 :] + repeated
-        stretched = [i for i, letter in enumerate(term) if letter in longer and array.shape[i] == 1]
+        stretched = [
+            i for i, letter in enumerate(term) if letter in not_length_one and array.shape[i] == 1
+        ]
         if stretched:
             array = np.squeeze(array, tuple(stretched))
             term = "".join(letter for i, letter in enumerate(term) if i not in stretched)
@@ -85,19 +88,25 @@ def _as_text(operands: Sequence[Any]) -> tuple[str, list[Any]]:
     return ",".join(map(spell, operands[1::2])) + result, [operand(x) for x in operands[:-1:2]]
 
 
-def _spell_out(subscripts: str, arrays: Sequence[Any]) -> tuple[list[str], str]:
+def _explicit_subscripts(subscripts: str, arrays: Sequence[Any]) -> tuple[list[str], str]:
     """A letter for every axis of every input and of the result."""
     inputs, arrow, result = subscripts.partition("->")
     terms = inputs.split(",")
     if not arrow:
         result = "..." + "".join(letter for letter in _LETTERS if inputs.count(letter) == 1)
     spare = "".join(letter for letter in _LETTERS if letter not in subscripts)
-    hidden = [a.ndim - len(term.replace("...", "")) for term, a in zip(terms, arrays, strict=False)]
+    ellipsis_ndims = [
+        a.ndim - len(term.replace("...", "")) for term, a in zip(terms, arrays, strict=False)
+    ]
     if (
         len(terms) != len(arrays)
-        or any(n < 0 or (n > 0 and "..." not in t) for t, n in zip(terms, hidden, strict=True))
-        or (any(hidden) and "..." not in result)
+        or any(
+            n < 0 or (n > 0 and "..." not in t) for t, n in zip(terms, ellipsis_ndims, strict=True)
+        )
+        or (any(ellipsis_ndims) and "..." not in result)
     ):
         raise ValueError(f"einsum: {subscripts!r} does not fit shapes {[a.shape for a in arrays]}.")
-    terms = [term.replace("...", spare[:n][::-1]) for term, n in zip(terms, hidden, strict=True)]
-    return terms, result.replace("...", spare[: max(hidden)][::-1])
+    terms = [
+        term.replace("...", spare[:n][::-1]) for term, n in zip(terms, ellipsis_ndims, strict=True)
+    ]
+    return terms, result.replace("...", spare[: max(ellipsis_ndims)][::-1])

@@ -11,13 +11,14 @@ from ..dispatch import implements
 from .solving import check_matrices
 
 
-# NumPy's symmetric routines read the lower triangle only, so the upper one gets no gradient.
 def _lower_half(m: Any) -> Any:
+    """The lower triangle, with its diagonal halved."""
     n = m.shape[-1]
     return m * (np.tri(n, dtype=m.dtype) - np.eye(n, dtype=m.dtype) / 2)
 
 
 def _onto_lower_triangle(grad: Any) -> Any:
+    """Fold a symmetric matrix's gradient into the lower triangle, which is all that NumPy reads."""
     return _lower_half(grad + grad.mT)
 
 
@@ -35,8 +36,8 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
     return lower_factor(a.mT).mT if upper else lower_factor(a)
 
 
-# A primitive has one output, so two factors come one above the other.
 def _factors(both: Any, rows: int) -> tuple[Any, Any]:
+    """Split two factors that are stacked one above the other, as a primitive has one output."""
     return both[..., :rows, :], both[..., rows:, :]
 
 
@@ -69,21 +70,22 @@ def qr(a: Any, mode: str = "reduced") -> Any:
 def _inverse_gaps(values: Any, grad: Any, function: str, zero_is_tied: bool = False) -> Any:
     """1 / (values[j] − values[i]), by which vectors i and j mix, and 0 for tied values.
 
-    The vectors of tied values have no derivative. That does no harm if they are not used, but a
-    zero in `grad` does not prove as much at an exact tie: think of V log(Λ) Vᵀ at the identity.
+    The vectors of tied values have no derivative. Values that differ only by rounding raise an
+    error if their vectors get a gradient. An exact tie always raises, because there a zero `grad`
+    does not prove that the vectors are unused: it is zero for V log(Λ) Vᵀ at the identity.
     """
     gaps, known = values[..., None, :] - values[..., None], value_of(values)
     scale = np.abs(known).max(axis=-1, keepdims=True, initial=0)
-    noise = 4 * known.shape[-1] * np.finfo(known.dtype).eps * scale
-    slack = np.where((value_of(grad) != 0).any(axis=-2), noise, 0)
-    ties = (np.abs(value_of(gaps)) <= slack[..., None, :]).sum(axis=-2)
-    if np.any(ties + (zero_is_tied & (known <= slack)) > 1):
+    rounding = 4 * known.shape[-1] * np.finfo(known.dtype).eps * scale
+    tolerance = np.where((value_of(grad) != 0).any(axis=-2), rounding, 0)
+    ties = (np.abs(value_of(gaps)) <= tolerance[..., None, :]).sum(axis=-2)
+    if np.any(ties + (zero_is_tied & (known <= tolerance)) > 1):
         raise np.linalg.LinAlgError(
             f"{function}: the vectors of a repeated {'or zero ' * zero_is_tied}value have no "
             "derivative, which also rules out second derivatives of the values. Add a small uneven "
             "diagonal to the matrix."
         )
-    return 1 / np.where(np.abs(value_of(gaps)) <= noise[..., None], np.inf, gaps)
+    return 1 / np.where(np.abs(value_of(gaps)) <= rounding[..., None], np.inf, gaps)
 
 
 def _eigenvalues_rule(grad: Any, out: Any, a: Any) -> Any:
@@ -146,7 +148,7 @@ def _singular_vectors_rule(grad: Any, out: Any, a: Any) -> Any:
     weights = gaps / np.where(gaps == 0, 1, across + down)
     left, right = u.mT @ grad_u, v.mT @ grad_v
     share = u @ (weights * ((left - left.mT) * across + down * (right - right.mT))) @ v.mT
-    # The longer vectors can also turn out of the space that they span.
+    # If `a` is not square, the longer vectors can also move out of the subspace that they span.
     if rows > columns:
         share = share + ((grad_u - u @ left) / across) @ v.mT
     elif columns > rows:

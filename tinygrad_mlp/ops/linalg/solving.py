@@ -32,7 +32,7 @@ def solve(a: Any, b: Any) -> Any:
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: int) -> Any:
     check_matrices(a, "matrix_power", square=True)
-    if n == 0:
+    if n == 0:  # Through `where`, so that the result stays in the graph, with gradient 0.
         return np.where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
     a, n = (a, n) if n > 0 else (inverse(a), -n)
     squares = [a]
@@ -48,7 +48,7 @@ def check_matrices(a: Any, function: str, square: bool = False) -> None:
 
 
 def _pseudoinverse_rule(grad: Any, out: Any, a: Any) -> Any:
-    # The last two terms are what the column space and the row space of `a` leave out.
+    # The rule of the inverse, plus the parts outside the column space and the row space of `a`.
     columns, rows = grad.mT @ out @ out.mT, out.mT @ out @ grad.mT
     return -(out.mT @ grad @ out.mT) + (columns - a @ (out @ columns)) + (rows - rows @ out @ a)
 
@@ -75,10 +75,12 @@ def _cofactors_rule(grad: Any, out: Any, a: Any) -> Any:
     if n < 2:
         return flat(grad)
     values = np.linalg.svd(np.nan_to_num(value_of(a)), compute_uv=False)
+    # If `a` is well conditioned, differentiate det(a) · inv(a)ᵀ. The limit is an empirical choice.
     if np.all(values[..., -1] > values[..., 0] * np.finfo(a.dtype).eps ** 0.25):
         inverted = np.linalg.inv(a).mT
         return (grad * out).sum(axis=(-2, -1), keepdims=True) * inverted - out @ grad.mT @ inverted
-    # Near a singular matrix that formula cancels. Each cofactor is a smaller determinant instead.
+    # Near a singular matrix that loses its digits, so differentiate each cofactor as the signed
+    # determinant of a minor. `without[i]` is the matrix that deletes row i.
     without = np.stack([np.delete(np.eye(n, dtype=a.dtype), row, 0) for row in range(n)])
     rows, columns = without[:, None], without[None, :]
     minors = rows @ a[..., None, None, :, :] @ columns.mT

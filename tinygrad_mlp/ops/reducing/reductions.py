@@ -36,7 +36,8 @@ def as_last_axis(x: Any, axis: Axes) -> Any:
 
 
 def _times_the_others(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
-    # Not out / x, which fails at zeros: the product of those before, times that of those after.
+    # Each element's derivative is the product of the others. out / x would fail at zeros, so
+    # multiply the product of the elements before it by that of those after it.
     axes, rows = axes_of(axis, x.ndim), as_last_axis(x, axis)
     others = products_before(rows) * products_before(rows[..., ::-1])[..., ::-1]
     others = others.reshape((*rows.shape[:-1], *[x.shape[each] for each in axes]))

@@ -15,8 +15,8 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axi
     start, stop = (x if type(x) in (int, float) else operand(x) for x in (start, stop))
     dtype = np.result_type(value_of(start), value_of(stop), 1.0)
     ndim = max(np.ndim(start), np.ndim(stop))
-    part = np.linspace(0, 1, num, endpoint, dtype=dtype).reshape((num,) + (1,) * ndim)
-    return np.moveaxis(start * (1 - part) + stop * part, 0, axis)  # Exact at both ends.
+    fraction = np.linspace(0, 1, num, endpoint, dtype=dtype).reshape((num,) + (1,) * ndim)
+    return np.moveaxis(start * (1 - fraction) + stop * fraction, 0, axis)  # Exact at both ends.
 
 
 @implements(np.interp)
@@ -29,8 +29,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     below = np.clip(np.searchsorted(xp, x, side="right") - 1, 0, max(len(xp) - 2, 0))
     above = np.minimum(below + 1, len(xp) - 1)
     width = xp[above] - xp[below]
-    part = np.where(width == 0, 1, (x - xp[below]) / np.where(width == 0, 1, width))
-    result = fp[below] + part * (fp[above] - fp[below])
+    fraction = np.where(width == 0, 1, (x - xp[below]) / np.where(width == 0, 1, width))
+    result = fp[below] + fraction * (fp[above] - fp[below])
     result = np.where(x < xp[0], fp[0] if left is None else left, result)
     return np.where(x > xp[-1], fp[-1] if right is None else right, result)
 

@@ -55,9 +55,11 @@ def quantile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> An
     if q.dtype.kind == "f":
         below = np.clip(value_of(place).astype(np.intp), 0, max(len(rows) - 2, 0))
         low, high = np.take(rows, below, 0), np.take(rows, below + 1, 0, mode="clip")
-        part = (place - below).reshape(q.shape + (1,) * (rows.ndim - 1))
-        part = part.astype(floating(a).dtype if is_number else q.dtype)
-        result = np.where(part < 0.5, low + (high - low) * part, high - (high - low) * (1 - part))
+        weight = (place - below).reshape(q.shape + (1,) * (rows.ndim - 1))
+        weight = weight.astype(floating(a).dtype if is_number else q.dtype)
+        result = np.where(
+            weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight)
+        )
     else:
         result = np.take(rows, place, 0)
     if a.dtype.kind == "f":
@@ -92,22 +94,23 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
         return covariance / covariance
     deviations = np.sqrt(np.diagonal(covariance))
     ratio = covariance / deviations[:, None] / deviations
-    # Rounding may pass ±1. Clipping the Tensor would halve or lose the derivatives there.
+    # Rounding may give a ratio just beyond ±1. Correct it by adding a constant, since clipping the
+    # Tensor would halve or lose the derivatives there.
     return ratio + (np.clip(value_of(ratio), -1, 1) - value_of(ratio))
 
 
-def _filled(a: Any, value: float) -> Any:
+def _replace_nan(a: Any, value: float) -> Any:
     return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
 
 
 @implements(np.nansum)
 def nansum(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return np.sum(_filled(a, 0), axis, dtype, keepdims=keepdims)
+    return np.sum(_replace_nan(a, 0), axis, dtype, keepdims=keepdims)
 
 
 @implements(np.nanprod)
 def nanprod(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return np.prod(_filled(a, 1), axis, dtype, keepdims=keepdims)
+    return np.prod(_replace_nan(a, 1), axis, dtype, keepdims=keepdims)
 
 
 def _nan_if_no_number(result: Any, a: Any, axis: Axes, keepdims: bool) -> Any:
@@ -117,12 +120,16 @@ def _nan_if_no_number(result: Any, a: Any, axis: Axes, keepdims: bool) -> Any:
 
 @implements(np.nanmax)
 def nanmax(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return _nan_if_no_number(_filled(a, -np.inf).max(axis, keepdims=keepdims), a, axis, keepdims)
+    return _nan_if_no_number(
+        _replace_nan(a, -np.inf).max(axis, keepdims=keepdims), a, axis, keepdims
+    )
 
 
 @implements(np.nanmin)
 def nanmin(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return _nan_if_no_number(_filled(a, np.inf).min(axis, keepdims=keepdims), a, axis, keepdims)
+    return _nan_if_no_number(
+        _replace_nan(a, np.inf).min(axis, keepdims=keepdims), a, axis, keepdims
+    )
 
 
 @implements(np.nanmean)

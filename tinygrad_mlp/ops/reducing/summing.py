@@ -1,6 +1,7 @@
-"""Sums and maxima for the inside of fused ops, where NumPy's own reductions are slow.
+"""Sums and maxima for use inside ops such as softmax, where NumPy's own reductions are slow.
 
-NumPy pays for each row that it reduces, which on short rows is far more than the arithmetic.
+NumPy has a fixed cost for each row that it reduces, which on short rows is far more than the
+arithmetic. A product with a vector of ones avoids it. The limits on sizes are empirical choices.
 """
 
 import functools
@@ -11,8 +12,8 @@ import numpy as np
 from ...support.aliases import Array
 from ..common import Axes
 
-_MANY_ROWS = 128
-_LONGEST = 4096  # Beyond this, NumPy's pairwise sum is as quick, and more accurate.
+_MANY_ROWS = 128  # With fewer, NumPy's own reduction is used.
+_LONGEST_DOT = 4096  # Beyond this, NumPy's pairwise sum is as quick, and more accurate.
 
 
 @functools.lru_cache(maxsize=64)
@@ -22,14 +23,14 @@ def _ones(length: int, dtype: np.dtype[Any]) -> Array:
 
 def column_sums(matrix: Any) -> Any:
     """`matrix.sum(axis=0)` of floats."""
-    if len(matrix) <= _LONGEST:
+    if len(matrix) <= _LONGEST_DOT:
         return matrix.T.dot(_ones(len(matrix), matrix.dtype))
     return matrix.sum(axis=0)
 
 
 def _is_short_rows(x: Any, axis: Axes) -> bool:
     is_last = x.ndim > 1 and (axis in (-1, x.ndim - 1) or axis == (-1,))
-    return is_last and 0 < x.shape[-1] <= _LONGEST and x.size >= _MANY_ROWS * x.shape[-1]
+    return is_last and 0 < x.shape[-1] <= _LONGEST_DOT and x.size >= _MANY_ROWS * x.shape[-1]
 
 
 def sums(x: Any, axis: Axes) -> Any:
@@ -45,4 +46,5 @@ def maxima(x: Any, axis: Axes) -> Any:
     if not _is_short_rows(x, axis) or x.shape[-1] > 128:
         return x.max(axis=axis, keepdims=True)
     *leading, length = x.shape
+    # On a transposed copy, NumPy makes a few long passes in place of many short ones.
     return x.reshape(-1, length).T.copy().max(axis=0).reshape(*leading, 1)

@@ -33,7 +33,9 @@ def _as_entry(entry: Any) -> Any:
         bounds = (entry.start, entry.stop, entry.step)
         return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
     if isinstance(entry, Tensor) and type(entry._data) is np.ndarray and entry.ndim == 0:
-        entry = entry._data[()]  # What argmax gives in NumPy, where it makes a view.
+        # Index as with the scalar that NumPy's argmax gives: a 0-d array would make a copy, not a
+        # view.
+        entry = entry._data[()]
     if isinstance(entry, np.integer) and not isinstance(entry, StandIn):
         return int(entry)
     array = as_array(value_of(entry))
@@ -86,9 +88,9 @@ def store(base: Tensor, new: Any, index: Index) -> Tensor:
 def setitem(a: Tensor, index: Any, values: Any) -> None:
     index = as_index(index)
     recorded = a.is_recorded or (isinstance(values, Tensor) and values.is_recorded)
-    watched = recorded or base_of(a) is not None or current_mode().observer is not None
-    if not watched and is_private(a._data):
-        a._data[index] = value_of(operand(values))  # Nothing else sees the array: spare the copy.
+    needs_op = recorded or base_of(a) is not None or current_mode().observer is not None
+    if not needs_op and is_private(a._data):
+        a._data[index] = value_of(operand(values))  # Nothing else sees the array, so no copy.
     else:
         update(a, store(a, values, index))
 

@@ -73,35 +73,36 @@ def matrix_transpose(x: Any) -> Any:
     return swapaxes(x, -1, -2)
 
 
-def _hollow(shape: tuple[int, ...]) -> Any:
-    """An array that has a shape and no memory, on which NumPy can check arguments."""
+def _dummy_array(shape: tuple[int, ...]) -> Any:
+    """An array that takes no memory, on which NumPy checks arguments and works out shapes."""
     return np.broadcast_to(False, shape)
 
 
 @implements(np.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    return transpose(a, np.moveaxis(_hollow(tuple(range(a.ndim))), source, destination).shape)
+    # Axis i of the dummy has length i, so the shape of NumPy's result is the permutation.
+    return transpose(a, np.moveaxis(_dummy_array(tuple(range(a.ndim))), source, destination).shape)
 
 
 @implements(np.rollaxis)
 def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
-    return transpose(a, np.rollaxis(_hollow(tuple(range(a.ndim))), axis, start).shape)
+    return transpose(a, np.rollaxis(_dummy_array(tuple(range(a.ndim))), axis, start).shape)
 
 
 @implements(np.squeeze)
 def squeeze(a: Any, axis: Axes = None) -> Any:
-    return reshape(a, _hollow(a.shape).squeeze(axis).shape)
+    return reshape(a, _dummy_array(a.shape).squeeze(axis).shape)
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Any:
-    return reshape(a, np.expand_dims(_hollow(a.shape), axis).shape)
+    return reshape(a, np.expand_dims(_dummy_array(a.shape), axis).shape)
 
 
 def _at_least(function: Any) -> None:
     @implements(function)
     def at_least(*arys: Any) -> Any:
-        results = [reshape(a, function(_hollow(a.shape)).shape) for a in map(operand, arys)]
+        results = [reshape(a, function(_dummy_array(a.shape)).shape) for a in map(operand, arys)]
         return results[0] if len(results) == 1 else tuple(results)
 
 

@@ -1,4 +1,4 @@
-"""What is written on a vertex."""
+"""The card of a vertex: the table of names and numbers that is its label."""
 
 import itertools
 import math
@@ -11,8 +11,8 @@ from ..graph.notation import describe_options, literal, op_name
 from ..graph.structure import Vertex
 from ..numbers import Numbers, format_number
 from ..palette import GRADIENT, INK, MUTED
-from .flow import flow
 from .markup import cell, table, text
+from .strokes import gradient_stroke
 
 Detail = Literal["values", "statistics", "shapes"]
 
@@ -21,11 +21,13 @@ _DIGIT_WIDTH = 5.9  # Points, at the size that numbers are set in.
 _VALUE, _GRADIENT = {"tooltip": "value"}, {"tooltip": "gradient"}
 
 
-class _Part(NamedTuple):
+class _Section(NamedTuple):
+    """The value or the gradient, as a card shows it."""
+
     label: str
     numbers: Numbers
     colour: str
-    mark: dict[str, str]
+    tooltip: dict[str, str]
 
 
 def card(vertex: Vertex, formula: str | None, detail: Detail) -> str:
@@ -85,63 +87,68 @@ def _peaks(vertex: Vertex) -> list[str]:
     return found
 
 
-def _parts(vertex: Vertex) -> list[_Part]:
-    parts = []
+def _sections(vertex: Vertex) -> list[_Section]:
+    sections = []
     if vertex.value is not None:
         label = text("value" + "*" * vertex.value_is_stored, MUTED, 9)
-        parts.append(_Part(label, vertex.value, INK, _VALUE))
+        sections.append(_Section(label, vertex.value, INK, _VALUE))
     if vertex.grad is not None:
         label = text("grad" + "*" * vertex.grad_is_stored, GRADIENT, 9)
-        parts.append(_Part(label, vertex.grad, GRADIENT, _GRADIENT))
-    return parts
+        sections.append(_Section(label, vertex.grad, GRADIENT, _GRADIENT))
+    return sections
 
 
 def _elements(vertex: Vertex) -> list[str]:
     """The value above the gradient, with their columns in line."""
-    parts = _parts(vertex)
-    grids = [part.numbers.rows() for part in parts]
+    sections = _sections(vertex)
+    grids = [section.numbers.rows() for section in sections]
     columns = itertools.zip_longest(*[row for grid in grids for row in grid], fillvalue="")
     widths = [int(max(map(len, column)) * _DIGIT_WIDTH + 9) for column in columns]
     found: list[str] = []
-    for part, grid in zip(parts, grids, strict=True):
+    for section, grid in zip(sections, grids, strict=True):
         cells = [
             [
-                cell(text(entry, part.colour, 10.5), align="right", width=width)
+                cell(text(entry, section.colour, 10.5), align="right", width=width)
                 for entry, width in zip(row, widths, strict=False)
             ]
             for row in grid
         ]
-        cells[0].insert(0, cell(part.label, align="left", rowspan=len(grid), width=27))
+        cells[0].insert(0, cell(section.label, align="left", rowspan=len(grid), width=27))
         if found and len(grid) > 1:
             found.append(cell(height=4))
-        found.append(cell(table(cells), **part.mark))
+        found.append(cell(table(cells), **section.tooltip))
     return found
 
 
 def _statistics(vertex: Vertex) -> list[str]:
     """A column for the value and one for the gradient."""
-    parts = _parts(vertex)
-    names = list(dict.fromkeys(name for part in parts for name in part.numbers.statistics))
+    sections = _sections(vertex)
+    names = list(dict.fromkeys(name for section in sections for name in section.numbers.statistics))
 
     def column(entries: list[str], align: str) -> str:
         return table([cell(entry, align=align, height=13)] for entry in entries)
 
     columns = [cell(column([text(name, MUTED, 9) for name in (" ", *names)], "left"))]
-    for part in parts:
+    for section in sections:
         figures = [
-            text(part.numbers.statistics.get(name, " "), part.colour, 10.5) for name in names
+            text(section.numbers.statistics.get(name, " "), section.colour, 10.5) for name in names
         ]
-        columns += [cell(width=8), cell(column([part.label, *figures], "right"), **part.mark)]
-    return [cell(table([columns]))] if parts else []
+        columns += [
+            cell(width=8),
+            cell(column([section.label, *figures], "right"), **section.tooltip),
+        ]
+    return [cell(table([columns]))] if sections else []
 
 
 def _alarms(vertex: Vertex) -> list[str]:
     """A banner for each kind of trouble in the gradient, or in a folded module's parameters."""
     rows = []
     gradients = [vertex.grad, *[parameter.grad for parameter in vertex.parameters]]
-    for look in dict.fromkeys(flow(grad.peak) for grad in gradients if grad is not None):
-        if look.alarm is not None:
-            fill = {"zero": MUTED, "vanishing": GRADIENT}.get(look.alarm, look.colour)
-            banner = text(f" {look.alarm} grad ", "#ffffff", 9, bold=True)
+    for stroke in dict.fromkeys(
+        gradient_stroke(grad.peak) for grad in gradients if grad is not None
+    ):
+        if stroke.alarm is not None:
+            fill = {"zero": MUTED, "vanishing": GRADIENT}.get(stroke.alarm, stroke.colour)
+            banner = text(f" {stroke.alarm} grad ", "#ffffff", 9, bold=True)
             rows += [cell(height=2), cell(banner, bgcolor=fill, cellpadding=2, **_GRADIENT)]
     return rows

@@ -1,4 +1,4 @@
-"""Where a tensor that has several uses in a module's box splits up.
+"""Forks: dots at which one line splits, for a tensor that has several uses in a module's box.
 
 Graphviz takes a long edge round any box that does not hold both its ends. So the tensor enters the
 box once and forks inside it, which keeps a skip connection within its residual block.

@@ -3,8 +3,8 @@
 from ..graph.structure import Graph
 from ..numbers import format_number
 from ..palette import BLUE, GRADIENT, GREEN, INK, LINE, MUTED, ORANGE, SKY, tint
-from .flow import ALARMS, EXPLODING, VANISHING, flow
 from .markup import cell, line_key, table, text
+from .strokes import ALARMS, EXPLODING, VANISHING, gradient_stroke
 
 # Leaves have square corners and results have round ones, so no kind is told by colour alone.
 LOOKS = {
@@ -47,11 +47,11 @@ def _legend(graph: Graph) -> list[str]:
     groups = [table([keys], fixedsize="true", width=width, height=19)] if keys else []
 
     measured = [v.grad for v in graph.vertices] + [edge.share for edge, _ in graph.edges()]
-    if alarms := {flow(grad.peak).alarm for grad in measured if grad is not None}:
+    if alarms := {gradient_stroke(grad.peak).alarm for grad in measured if grad is not None}:
         of = f" of {graph.target.name}" if graph.target and graph.target.name else ""
         keys = [cell(text(f"gradient{of}, by largest element:", GRADIENT, 9))]
         for peak in (VANISHING, 1e-3, 1.0, EXPLODING):
-            keys += line_key(*flow(peak)[:3], format_number(peak))
+            keys += line_key(*gradient_stroke(peak)[:3], format_number(peak))
         for alarm, stroke in ALARMS.items():
             if alarm in alarms:
                 keys += line_key(*stroke[:3], alarm)

@@ -8,6 +8,7 @@ is drawn from a tag that names its source.
 from ..graph.notation import give_names
 from ..graph.structure import Graph
 
+# A rank is one row, or column, of Graphviz's layout. Both limits are empirical choices.
 _MOST_CROSSED_RANKS = 300
 _LONGEST_EDGE = 3  # In ranks, once a graph has passed the limit above.
 

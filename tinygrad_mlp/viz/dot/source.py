@@ -6,15 +6,15 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from ..graph.notation import formulas, literal, operand_roles, order_matters, word
+from ..graph.notation import display_name, formulas, literal, operand_roles, order_matters
 from ..graph.structure import Call, Edge, Graph, Vertex
 from ..numbers import counted
 from ..palette import MUTED
 from .cards import Detail, card
-from .flow import flow
 from .forks import Fork, forks
 from .legend import LOOKS, footer
 from .markup import FONT, cell, table, text
+from .strokes import gradient_stroke
 
 Direction = Literal["LR", "RL", "TB", "BT"]
 _Placed = tuple[tuple[Call, ...], dict[str, str]]  # A node's boxes, and its attributes.
@@ -56,20 +56,20 @@ def to_dot(graph: Graph, style: Style) -> str:
     if caption := footer(graph, style.legend):
         dot.graph_attr.update(label=f"<{caption}>", labelloc="b")
     ids = {vertex: f"v{index}" for index, vertex in enumerate(graph.vertices)}
-    written = formulas(graph)
+    formula_of = formulas(graph)
     nodes: list[_Placed] = []
     for vertex, name in ids.items():
-        label = f"<{card(vertex, written.get(vertex), style.detail)}>"
+        label = f"<{card(vertex, formula_of.get(vertex), style.detail)}>"
         nodes.append((vertex.scope, {"id": name, "label": label, **LOOKS[vertex.role]}))
     nodes += [
-        (user.scope, {"id": f"tag{index}", "label": f"<{text(word(edge.source))}>", **_TAG})
+        (user.scope, {"id": f"tag{index}", "label": f"<{text(display_name(edge.source))}>", **_TAG})
         for index, (edge, user) in enumerate(graph.edges())
         if edge.is_tagged
     ]
     points = {fork: f"fork{index}" for index, fork in enumerate(forks(graph))}
     nodes += [(fork.scope, {"id": name, **_POINT}) for fork, name in points.items()]
     _add_nodes(dot, nodes, 0, style.direction)
-    _add_edges(dot, graph, ids, points, written, style.direction)
+    _add_edges(dot, graph, ids, points, formula_of, style.direction)
     return str(dot.source)
 
 
@@ -78,7 +78,7 @@ def _add_edges(
     graph: Graph,
     ids: dict[Vertex, str],
     points: dict[Fork, str],
-    written: dict[Vertex, str],
+    formula_of: dict[Vertex, str],
     direction: Direction,
 ) -> None:
     """Add the edges, with the hints that make Graphviz lay the graph out as a person would."""
@@ -87,27 +87,31 @@ def _add_edges(
     last_forks = {edge: name for fork, name in points.items() for edge in fork.edges}
     has_boxes = any(vertex.scope for vertex in graph.vertices)
     depths: dict[Vertex, int] = {}
-    main: set[Edge] = set()
+    main_path: set[Edge] = set()
     for user in graph.vertices:
-        numbered = order_matters(user) and not _spelt_out(user, written)
-        # A layer's weight and bias flank its op, which keeps the layers in one line.
-        flanking = user.inputs if has_boxes else user.inputs[1:] * bool(operand_roles(user))
-        own = [e for e in flanking if e.source.is_leaf and e.source.scope == user.scope]
-        beside = [edge for edge in own if uses[edge.source] == 1][-2:]
+        numbered = order_matters(user) and not _formula_shows_order(user, formula_of)
+        # A layer's weight and bias go on either side of its op, which keeps the layers in one line.
+        side_candidates = user.inputs if has_boxes else user.inputs[1:] * bool(operand_roles(user))
+        local_leaves = [
+            e for e in side_candidates if e.source.is_leaf and e.source.scope == user.scope
+        ]
+        beside = [edge for edge in local_leaves if uses[edge.source] == 1][-2:]
         if direction in ("LR", "RL") and user.scope:
             beside.reverse()  # Graphviz mirrors what is in a box.
-        # The longest way here is the main path. A skip connection must not drag it aside.
-        along = [edge for edge in user.inputs if not edge.is_tagged and edge not in own]
-        depth = max((depths[edge.source] for edge in along), default=0)
-        main.update(edge for edge in along if depths[edge.source] == depth)
+        # The longest path to a vertex is kept straight, so that skip connections bend round it.
+        path_edges = [
+            edge for edge in user.inputs if not edge.is_tagged and edge not in local_leaves
+        ]
+        depth = max((depths[edge.source] for edge in path_edges), default=0)
+        main_path.update(edge for edge in path_edges if depths[edge.source] == depth)
         depths[user] = depth + bool(user.inputs)
         for edge in user.inputs:
             tail = f"tag{numbers[edge]}" if edge.is_tagged else ids[edge.source]
             ends = [last_forks.get(edge, tail), ids[user]]
-            attributes = {"id": f"e{numbers[edge]}", **_stroke([edge], uses)}
+            attributes = {"id": f"e{numbers[edge]}", **_line_attributes([edge], uses)}
             if label := _edge_label(edge, numbered):
                 attributes["label"] = f"<{text(f' {label} ', MUTED, 9)}>"
-            if edge in main:
+            if edge in main_path:
                 attributes.update(_STRAIGHT)
             if edge in last_forks:
                 attributes["minlen"] = "2"  # Room to turn before the first inner box.
@@ -119,23 +123,28 @@ def _add_edges(
             dot.edge(*ends, **attributes)
 
     for fork, name in points.items():
-        attributes = {"arrowhead": "none", "headclip": "false", **_stroke(fork.edges, uses)}
+        attributes = {
+            "arrowhead": "none",
+            "headclip": "false",
+            **_line_attributes(fork.edges, uses),
+        }
         attributes["class"] = " ".join(["trunk", *[f"e{numbers[edge]}" for edge in fork.edges]])
-        if main.intersection(fork.edges):
+        if main_path.intersection(fork.edges):
             attributes.update(_STRAIGHT)
         tail = points[fork.source] if isinstance(fork.source, Fork) else ids[fork.source]
         dot.edge(tail, name, **attributes)
 
 
-def _stroke(edges: list[Edge], uses: Counter[Vertex]) -> dict[str, str]:
+def _line_attributes(edges: list[Edge], uses: Counter[Vertex]) -> dict[str, str]:
     """The look of a line that stands for `edges`, which all start at one tensor."""
     source, shares = edges[0].source, [edge.share for edge in edges]
-    # All the edges out of a tensor carry its whole gradient, even if their rules cannot be run.
+    # Together, the edges out of a tensor carry its whole gradient. That may be known even where
+    # their separate contributions are not.
     is_whole = len(edges) == uses[source] and any(edge.reached for edge in edges)
     if is_whole and source.grad and (len(edges) > 1 or not shares[0]):
         shares = [source.grad]
     peaks = [share.peak for share in shares if share]
-    colour, width, style, _ = flow(float(np.max(peaks)) if peaks else None)
+    colour, width, style, _ = gradient_stroke(float(np.max(peaks)) if peaks else None)
     arrow = f"{min(0.7, 1.2 / width + 0.1):.2f}"
     return {"color": colour, "penwidth": str(width), "style": style, "arrowsize": arrow}
 
@@ -167,11 +176,11 @@ def _box_label(call: Call, direction: Direction) -> str:
     return table([[cell(table(rows), cellpadding=3)]])
 
 
-def _spelt_out(vertex: Vertex, written: dict[Vertex, str]) -> bool:
+def _formula_shows_order(vertex: Vertex, formula_of: dict[Vertex, str]) -> bool:
     """Whether a formula shows the operands' order. It does not if two of them look alike."""
     sources = {edge.source for edge in vertex.inputs}
-    words = {source.name or written.get(source) or literal(source) for source in sources}
-    return vertex in written and len(words) == len(sources)
+    names = {source.name or formula_of.get(source) or literal(source) for source in sources}
+    return vertex in formula_of and len(names) == len(sources)
 
 
 def _edge_label(edge: Edge, numbered: bool) -> str | None:

@@ -1,5 +1,5 @@
 """Stage 1: what to draw.
 
-A `structure.Graph` comes `from_tensors` or `from_model`. `folding` shortens it, `measure` fills
-in its numbers, and `notation` writes its ops as mathematics.
+`from_tensors` and `from_model` build a `structure.Graph`. `folding` shortens it, `measure` fills in
+its numbers, and `notation` writes its ops as mathematics.
 """

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ..numbers import counted
 from .structure import Call, Edge, Graph, Vertex
 
-_MOST_PARALLEL_EDGES = 4
+_MOST_PARALLEL_EDGES = 4  # More than this between two vertices are drawn as one, with a count.
 
 
 def fold_modules(graph: Graph, depth: int) -> Graph:
@@ -25,7 +25,7 @@ def fold_modules(graph: Graph, depth: int) -> Graph:
         e.source for e, user in graph.edges() if _call(e.source, depth) != _call(user, depth)
     }
 
-    homes = {}
+    merged_into = {}
     for call, group in members.items():
         sources = dict.fromkeys(edge.source for vertex in group for edge in vertex.inputs)
         remarks = [counted(call.parameter_count, "parameter")] if call.parameter_count else []
@@ -43,8 +43,8 @@ def fold_modules(graph: Graph, depth: int) -> Graph:
             remarks=remarks,
             parameters=[source for source in sources if source.kind == "parameter"],
         )
-        homes.update(dict.fromkeys(group, module))
-    return _merge(graph, homes, hidden)
+        merged_into.update(dict.fromkeys(group, module))
+    return _merge(graph, merged_into, hidden)
 
 
 def _call(vertex: Vertex, depth: int) -> Call | None:
@@ -73,20 +73,20 @@ def cut(graph: Graph, max_nodes: int) -> Graph:
     return shorter
 
 
-def _merge(graph: Graph, homes: Mapping[Vertex, Vertex], hidden: set[Vertex]) -> Graph:
-    """A new graph, in which `homes[vertex]` stands for `vertex`, and `hidden` ones are gone."""
+def _merge(graph: Graph, merged_into: Mapping[Vertex, Vertex], hidden: set[Vertex]) -> Graph:
+    """A new graph, with `merged_into[vertex]` in place of `vertex`, and without `hidden`."""
     kept = [vertex for vertex in graph.vertices if vertex not in hidden]
-    places = {vertex: homes.get(vertex) or replace(vertex) for vertex in kept}
+    new_vertex = {vertex: merged_into.get(vertex) or replace(vertex) for vertex in kept}
     bundles = defaultdict[tuple[Vertex, Vertex], list[Edge]](list)
     for edge, user in graph.edges():
-        if edge.source not in hidden and places[edge.source] is not places[user]:
-            bundles[places[edge.source], places[user]].append(edge)
+        if edge.source not in hidden and new_vertex[edge.source] is not new_vertex[user]:
+            bundles[new_vertex[edge.source], new_vertex[user]].append(edge)
 
     # A folded vertex goes where its last member was: after everything that it reads.
-    vertices = list(dict.fromkeys(reversed(places.values())))[::-1]
+    vertices = list(dict.fromkeys(reversed(new_vertex.values())))[::-1]
     for vertex in vertices:
         vertex.inputs = []
-    folded = set(homes.values())
+    folded = set(merged_into.values())
     for (source, user), edges in bundles.items():
         if user not in folded and len(edges) <= _MOST_PARALLEL_EDGES:
             user.inputs += [replace(edge, source=source) for edge in edges]
@@ -103,6 +103,6 @@ def _merge(graph: Graph, homes: Mapping[Vertex, Vertex], hidden: set[Vertex]) ->
     for vertex in vertices:
         vertex.inputs.sort(key=lambda edge: edge.position or 0)
     target = graph.target
-    if target is not None:  # If it is folded away, the gradients are still its own.
-        target = replace(target, inputs=[]) if target in homes else places[target]
+    if target is not None:  # The gradients are still the target's, even if it is merged away.
+        target = replace(target, inputs=[]) if target in merged_into else new_vertex[target]
     return Graph(vertices, target, list(graph.notes))

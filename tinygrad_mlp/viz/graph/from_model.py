@@ -149,9 +149,10 @@ class _Tracer(Observer):
         return self._add(vertex, x)
 
     def _argument_like(self, array: Any) -> Vertex | None:
-        """The running call's argument that `array` is a copy of.
+        """The vertex of the current module's argument that `array` is a copy of, if any.
 
-        Layers turn indices and labels into plain arrays, out of any op's sight.
+        Layers turn indices and labels into plain arrays without an op, so only equal contents show
+        where such an array came from.
         """
         for given in self.arguments[-1] if isinstance(array, np.ndarray) and array.ndim else ():
             is_discrete = isinstance(given, Tensor) and given.dtype.kind != "f"

@@ -27,7 +27,7 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
             vertices[node] = Vertex(kind, node.shape, node.dtype, array, node, name)
         return vertices[node]
 
-    def fixed(array: Any, name: str | None, use: Hashable) -> Vertex:
+    def constant_leaf(array: Any, name: str | None, use: Hashable) -> Vertex:
         key: Hashable = (id(array), name)
         if isinstance(array, Dropped) and name is not None:
             key = (array, name)
@@ -49,7 +49,9 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
             if parent is not None:
                 source = leaf(parent, array)
             elif is_drawable(array):
-                source = fixed(array, (node.constant_names or {}).get(position), (node, position))
+                source = constant_leaf(
+                    array, (node.constant_names or {}).get(position), (node, position)
+                )
             else:
                 continue
             if isinstance(source.array, Dropped):
@@ -62,7 +64,7 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
     results = []
     for output in outputs:
         if (root := node_of(output)) is None:
-            result = fixed(output.data, output.name, None)
+            result = constant_leaf(output.data, output.name, None)
         else:
             result = leaf(root, output.data)
         if isinstance(result.array, Dropped) and not result.is_leaf:

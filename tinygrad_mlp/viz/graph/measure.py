@@ -23,14 +23,14 @@ from .structure import Edge, Graph, Vertex
 _LARGEST_JACOBIAN = 6  # Rows, and columns.
 
 
-class _Sum:
+class _GradientSum:
     """Contributions to one gradient. It is unknown if any of them is."""
 
     def __init__(self) -> None:
         self.whole: Any = None
         self.pieces: list[Piece] = []
         self.known = True
-        self.stored = False
+        self.stored = False  # Whether any rests on a gradient that an earlier `backward()` left.
 
     def add(self, share: Any, stored: bool) -> None:
         self.stored |= stored
@@ -78,7 +78,7 @@ def _measure_gradients(graph: Graph, vertices: list[Vertex]) -> None:
         if vertex.node is not None:
             shown[vertex.node].append(vertex)
     edge_of = {use: edge for edge, _ in graph.edges() for use in edge.uses}
-    sums = defaultdict[Node | Edge, _Sum](_Sum)
+    sums = defaultdict[Node | Edge, _GradientSum](_GradientSum)
 
     target = graph.target.node if graph.target else None
     nodes = ancestry(*([target] if target else shown))
@@ -89,7 +89,7 @@ def _measure_gradients(graph: Graph, vertices: list[Vertex]) -> None:
         return
 
     for node in reversed(nodes):
-        arrived = sums.pop(node, _Sum())
+        arrived = sums.pop(node, _GradientSum())
         grad, stored = arrived.total(node), arrived.stored
         if grad is None or target is None:
             grad, stored = _stored_gradient(node), True
@@ -134,6 +134,7 @@ def _has_dropped(node: Node) -> bool:
 
 
 def _share(node: Node, position: int, grad: Any) -> Any:
+    """The contribution that `node` makes to the gradient of its input at `position`."""
     share = careful_rule(node, position, grad, (node.value, node.args))
     return share if type(share) is Piece else unbroadcast(share, node, position)
 

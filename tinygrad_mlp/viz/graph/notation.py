@@ -14,8 +14,8 @@ from ...support.memory import Dropped
 from ..numbers import format_number, subscript, superscript
 from .structure import Graph, Vertex
 
-_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # How tightly an expression holds together.
-_INFIX = {  # The pattern, its own binding, and the binding that it needs of each operand.
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # Precedences, from loosest to tightest.
+_INFIX = {  # The pattern, its precedence, and the least that each operand needs to go unbracketed.
     "add": ("{} + {}", _SUM, (_SUM, _PRODUCT)),
     "subtract": ("{} − {}", _SUM, (_SUM, _PRODUCT)),
     "negative": ("−{}", _SUM, (_POWER,)),
@@ -25,9 +25,10 @@ _INFIX = {  # The pattern, its own binding, and the binding that it needs of eac
     "power": ("{} ^ {}", _POWER, (_ATOM, _ATOM)),
     "square": ("{}²", _POWER, (_ATOM,)),
 }
-_TELLING_NAMES = {"weight", "bias", "targets", "labels", "mask"}  # Such an operand needs no number.
-_LONGEST_FORMULA = 20
-_UNSAID_OPTIONS = {  # Ways of computing, and what the result's shape already says.
+# The edge from an operand with such a name needs no "2nd" or "3rd" on it.
+_SELF_EXPLANATORY = {"weight", "bias", "targets", "labels", "mask"}
+_LONGEST_FORMULA = 20  # In characters.
+_HIDDEN_OPTIONS = {  # Details of the implementation, and what the result's shape shows.
     "avg_pool2d": {"divisor"},
     "broadcast_to": {"shape"},
     "cross_entropy": {"scale"},
@@ -40,7 +41,7 @@ _COMMUTATIVE = {"add", "multiply", "maximum", "minimum", "hypot", "logaddexp", "
 
 
 def built_in_name(op: Primitive | None) -> str | None:
-    """The op's name, unless it is a user's: that may be called anything, and do anything."""
+    """The op's name, or None for a user's op, whose name says nothing sure about what it does."""
     return op.name if op is not None and any(op.rules) and not is_custom(op) else None
 
 
@@ -50,10 +51,10 @@ def op_name(vertex: Vertex) -> str:
 
 class Expression(NamedTuple):
     text: str
-    binding: int = _ATOM
+    precedence: int = _ATOM
 
-    def within(self, binding: int = _ATOM) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
+    def within(self, precedence: int = _ATOM) -> str:
+        return self.text if self.precedence >= precedence else f"({self.text})"
 
 
 def atom(text: str) -> Expression:
@@ -62,13 +63,13 @@ def atom(text: str) -> Expression:
 
 
 def literal(vertex: Vertex) -> str | None:
-    """A lone number, for a constant that is nothing more."""
+    """The number as text, if the vertex is a nameless scalar constant."""
     is_literal = vertex.kind == "constant" and not vertex.name and vertex.shape == ()
     return vertex.value.single() if is_literal and vertex.value else None
 
 
-def word(vertex: Vertex) -> str:
-    """What to call a vertex."""
+def display_name(vertex: Vertex) -> str:
+    """What to call a vertex: its name, or else its number, or else its op."""
     return vertex.name or literal(vertex) or op_name(vertex)
 
 
@@ -78,7 +79,7 @@ def operand_roles(vertex: Vertex) -> tuple[str | None, ...]:
 
 
 def give_roles(graph: Graph) -> None:
-    """Title each nameless leaf by what it is to the ops that use it, if they agree."""
+    """Title each nameless leaf with its role, such as "bias", if all the ops that use it agree."""
     roles = defaultdict[Vertex, set[str | None]](set)
     for edge, user in graph.edges():
         known = dict(enumerate(operand_roles(user)))
@@ -104,8 +105,8 @@ def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
         return Expression(operands[0].within() + superscript(operands[1].text), _POWER)
     if name not in _INFIX or len(_INFIX[name][2]) != len(operands):
         return Expression(f"{op_name(vertex)}({', '.join(each.text for each in operands)})")
-    pattern, binding, needs = _INFIX[name]
-    return Expression(pattern.format(*map(Expression.within, operands, needs)), binding)
+    pattern, precedence, needs = _INFIX[name]
+    return Expression(pattern.format(*map(Expression.within, operands, needs)), precedence)
 
 
 def formulas(graph: Graph) -> dict[Vertex, str]:
@@ -122,7 +123,7 @@ def formulas(graph: Graph) -> dict[Vertex, str]:
                 if not describe_options(vertex):  # Nested, it would lose its options.
                     known[vertex] = expression
         if (vertex.name or literal(vertex)) and vertex.kind != "module":
-            known[vertex] = atom(word(vertex))
+            known[vertex] = atom(display_name(vertex))
     return found
 
 
@@ -140,13 +141,13 @@ def order_matters(vertex: Vertex) -> bool:
     roles = {name.rpartition(".")[2].partition("_")[0] for name in names}  # As in cell.weight_ih.
     return not (
         roles
-        and roles <= {*_TELLING_NAMES, *operand_roles(vertex)}
+        and roles <= {*_SELF_EXPLANATORY, *operand_roles(vertex)}
         and built_in_name(vertex.op) not in _INFIX
     )
 
 
 def describe_options(vertex: Vertex) -> str:
-    """The options that say something, such as `axis=1`."""
+    """The op's options that are worth showing, such as `axis=1`."""
     name, options = built_in_name(vertex.op), dict(vertex.options)
     if name is not None and (window := options.pop("window", None)):  # Convolution and pooling.
         options.update(kernel=[s.kernel for s in window], stride=[s.stride for s in window])
@@ -154,13 +155,13 @@ def describe_options(vertex: Vertex) -> str:
         del options["groups"]
     if type(axis := options.get("axis")) is tuple and len(axis) == 1:
         options["axis"] = axis[0]
-    unsaid = _UNSAID_OPTIONS.get(name or "", ())
+    hidden = _HIDDEN_OPTIONS.get(name or "", ())
     parts = [
         f"[{_describe(option)[1:-1]}]"
         if key == "index" and type(option) is tuple
         else f"{key}={_describe(option)}"
         for key, option in options.items()
-        if option is not None and option is not False and key not in unsaid
+        if option is not None and option is not False and key not in hidden
     ]
     written = ", ".join(parts)
     return written if len(written) <= 24 else "\n".join(parts)

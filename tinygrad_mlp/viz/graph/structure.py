@@ -69,7 +69,7 @@ class Edge:
     """A use of `source` as an operand, or several uses merged by folding."""
 
     source: Vertex
-    position: int | None
+    position: int | None  # Among the op's inputs. None for merged uses, or an index in an option.
     uses: list[tuple[Node, int]]  # The nodes and positions whose rules send a gradient back.
     count: int = 1
     is_tagged: bool = False  # Drawn from a tag with the source's name, not from the source.

@@ -29,7 +29,7 @@ def picture_page(source: str, title: str) -> str:
 
 
 def _with_names(graph: Graph) -> Graph:
-    """A copy in which the nameless are t₁, t₂, ..., so that the page can speak of them."""
+    """A copy with nameless vertices called t₁, t₂, ..., so that the page can refer to them."""
     copies = {vertex: replace(vertex) for vertex in graph.vertices}
     for vertex in copies.values():
         vertex.inputs = [replace(edge, source=copies[edge.source]) for edge in vertex.inputs]

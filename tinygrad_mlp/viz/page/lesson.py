@@ -8,10 +8,10 @@ from ..graph.notation import (
     apply,
     atom,
     describe_options,
+    display_name,
     has_plain_operands,
     literal,
     op_name,
-    word,
 )
 from ..graph.structure import Edge, Graph, Vertex
 from ..numbers import Numbers
@@ -21,16 +21,17 @@ Json = dict[str, Any]
 
 
 class Lesson:
-    """A panel has a title and sections. A section has a heading and terms: see `_term`.
+    """Builds a panel of text for each step of the two passes, and one for each vertex.
 
-    Every vertex must have a name, except for lone numbers.
+    A panel has a title and sections. A section has a heading and terms: see `_term`. Every vertex
+    must have a name, except for lone numbers.
     """
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.ids: dict[Vertex | Edge, str] = {v: f"v{i}" for i, v in enumerate(graph.vertices)}
         self.ids.update((edge, f"e{i}") for i, (edge, _) in enumerate(graph.edges()))
-        self.output = word(graph.target) if graph.target else "output"
+        self.output = display_name(graph.target) if graph.target else "output"
         self.paths = defaultdict[Vertex, list[tuple[Edge, Vertex]]](list)  # In backward order.
         for user in reversed(graph.vertices):
             for edge in user.inputs:
@@ -47,7 +48,11 @@ class Lesson:
         return {"steps": steps, "nodes": {self.ids[v]: self._inspect(v) for v in vertices}}
 
     def _step(self, phase: str, title: str, sections: list[Json], **parts: Sequence[Any]) -> Json:
-        """`parts` name what lights up (`active`), and what is shown from now on (the others)."""
+        """One step. `parts` are lists of vertices and edges.
+
+        The `active` ones are highlighted. Those in `values` and `gradients` show theirs from this
+        step on.
+        """
         ids = {key: [self.ids[item] for item in items] for key, items in parts.items()}
         return {"phase": phase, "title": title, "sections": sections, **ids}
 
@@ -59,8 +64,10 @@ class Lesson:
     def _forward(self, vertex: Vertex) -> Json:
         sources = dict.fromkeys(e.source for e in vertex.inputs if literal(e.source) is None)
         numbers = _operand_numbers(vertex)
-        worked = None if numbers is None else apply(vertex, [*map(atom, numbers)]).text
-        result = _term(word(vertex), word(vertex), worked, numbers=vertex.value)
+        with_numbers = None if numbers is None else apply(vertex, [*map(atom, numbers)]).text
+        result = _term(
+            display_name(vertex), display_name(vertex), with_numbers, numbers=vertex.value
+        )
         sections = [
             _section("Operands", [*map(_value_term, sources)]),
             _section("Result", [result]),
@@ -73,7 +80,7 @@ class Lesson:
         return self._step("forward", _definition(vertex), sections, active=shown, values=shown)
 
     def _seed(self, seeds: list[Vertex]) -> Json:
-        title = f"The backward pass starts at {', '.join(map(word, seeds))}"
+        title = f"The backward pass starts at {', '.join(map(display_name, seeds))}"
         terms = [_term("", self._gradient(v), numbers=v.grad, gradient=True) for v in seeds]
         return self._step("backward", title, [_section("", terms)], active=seeds, gradients=seeds)
 
@@ -85,8 +92,8 @@ class Lesson:
             sections.append(_section("Upstream gradient", [upstream]))
         complete = []
         for edge in edges:
-            terms = [*self._chain_rule(edge, vertex), *self._meeting(edge)]
-            sections.append(_section(f"To {word(edge.source)}", terms))
+            terms = [*self._chain_rule(edge, vertex), *self._sum_over_paths(edge)]
+            sections.append(_section(f"To {display_name(edge.source)}", terms))
             if self.paths[edge.source][-1][0] is edge:
                 complete.append(edge.source)
         return self._step(
@@ -103,12 +110,12 @@ class Lesson:
             through = f"through all of {op_name(vertex)}" if vertex.op is None else "all its uses"
             return [_term(f"contribution, {through}", numbers=edge.share, gradient=True)]
         upstream = self._gradient(vertex)
-        derivative = f"∂{word(vertex)}/∂{word(edge.source)}"
+        derivative = f"∂{display_name(vertex)}/∂{display_name(edge.source)}"
         if sum(other.source is edge.source for other in vertex.inputs) > 1:
-            derivative = f"∂{word(vertex)}/∂(operand {edge.position + 1})"
+            derivative = f"∂{display_name(vertex)}/∂(operand {edge.position + 1})"
         template = local_rule(vertex, edge.position)
-        words = [word(other.source) for other in vertex.inputs]
-        rule = template and _fill(template, words, word(vertex), upstream)
+        names = [display_name(other.source) for other in vertex.inputs]
+        rule = template and _fill(template, names, display_name(vertex), upstream)
 
         if not vertex.op.elementwise:
             general = f"{upstream} times the Jacobian {derivative}, by the rule of {vertex.op.name}"
@@ -117,17 +124,19 @@ class Lesson:
                 read = dict(zip("abc", [e.source for e in vertex.inputs], strict=False), y=vertex)
                 terms += [_value_term(v) for key, v in read.items() if f"{{{key}}}" in template]
             elif edge.local is not None:
-                label = f"Jacobian: a row for each element of {word(vertex)}"
+                label = f"Jacobian: a row for each element of {display_name(vertex)}"
                 terms.append(_term(label, derivative, numbers=edge.local))
             return [*terms, _term("contribution", numbers=edge.share, gradient=True)]
 
         numbers, result = _operand_numbers(vertex), vertex.value and vertex.value.single()
-        worked = _fill(template, numbers, result, "") if template and numbers and result else None
+        with_numbers = (
+            _fill(template, numbers, result, "") if template and numbers and result else None
+        )
         factors = [each and each.single() for each in (vertex.grad, edge.local)]
         product = " · ".join(atom(x).within() for x in factors if x) if all(factors) else None
         summed = ", summed over the broadcast axes" * (edge.source.shape != vertex.shape)
         return [
-            _term("local rule", derivative, rule, worked, numbers=edge.local),
+            _term("local rule", derivative, rule, with_numbers, numbers=edge.local),
             _term(
                 f"contribution{summed}",
                 f"{upstream} · {derivative}",
@@ -137,14 +146,16 @@ class Lesson:
             ),
         ]
 
-    def _meeting(self, edge: Edge) -> list[Json]:
+    def _sum_over_paths(self, edge: Edge) -> list[Json]:
         """The sum of the contributions to an operand that has several, once the last is known."""
         source, paths = edge.source, self.paths[edge.source]
         if len(paths) == 1 or source.kind in ("module", "omitted"):
             return []
         arrived = [path for path, _ in paths].index(edge) + 1
         if arrived < len(paths):
-            return [_remark(f"This is path {arrived} of {len(paths)} back to {word(source)}.")]
+            return [
+                _remark(f"This is path {arrived} of {len(paths)} back to {display_name(source)}.")
+            ]
         label, name = f"{len(paths)} paths meet", self._gradient(source)
         if self.graph.target is None or not all(path.share for path, _ in paths):
             return [_term(f"{label}; backward() left", name, numbers=source.grad, gradient=True)]
@@ -153,7 +164,11 @@ class Lesson:
             total = " + ".join(atom(share).within() for share in shares if share)
             return [_term(f"{label}: add them", name, total, numbers=source.grad, gradient=True)]
         earlier = [
-            _term(f"earlier contribution, from {word(user)}", numbers=path.share, gradient=True)
+            _term(
+                f"earlier contribution, from {display_name(user)}",
+                numbers=path.share,
+                gradient=True,
+            )
             for path, user in paths[:-1]
         ]
         return [*earlier, _term(f"{label}: add them", name, numbers=source.grad, gradient=True)]
@@ -169,7 +184,7 @@ class Lesson:
         facts[1:1] = [f"shape {vertex.shape}", str(vertex.dtype)]
         sections = [
             _section("", [_remark(", ".join(filter(None, facts)))]),
-            _section("Value", [_term("", word(vertex), numbers=vertex.value)]),
+            _section("Value", [_term("", display_name(vertex), numbers=vertex.value)]),
         ]
         terms = [
             _term("as stored" * v.grad_is_stored, self._gradient(v), numbers=v.grad, gradient=True)
@@ -179,13 +194,14 @@ class Lesson:
         return {"title": _definition(vertex), "sections": [*sections, _section("Gradient", terms)]}
 
     def _gradient(self, vertex: Vertex) -> str:
-        return f"∂{self.output}/∂{word(vertex)}"
+        return f"∂{self.output}/∂{display_name(vertex)}"
 
 
 def _definition(vertex: Vertex) -> str:
     if vertex.is_leaf or vertex.kind == "omitted":
-        return word(vertex)
-    return f"{word(vertex)} = {apply(vertex, [atom(word(e.source)) for e in vertex.inputs]).text}"
+        return display_name(vertex)
+    operands = [atom(display_name(edge.source)) for edge in vertex.inputs]
+    return f"{display_name(vertex)} = {apply(vertex, operands).text}"
 
 
 def _operand_numbers(vertex: Vertex) -> list[str] | None:
@@ -200,11 +216,12 @@ def _operand_numbers(vertex: Vertex) -> list[str] | None:
 
 
 def _fill(template: str, operands: Sequence[str], result: str, upstream: str) -> str:
-    words = dict(zip("abc", operands, strict=False), y=result)
-    for key in words:
+    """A template from `rules` with its blanks filled in, in brackets where they need them."""
+    names = dict(zip("abc", operands, strict=False), y=result)
+    for key in names:
         if template != f"{{{key}}}" and f"({{{key}}})" not in template:
-            words[key] = atom(words[key]).within()
-    return template.format(**words, g=upstream if template.startswith("{g},") else f"({upstream})")
+            names[key] = atom(names[key]).within()
+    return template.format(**names, g=upstream if template.startswith("{g},") else f"({upstream})")
 
 
 def _section(heading: str, terms: list[Json]) -> Json:
@@ -236,4 +253,4 @@ def _remark(line: str) -> Json:
 def _value_term(vertex: Vertex) -> Json:
     if vertex.kind == "omitted":
         return _remark(f"one of {op_name(vertex)}")
-    return _term("", word(vertex), numbers=vertex.value)
+    return _term("", display_name(vertex), numbers=vertex.value)
