@@ -159,3 +159,15 @@ def test_matrix_products_small_and_large(jit, operands, repeats, flip):
     a, b = (grown(np.asarray(x)) for x in operands)
     f = with_gradients(lambda a, b: (a[..., ::-1] if flip else a) @ b / 100)
     check(jit, f, [a, b], [a + 1, b - 1])
+
+
+def test_zeros_are_not_mistaken_for_an_empty_array(jit):
+    def f(x):
+        blank, zeros = np.empty_like(x), np.zeros_like(x)
+        blank[0] = zeros[0] = x[0]
+        blank[1:] = 7
+        return blank, zeros
+
+    compiled = jit(f)
+    assert [each.tolist() for each in compiled(np.ones(3))] == [[1, 7, 7], [1, 0, 0]]
+    assert ".fill(0)" in compiled.source  # Uninitialised memory may happen to hold zeros.

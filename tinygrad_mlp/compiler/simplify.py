@@ -46,7 +46,7 @@ def _key(value: Value) -> str:
     def identify(x: Any) -> Any:
         # Small constants match by contents and large ones by identity, to keep keys short.
         if type(x) is Value and x.is_constant and x.size <= 256 and x.dtype is not None:
-            return (x.kind, x.dtype, x.shape, np.asarray(x.constant).tobytes())
+            return (x.kind, x.dtype, x.shape, x.is_blank, np.asarray(x.constant).tobytes())
         return x if x is None or type(x) in (bool, int, float, str, slice) else ("id", id(x))
 
     return repr(map_leaves(identify, (value.function, value.args, value.kwargs)))
