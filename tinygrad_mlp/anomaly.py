@@ -123,7 +123,7 @@ class _Detector(Observer):
             return share
 
         with use_mode(observer=None):
-            propagate(root, seed, noting_nans, within=within)
+            propagate(root, seed, noting_nans, within=set(within))
         return reports
 
 

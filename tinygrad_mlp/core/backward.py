@@ -39,7 +39,7 @@ def propagate(
     root: Node,
     seed: Any,
     caller: RuleCaller = call_rule,
-    within: Container[Node] | None = None,  # The part of the graph to go through.
+    within: set[Node] | None = None,  # The part of the graph to go through.
     keep: Container[Node] | None = None,  # If given, other large inner gradients are freed.
 ) -> dict[Node, Any]:
     """Carry `seed`, the gradient of `root`, back through the graph. Gives each node's gradient."""
@@ -50,7 +50,7 @@ def propagate(
     queue: list[tuple[int, Any]] = [(-root.order, root)] if root.op else []
     while queue:
         node = heappop(queue)[1]
-        if node.released and (within is None or any(each in within for each in node.parents)):
+        if node.released and (within is None or not within.isdisjoint(node.parents)):
             raise diagnostics.graph_was_released()
         if pieces and node in pieces:
             grads[node] = assemble(pieces.pop(node), node.shape, grads[node])
@@ -116,7 +116,7 @@ def differentiate(
     root: Node,
     seed: Any,
     targets: Sequence[Node] | None = None,  # By default, the nodes that fill a `.grad`.
-    within: Container[Node] | None = None,
+    within: set[Node] | None = None,
     callers: tuple[RuleCaller, RuleCaller] = (call_rule, careful_rule),
 ) -> dict[Node, Any]:
     """A whole backward pass: the quick way, and again with care if a NaN reaches a target."""

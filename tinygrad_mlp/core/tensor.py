@@ -9,6 +9,7 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..support import diagnostics
@@ -134,4 +135,6 @@ def wrap(array: Array, node: Node | None = None) -> Tensor:
 
 def as_tensor(value: Any) -> Tensor:
     """`value` if it is a Tensor, and otherwise a constant Tensor of it."""
+    if type(value) is np.ndarray and value.dtype.kind == "f":  # As most batches are.
+        return wrap(snapshot(value))
     return value if isinstance(value, Tensor) else wrap(snapshot(as_numbers(value)))
