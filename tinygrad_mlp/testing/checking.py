@@ -39,7 +39,7 @@ def gradcheck(
     >>> gradcheck(np.tanh, np.array([-1.0, 0.5]), order=2)
     """
     __tracebackhide__ = True
-    # Whoever has made a strategy, or is inside `@given`, has imported Hypothesis already.
+    # Hypothesis is optional. A caller with a strategy, or inside `@given`, has imported it already.
     hypothesis: Any = sys.modules.get("hypothesis")
     drawn = [
         hypothesis and isinstance(x, hypothesis.strategies.SearchStrategy) for x in (f, *inputs)
@@ -108,7 +108,9 @@ def _search(
 ) -> None:
     __tracebackhide__ = True
     st, phase = hypothesis.strategies, hypothesis.Phase
-    drawn = [x.map(_spread) if isinstance(x, st.SearchStrategy) else st.just((x,)) for x in inputs]
+    drawn = [
+        x.map(_as_arguments) if isinstance(x, st.SearchStrategy) else st.just((x,)) for x in inputs
+    ]
     skipped: list[NothingChecked] = []
 
     settings = hypothesis.settings(
@@ -137,7 +139,7 @@ def _search(
         raise
 
 
-def _spread(drawn: Any) -> tuple[Any, ...]:
+def _as_arguments(drawn: Any) -> tuple[Any, ...]:
     """A drawn tuple with float arrays in it is several arguments; one of axes or indices is not."""
     is_group = type(drawn) is tuple and any(
         isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in drawn

@@ -13,13 +13,24 @@ from ...ops.slots import node_of
 from ...support.aliases import Array
 from ...support.pieces import Piece
 from ..differences.comparison import Comparison
-from ..differences.verdict import Outcome
+from ..differences.verdict import DETECTABLE_ERROR, Outcome
 from ..setup.problem import Problem, isolate, joined
 
-_USES = 8  # Of each custom op, how many to check when nothing seems wrong.
+# A limit on the work: how many uses of each custom op to check when the whole gradient passes.
+_MAX_USES = 8
+
+# The relative size of the random error put into each term of the backward pass: far above machine
+# epsilon, so that its effect can be measured, and far below 1, so that the effect is linear.
+_PERTURBATION = 1e-10
+# The largest effect of this many trials is kept, since one may be small by chance. Empirical.
+_TRIALS = 3
+# The bound on rounding is this many times the effect, once scaled to machine epsilon. Empirical.
+_BOUND_FACTOR = 30
 
 
 class Audit(NamedTuple):
+    """The result of checking one op of the graph alone."""
+
     node: Node
     comparison: Comparison
 
@@ -52,6 +63,7 @@ def _gradients(
 
 
 def _upstreams(problem: Problem) -> list[dict[Node, Array]]:
+    """For each upstream gradient, the gradient that reaches each node."""
     root = node_of(problem.root)
     return [] if root is None else [_gradients(problem, root, row) for row in problem.upstream]
 
@@ -86,14 +98,15 @@ def masked_fault(whole: Comparison) -> Audit | None:
     for node in nodes if len(nodes) > 1 else []:
         if is_custom(node.op):
             uses[node.op].append(node)
-    chosen = [node for same in uses.values() for node in same[:: -(-len(same) // _USES)]]
+    # Evenly spaced uses. The stride is a division rounded up.
+    chosen = [node for same in uses.values() for node in same[:: -(-len(same) // _MAX_USES)]]
     for result in audit(whole.problem, chosen):
         if (fault := result.comparison.fault) is not None:
             effect = np.abs(_effect(whole.problem, result))
-            # Had the fault been large where the whole is known to be right, it must have been
-            # cancelled. A rule that is meant for symmetric matrices only is such a case.
-            large = effect > 1e-4 * np.abs(whole.problem.claimed[fault.verdict.row])
-            if effect.any() and not np.any(large & (whole.outcomes == Outcome.SHARP)):
+            # If the fault should show in an element that was confirmed, other ops cancel it and it
+            # is harmless. A rule that is meant for symmetric matrices only is such a case.
+            large = effect > DETECTABLE_ERROR * np.abs(whole.problem.claimed[fault.verdict.row])
+            if effect.any() and not np.any(large & (whole.outcomes == Outcome.CONFIRMED)):
                 return result
     return None
 
@@ -103,7 +116,7 @@ def _effect(problem: Problem, result: Audit) -> Array:
     fault, local = result.comparison.fault, result.comparison.problem
     assert fault is not None
     excess = np.zeros(local.point.size)
-    excess[fault.line.indices] = fault.excess * fault.line.direction
+    excess[fault.direction.indices] = fault.excess * fault.direction.vector
     effect = np.zeros(problem.point.size)
     parents = [parent for parent in result.node.parents if parent is not None]
     for parent, seed in zip(parents, local.split(excess), strict=True):
@@ -121,26 +134,29 @@ def _at_leaves(problem: Problem, found: dict[Node, Array]) -> Array:
 def rounding_in_backward(problem: Problem) -> Array:
     """A bound on the rounding in the claimed gradient, which is large where large terms cancel.
 
-    It comes from the effect of shaking every term by much more than its last digit.
+    Every term is perturbed at random, and the effect is scaled down to machine epsilon.
     """
-    shake, root = 1e-10, node_of(problem.root)
+    root = node_of(problem.root)
 
-    def shaken(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+    def perturbed_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
         share = careful_rule(node, position, grad, saved)
         values = share.values if type(share) is Piece else share
-        values = values * (1 + shake * problem.rng.normal(size=np.shape(values)))
+        values = values * (1 + _PERTURBATION * problem.rng.normal(size=np.shape(values)))
         return share._replace(values=values) if type(share) is Piece else values
 
     effects = np.zeros_like(problem.claimed)
     if root is not None:
-        for row in [0, 1] * 3:
-            found = _at_leaves(problem, _gradients(problem, root, problem.upstream[row], shaken))
+        for row in [0, 1] * _TRIALS:
+            found = _at_leaves(
+                problem, _gradients(problem, root, problem.upstream[row], perturbed_rule)
+            )
             effects[row] = np.fmax(effects[row], np.abs(found - problem.claimed[row]))
-    return np.where(np.isfinite(effects), 30 * np.finfo(float).eps / shake * effects, 0)
+    bounds = _BOUND_FACTOR * np.finfo(float).eps / _PERTURBATION * effects
+    return np.where(np.isfinite(effects), bounds, 0)
 
 
 def rounding_in_graph(problem: Problem) -> list[float]:
-    """The noise that the last digits of all intermediate results make in the weighted outputs."""
+    """The error in each weighted sum of the outputs from rounding every intermediate result."""
     noises = [0.0] * len(problem.upstream)
     for row, found in enumerate(_upstreams(problem)):
         for node in op_nodes(problem):

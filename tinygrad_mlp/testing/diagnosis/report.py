@@ -1,4 +1,4 @@
-"""`GradientError`, and the words of each kind of failure."""
+"""`GradientError`, and the message for each kind of failure."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,10 @@ from ..differences.verdict import Outcome
 from ..setup.problem import Problem
 from .audit import Audit, op_nodes
 
-_LISTED = 6
+# How many elements, or entries of a vector, a message lists.
+_MAX_LISTED = 6
+# The most elements that an array may have to be written out in the code that repeats a check.
+_MAX_LITERAL_SIZE = 100
 
 
 class GradientError(AssertionError):
@@ -39,8 +42,8 @@ def wrong_gradient(
     fault: Fault, culprit: Audit | None, audits: Sequence[Audit] = ()
 ) -> GradientError:
     """The error for a fault of the whole function, or for one that only its op shows."""
-    problem = fault.line.problem
-    place = problem.locate(int(fault.line.indices[0]))
+    problem = fault.direction.problem
+    place = problem.locate(int(fault.direction.indices[0]))
     what = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
     lines = [f"wrong {what} for {_describe(fault)}"]
     if culprit is None:
@@ -67,13 +70,15 @@ def wrong_gradient(
 
 
 def _describe(fault: Fault) -> str:
-    line, problem = fault.line, fault.line.problem
-    places = [_place(problem, int(index)) for index in line.indices[:_LISTED]]
+    direction, problem = fault.direction, fault.direction.problem
+    places = [_place(problem, int(index)) for index in direction.indices[:_MAX_LISTED]]
     where = places[0]
-    if line.indices.size > 1:
-        more = f" and {line.indices.size - _LISTED} more" * (line.indices.size > _LISTED)
-        along = np.array2string(line.direction[:_LISTED], precision=3, separator=", ")
+    if direction.indices.size > 1:
+        unlisted = direction.indices.size - _MAX_LISTED
+        more = f" and {unlisted} more" if unlisted > 0 else ""
+        along = np.array2string(direction.vector[:_MAX_LISTED], precision=3, separator=", ")
         where = f"{'; '.join(places)}{more}, moved together along {along}"
+    # Adding 0 turns -0.0 into 0.0.
     if fault.at_kink:
         measured = f"from {fault.low + 0:.10g} to {fault.high + 0:.10g}, as this is a kink"
     else:
@@ -82,7 +87,9 @@ def _describe(fault: Fault) -> str:
             ratio = fault.claim / fault.verdict.left + 0
             measured += f" (backpropagation gives {ratio:.7g} times that)"
     upstream = problem.upstream[fault.verdict.row]
-    shown = np.array2string(upstream, precision=6, separator=", ", threshold=_LISTED, edgeitems=2)
+    shown = np.array2string(
+        upstream, precision=6, separator=", ", threshold=_MAX_LISTED, edgeitems=2
+    )
     return (
         f"{where}\n"
         f"  backpropagation:    {fault.claim + 0:.10g}\n"
@@ -98,13 +105,15 @@ def _place(problem: Problem, index: int) -> str:
 
 
 def _with_culprit(name: str, local: Fault) -> str:
-    problem = local.line.problem
+    problem = local.direction.problem
     if problem.order > 1:
         return (
             f"The rule of {name} gives the right values, but its own derivative is wrong. Keep "
             ".data, .detach() and .item() out of the rule."
         )
-    arrays = sorted({problem.locate(int(index)).array for index in local.line.indices[:_LISTED]})
+    arrays = sorted(
+        {problem.locate(int(index)).array for index in local.direction.indices[:_MAX_LISTED]}
+    )
     return f"The wrong rule is that for {' or '.join(problem.names[array] for array in arrays)}."
 
 
@@ -143,7 +152,7 @@ def _literal(value: Any) -> str | None:
         if value.size == 0:
             return f"np.zeros({value.shape}, np.{value.dtype})"
         text = repr(value.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
-        return f"np.array({text})" if value.size <= 100 else None
+        return f"np.array({text})" if value.size <= _MAX_LITERAL_SIZE else None
     if type(value) in (list, tuple):
         items = [_literal(item) for item in value]
         if None in items:

@@ -1,4 +1,4 @@
-"""Choosing the lines to check: random directions first, narrowed to elements where in doubt."""
+"""Choosing the directions to check: groups of elements first, split up if not confirmed."""
 
 import heapq
 import itertools
@@ -9,51 +9,71 @@ import numpy as np
 
 from ...support.aliases import Array
 from ..setup.problem import Problem
-from .direction import Line
-from .kinks import joint_lines, nearby_slopes, persists
-from .verdict import PRECISION, Outcome, Verdict, glance, judge
+from .direction import Direction
+from .kinks import in_range, is_wrong_nearby, joint_directions, nearby_slopes
+from .noise import SIGNIFICANT_SHARE
+from .verdict import DETECTABLE_ERROR, Outcome, Verdict, central_difference_agrees, judge
 
-_SMALL = 256  # Up to this many elements, each one in doubt is checked alone.
-_BUDGET = 150  # Lines to spend on narrowing a larger problem down, unless they are wrong.
+# Limits on the work. In a problem of up to this many elements, an unconfirmed group is split into
+# single elements. In a larger one it is halved, again and again.
+_SMALL_PROBLEM = 256
+# How many such halves are checked. Halves of a wrong group may use as many again.
+_SPLIT_BUDGET = 150
+
+# A range of slopes counts as a kink only if it is wider than this share of the claim's distance
+# from it (empirical), and also wider than `DETECTABLE_ERROR` of the slopes themselves.
+_MIN_KINK_WIDTH = 1e-3
+# The function is flat if it changes by at most this many times its rounding error. Empirical.
+_FLAT_MARGIN = 100
+# Where the claim is sampled, as fractions of a step. They are arbitrary, and uneven so that they
+# do not all meet an oscillation in the same phase.
+_PROBE_FRACTIONS = (0.17, 0.41, 1)
+
+# A group spans at most this many decades in its elements' scales, and in their effects on the
+# output, so that a large element does not hide a small one. Empirical.
+_SCALE_DECADES, _EFFECT_DECADES = 6, 3
 
 
 class Fault(NamedTuple):
-    """A line along which the claimed slope is outside what the function allows."""
+    """A direction along which the claimed slope is outside what the function allows."""
 
-    line: Line
+    direction: Direction
     verdict: Verdict
-    low: float
+    low: float  # The range of valid slopes, which is wide only at a kink.
     high: float
     isolated: bool  # At points close by, the claim is right.
 
     @property
     def claim(self) -> float:
-        return self.line.claims[self.verdict.row]
+        return self.direction.claims[self.verdict.row]
 
     @property
     def excess(self) -> float:
+        """The signed distance from the nearest valid slope to the claim."""
         return self.claim - min(max(self.claim, self.low), self.high)
 
     @property
     def at_kink(self) -> bool:
         width = self.high - self.low
-        return width > 1e-3 * abs(self.excess) and width > 1e-4 * max(-self.low, self.high)
+        size = max(-self.low, self.high)
+        return width > _MIN_KINK_WIDTH * abs(self.excess) and width > DETECTABLE_ERROR * size
 
 
 class Comparison:
-    """A problem's claimed gradient beside its finite differences, up to the first fault."""
+    """Compares a problem's claimed gradient with finite differences, up to the first fault."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.fault: Fault | None = None
         self.outcomes = np.zeros(problem.point.size, int)  # By element; 0 where it was not tried.
-        self.complete = True  # False if the budget ran out with elements still in doubt.
-        self.unresolved = False  # Some claimed slope is beyond floating point to measure.
-        if problem.live.size:
+        self.complete = True  # False if the budget ran out with elements still unconfirmed.
+        self.unresolved = False  # Floating point is too coarse to measure some claimed slope.
+        if problem.active.size:
             self._search()
         if self.fault is None:
-            for line in joint_lines(problem, np.flatnonzero(self.outcomes == Outcome.KINK)):
-                if self._settle(line) is Outcome.WRONG:
+            kinked = np.flatnonzero(self.outcomes == Outcome.KINK)
+            for direction in joint_directions(problem, kinked):
+                if self._decide(direction) is Outcome.WRONG:
                     break
 
     def found(self, *outcomes: Outcome) -> bool:
@@ -61,105 +81,133 @@ class Comparison:
 
     def _search(self) -> None:
         problem, serial = self.problem, itertools.count()
-        small, budget = problem.point.size <= _SMALL, _BUDGET
+        small, budget = problem.point.size <= _SMALL_PROBLEM, _SPLIT_BUDGET
+        # Parts of the groups with the worst outcome come first, and among those the most often
+        # split. `heapq` pops the least, so both keys are negated.
         queue = [(0, 0, next(serial), group) for group in _groups(problem)]
         while queue and self.fault is None:
-            urgency, depth, _, group = heapq.heappop(queue)
+            priority, depth, _, group = heapq.heappop(queue)
             if depth and not small:
                 budget -= 1
-                if budget < (0 if urgency > -Outcome.WRONG else -_BUDGET):
+                if budget < (0 if priority > -Outcome.WRONG else -_SPLIT_BUDGET):
                     self.complete = False
                     continue
-            outcome, doubtful = self._examine(group, small)
+            outcome, split = self._examine(group, small)
             self.outcomes[group] = outcome
-            if doubtful:
+            if split:
                 for part in np.array_split(group, group.size if small else 2):
                     heapq.heappush(queue, (-outcome, depth - 1, next(serial), part))
 
     def _examine(self, group: Array, small: bool) -> tuple[Outcome, bool]:
-        """The outcome for a group of elements, and whether its parts should be tried apart."""
+        """The outcome for a group of elements, and whether to split it and check the parts."""
         problem = self.problem
         if group.size == 1:
-            line = Line(problem, group, np.ones(1))
-            return Outcome.SHARP if glance(line) else self._settle(line), False
+            direction = Direction(problem, group, np.ones(1))
+            if central_difference_agrees(direction):
+                return Outcome.CONFIRMED, False
+            return self._decide(direction), False
+        # Random signs and sizes, so that errors do not cancel; none so small as to hide an error.
         weights = problem.rng.uniform(0.5, 1, group.size)
         weights[problem.rng.random(group.size) < 0.5] *= -1
-        line = Line(problem, group, weights * problem.scales[group])
-        if glance(line):
-            return Outcome.SHARP, False
-        if small and group.size < 3:
-            return Outcome.BLUNT, True
-        verdict = judge(line, final=False)
-        if verdict.outcome is Outcome.BLUNT:
-            return Outcome.BLUNT, small and verdict.error < 10 * line.total[verdict.row]
-        return verdict.outcome, verdict.outcome is not Outcome.SHARP
+        direction = Direction(problem, group, weights * problem.scales[group])
+        if central_difference_agrees(direction):
+            return Outcome.CONFIRMED, False
+        if small and group.size < 3:  # So few elements may as well be checked one by one.
+            return Outcome.CONSISTENT, True
+        verdict = judge(direction, final=False)
+        if verdict.outcome is Outcome.CONSISTENT:
+            # Splitting is of no use if the error dwarfs the whole slope (an empirical 10 times).
+            slope = direction.sum_abs_terms[verdict.row]
+            return Outcome.CONSISTENT, small and verdict.error < 10 * slope
+        return verdict.outcome, verdict.outcome is not Outcome.CONFIRMED
 
-    def _settle(self, line: Line) -> Outcome:
-        problem, claim = line.problem, line.claims[0]
-        if not all(map(math.isfinite, line.claims)) and not np.isfinite(problem.centre).all():
-            return Outcome.ROUGH  # The gradient may belong to an output that has no value.
-        verdict = judge(line)
-        if verdict.outcome is Outcome.ROUGH and math.isfinite(claim) and claim != 0:
+    def _decide(self, direction: Direction) -> Outcome:
+        """The final outcome. A wrong claim becomes `self.fault`, unless something excuses it."""
+        problem, claim = direction.problem, direction.claims[0]
+        if (
+            not all(map(math.isfinite, direction.claims))
+            and not np.isfinite(problem.baseline).all()
+        ):
+            return Outcome.NO_SLOPE  # The gradient may belong to a NaN or infinite output.
+        verdict = judge(direction)
+        if verdict.outcome is Outcome.NO_SLOPE and math.isfinite(claim) and claim != 0:
             self.unresolved = True
         if verdict.outcome is not Outcome.WRONG:
             return verdict.outcome
         low, high = sorted([verdict.left, verdict.right])
-        claim = line.claims[verdict.row]
-        isolated = not persists(line, verdict)
-        if _too_fine_to_refute(line, verdict, isolated):
+        claim = direction.claims[verdict.row]
+        isolated = not is_wrong_nearby(direction, verdict)
+        if _is_below_resolution(direction, verdict, isolated):
             self.unresolved = True
-            return Outcome.BLUNT
+            return Outcome.CONSISTENT
         if isolated and math.isfinite(claim):
-            low, high = nearby_slopes(line, verdict)
-            if low - PRECISION * abs(low) <= claim <= high + PRECISION * abs(high):
+            low, high = nearby_slopes(direction, verdict)
+            if in_range(claim, low, high):
                 return Outcome.KINK
-        fault = Fault(line, verdict, low, high, isolated)
-        if isolated and math.isfinite(claim) and not fault.at_kink and _is_level(line, verdict.row):
-            self.unresolved = True  # A feature narrower than the input's last digit, too.
-            return Outcome.BLUNT
+        fault = Fault(direction, verdict, low, high, isolated)
+        if (
+            isolated
+            and math.isfinite(claim)
+            and not fault.at_kink
+            and _is_flat(direction, verdict.row)
+        ):
+            # The slope may belong to a feature that is narrower than one ulp of the input.
+            self.unresolved = True
+            return Outcome.CONSISTENT
         self.fault = fault
         return Outcome.WRONG
 
 
-def _too_fine_to_refute(line: Line, verdict: Verdict, isolated: bool) -> bool:
-    """Whether the claim itself swings within the least step that could show it to be wrong.
+def _is_below_resolution(direction: Direction, verdict: Verdict, isolated: bool) -> bool:
+    """Whether the claim itself varies within the shortest step that could show it to be wrong.
 
-    A ripple or bump below the output's last digit has a real slope that no difference can see.
+    A ripple or bump smaller than one ulp of the output has a real slope that no difference can see.
     """
-    problem, claim = line.problem, line.claims[verdict.row]
-    miss = abs(claim - verdict.left)
-    if not 0 < miss < math.inf:
+    problem, claim = direction.problem, direction.claims[verdict.row]
+    mismatch = abs(claim - verdict.left)
+    if not 0 < mismatch < math.inf:
         return False
 
-    def swings(distance: float) -> Array:
-        sides = [problem.moved(line.shifted(d) - problem.point) for d in (distance, -distance)]
-        claims = [s.claimed[verdict.row, line.indices] @ line.direction for s in sides if s]
-        return np.array([(each - claim) / miss for each in claims] if all(sides) else [np.nan])
+    def claim_changes(distance: float) -> Array:
+        """How the claim changes at this distance on each side, as a share of the mismatch."""
+        sides = [problem.moved(direction.shifted(d) - problem.point) for d in (distance, -distance)]
+        claims = [s.claimed[verdict.row, direction.indices] @ direction.vector for s in sides if s]
+        return np.array([(each - claim) / mismatch for each in claims] if all(sides) else [np.nan])
 
-    if isolated and not np.abs(swings(1e-15 * line.reach)).max() < 0.1:
-        return False  # The claim is special to this very point, as at a kink.
-    least = 1e-14 * float(np.abs(line.origin).max())
-    step = max(verdict.step * min(1, 30 * verdict.error / miss), least)
-    return any(0.1 < abs(swings(part * step).mean()) < math.inf for part in (0.17, 0.41, 1))
+    few_ulps = 1e-15 * direction.local_radius
+    if isolated and not np.abs(claim_changes(few_ulps)).max() < SIGNIFICANT_SHARE:
+        return False  # The claim jumps at this very point, as at a kink.
+    # Error grows as 1 / step, so take the step at which it would be a 30th of the mismatch (an
+    # empirical margin), but no less than some tens of ulps of the input.
+    min_step = 1e-14 * float(np.abs(direction.origin).max())
+    step = max(verdict.step * min(1, 30 * verdict.error / mismatch), min_step)
+    return any(
+        SIGNIFICANT_SHARE < abs(claim_changes(part * step).mean()) < math.inf
+        for part in _PROBE_FRACTIONS
+    )
 
 
-def _is_level(line: Line, row: int) -> bool:
-    """Whether the outputs, which are not all zero, move by no more than their last digits."""
-    rises = [line.rise(side * line.step(2))[row] for side in (-1, 1)]
-    return bool(line.problem.centre.any()) and max(map(abs, rises)) <= 100 * line.last_digit(row)
+def _is_flat(direction: Direction, row: int) -> bool:
+    """Whether the outputs are not all zero, and change by no more than rounding."""
+    # Level 2 is a long step: about a tenth of the scale.
+    differences = [direction.difference(side * direction.step(2))[row] for side in (-1, 1)]
+    if not direction.problem.baseline.any():
+        return False
+    return max(map(abs, differences)) <= _FLAT_MARGIN * direction.output_rounding(row)
 
 
 def _groups(problem: Problem) -> list[Array]:
-    """The elements of each array, sorted so that none is grouped with far weightier ones."""
+    """The finite elements of each array, in groups of similar scale and effect on the output."""
     movable = np.flatnonzero(np.isfinite(problem.point))
     if not movable.size:
         return []
     scales = problem.scales[movable]
-    weights = np.log10(np.abs(problem.claimed[:, movable]).max(axis=0)) + np.log10(scales)
+    log_effects = np.log10(np.abs(problem.claimed[:, movable]).max(axis=0)) + np.log10(scales)
+    # The offsets 0.7 and 0.4 keep ordinary values, those around 1, within one bin.
     keys = np.stack(
         [
-            np.floor(np.log10(scales) / 6 + 0.7),
-            np.where(np.isnan(weights), np.inf, np.floor(weights / 3 + 0.4)),
+            np.floor(np.log10(scales) / _SCALE_DECADES + 0.7),
+            np.where(np.isnan(log_effects), np.inf, np.floor(log_effects / _EFFECT_DECADES + 0.4)),
             problem.point[movable] == 0,  # Kinks are mostly at zero.
             np.searchsorted(problem.edges, movable, side="right"),
         ]

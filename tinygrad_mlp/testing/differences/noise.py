@@ -1,67 +1,86 @@
-"""Rounding inside a function that its outputs' last digit does not show."""
+"""Rounding errors inside a function that are larger than the size of its outputs suggests."""
 
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .direction import WINDOW, Estimate, Line
+from .direction import WINDOW, Direction, Estimate
+
+# An effect above this share of the mismatch between claim and slope may explain it. Empirical.
+SIGNIFICANT_SHARE = 0.1
+
+# A jump is put down to rounding if it is below an absolute height, or below a multiple of the
+# outputs' rounding error that allows for ten digits lost to cancellation. Both are empirical.
+_MAX_JUMP, _MAX_JUMP_IN_ROUNDINGS = 1e-3, 1e10
+# Bisection locates a jump to 0.1% of its distance, so that a smooth bend adds little to its height.
+_BRACKET_RATIO = 1.001
 
 
-def hidden_rounding(line: Line, row: int, slope: float) -> float:
-    """The noise of the outputs that never moved, if the disputed slope is claimed for them.
+def hidden_rounding(direction: Direction, row: int, slope: float) -> float:
+    """The rounding error of the outputs that never changed, if they may explain the mismatch.
 
-    A saturated softmax is such an output: its slope is real, and far below its last digit.
+    A saturated softmax is such an output: its slope is real, but too small to change its value.
     """
-    problem, still = line.problem, ~line.stirred
-    upstream = np.zeros_like(problem.centre)
-    upstream[problem.live[still]] = problem.upstream[row, problem.live[still]]
-    theirs = abs(problem.gradient(upstream)[line.indices] @ line.direction)
-    if theirs > 0.1 * abs(line.claims[row] - slope):
-        return line.rounding(still, at_least=line.reach)[row]
+    problem, unchanged = direction.problem, ~direction.changed
+    upstream = np.zeros_like(problem.baseline)
+    upstream[problem.active[unchanged]] = problem.upstream[row, problem.active[unchanged]]
+    their_claim = abs(problem.gradient(upstream)[direction.indices] @ direction.vector)
+    if their_claim > SIGNIFICANT_SHARE * abs(direction.claims[row] - slope):
+        return direction.rounding_of(unchanged, at_least=direction.local_radius)[row]
     return 0.0
 
 
-def stair(
-    line: Line, row: int, side: int, estimate: Estimate, noise: float, steps: Sequence[float]
+def quantization_noise(
+    direction: Direction,
+    row: int,
+    side: int,
+    estimate: Estimate,
+    noise: float,
+    steps: Sequence[float],
 ) -> float:
     """The height of the nearest small jump on one side, or 0.
 
-    Cancellation, as in `(x + 1e8) - 1e8`, makes a staircase. Fine steps measure the slope of one
-    tread, with no sign of error, so the height of a stair is the true noise.
+    Cancellation, as in `(x + 1e8) - 1e8`, makes a function piecewise constant. Fine steps stay on
+    one piece and give a wrong slope with no sign of error. The jump to the next is the true noise.
     """
-    miss = abs(line.claims[row] - estimate.slope)
-    allowed = estimate.error(noise) + (0.1 * miss if math.isfinite(miss) else 0)
+    mismatch = abs(direction.claims[row] - estimate.slope)
+    allowed = estimate.error(noise) + (
+        SIGNIFICANT_SHARE * mismatch if math.isfinite(mismatch) else 0
+    )
 
-    def departure(step: float) -> float:
-        return line.rise(side * step)[row] - side * step * estimate.slope
+    def residual(step: float) -> float:
+        """How far the function is from the tangent with the estimated slope."""
+        return direction.difference(side * step)[row] - side * step * estimate.slope
 
-    widest = [line.step(line.level_of(line.reach) + k) for k in range(WINDOW)]
-    farther = sorted(step for step in [*steps, *widest] if estimate.step < step < 2 * line.reach)
-    bracket = _first_where(
-        lambda step: abs(departure(step)) > allowed * step, line, [estimate.step, *farther]
+    radius = direction.local_radius
+    widest = [direction.step(direction.level_of(radius) + k) for k in range(WINDOW)]
+    farther = sorted(step for step in [*steps, *widest] if estimate.step < step < 2 * radius)
+    bracket = _bracket_first(
+        lambda step: abs(residual(step)) > allowed * step, direction, [estimate.step, *farther]
     )
     if bracket is None:
         return 0.0
     near, far = bracket
-    jump = abs(departure(far) - departure(near))
-    # A bend leaves the tangent gradually, and past a kink the climb goes on. A stair does neither.
-    sudden = jump > 0.3 * abs(departure(far))
-    levels_off = abs(departure(2 * far - near) - departure(far)) <= 0.5 * jump
-    small = jump < max(1e-3, 1e10 * line.last_digit(row))
+    jump = abs(residual(far) - residual(near))
+    # A curve leaves its tangent gradually, and past a kink the residual keeps growing. At a jump,
+    # much of the residual arises within the bracket and little just after. Empirical shares.
+    sudden = jump > 0.3 * abs(residual(far))
+    levels_off = abs(residual(2 * far - near) - residual(far)) <= 0.5 * jump
+    small = jump < max(_MAX_JUMP, _MAX_JUMP_IN_ROUNDINGS * direction.output_rounding(row))
     return jump if sudden and levels_off and small else 0.0
 
 
-def _first_where(
-    holds: Callable[[float], bool], line: Line, steps: Sequence[float]
+def _bracket_first(
+    holds: Callable[[float], bool], direction: Direction, steps: Sequence[float]
 ) -> tuple[float, float] | None:
     """Two steps close together, around the first point along `steps` where a condition holds."""
     first = next((k for k in range(1, len(steps)) if holds(steps[k])), None)
     if first is None:
         return None
     near, far = steps[first - 1], steps[first]
-    while far > 1.001 * near:
-        middle = line.exact(math.sqrt(near) * math.sqrt(far))
+    while far > _BRACKET_RATIO * near:
+        middle = direction.representable(math.sqrt(near) * math.sqrt(far))
         if not near < middle < far:
             break
         near, far = (near, middle) if holds(middle) else (middle, far)

@@ -1,4 +1,4 @@
-"""Whether the slope that backpropagation claims along a line is the function's own.
+"""Whether the slope that backpropagation claims along a direction matches finite differences.
 
 The claim is accepted as soon as steps of some size confirm it to six digits. It is rejected only
 after all sizes have been tried, and the function's noise has been measured.
@@ -11,24 +11,55 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .direction import RATIO, WINDOW, Estimate, Line
-from .noise import hidden_rounding, stair
+from .direction import STEP_RATIO, WINDOW, Direction, Estimate
+from .noise import hidden_rounding, quantization_noise
 
-PRECISION = 1e-6
-"""A relative difference below this is never a fault."""
+# The checker promises to catch a relative error of this size, if float64 can show it.
+DETECTABLE_ERROR = 1e-4
+# A relative difference below this is never a fault. It is a hundredth of `DETECTABLE_ERROR`.
+RELATIVE_TOLERANCE = 1e-6
+# The largest relative error bound that still confirms a claim: a fifth of `DETECTABLE_ERROR`.
+_CONFIRMING_ERROR = 2e-5
+# An extrapolation has converged if its error is below this share of its largest secant. Empirical.
+_CONVERGED_ERROR = 1e-2
+# A claim is clearly wrong if it is off by this many error bounds. Empirical.
+_CLEAR_MISMATCH = 100
 
-_LOUD = 1e-7  # A change this large over a few units in the last place is more than rounding.
+# Relative to the input's scale: about the cube root of machine epsilon, where the truncation and
+# rounding errors of a central difference balance.
+_CENTRAL_STEP = 1e-5
+# Left and right quotients that differ by more than this share of the slope may straddle a kink.
+# Empirical: a hundred times what a curvature of order one causes at `_CENTRAL_STEP`.
+_MAX_ASYMMETRY = 1e-3
+# The longest step of the first extrapolation, relative to the input's scale. The shortest is then
+# about 2e-4, long enough to keep rounding small. Empirical.
+_FIRST_STEP = 2e-2
+
+# A change in the output of up to this many times its rounding error may be rounding. Empirical.
+_ROUNDING_MARGIN = 30
+# An absolute change in the output above this, over a few ulps of the input, is taken for a jump
+# and not for noise. Empirical.
+_MAX_NOISE = 1e-7
+# Noise is read off this many of the finest levels, where real truncation error is least. That
+# takes a series of levels long enough to reach tiny steps. Both counts are empirical.
+_NOISE_LEVELS, _LONG_SERIES = 6, 20
+# How often the noise may be raised to the height of a newly found rounding jump. Empirical.
+_QUANTIZATION_ROUNDS = 3
 
 
 class Outcome(enum.IntEnum):
-    SHARP = enum.auto()  # Confirmed, closely enough to have shown a relative error of 1e-4.
-    BLUNT = enum.auto()  # Consistent, but rounding hides the finer digits.
+    """The result for one direction, from best to worst."""
+
+    CONFIRMED = enum.auto()  # Right, closely enough to have shown `DETECTABLE_ERROR`.
+    CONSISTENT = enum.auto()  # Within the error bound, but rounding hides the finer digits.
     KINK = enum.auto()  # The two sides have different slopes, and the claim lies between them.
-    ROUGH = enum.auto()  # There is no slope to measure: a jump, or an edge of the domain.
+    NO_SLOPE = enum.auto()  # There is nothing to measure: a jump, or an edge of the domain.
     WRONG = enum.auto()
 
 
 class Verdict(NamedTuple):
+    """An outcome, with the one-sided slopes, error bound and step that it rests on."""
+
     outcome: Outcome
     row: int = 0  # Which upstream gradient the numbers are for.
     left: float = math.nan
@@ -37,49 +68,67 @@ class Verdict(NamedTuple):
     step: float = math.nan
 
 
-def glance(line: Line) -> bool:
-    """Whether one central difference confirms the claim, as it does at most points."""
-    step = line.exact(1e-5 * line.scale)
-    if not any(line.total):  # Nothing should move, even at a step that no offset can absorb.
-        offset = float(np.abs(line.problem.centre[line.problem.live]).max())
-        step = min(max(1e-5 * line.reach, 1e-12 * offset), 0.1 * line.reach)
-    for row, (ahead, behind) in enumerate(zip(line.rise(step), line.rise(-step), strict=True)):
-        agrees = abs((ahead - behind) / (2 * step) - line.claims[row]) <= _slack(line, row)
-        if not (agrees and abs(ahead + behind) / step <= 1e-3 * line.total[row] < math.inf):
+def central_difference_agrees(direction: Direction) -> bool:
+    """The fast path: whether one central difference confirms the claim, as at most points."""
+    step = direction.representable(_CENTRAL_STEP * direction.scale)
+    if not any(direction.sum_abs_terms):
+        # A claim of zero needs a step whose effect a large output cannot round away: thousands of
+        # that output's ulps, as long as the step stays local.
+        offset = float(np.abs(direction.problem.baseline[direction.problem.active]).max())
+        radius = direction.local_radius
+        step = min(max(_CENTRAL_STEP * radius, 1e-12 * offset), 0.1 * radius)
+    differences = zip(direction.difference(step), direction.difference(-step), strict=True)
+    for row, (forward, backward) in enumerate(differences):
+        slope = (forward - backward) / (2 * step)
+        agrees = abs(slope - direction.claims[row]) <= _tolerance(direction, row)
+        asymmetry = abs(forward + backward) / step
+        if not (agrees and asymmetry <= _MAX_ASYMMETRY * direction.sum_abs_terms[row] < math.inf):
             return False
     return True
 
 
-def judge(line: Line, *, final: bool = True) -> Verdict:
-    """The verdict on a line. One that is not `final` only has to guide a search."""
-    finest = line.finest_level()
-    first = min(line.level_of(2e-2 * line.scale), finest)
-    coarse = line.step(first + 1)
-    while _is_rough(line, coarse, line.step(finest + WINDOW - 1)):
-        if line.origin.any() or line.scale < 1e-250 or _is_rough(line, coarse, 1e-300):
-            return Verdict(Outcome.ROUGH)
-        line.zoom(1e-12)  # Not a jump after all, only very steep.
-    verdicts = [_judge_row(line, row, first, finest, final) for row in range(len(line.claims))]
+def judge(direction: Direction, *, final: bool = True) -> Verdict:
+    """The worst verdict of any row. Unless `final`, it only guides a search and may stop early."""
+    finest = direction.finest_level()
+    first = min(direction.level_of(_FIRST_STEP * direction.scale), finest)
+    coarse = direction.step(first + 1)
+    while _is_discontinuous(direction, coarse, direction.step(finest + WINDOW - 1)):
+        # At zero, far smaller steps are possible, and may show the jump to be a steep slope. The
+        # limits keep the steps above 1e-308, where float64 starts to lose digits.
+        if (
+            direction.origin.any()
+            or direction.scale < 1e-250
+            or _is_discontinuous(direction, coarse, 1e-300)
+        ):
+            return Verdict(Outcome.NO_SLOPE)
+        direction.rescale(1e-12)  # Fewer decades than the levels span, so none is skipped.
+    rows = range(len(direction.claims))
+    verdicts = [_judge_row(direction, row, first, finest, final) for row in rows]
     return max(verdicts, key=lambda verdict: verdict.outcome)
 
 
-def _slack(line: Line, row: int) -> float:
-    """The difference to overlook: so little that it cannot hide a fault in any one element."""
-    slack = min(10 * line.least[row], line.total[row]) * PRECISION
-    return line.doubt[row] + (slack if math.isfinite(slack) else 0.0)
+def _tolerance(direction: Direction, row: int) -> float:
+    """The absolute difference between the claim and a measured slope that is overlooked."""
+    # At most 1e-5 of the smallest term, so that it cannot hide `DETECTABLE_ERROR` in any element.
+    size = min(10 * direction.min_abs_term[row], direction.sum_abs_terms[row])
+    tolerance = size * RELATIVE_TOLERANCE
+    return direction.claim_error[row] + (tolerance if math.isfinite(tolerance) else 0.0)
 
 
-def _is_rough(line: Line, coarse: float, fine: float) -> bool:
-    """Whether the finest step leaves the domain, or moves the output as a coarse one does."""
+def _is_discontinuous(direction: Direction, coarse: float, fine: float) -> bool:
+    """Whether the `fine` step leaves the domain, or crosses a jump in the output."""
     for side in (-1, 1):
-        near = abs(line.rise(side * fine)[0])
+        near = abs(direction.difference(side * fine)[0])
         if not math.isfinite(near):
             return True
-        far = abs(line.rise(side * coarse)[0])
-        if near > max(1e-14, 0.05 * far, 30 * line.last_digit(0)):
-            # Noise is erratic, so a change that stays the same farther out is a jump, if small.
-            farther = abs(line.rise(side * 1.7 * coarse)[0])
-            if near > _LOUD or abs(farther - far) < 0.01 * far:
+        far = abs(direction.difference(side * coarse)[0])
+        # Suspect a jump if a tiny step changes the output by 5% of what a coarse one does, and by
+        # more than rounding in the output or in values of order one would. Empirical.
+        if near > max(1e-14, 0.05 * far, _ROUNDING_MARGIN * direction.output_rounding(0)):
+            # A small change may be noise. It is a jump if a longer step gives the same to within
+            # 1%, since noise would vary. The factor 1.7 is arbitrary.
+            farther = abs(direction.difference(side * 1.7 * coarse)[0])
+            if near > _MAX_NOISE or abs(farther - far) < 0.01 * far:
                 return True
     return False
 
@@ -90,142 +139,164 @@ class _Level(NamedTuple):
     left: Estimate
     right: Estimate
 
-    def verdict(self, line: Line, row: int, noise: float = 0.0) -> Verdict:
+    def verdict(self, direction: Direction, row: int, noise: float = 0.0) -> Verdict:
         left, right = self.left.slope, self.right.slope
         left_error, right_error = self.left.error(noise), self.right.error(noise)
         step = min(self.left.step, self.right.step)
-        claim, slack = line.claims[row], _slack(line, row)
-        if abs(left - right) > left_error + right_error + slack:
+        claim, tolerance = direction.claims[row], _tolerance(direction, row)
+        if abs(left - right) > left_error + right_error + tolerance:
             low = min(left - left_error, right - right_error)
             high = max(left + left_error, right + right_error)
-            outcome = Outcome.KINK if low - slack <= claim <= high + slack else Outcome.WRONG
+            between = low - tolerance <= claim <= high + tolerance
+            outcome = Outcome.KINK if between else Outcome.WRONG
             return Verdict(outcome, row, left, right, max(left_error, right_error), step)
-        # The sides agree, so either may be the slope: a kink can hide inside the wider error.
+        # The sides agree within their errors. Matching one is enough, since there may still be a
+        # kink that is smaller than the larger error.
         if any(
-            abs(claim - slope) <= error + slack
+            abs(claim - slope) <= error + tolerance
             for slope, error in [(left, left_error), (right, right_error)]
         ):
             error = max(left_error, right_error)
-            sharp = error <= 2e-5 * line.least[row] or line.total[row] == 0
-            return Verdict(Outcome.SHARP if sharp else Outcome.BLUNT, row, left, right, error, step)
+            confirmed = (
+                error <= _CONFIRMING_ERROR * direction.min_abs_term[row]
+                or direction.sum_abs_terms[row] == 0
+            )
+            outcome = Outcome.CONFIRMED if confirmed else Outcome.CONSISTENT
+            return Verdict(outcome, row, left, right, error, step)
         slope = left if left_error < right_error else right
         return Verdict(Outcome.WRONG, row, slope, slope, max(left_error, right_error), step)
 
     @property
-    def secant(self) -> float:
-        return max(self.left.secant, self.right.secant)
+    def max_secant(self) -> float:
+        return max(self.left.max_secant, self.right.max_secant)
 
 
-def _judge_row(line: Line, row: int, first: int, finest: int, final: bool) -> Verdict:
+def _judge_row(direction: Direction, row: int, first: int, finest: int, final: bool) -> Verdict:
+    """Try levels until one is decisive, and failing that combine them all."""
     levels: dict[int, _Level] = {}
 
-    def visit(number: int) -> Verdict:
-        level = _Level(line.estimate(number, -1, row), line.estimate(number, 1, row))
+    def measure(number: int) -> Verdict:
+        level = _Level(direction.estimate(number, -1, row), direction.estimate(number, 1, row))
         levels[number] = level
-        return level.verdict(line, row)
+        return level.verdict(direction, row)
 
     def is_precise(number: int, verdict: Verdict) -> bool:
-        secant = levels[number].secant
-        if secant == 0:  # No output moved, which proves nothing if the step was tiny.
-            return verdict.step > 1e-5 * line.reach
-        return verdict.error <= PRECISION * secant < math.inf
+        max_secant = levels[number].max_secant
+        if max_secant == 0:  # No output changed, which proves nothing if the step was tiny.
+            return verdict.step > _CENTRAL_STEP * direction.local_radius
+        return verdict.error <= RELATIVE_TOLERANCE * max_secant < math.inf
 
     # Finer and finer steps, for as long as they help.
-    before = math.inf
+    last_error = math.inf
     for number in range(first, finest + 1):
-        verdict = visit(number)
+        verdict = measure(number)
         precise = is_precise(number, verdict)
         if verdict.outcome is Outcome.WRONG:
-            miss = abs(line.claims[row] - verdict.left)
-            if precise and not final and not miss < 100 * verdict.error:
+            mismatch = abs(direction.claims[row] - verdict.left)
+            # "Not below" is also true for a claim of NaN.
+            if precise and not final and not mismatch < _CLEAR_MISMATCH * verdict.error:
                 return verdict
-        elif precise and verdict.outcome is not Outcome.BLUNT:
+        elif precise and verdict.outcome is not Outcome.CONSISTENT:
             return verdict
-        elif verdict.error >= before and (precise or _is_rounding(levels[number])):
+        elif verdict.error >= last_error and (precise or _rounding_dominates(levels[number])):
             if precise and not final:
                 return verdict
             break  # Finer steps would only be noisier.
-        before = verdict.error
+        last_error = verdict.error
 
     # Then coarser ones, which rounding disturbs less.
-    for number in _other_levels(line, row, first):
+    for number in _fallback_levels(direction, row, first):
         if number not in levels:
-            verdict = visit(number)
-            if verdict.outcome is Outcome.SHARP and line.total[row] and is_precise(number, verdict):
+            verdict = measure(number)
+            if (
+                verdict.outcome is Outcome.CONFIRMED
+                and direction.sum_abs_terms[row]
+                and is_precise(number, verdict)
+            ):
                 return verdict
-    verdict = _weigh(line, row, [levels[number] for number in sorted(levels, reverse=True)])
-    if verdict.outcome is Outcome.WRONG and finest not in levels:  # Reject only on all evidence.
+    verdict = _combine_levels(direction, row, [levels[n] for n in sorted(levels, reverse=True)])
+    if verdict.outcome is Outcome.WRONG and finest not in levels:  # Try every level first.
         for number in range(first, finest + 1):
-            visit(number)
-        verdict = _weigh(line, row, [levels[number] for number in sorted(levels, reverse=True)])
+            measure(number)
+        verdict = _combine_levels(direction, row, [levels[n] for n in sorted(levels, reverse=True)])
     return verdict
 
 
-def _is_rounding(level: _Level) -> bool:
-    return all(side.spread <= 30 * side.rounding for side in level)
+def _rounding_dominates(level: _Level) -> bool:
+    return all(side.truncation <= _ROUNDING_MARGIN * side.rounding for side in level)
 
 
-def _other_levels(line: Line, row: int, first: int) -> Iterable[int]:
-    """Steps that suit the function where the point's own size is a poor guide."""
-    yield from range(first - 1, -1, -1)
-    if line.scale < 1:
-        unit = line.level_of(1)
+def _fallback_levels(direction: Direction, row: int, first: int) -> Iterable[int]:
+    """Levels for functions that do not vary on the scale of their input, such as `exp(1e-30)`."""
+    yield from range(first - 1, -1, -1)  # Up to the input's own size.
+    if direction.scale < 1:  # From about 0.003 up to 1.
+        unit = direction.level_of(1)
         yield from range(unit + 5, unit - 1, -1)
-    size = line.rounding(line.stirred | ~line.stirred.any())[row] / np.finfo(float).eps
-    slope = line.total[row] if 0 < line.total[row] < math.inf else 1
-    natural = min((size or 1) / slope, 1e300)  # Over which the output would change by its own size.
-    if natural > 1e-280 and (natural > line.scale or not line.origin.any()):
-        start = line.level_of(1e-2 * natural)
+    # Last, 1% of the distance over which the output would change by its own size. That size is of
+    # the outputs that changed or, if none did, of all. The limits prevent overflow and underflow.
+    outputs = direction.changed | ~direction.changed.any()
+    size = direction.rounding_of(outputs)[row] / np.finfo(float).eps
+    slope = direction.sum_abs_terms[row] if 0 < direction.sum_abs_terms[row] < math.inf else 1
+    length_scale = min((size or 1) / slope, 1e300)
+    if length_scale > 1e-280 and (length_scale > direction.scale or not direction.origin.any()):
+        start = direction.level_of(1e-2 * length_scale)
         yield from range(start, start + 2)
 
 
-def _weigh(line: Line, row: int, levels: Sequence[_Level]) -> Verdict:
-    """The verdict from all the levels, finest first, when none of them settled it alone."""
-    claim = line.claims[row]
-    seen = [side.spread * side.step for level in levels[:6] for side in level]
-    measured = max((noise for noise in seen if math.isfinite(noise)), default=0.0)
-    if len(levels) < 20:  # These levels were too coarse for their spread to be noise alone.
-        measured = min(measured, max(side.spread * side.step for side in levels[0]))
-    noise = max(measured, line.last_digit(row), line.problem.noise[row])
+def _combine_levels(direction: Direction, row: int, levels: Sequence[_Level]) -> Verdict:
+    """The verdict from all the levels, finest first, allowing for the function's noise."""
+    claim = direction.claims[row]
+    # An error in a slope, times the step, is an error in the function's value.
+    samples = [side.truncation * side.step for level in levels[:_NOISE_LEVELS] for side in level]
+    measured = max((noise for noise in samples if math.isfinite(noise)), default=0.0)
+    if len(levels) < _LONG_SERIES:  # The samples may hold real truncation error: trust the finest.
+        measured = min(measured, max(side.truncation * side.step for side in levels[0]))
+    noise = max(measured, direction.output_rounding(row), direction.problem.noise[row])
 
     def conclude() -> tuple[_Level, Verdict]:
         sides = zip(*levels, strict=True)
-        best = _Level(*[_most_exact(estimates, noise, line.reach) for estimates in sides])
-        return best, best.verdict(line, row, noise)
+        best = _Level(*[_best_estimate(side, noise, direction.local_radius) for side in sides])
+        return best, best.verdict(direction, row, noise)
 
+    # Before rejecting the claim, or trusting a flat function, look for noise that was missed.
     best, verdict = conclude()
-    if verdict.outcome is Outcome.WRONG and (hidden := hidden_rounding(line, row, verdict.left)):
+    if verdict.outcome is Outcome.WRONG and (
+        hidden := hidden_rounding(direction, row, verdict.left)
+    ):
         noise = max(noise, hidden)
         best, verdict = conclude()
-    for _ in range(3):
-        if verdict.outcome is not Outcome.WRONG and levels[0].secant > 0:
+    for _ in range(_QUANTIZATION_ROUNDS):
+        if verdict.outcome is not Outcome.WRONG and levels[0].max_secant > 0:
             break
         steps = [level.left.step for level in levels]
         height = max(
-            stair(line, row, -1, best.left, noise, steps),
-            stair(line, row, 1, best.right, noise, steps),
+            quantization_noise(direction, row, -1, best.left, noise, steps),
+            quantization_noise(direction, row, 1, best.right, noise, steps),
         )
         if height <= noise:
             break
         noise = height
         best, verdict = conclude()
 
-    converged = verdict.error <= 1e-2 * best.secant
+    converged = verdict.error <= _CONVERGED_ERROR * best.max_secant
+    # No convergence, and far more scatter than rounding explains (an empirical 1000 times).
     if not math.isfinite(verdict.error) or (
-        not converged and measured > max(_LOUD, 1e3 * line.last_digit(row))
+        not converged and measured > max(_MAX_NOISE, 1e3 * direction.output_rounding(row))
     ):
-        return Verdict(Outcome.ROUGH)
+        return Verdict(Outcome.NO_SLOPE)
     if verdict.outcome is not Outcome.WRONG:
         return verdict
     if not math.isfinite(claim):
-        return verdict if converged or verdict.error < 1e-4 else Verdict(Outcome.ROUGH)
-    unclear = not converged and abs(claim - verdict.left) < 100 * verdict.error
-    if unclear or any(_supports(line, row, level, verdict) for level in levels):
-        return verdict._replace(outcome=Outcome.BLUNT)
+        # Wrong only if the slope is known to be finite. A slope of zero need not converge in
+        # relative terms, so a small absolute error (empirical) counts too.
+        return verdict if converged or verdict.error < 1e-4 else Verdict(Outcome.NO_SLOPE)
+    unclear = not converged and abs(claim - verdict.left) < _CLEAR_MISMATCH * verdict.error
+    if unclear or any(_supports_claim(direction, row, level, verdict) for level in levels):
+        return verdict._replace(outcome=Outcome.CONSISTENT)
     return verdict
 
 
-def _most_exact(estimates: Sequence[Estimate], noise: float, reach: float) -> Estimate:
+def _best_estimate(estimates: Sequence[Estimate], noise: float, local_radius: float) -> Estimate:
     """The estimate with the least error, among those that all finer ones agree with.
 
     Coarse steps can converge on a false slope, by stepping over a kink or an oscillation.
@@ -233,9 +304,13 @@ def _most_exact(estimates: Sequence[Estimate], noise: float, reach: float) -> Es
     best, low, high = estimates[0], -math.inf, math.inf
     for estimate in estimates:
         error = estimate.error(noise)
-        if estimate.step > reach / RATIO ** (WINDOW - 2) and not error < 1e-2 * estimate.secant:
+        # A window whose longest step is past the local radius counts only if it has converged.
+        too_long = estimate.step > local_radius / STEP_RATIO ** (WINDOW - 2)
+        if too_long and not error < _CONVERGED_ERROR * estimate.max_secant:
             break
         low, high = max(low, estimate.slope - error), min(high, estimate.slope + error)
+        # Stop when the error bars no longer overlap, or the error is well past its minimum (by
+        # an empirical factor).
         if low > high or error > 30 * best.error(noise):
             break
         if error < best.error(noise):
@@ -243,12 +318,13 @@ def _most_exact(estimates: Sequence[Estimate], noise: float, reach: float) -> Es
     return best
 
 
-def _supports(line: Line, row: int, level: _Level, against: Verdict) -> bool:
-    """Whether a level has the claimed slope and not the disputed one, up to mere rounding."""
-    claim = line.claims[row]
-    quiet = max(1e-12, 1e4 * line.last_digit(row))
+def _supports_claim(direction: Direction, row: int, level: _Level, against: Verdict) -> bool:
+    """Whether a level matches the claim, and rules out both zero and the slope of `against`."""
+    claim = direction.claims[row]
+    # Only a level whose scatter could be rounding counts. Both margins are empirical.
+    max_scatter = max(1e-12, 1e4 * direction.output_rounding(row))
     return all(
-        side.spread * side.step < quiet
+        side.truncation * side.step < max_scatter
         and abs(side.slope - claim)
         <= side.error()
         < min(abs(claim), abs(side.slope - against.left))

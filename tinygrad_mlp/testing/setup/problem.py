@@ -17,6 +17,19 @@ from ...support.memory import Dropped
 Run = Callable[[list[Array], bool], tuple[Sequence[Tensor], list[Tensor]]]
 """Given arrays and whether a graph is needed: the outputs, and the leaves made of the arrays."""
 
+# The step that measures how strongly each output responds, relative to each element's scale: small
+# enough for most functions to be linear, and far above rounding. Empirical.
+_PROBE_STEP = 1e-6
+# A response is linear if an arbitrary fraction of the step gives the same fraction of the change,
+# to within an empirical share of that change.
+_PROBE_FRACTION, _LINEARITY_TOLERANCE = 0.37, 1e-3
+# Outputs that respond more than this many times as strongly as the weakest are weighted down, but
+# by no more than `_MIN_WEIGHT`. Both are empirical.
+_MAX_RESPONSE_RATIO, _MIN_WEIGHT = 30, 1e-12
+# The least scale of an element. Steps go down to about 1e-18 of it, and float64 starts to lose
+# digits below 1e-308.
+_MIN_SCALE = 1e-290
+
 
 def _flat(*arrays: Array) -> Array:
     return np.concatenate([np.zeros(0), *arrays], axis=None)
@@ -35,6 +48,7 @@ def leaf(array: Array) -> Tensor:
 
 
 def _edges(arrays: Sequence[Any]) -> list[int]:
+    """Where each array starts in the flat vector, and where the last one ends."""
     edges = [0]
     for array in arrays:
         edges.append(edges[-1] + array.size)
@@ -56,7 +70,8 @@ class Problem:
     """A function at one point. Elements of the point that are not finite are never moved.
 
     Each row of `upstream` weights the outputs, and the same row of `claimed` is the gradient of
-    that weighted sum according to backpropagation.
+    that weighted sum according to backpropagation. `baseline` holds the outputs at `point`, and
+    `scales` the size of each element of `point`, to which steps are relative.
     """
 
     def __init__(
@@ -76,8 +91,9 @@ class Problem:
         self.rng = np.random.default_rng([seed, self.order])
         self._stream = np.random.default_rng(seed)
         self._state = self._stream.bit_generator.state
-        # Rounding that is known of beforehand: in the weighted outputs, and in `claimed`.
-        self.noise, self.doubt = [0.0, 0.0], np.zeros((2, self.edges[-1]))
+        # Bounds on the rounding in the weighted outputs and in `claimed`. They are zero until a
+        # fault makes it worth estimating them.
+        self.noise, self.claim_error = [0.0, 0.0], np.zeros((2, self.edges[-1]))
         self.evaluate_at(_flat(*arrays), upstream)
 
     def evaluate_at(self, point: Array, upstream: Array | None) -> None:
@@ -85,12 +101,12 @@ class Problem:
         self.scales = _flat(*map(_scales, self.split(point)))
         outputs, self.leaves = self._call(point, True)
         self.root = _join(outputs)
-        self.centre = self.root.data if self.base is None else self.values(point)
+        self.baseline = self.root.data if self.base is None else self.values(point)
         self.epsilon = _flat(*[np.full(out.size, np.finfo(out.dtype).eps) for out in outputs])
-        if upstream is None or upstream.shape[1] != self.centre.size:
+        if upstream is None or upstream.shape[1] != self.baseline.size:
             upstream = self._draw_upstream()
-        self.upstream = np.where(np.isfinite(self.centre) & np.isfinite(upstream), upstream, 0)
-        self.live = np.flatnonzero(self.upstream.any(axis=0))  # The outputs that count.
+        self.upstream = np.where(np.isfinite(self.baseline) & np.isfinite(upstream), upstream, 0)
+        self.active = np.flatnonzero(self.upstream.any(axis=0))  # Outputs with a nonzero weight.
         self.claimed = np.stack([self.gradient(row) for row in self.upstream])
 
     def split(self, flat: Array) -> list[Array]:
@@ -111,14 +127,14 @@ class Problem:
         return _flat(*[out.data for out in self._call(point, False)[0]])
 
     def changes(self, point: Array) -> Array:
-        """How far each output is from the centre, or NaN if `point` is outside the domain."""
+        """Each output at `point` minus its baseline, or NaN if `point` is outside the domain."""
         try:
             values = self.values(point)
         except Exception:  # Raising is one way for a function to state its domain.
             values = None
-        if values is None or values.shape != self.centre.shape:
-            return np.full(self.centre.shape, np.nan)
-        return values - self.centre
+        if values is None or values.shape != self.baseline.shape:
+            return np.full(self.baseline.shape, np.nan)
+        return values - self.baseline
 
     def gradient(self, upstream: Array) -> Array:
         if not self.root.requires_grad:
@@ -126,17 +142,23 @@ class Problem:
         return _flat(*[grad.data for grad in gradients(self.root, self.leaves, upstream)])
 
     def _draw_upstream(self) -> Array:
-        """Two rows of opposite signs: one above 1 in size, one that evens out the outputs."""
-        size = self.centre.size
+        """Two rows of random weights for the outputs, of opposite signs.
+
+        The first is above 1 in size and the second below, which exposes a rule that ignores or
+        clips its upstream gradient. The second also weights down the outputs that respond most,
+        or they would hide a fault that reaches only a weak one.
+        """
+        size = self.baseline.size
         signs = self.rng.choice([-1.0, 1.0], size)
         first, second = self.rng.uniform(1.2, 3, size), self.rng.uniform(0.4, 0.9, size)
-        if size > 1:  # Otherwise a large output would hide a fault that reaches only a small one.
-            nudge = 1e-6 * self.scales * self.rng.uniform(0.5, 1, self.point.size)
-            far, near = self.changes(self.point + nudge), self.changes(self.point + 0.37 * nudge)
-            clear = np.abs(near - 0.37 * far) < 1e-3 * np.abs(far)
-            if clear.any():
-                sizes = np.where(clear, np.abs(far), np.abs(far[clear]).max())
-                second *= np.clip(30 * sizes.min() / sizes, 1e-12, 1)
+        if size > 1:
+            step = _PROBE_STEP * self.scales * self.rng.uniform(0.5, 1, self.point.size)
+            far = self.changes(self.point + step)
+            near = self.changes(self.point + _PROBE_FRACTION * step)
+            linear = np.abs(near - _PROBE_FRACTION * far) < _LINEARITY_TOLERANCE * np.abs(far)
+            if linear.any():
+                sizes = np.where(linear, np.abs(far), np.abs(far[linear]).max())
+                second *= np.clip(_MAX_RESPONSE_RATIO * sizes.min() / sizes, _MIN_WEIGHT, 1)
         return np.stack([signs * first, -signs * second])
 
     def moved(self, shift: Array) -> "Self | None":
@@ -154,19 +176,21 @@ class Problem:
         def run(arrays: list[Array], recorded: bool) -> tuple[Sequence[Tensor], list[Tensor]]:
             outputs, leaves = self.run(arrays[:-1], True)
             root, upstream = _join(outputs), leaf(np.where(np.isnan(arrays[-1]), 0, arrays[-1]))
-            # Values come from the plain pass, so a rule that differs on Tensors is found out.
+            # Finite differences run the rules on arrays and the claim runs them on Tensors, so a
+            # rule that treats the two differently is caught.
             found = gradients(root, leaves, upstream, create_graph=recorded)
             return found, [*leaves, upstream]
 
+        # NaN marks the weights of inactive outputs, since a NaN element is never moved.
         upstream = np.where(self.upstream[0] == 0, np.nan, self.upstream[0])
         arrays, names = [*self.split(self.point), upstream], [*self.names, "the upstream gradient"]
         return Problem(run, arrays, names, self.seed, base=self)
 
 
 def _scales(array: Array) -> Array:
-    """The size of each element. A zero takes that of its neighbours, if they are all small."""
+    """The size of each element. A zero gets the array's largest, capped at 1, or else 1."""
     sizes = np.where(np.isfinite(array), np.abs(array), 0)
-    return np.maximum(np.where(sizes > 0, sizes, min(sizes.max(initial=0), 1) or 1), 1e-290)
+    return np.maximum(np.where(sizes > 0, sizes, min(sizes.max(initial=0), 1) or 1), _MIN_SCALE)
 
 
 def isolate(node: Node, seed: int, upstream: Array | None = None) -> Problem:

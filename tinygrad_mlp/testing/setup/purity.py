@@ -29,7 +29,7 @@ def _run_checked(
     op: Primitive, role: str, run: Run, first: list[str], args: Sequence[Any], options: Options
 ) -> Any:
     """Call `run`, whose arguments are those named `first` and then the op's inputs."""
-    if isinstance(run, Isolated):  # Let it write, to learn to which argument.
+    if isinstance(run, Isolated):  # Unwrap it, so that a write shows which argument it hit.
         run = run.function
     names = [*first, *[f"input {position}" for position in range(len(args))]]
     given = {**dict(zip(names, args, strict=False)), **options}

@@ -20,6 +20,10 @@ from .problem import leaf
 
 Params = Module | Iterable[Tensor] | None
 
+# Limits on the search for the models that `f` refers to: how many references to follow in a row,
+# and the longest list or dict to look into. Both only bound the work.
+_MAX_DEPTH, _MAX_ITEMS = 3, 100
+
 
 class UserFunction:
     """Calls `f` with some of its arguments, and its parameters, replaced by given arrays."""
@@ -33,6 +37,7 @@ class UserFunction:
             for position, x in enumerate(self.inputs)
             for item in range(len(leaves(x)))
         ]
+        # The slots that are differentiated.
         self.free = [i for i, x in enumerate(self.slots) if _kind(x) == "f"]
 
         owners = _owners(f, inputs)
@@ -64,23 +69,26 @@ class UserFunction:
             for tensor in self._state:
                 dtype = np.float64 if tensor.dtype.kind == "f" else tensor.dtype
                 set_contents(tensor, Contents(tensor.data.astype(dtype, copy=False)))
-            for (_, tensor), twin in zip(self.parameters, given[len(self.free) :], strict=True):
-                set_contents(tensor, contents_of(twin))
+            for (_, tensor), stand_in in zip(self.parameters, given[len(self.free) :], strict=True):
+                set_contents(tensor, contents_of(stand_in))
             result = self.f(*rebuild(self.inputs, slots))
             outputs = [_as_output(x) for x in leaves(result) if x is not None]
             return [out for out in outputs if out.dtype.kind == "f"], given
 
     def include_integers(self) -> None:
         """Differentiate integer inputs too, unless they serve as labels, indices or settings."""
-        alone = not self.free and not self.parameters
-        whole = [x for x in self.inputs if isinstance(x, np.ndarray) or (alone and type(x) is int)]
+        # With nothing else to differentiate, Python ints and boolean arrays are candidates too.
+        no_floats = not self.free and not self.parameters
+        candidates = [
+            x for x in self.inputs if isinstance(x, np.ndarray) or (no_floats and type(x) is int)
+        ]
         for i, x in enumerate(self.slots):
-            if _kind(x) in "iu" + "b" * alone and any(x is other for other in whole):
+            if _kind(x) in "iu" + "b" * no_floats and any(x is other for other in candidates):
                 self.free = sorted([*self.free, i])
-                if not self._reaches(self.free.index(i)):
+                if not self._affects_output(self.free.index(i)):
                     self.free.remove(i)
 
-    def _reaches(self, array: int) -> bool:
+    def _affects_output(self, array: int) -> bool:
         try:
             outputs, given = self.run(self.arrays, True)
         except Exception:  # `f` needs integers here.
@@ -107,6 +115,7 @@ def _is_number(x: Any) -> bool:
 
 
 def _kind(x: Any) -> str:
+    """NumPy's letter for the kind of dtype, or "O" for what is not a number or an array."""
     return np.asarray(x).dtype.kind if _is_number(x) or isinstance(x, np.ndarray) else "O"
 
 
@@ -140,7 +149,7 @@ def _owners(f: Any, inputs: Sequence[Any]) -> Named:
             for inner_name, inner in _references(name, x):
                 explore(inner_name, inner, depth - 1)
 
-    explore("", f, 3)
+    explore("", f, _MAX_DEPTH)
     return found
 
 
@@ -155,7 +164,7 @@ def _references(name: str, x: Any) -> Iterator[tuple[str, Any]]:
                 yield variable, cell.cell_contents
         yield from ((n, x.__globals__[n]) for n in x.__code__.co_names if n in x.__globals__)
         yield from (("", default) for default in x.__defaults__ or ())
-    elif type(x) in (list, tuple, dict) and len(x) <= 100:
+    elif type(x) in (list, tuple, dict) and len(x) <= _MAX_ITEMS:
         items = x.items() if isinstance(x, dict) else enumerate(x)
         yield from ((f"{name}[{key!r}]", item) for key, item in items)
 

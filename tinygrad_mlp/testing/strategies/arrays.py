@@ -15,6 +15,7 @@ from ...support.extras import require
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
+# Default limits on shapes: enough to exercise axes and broadcasting, and quick to check.
 MAX_DIMS, MAX_SIDE = 3, 4
 
 
@@ -60,10 +61,11 @@ def tensors(
 
 
 def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> Any:
-    """Whole numbers, which make ties and hit kinks, and numbers of about four digits."""
+    """Numbers from a coarse grid, which makes ties and hits kinks, or from a fine one."""
     st, _ = hypothesis_modules()
     if dtype.kind not in "biuf":
         raise TypeError(f"tensors hold real numbers or booleans, not {dtype}.")
+    # A missing bound is ±10, or twice the given one if that would leave little or no room.
     if low is None:
         low = -10 if high is None or high > -5 else 2 * high
     if high is None:
@@ -85,6 +87,7 @@ def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> An
 
     if low == high:
         return st.just(float(dtype.type(low)))
+    # From −10 to 10, the grids are the multiples of 1 and of 0.001. Halving avoids overflow.
     power = math.floor(math.log10(high / 2 - low / 2))
     coarse, fine = multiples(power - 1), multiples(power - 4)
     # Rounding to a narrow dtype can carry a value over a bound.

@@ -46,6 +46,7 @@ _KINKED = {
     "np.where({a} > {c}, {a}, {b})": 1,
     "np.max({a} + {c} * np.arange(np.size({a})).reshape(np.shape({a})))": 1,
 }
+# A result of higher polynomial degree is passed through arcsinh, to keep it far from overflow.
 _MAX_DEGREE = 6
 
 
@@ -73,9 +74,10 @@ def _write(inputs: int, steps: Sequence[tuple[str, int, int]]) -> Expression:
     for number, (template, first, second) in enumerate(steps):
         a, b = names[-1 - first % len(names)], names[-1 - second % len(names)]
         operands = [a, b] if "{b}" in template else [a]
+        # The arbitrary power gives each step its own `c`, off the grids that inputs are drawn from.
         code = template.format(a=a, b=b, c=round((number + 2) ** 0.37 - 1, 7))
         degree = (_SMOOTH | _KINKED)[template] * max(degrees[name] for name in operands)
-        if degree > _MAX_DEGREE:  # Keep clear of overflow.
+        if degree > _MAX_DEGREE:
             code, degree = f"np.arcsinh({code})", 1
         for name in operands:
             unused.pop(name, None)
