@@ -28,10 +28,7 @@ COMPARED_STEPS = 20
 
 
 def main(contender: str, workload: str) -> None:
-    name, _, other_version = contender.partition("@")  # As in "eager@FOLDER".
-    if other_version:
-        sys.path.insert(0, other_version)
-    modules, build = CONTENDERS[name]
+    modules, build = CONTENDERS[contender]
     started = time.perf_counter()
     for module in modules:  # NumPy is loaded already.
         importlib.import_module(module)

@@ -62,8 +62,8 @@ def propagate(
             if parent is None or (within is not None and parent not in within):
                 continue
             # The chain rule: the op's rule turns the node's gradient into this input's share.
-            if is_plain and not node.options and not op.variadic:  # `call_rule`, inlined.
-                share = op.rules[position](grad, node.value, *node.args)
+            if is_plain and not op.variadic:  # `call_rule`, inlined.
+                share = op.rules[position](grad, node.value, *node.args, **node.options)
             else:
                 share = caller(node, position, grad, (node.value, node.args))
             if type(share) is Piece:
