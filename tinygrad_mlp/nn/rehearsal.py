@@ -1,10 +1,10 @@
 """Running a model without changing it, as summaries, drawings and gradient checks must."""
 
-import contextlib
 import dataclasses
 import operator
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,45 +18,56 @@ from ..support.conversion import PLAIN
 from .module import Module
 
 
-@contextlib.contextmanager
-def rehearsal(*models: object) -> Iterator[None]:
-    """Undo afterwards what the block does to the random stream, and to these Modules or Tensors.
+class Rehearsal:
+    """A block whose changes to these Modules or Tensors, and to the random stream, are undone.
 
     That covers a module's attributes, and the Tensors, arrays, built-in containers, dataclasses
     and namespaces in them, at any depth. Each stays the same object, since a loss may refer to it.
+    The state is noted once, here, so a gradient check can enter the block many times at low cost.
     """
-    with preserved_random_state(), contextlib.ExitStack() as undo:
+
+    def __init__(self, *models: object) -> None:
+        self._tensors: list[tuple[Tensor, Contents]] = []
+        self._undo: list[Callable[[], None]] = []
         seen, pending = set(), list(models)
         while pending:
             value = pending.pop()
             if type(value) not in PLAIN and id(value) not in seen:
                 seen.add(id(value))
-                pending.extend(_protect(value, undo))
-        yield
+                pending.extend(self._note(value))
 
+    def _note(self, value: Any) -> Iterable[Any]:
+        """Note how to put back what `value` holds now. Returns the objects that it holds."""
+        if isinstance(value, Tensor):
+            self._tensors.append((value, contents_of(value)))
+        elif isinstance(value, np.ndarray) and value.flags.writeable:
+            self._undo.append(partial(_refill_array, value, value.copy()))
+        elif isinstance(value, dict):
+            self._undo.append(partial(_refill_dict, value, list(value), list(value.values())))
+            return value.values()
+        elif isinstance(value, list | deque | set):
+            self._undo.append(partial(_refill, value, list(value)))
+            return value
+        elif isinstance(value, tuple):
+            return value
+        elif isinstance(value, Module | SimpleNamespace) or dataclasses.is_dataclass(type(value)):
+            return [getattr(value, "__dict__", None)]
+        return ()
 
-def _protect(value: Any, undo: contextlib.ExitStack) -> Iterable[Any]:
-    """Have `undo` put back what `value` holds now. Returns the objects that it holds."""
-    if isinstance(value, Tensor):
-        original = contents_of(value)
-        undo.callback(set_contents, value, original)
-        # The copy is tied to no views, so that writes cannot reach a Tensor outside the model.
-        grad = None if original.grad is None else original.grad.copy()
-        set_contents(value, Contents(original.data.copy(order="K"), original.node, grad))
-    elif isinstance(value, np.ndarray):
-        if value.flags.writeable:
-            undo.callback(_refill_array, value, value.copy())
-    elif isinstance(value, dict):
-        undo.callback(_refill_dict, value, list(value), list(value.values()))
-        return value.values()
-    elif isinstance(value, list | deque | set):
-        undo.callback(_refill, value, list(value))
-        return value
-    elif isinstance(value, tuple):
-        return value
-    elif isinstance(value, Module | SimpleNamespace) or dataclasses.is_dataclass(type(value)):
-        return [getattr(value, "__dict__", None)]
-    return ()
+    def __enter__(self) -> None:
+        self._random_state = preserved_random_state()
+        self._random_state.__enter__()
+        for tensor, (data, node, grad, _) in self._tensors:
+            # The copy is tied to no views, so that writes cannot reach a Tensor outside the model.
+            grad = None if grad is None else grad.copy()
+            set_contents(tensor, Contents(data.copy(order="K"), node, grad))
+
+    def __exit__(self, *exception: object) -> None:
+        for tensor, contents in self._tensors:
+            set_contents(tensor, contents)
+        for undo in self._undo:
+            undo()
+        self._random_state.__exit__(None, None, None)
 
 
 def _are_same(now: Any, before: list[Any]) -> bool:

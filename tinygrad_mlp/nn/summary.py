@@ -7,7 +7,7 @@ from ..core.mode import no_grad, observing
 from ..support.observers import Observer, Options, Run
 from ..support.trees import leaves
 from .module import Module
-from .rehearsal import rehearsal
+from .rehearsal import Rehearsal
 
 
 class Summary(str):
@@ -55,7 +55,7 @@ class _OutputShapes(Observer):
 
 def _output_shapes(model: Module, inputs: Sequence[Any], options: Options) -> dict[int, list[str]]:
     shapes = _OutputShapes()
-    with rehearsal(model), no_grad(), observing(shapes):
+    with Rehearsal(model), no_grad(), observing(shapes):
         for module in model.modules():
             module.training = False  # So that batch norm accepts a single example.
         model(*inputs, **options)

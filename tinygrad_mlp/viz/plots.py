@@ -11,7 +11,7 @@ from .. import nn
 from ..core.gradients import gradients
 from ..core.mode import enable_grad, no_grad
 from ..core.tensor import Tensor
-from ..nn.rehearsal import rehearsal
+from ..nn.rehearsal import Rehearsal
 from ..support.aliases import Array
 from ..support.conversion import as_numbers, value_of
 from ..support.extras import require
@@ -103,7 +103,7 @@ def _labels(y: Any) -> Array:
 
 
 def _predict(model: Callable[[Any], Any], points: Array) -> Array:
-    with rehearsal(model), no_grad():
+    with Rehearsal(model), no_grad():
         if isinstance(model, nn.Module):
             model.eval()
         outputs = as_numbers(value_of(model(points))).astype(float)
@@ -212,7 +212,7 @@ def _name_of(function: Any) -> str:
 
 
 def _with_derivative(name: str, function: Activation, x: Array) -> tuple[Array, Array]:
-    with rehearsal(function), enable_grad():
+    with Rehearsal(function), enable_grad():
         inputs = Tensor(x, requires_grad=True)
         y = function(inputs)
         if not isinstance(y, Tensor) or y.shape != x.shape:

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.node import ancestry
 from ...core.tensor import Tensor, as_tensor, wrap
 from ...nn.module import Module
-from ...nn.rehearsal import rehearsal
+from ...nn.rehearsal import Rehearsal
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
 from ...support.aliases import Array
 from ...support.conversion import as_numbers
@@ -48,8 +48,8 @@ class UserFunction:
             for name, tensor in _tensors(chosen)
             if tensor.requires_grad and not is_computed(tensor)
         ]
-        self._owners = [owner for _, owner in owners]
         self._state = [tensor for _, tensor in _tensors(owners)]
+        self._rehearsal = Rehearsal(*[owner for _, owner in owners])
 
     @property
     def arrays(self) -> list[Array]:
@@ -65,7 +65,7 @@ class UserFunction:
         slots = [x.copy() if isinstance(x, np.ndarray) else x for x in self.slots]
         for i, tensor in zip(self.free, given, strict=False):
             slots[i] = tensor
-        with rehearsal(*self._owners):
+        with self._rehearsal:
             for tensor in self._state:
                 dtype = np.float64 if tensor.dtype.kind == "f" else tensor.dtype
                 set_contents(tensor, Contents(tensor.data.astype(dtype, copy=False)))

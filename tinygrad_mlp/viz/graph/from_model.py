@@ -14,7 +14,7 @@ from ... import nn
 from ...core.mode import enable_grad, observing
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...nn.rehearsal import rehearsal
+from ...nn.rehearsal import Rehearsal
 from ...ops.slots import node_of
 from ...support.conversion import value_of
 from ...support.observers import Observer, Options, Run
@@ -28,7 +28,7 @@ def graph_of_model(
     model: nn.Module, inputs: Sequence[Any], loss: Loss | None, targets: Any
 ) -> Graph:
     """Run `model(*inputs)`, then `loss` if there is one, and leave the model as it was."""
-    with rehearsal(model):
+    with Rehearsal(model):
         tracer = _Tracer(model)
         names = _argument_names(model, len(inputs))
         arguments = [tracer.enter(x, name) for x, name in zip(inputs, names, strict=True)]
