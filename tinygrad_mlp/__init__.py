@@ -30,6 +30,7 @@ from .ops.constructors import (
 )
 from .ops.custom import primitive
 from .ops.random import manual_seed
+from .support.usage import UsageWarning
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ __all__ = [
     "AnomalyError",
     "JitError",
     "Tensor",
+    "UsageWarning",
     "arange",
     "data",
     "detect_anomaly",

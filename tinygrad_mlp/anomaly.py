@@ -17,9 +17,9 @@ from .core.tensor import Tensor
 from .ops.slots import node_of
 from .support.aliases import Array
 from .support.conversion import value_of
-from .support.diagnostics import users_line
 from .support.observers import Observer, Options, Run
 from .support.pieces import Piece
+from .support.usage import users_line
 
 Origin = tuple[int, str]
 """When a NaN was made, as a serial number, and the message that says where."""

@@ -6,7 +6,6 @@ import functools
 import sys
 import threading
 import types
-import warnings
 from collections.abc import Callable
 from typing import (
     Any,
@@ -23,6 +22,7 @@ from typing import (
 from ..core.mode import current_mode
 from ..ops.slots import is_computed
 from ..support.trees import leaves
+from ..support.usage import warn
 from .entry import MISS, Entry, build_entry, still_holds
 from .numpy_backend.source import Executable, compile_numpy
 from .program import Program
@@ -138,7 +138,7 @@ class Compiled(Generic[P, Result]):
 
     def _warn(self, reason: str) -> None:
         name = getattr(self, "__name__", "this function")
-        warnings.warn(f"tg.jit runs {name} uncompiled, because {reason}.", stacklevel=4)
+        warn(f"tg.jit runs {name} uncompiled, because {reason}.")
 
     @overload
     def __get__(self, instance: None, owner: Any = None) -> Self: ...

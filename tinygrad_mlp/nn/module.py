@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import reprlib
 import textwrap
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
@@ -17,6 +16,7 @@ from ..core.tensor import Tensor
 from ..ops.methods.spellings import dtype_for
 from ..support.aliases import Array
 from ..support.arguments import NotAnIntegerError
+from ..support.usage import warn
 from ._state import IncompatibleKeys, load_state
 from .parameter import Parameter, float_dtype
 
@@ -230,11 +230,10 @@ def _gather(
 def _own_parameters(module: Module) -> list[tuple[str, Any]]:
     for name in module._trained:
         if not isinstance(vars(module).get(name), Parameter | None) and name not in module._buffers:
-            warnings.warn(
+            warn(
                 f"{type(module).__name__}.{name} is no longer a Parameter, so it is not trained "
                 f"or saved. Assign nn.Parameter(value), or set .{name}.data. For a computed "
-                "weight, call the layer's function in nn.functional.",
-                stacklevel=1,  # The assignment at fault is not on the stack.
+                "weight, call the layer's function in nn.functional."
             )
     return _members(module, Parameter)
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
-import linecache
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -20,18 +18,6 @@ if TYPE_CHECKING:
 
 class NotDifferentiableError(TypeError):
     """A recorded Tensor reached code that would lose its gradient."""
-
-
-def users_line() -> str:
-    """The innermost running line that belongs to neither this library nor NumPy."""
-    frame = inspect.currentframe()
-    libraries = (__name__.partition(".")[0], "numpy", "contextlib")
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in libraries:
-        frame = frame.f_back
-    if frame is None:
-        return "an unknown line"
-    file, number = frame.f_code.co_filename, frame.f_lineno
-    return f'File "{file}", line {number}\n    {linecache.getline(file, number).strip()}'.rstrip()
 
 
 # Calling an op.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ..core.node import Node
@@ -12,6 +12,16 @@ if TYPE_CHECKING:
 
 Run = Callable[..., Any]
 Options = dict[str, Any]
+
+
+class Classification(NamedTuple):
+    """What a loss for classes was given, however the user's code wrapped it."""
+
+    scores: Tensor
+    target: Tensor
+    threshold: float | None = None  # Of a yes-or-no loss: a score above it means yes.
+    class_weights: Tensor | None = None
+    ignore_index: int | None = None  # None unless the target is labels.
 
 
 class Observer:
@@ -41,6 +51,9 @@ class Observer:
         self, root: Node, seed: Any, grads: dict[Node, Any], targets: Sequence[Node]
     ) -> None:
         """A backward pass has found the gradients of `targets`, and has not stored them yet."""
+
+    def classified(self, call: Classification) -> None:
+        """A loss for classes has checked its arguments."""
 
 
 class Stacked(Observer):
@@ -80,3 +93,7 @@ class Stacked(Observer):
             self.inner.propagated(root, seed, grads, targets)
         finally:  # The pass is over for both, even if one of them objects to its result.
             self.outer.propagated(root, seed, grads, targets)
+
+    def classified(self, call: Classification) -> None:
+        self.inner.classified(call)
+        self.outer.classified(call)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from ...support.diagnostics import users_line
+from ...support.usage import users_line
 from ..program import JitError, Value
 
 

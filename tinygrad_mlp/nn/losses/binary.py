@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.elementwise.transcendental import sigmoid
+from ...support.observers import Classification
 from .._arguments import check_broadcast, in_dtype
 from ..activations.elementwise import stable_softplus
 from .common import WeightedLoss, paired, reduced
@@ -53,9 +55,11 @@ def _check_probabilities(name: str, x: Tensor, remedy: str) -> None:
         raise ValueError(f"{name} must be between 0 and 1, but got {x.data[outside][0]}. {remedy}")
 
 
-def _binary_pair(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
+def _binary_pair(loss: str, input: Any, target: Any, threshold: float) -> tuple[Tensor, Tensor]:
     input, target = paired(loss, input, target)
     _check_probabilities(f"the targets of {loss}", target, "For labels ±1, pass target > 0.")
+    if (observer := current_mode().observer) is not None:
+        observer.classified(Classification(input, target, threshold))
     return input, target
 
 
@@ -71,7 +75,7 @@ def binary_cross_entropy(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
 ) -> Tensor:
     """−y·log(p) − (1 − y)·log(1 − p) for probabilities p. Each logarithm is at least −100."""
-    p, y = _binary_pair("binary_cross_entropy", input, target)
+    p, y = _binary_pair("binary_cross_entropy", input, target, threshold=0.5)
     remedy = "For raw scores, use binary_cross_entropy_with_logits."
     _check_probabilities("the predictions of binary_cross_entropy", p, remedy)
     return reduced(_weighted(_from_probability(p, y), "weight", weight), reduction)
@@ -84,7 +88,7 @@ def binary_cross_entropy_with_logits(
 
     `pos_weight` multiplies the term of the positive class.
     """
-    x, y = _binary_pair("binary_cross_entropy_with_logits", input, target)
+    x, y = _binary_pair("binary_cross_entropy_with_logits", input, target, threshold=0)
     if pos_weight is None:
         losses = _from_logit(x, y)
     else:

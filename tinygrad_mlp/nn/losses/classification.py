@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor, wrap
 from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
 from ...support.aliases import Shape
+from ...support.observers import Classification
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
 from .common import WeightedLoss, divisor, reduced
 
@@ -127,6 +129,9 @@ def cross_entropy(
         else:
             log_p = log_softmax(rows, axis=1)
             loss = _label_losses(log_p, labels, weight, ignore_index, smoothing, reduction)
+    if (observer := current_mode().observer) is not None:
+        ignored = None if target.shape == scores.shape else ignore_index
+        observer.classified(Classification(scores, target, None, weight, ignored))
     return loss.reshape(shape) if reduction == "none" else loss
 
 
@@ -143,7 +148,10 @@ def nll_loss(
     rows, shape = _as_rows("nll_loss", scores)
     divisor(reduction, len(rows))
     weight = as_parameter("nll_loss", "weight", weight, scores, rows.shape[1:])
-    labels, _ = _labels("nll_loss", scores, as_tensor(target), shape, ignore_index)
+    target = as_tensor(target)
+    labels, _ = _labels("nll_loss", scores, target, shape, ignore_index)
+    if (observer := current_mode().observer) is not None:
+        observer.classified(Classification(scores, target, None, weight, ignore_index))
     loss: Tensor = _label_losses(rows, labels, weight, ignore_index, 0, reduction)
     return loss.reshape(shape) if reduction == "none" else loss
 

@@ -5,7 +5,6 @@ A conversion that the user did not spell out must not lose a gradient in silence
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -16,6 +15,7 @@ from ...core.mode import current_mode
 from ...core.tensor import Tensor
 from ...support.aliases import Array
 from ...support.diagnostics import NotDifferentiableError
+from ...support.usage import warn
 from ..protocols import array_function, array_ufunc
 
 
@@ -43,7 +43,7 @@ class Conversions:
             )
             if current_mode().inside_transform:
                 raise NotDifferentiableError(message)
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         return float(self.item())
 
     def __int__(self: Tensor) -> int:
