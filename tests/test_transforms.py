@@ -77,8 +77,36 @@ def test_each_transform_is_differentiable_in_its_argument_and_its_closure(name):
 @pytest.mark.parametrize("name", ALL)
 def test_a_function_that_ignores_its_argument_has_zero_derivatives(name):
     outside = leaf(1) * 0
-    for f in (lambda x: 0.0, lambda x: outside, lambda x: (x > 9).sum()):
+    for f in (lambda x: 0.0, lambda x: (x > 9).sum()):
         assert not ALL[name](f, np.ones(3)).any()
+    with tg.no_grad():
+        assert not ALL[name](lambda x: outside, np.ones(3)).any()
+
+
+@pytest.mark.parametrize("name", ALL)
+def test_a_plain_result_that_depends_on_trainable_tensors_warns(name):
+    w = leaf(2)
+
+    def f(x):
+        return (w * x**3).sum()
+
+    with pytest.warns(tg.UsageWarning, match="pass a Tensor") as caught:
+        warned = ALL[name](f, np.ones(3))
+    assert [each.filename for each in caught] == [__file__]
+    assert ALL[name](f, tg.ones(3)).requires_grad
+    with tg.no_grad():
+        assert_allclose(ALL[name](f, np.ones(3)), warned)
+    w.requires_grad = False
+    assert_allclose(ALL[name](f, np.ones(3)), warned)
+
+
+@pytest.mark.parametrize(
+    "store",
+    [lambda a, t: a.__setitem__(0, t), np.ndarray.fill, lambda a, t: np.fromiter([t], float)],
+)
+def test_storing_in_a_plain_array_names_the_cause(store):
+    with pytest.raises(TypeError, match=r"plain array cannot hold.*np\.zeros_like"):
+        tg.grad(lambda t: store(np.zeros(2), t))(1.0)
 
 
 def test_nesting_to_any_depth():

@@ -30,6 +30,7 @@ from .ops.constructors import (
 )
 from .ops.custom import primitive
 from .ops.random import manual_seed
+from .support.pandas_operators import adapt_pandas
 from .support.usage import UsageWarning
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
     from .checkpoint import load, save
     from .compiler import JitError, jit
     from .training import fit
+
+adapt_pandas()
 
 __version__ = "0.1.0"
 

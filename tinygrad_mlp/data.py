@@ -13,6 +13,7 @@ from .ops.random import generator
 from .support.aliases import Array
 from .support.arguments import as_count
 from .support.conversion import as_numbers
+from .support.labels import check_rows
 
 __all__ = ["batches", "circle", "line", "moons", "spirals", "split", "xor"]
 
@@ -57,6 +58,7 @@ def _aligned(given: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
     arrays = tuple(array if isinstance(array, Tensor) else as_numbers(array) for array in given)
     if not arrays or any(array.ndim == 0 for array in arrays):
         raise TypeError("give one or more arrays of rows, and any option by its keyword.")
+    check_rows(given, "two of the arrays")
     lengths = [len(array) for array in arrays]
     if len(set(lengths)) > 1:
         raise ValueError(f"the arrays must have equally many rows, but they have {lengths}.")

@@ -17,7 +17,10 @@ from .core.tensor import Tensor, as_tensor
 from .ops.common import floating, operand
 from .ops.slots import node_of
 from .support.aliases import Array
+from .support.conversion import as_argument
+from .support.diagnostics import NotDifferentiableError
 from .support.trees import leaves, map_leaves, rebuild
+from .support.usage import warn
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -50,7 +53,10 @@ class _Evaluation:
         positions = _positions(argnums, len(args))
         given = [args[position] for position in positions]
         # Fresh nodes keep this derivative apart from any other that involves the same Tensors.
-        sources = [as_tensor(floating(leaf)) for leaf in leaves(given)]
+        sources = [
+            floating(x if isinstance(x, Tensor) else as_tensor(as_argument(x)))
+            for x in leaves(given)
+        ]
         roots = [x if x.is_recorded else x.detach().requires_grad_() for x in sources]
         with use_mode(recording=True, inside_transform=True):
             self.variables = [x.clone() for x in roots]
@@ -58,7 +64,7 @@ class _Evaluation:
             copies = rebuild(given, [x.clone() for x in self.variables])  # f may update them.
             for position, copy in zip(positions, copies, strict=True):
                 arguments[position] = copy
-            self.result = f(*arguments, **kwargs)
+            self.result = _call(f, arguments, kwargs)
         if self.result is None:
             raise TypeError("the function returned None. Return the value to differentiate.")
         self.argument = tuple(given) if np.iterable(argnums) else given[0]
@@ -72,6 +78,13 @@ class _Evaluation:
                 self.outputs + leaves(vector), roots
             )
             self.gives_tensors |= self.recorded
+        elif mode.recording and _needs_graph(self.outputs, roots):
+            warn(
+                "the function uses Tensors that require a gradient, but was given none, so its "
+                "derivative comes back as a plain array and no gradient can flow through it to "
+                "them. To train through it, pass a Tensor as the argument. If the bare numbers are "
+                "meant, call it under tg.no_grad()."
+            )
 
     def pull_back(self, seeds: Sequence[Any], create_graph: bool) -> list[Tensor]:
         """The gradient of the outputs, weighted by `seeds`, for each variable."""
@@ -90,6 +103,19 @@ class _Evaluation:
                 f"{shapes}. Reduce it with np.sum, or use tg.jacobian."
             )
         return rebuild(self.argument, map(self.export, self.pull_back([None], self.recorded)))
+
+
+def _call(f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    try:
+        return f(*args, **kwargs)
+    except ValueError as error:  # NumPy hides the cause behind "setting an array element with...".
+        if not isinstance(error.__cause__, NotDifferentiableError):
+            raise
+        raise NotDifferentiableError(
+            "a plain array cannot hold a value that requires a gradient, as in `array[0] = t`. "
+            "Start from np.zeros_like(t) or tg.zeros(shape), which are Tensors, or collect the "
+            "values in a list and np.stack them."
+        ).with_traceback(error.__traceback__) from None
 
 
 def _needs_graph(values: Sequence[Any], own: Sequence[Tensor]) -> bool:

@@ -77,7 +77,7 @@ def test_data_is_writable_and_assignable():
     assert_array_equal(x.grad, np.full(3, 2, np.float32), strict=True)
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
         (2 * x).data = [1.0]
-    with pytest.raises(ValueError, match=r"shape \(3,\)"):
+    with pytest.raises(ValueError, match=r"shape \(1,\), but must have .*\(3,\)"):
         x.grad = [1.0]
 
 

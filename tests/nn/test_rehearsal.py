@@ -18,13 +18,14 @@ RUNS = {
     "summary": lambda model: model.summary(X),
     "gradcheck": lambda model: testing.gradcheck(model, X),
     "gradcheck of a closure": lambda model: testing.gradcheck(lambda x: model(x) ** 2, X),
+    "gradcheck of a compiled model": lambda model: testing.gradcheck(tg.jit(model), X),
     "draw_model": lambda model: viz.draw_model(model, X),
     "plot": lambda model: viz.plot_decision_boundary(model, X, [0, 1], ax=Figure().subplots()),
 }
 Pair = collections.namedtuple("Pair", "array items")
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(slots=True)
 class Cache:
     keys: list
     length: int = 0

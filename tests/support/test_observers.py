@@ -97,6 +97,15 @@ def test_foreign_code_compiles_under_a_detector_inside_the_function():
 def test_the_points_that_a_gradient_check_tries_are_no_anomaly():
     with tg.detect_anomaly():
         testing.gradcheck(np.sqrt, np.array([0.0, 1.0]))
+    with pytest.raises(tg.AnomalyError, match="sqrt made a NaN"), tg.detect_anomaly():
+        testing.gradcheck(np.sqrt, np.array([-1.0, 1.0]))
+
+
+def test_drawing_hides_no_nan_of_the_backward_pass():
+    model = nn.Linear(2, 2)
+    with pytest.raises(tg.AnomalyError, match="NaN in the backward pass"), tg.detect_anomaly():
+        viz.draw_model(model, np.zeros(2), loss=lambda out: np.sqrt(out * out).sum())
+    assert model.weight.grad is None
 
 
 @pytest.mark.parametrize("run", [viz.draw_model, nn.Module.summary])

@@ -32,7 +32,7 @@ def frame(second):
         (np.asfortranarray(X), np.broadcast_to(Y, Y.shape)),
         (tg.Tensor(X, requires_grad=True), tg.Tensor(Y)),
         (frame([True, False, True, False]), pd.Series(Y, index=list("abcd"))),
-        (frame([1, 0, 1, 0]).convert_dtypes(), pd.Series(Y, dtype="category")),
+        (frame([1, 0, 1, 0]).convert_dtypes(), pd.Series(Y, [3, 2, 1, 0], "category")),
     ],
 )
 def test_data_as_users_hold_it_trains_alike(x, y):
@@ -78,6 +78,7 @@ def test_a_share_holds_out_the_same_scattered_rows_whatever_the_seed():
     kept, held_out = training_and_validation(rows, -rows, 0.2)
     tg.manual_seed(5)
     assert_equal(training_and_validation(rows, -rows, 0.2), (kept, held_out))
-    assert sorted([*kept.x, *held_out.x]) == list(rows) and len(held_out.x) == 20
-    assert np.ptp(held_out.x) > 20
-    assert_equal(held_out.y, -held_out.x)
+    (kept_x, _), (x, y) = kept.take(slice(None)), held_out.take(slice(None))
+    assert sorted([*kept_x, *x]) == list(rows) and len(x) == 20
+    assert np.ptp(x) > 20
+    assert_equal(y, -x)

@@ -10,8 +10,9 @@ import numpy as np
 from ..support import diagnostics
 from ..support.aliases import Shape
 from ..support.conversion import as_gradient, value_of
+from ..support.guesses import warn_of_guessed_zeros
 from ..support.memory import KEPT_SIZE
-from ..support.pieces import Piece, assemble
+from ..support.pieces import Piece, Pieces, add
 from ..support.singular import has_nan, without_false_nans
 from .mode import current_mode
 from .node import Node
@@ -44,49 +45,51 @@ def propagate(
 ) -> dict[Node, Any]:
     """Carry `seed`, the gradient of `root`, back through the graph. Gives each node's gradient."""
     grads: dict[Node, Any] = {root: seed}
-    pieces: dict[Node, list[Piece]] = {}  # The shares from indexing, which are added up last.
     is_plain = caller is call_rule and current_mode().observer is None
     # A node's users are all younger than it, so its gradient is complete when it is the youngest.
     queue: list[tuple[int, Any]] = [(-root.order, root)] if root.op else []
     while queue:
         node = heappop(queue)[1]
-        if node.released and (within is None or not within.isdisjoint(node.parents)):
-            raise diagnostics.graph_was_released()
-        if pieces and node in pieces:
-            grads[node] = assemble(pieces.pop(node), node.shape, grads[node])
         op, grad = node.op, grads[node]
-        if node.size > KEPT_SIZE and keep is not None and node.owner is None and node not in keep:
-            grads[node] = None
+        if type(grad) is Pieces:  # Indexing gives its shares in pieces.
+            grad = grads[node] = grad.whole()
 
         for position, parent in enumerate(node.parents):
             if parent is None or (within is not None and parent not in within):
                 continue
+            if node.released:
+                raise diagnostics.graph_was_released()
+
             # The chain rule: the op's rule turns the node's gradient into this input's share.
-            if is_plain and not op.variadic:  # `call_rule`, inlined.
+            if is_plain and not op.variadic:  # What `call_rule` does, without the cost of a call.
                 share = op.rules[position](grad, node.value, *node.args, **node.options)
             else:
                 share = caller(node, position, grad, (node.value, node.args))
-            if type(share) is Piece:
-                pieces.setdefault(parent, []).append(share)
-                share = None
-            elif getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
+            if getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
                 share = unbroadcast(share, node, position)
+
             # Where paths meet, their shares add up.
-            if parent not in grads:
+            if parent in grads:
+                grads[parent] = add(grads[parent], share)
+            else:
                 grads[parent] = share
                 if parent.op is not None:
                     heappush(queue, (-parent.order, parent))
-            elif share is not None:
-                grads[parent] = share if grads[parent] is None else grads[parent] + share
 
-    for leaf, parts in pieces.items():
-        grads[leaf] = assemble(parts, leaf.shape, grads[leaf])
+        if node.size > KEPT_SIZE and keep is not None and node.owner is None and node not in keep:
+            grads[node] = None  # It has been passed on, so free its memory.
+
+    for leaf, grad in grads.items():
+        if type(grad) is Pieces:
+            grads[leaf] = grad.whole()
     return grads
 
 
 def unbroadcast(share: Any, node: Node, position: int) -> Any:
     """Bring a share to its input's shape and dtype. Broadcasting copies, so this adds up."""
     parent: Any = node.parents[position]
+    if type(share) is Piece:
+        return Pieces(share, parent.shape)
     share = diagnostics.checked_share(share, node, position, parent.shape)
     if share.shape != parent.shape:
         share = share.sum(axis=_copied_axes(parent.shape, share.shape))
@@ -128,6 +131,8 @@ def differentiate(
     for node in targets:
         if node in grads and has_nan(grads[node]):
             grads = propagate(root, seed, careful, within, keep)
+            again = functools.partial(propagate, root, within=within)
+            warn_of_guessed_zeros(again, call_rule, value_of(seed), grads, targets)
             break
     if (observer := current_mode().observer) is not None:
         observer.propagated(root, value_of(seed), grads, targets)

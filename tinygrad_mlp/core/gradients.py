@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from ..support import diagnostics
 from ..support.conversion import as_array, value_of
+from ..support.guesses import corners
 from ..support.memory import Dropped
-from .backward import RuleCaller, Saved, call_rule, careful_rule, differentiate, start
+from .backward import RuleCaller, Saved, call_rule, careful_rule, differentiate, propagate, start
 from .mode import use_mode
 from .node import Node, ancestry
 from .primitive import Primitive
@@ -68,7 +69,14 @@ def gradients(
             if isinstance(grad, Tensor):  # It may have a graph of its own.
                 seed = grad.astype(root.dtype, copy=False)
         grads = differentiate(root, seed, targets, within, callers)
-        return [_result(grads.get(node), node, create_graph) for node in targets]
+        results = [_result(grads.get(node), node, create_graph) for node in targets]
+        if create_graph:  # At a corner, such as a norm's at 0, a second derivative is a guess.
+            again = functools.partial(propagate, root, within=within)
+            passed = [node for node in grads if not within.isdisjoint(node.parents)]
+            for node, message in corners(again, call_rule, value_of(seed), passed):
+                lost = _saved_tensors(node)[0]
+                results = [_barrier(x, lost, message=message, is_fatal=False) for x in results]
+        return results
 
 
 def _result(grad: Any, target: Node, create_graph: bool) -> Tensor:
@@ -99,20 +107,23 @@ def _on_tensors(caller: RuleCaller) -> RuleCaller:
             return caller(node, position, grad, (out, inputs))
         except Exception as error:  # A rule that is simply broken fails again below.
             message = diagnostics.first_order_only(node, position, error)
+        # Foreign code still gives the first derivative, from arrays. Its link to these is lost.
         lost = [x for x in (out, *inputs) if isinstance(x, Tensor)]
         try:
-            share = caller(node, position, grad, arrays)  # Enough for tg.jvp.
+            share = caller(node, position, grad, arrays)  # A recorded `grad` is enough for tg.jvp.
         except Exception:
             share, lost = caller(node, position, value_of(grad), arrays), [*lost, grad]
-        return _barrier(share, *lost, message=message)
+        return _barrier(share, *lost, message=message, is_fatal=True)
 
     return call
 
 
-def _barrier_rule(grad: Any, out: Any, position: int, inputs: Any, message: str) -> Any:
-    if position > 0:
-        raise diagnostics.NotDifferentiableError(message)
-    return _barrier(grad, *inputs[1:], message=message)
+def _barrier_rule(grad: Any, out: Any, position: int, inputs: Any, **options: Any) -> Any:
+    if position == 0:
+        return _barrier(grad, *inputs[1:], **options)
+    return diagnostics.no_derivative(inputs[position], **options)
 
 
-_barrier = Primitive(lambda x, *lost, message: x, _barrier_rule, name="opaque", variadic=True)
+# The identity on `x`, which depends on `lost` in a way that the graph does not hold. A gradient
+# that flows to one of those would be wrong, so it raises or warns with `message`.
+_barrier = Primitive(lambda x, *lost, **options: x, _barrier_rule, name="opaque", variadic=True)

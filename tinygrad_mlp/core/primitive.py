@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..support import diagnostics
+from ..support import diagnostics, labels
 from ..support.conversion import PLAIN, as_numbers, as_result
 from ..support.ownership import frozen, keep_constants
 from .mode import current_mode
@@ -20,6 +20,9 @@ Rule = Callable[..., Any]
 class Primitive:
     """A differentiable function. Arrays in give an array; any Tensor in gives a Tensor."""
 
+    roles: tuple[str | None, ...] = ()  # These two defaults serve older pickles.
+    at_zero: str | None = None
+
     def __init__(
         self,
         forward: Callable[..., Any],
@@ -29,11 +32,12 @@ class Primitive:
         selects: bool = False,  # The rule is a mask, whose zeros block even an infinite gradient.
         variadic: bool = False,  # One `rule(grad, out, position, inputs)` serves all the inputs.
         roles: tuple[str | None, ...] = (),  # What drawings call the inputs, such as "bias".
+        at_zero: str | None = None,  # "cone" or "kink", if it has no derivative where it is 0.
     ) -> None:
         self.forward, self.rules = forward, rules
         self.name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
         self.elementwise = elementwise or (isinstance(forward, np.ufunc) and not forward.signature)
-        self.selects, self.variadic, self.roles = selects, variadic, roles
+        self.selects, self.variadic, self.roles, self.at_zero = selects, variadic, roles, at_zero
         self._without_rule = [position for position, rule in enumerate(rules) if rule is None]
 
     def __repr__(self) -> str:
@@ -78,6 +82,8 @@ class Primitive:
         if type(value) is not ndarray or value.dtype.kind != "f":
             value = as_result(value, self.name)
             recording = recording and value.dtype.kind == "f"  # Integers have no gradient.
+        if labels.TRACKED:
+            labels.hand_on(args, value, options)
 
         # Record how the value was made, if a gradient can flow back through it.
         node = None

@@ -1,7 +1,7 @@
 """A Tensor is an array and, if it needs a gradient, its node in the graph.
 
-The array is never changed while anything else can see it: an in-place update gives the Tensor a
-new one. That is why a node can save arrays without copying them.
+We never change the array while anything else can see it: an in-place update gives the Tensor a new
+one. That is why a node can save arrays without copying them.
 """
 
 from __future__ import annotations
@@ -9,14 +9,13 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..support import diagnostics
 from ..support.aliases import Array, MaybeNone
-from ..support.conversion import as_array, as_gradient, as_numbers, initial_data
+from ..support.conversion import as_array, as_gradient, initial_data
 from ..support.memory import release, shrink
-from ..support.ownership import is_private, snapshot
+from ..support.ownership import is_private, own_copy
 from .backward import differentiate, start
 from .mode import current_mode
 from .node import Node
@@ -24,7 +23,7 @@ from .node import Node
 # Operators and methods call ops, which need Tensor. So `ops.methods` adds them when it is imported.
 if not TYPE_CHECKING:
     from ..support.conversion import TensorBase as Methods
-else:
+if TYPE_CHECKING:
     from ..ops.methods import Methods
 
 
@@ -135,6 +134,4 @@ def wrap(array: Array, node: Node | None = None) -> Tensor:
 
 def as_tensor(value: Any) -> Tensor:
     """`value` if it is a Tensor, and otherwise a constant Tensor of it."""
-    if type(value) is np.ndarray and value.dtype.kind == "f":  # As most batches are.
-        return wrap(snapshot(value))
-    return value if isinstance(value, Tensor) else wrap(snapshot(as_numbers(value)))
+    return value if isinstance(value, Tensor) else wrap(own_copy(value))

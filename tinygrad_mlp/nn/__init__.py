@@ -77,12 +77,12 @@ __all__ = [
     "utils",
 ]
 
-# A pickle names each class by its file. Those of the first release have these directly in `nn`.
+# Pickles name things by their file, and those of the first release have these directly in `nn`.
 for _folder, _files in {
     "activations": ("gelu", "softmax"),
     "layers": (
         *("convolution", "dropout", "embedding", "flatten", "linear", "normalization"),
-        *("pooling", "recurrent"),
+        *("attention", "pooling", "recurrent"),
     ),
     "models": ("containers", "mlp", "perceptron"),
 }.items():

@@ -5,13 +5,18 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor, as_tensor, wrap
+from ..support import labels
 from ..support.conversion import as_numbers, value_of
 
 
 def as_float(x: Any) -> Tensor:
     """A Tensor of floats. Integers and booleans become float64."""
     tensor = x if isinstance(x, Tensor) else as_tensor(x)
-    return tensor if tensor._data.dtype.kind == "f" else wrap(tensor._data.astype(np.float64))
+    if tensor._data.dtype.kind == "f":
+        return tensor
+    floats = tensor._data.astype(np.float64)
+    labels.hand_on([tensor._data], floats, {})
+    return wrap(floats)
 
 
 def in_dtype(x: Any, dtype: np.dtype[Any]) -> Tensor:

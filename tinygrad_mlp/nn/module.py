@@ -118,26 +118,29 @@ class Module:
         if not isinstance(mode, bool):
             raise TypeError("train(mode) takes True or False. To fit a model to data, use tg.fit.")
         self.training = mode
-        for child in self.children():
-            inside = child.modules()
+        for child in method_of(self, "children")():
+            inside = method_of(child, "modules")()
             if any(module is self for module in inside):  # It points back here: calls would loop.
                 for module in inside:
                     module.training = mode
             else:
-                child.train(mode)  # It may override this method, to stay in eval mode.
+                method_of(child, "train")(
+                    mode
+                )  # It may override this method, to stay in eval mode.
         return self
 
     def eval(self) -> Self:
-        return self.train(False)
+        method_of(self, "train")(False)
+        return self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         """Freeze or thaw every parameter."""
-        for parameter in self.parameters():
+        for parameter in method_of(self, "parameters")():
             parameter.requires_grad = requires_grad
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        for parameter in self.parameters():
+        for parameter in method_of(self, "parameters")():
             if parameter.grad is not None:
                 parameter.grad = None if set_to_none else np.zeros_like(parameter.grad)
 
@@ -184,6 +187,13 @@ class Module:
             return f"{type(self).__name__}({settings})"
         body = "\n".join([settings, *lines] if settings else lines)
         return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+def method_of(module: Module, name: str) -> Any:
+    """A module's method, even if data of that name hides it, as in `self.modules = [...]`."""
+    found = getattr(module, name)
+    is_data = not callable(found) or isinstance(found, Module)
+    return getattr(type(module), name).__get__(module) if is_data else found
 
 
 def _members(module: Module, kind: type) -> list[tuple[str, Any]]:

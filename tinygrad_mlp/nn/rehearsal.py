@@ -50,8 +50,15 @@ class Rehearsal:
             return value
         elif isinstance(value, tuple):
             return value
-        elif isinstance(value, Module | SimpleNamespace) or dataclasses.is_dataclass(type(value)):
-            return [getattr(value, "__dict__", None)]
+        elif isinstance(value, Module | SimpleNamespace):
+            return [vars(value)]
+        elif dataclasses.is_dataclass(type(value)):  # It may have slots in place of a dict.
+            names = [
+                field.name for field in dataclasses.fields(value) if hasattr(value, field.name)
+            ]
+            fields = {name: getattr(value, name) for name in names}
+            self._undo += [partial(object.__setattr__, value, *field) for field in fields.items()]
+            return [getattr(value, "__dict__", None), *fields.values()]
         return ()
 
     def __enter__(self) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from ..core.mode import no_grad, observing
 from ..support.observers import Observer, Options, Run
 from ..support.trees import leaves
-from .module import Module
+from .module import Module, method_of
 from .rehearsal import Rehearsal
 
 
@@ -22,7 +22,7 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
     rows = [("Layer", "Type", "Output shape", "Parameter shapes", "Parameters")]
     for path, module in model.named_modules():
         own = [f"{name} {p.shape}" for name, p in module.named_parameters(recurse=False)]
-        size = sum(parameter.size for parameter in module.parameters())
+        size = sum(parameter.size for parameter in method_of(module, "parameters")())
         output = " or ".join(dict.fromkeys(shapes.get(id(module), [])))
         rows.append((path or "(model)", type(module).__name__, output, ", ".join(own), f"{size:,}"))
 
@@ -35,8 +35,12 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
         for column in columns
     ]
     header, *lines = map("  ".join, zip(*padded, strict=True))
-    total = sum(parameter.size for parameter in model.parameters())
-    frozen = sum(parameter.size for parameter in model.parameters() if not parameter.requires_grad)
+    total = sum(parameter.size for parameter in method_of(model, "parameters")())
+    frozen = sum(
+        parameter.size
+        for parameter in method_of(model, "parameters")()
+        if not parameter.requires_grad
+    )
     rule = "-" * len(header)
     footer = f"{total:,} parameters: {total - frozen:,} trainable, {frozen:,} frozen"
     return Summary("\n".join([header, rule, *lines, rule, footer]))
@@ -56,7 +60,7 @@ class _OutputShapes(Observer):
 def _output_shapes(model: Module, inputs: Sequence[Any], options: Options) -> dict[int, list[str]]:
     shapes = _OutputShapes()
     with Rehearsal(model), no_grad(), observing(shapes):
-        for module in model.modules():
+        for module in method_of(model, "modules")():
             module.training = False  # So that batch norm accepts a single example.
         model(*inputs, **options)
     return shapes.by_module

@@ -14,9 +14,11 @@ from .dispatch import TABLE
 Axes = int | tuple[int, ...] | None
 
 
-def ufunc(function: np.ufunc, *rules: Rule) -> Primitive:
+def ufunc(
+    function: np.ufunc, *rules: Rule, selects: bool = False, at_zero: str | None = None
+) -> Primitive:
     """Make a NumPy ufunc differentiable."""
-    op = TABLE[function] = Primitive(function, *rules)
+    op = TABLE[function] = Primitive(function, *rules, selects=selects, at_zero=at_zero)
     return op
 
 

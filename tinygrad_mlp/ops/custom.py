@@ -1,6 +1,7 @@
 """Users' own ops. Their code is not trusted to leave the graph's arrays alone."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -71,3 +72,7 @@ def _read_only(x: Any) -> Any:
         x.flags.writeable = False
         return x
     return np.broadcast_to(x, x.shape) if isinstance(x, np.ndarray) else x  # Stand-ins too.
+
+
+# A pickle names each class by its file, and those of the first release have this one in `core`.
+sys.modules[__name__.replace(".ops.", ".core.")] = sys.modules[__name__]

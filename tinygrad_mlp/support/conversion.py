@@ -1,4 +1,7 @@
-"""Turning what users and their functions give into arrays of real numbers."""
+"""The one door for outside data, which comes out as an array of real numbers.
+
+What converts without loss of meaning is accepted. Of anything else the user is told.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,10 +9,19 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
+from . import labels
 from .aliases import Array
+from .usage import warn
 
 PLAIN = frozenset({int, float, bool, str, type(None), type(...), slice})
 """Types that an op takes as they are: they need no conversion, and nobody can change them."""
+
+_NUMBERS = (np.generic, float, int)
+_PLAIN_BASES = (ndarray, np.memmap, object)
+_HARMLESS = {
+    *("__new__", "__init__", "__array_finalize__", "__doc__", "__module__", "__repr__", "__str__"),
+    *("__reduce__", "__reduce_ex__", "__setstate__", "__dict__"),
+}
 
 
 class StandIn:
@@ -38,16 +50,61 @@ def value_of(value: Any) -> Any:
 
 
 def as_array(value: Any) -> Array:
-    """`np.asarray`, except that it lets a stand-in through."""
-    array: Any = value if isinstance(value, StandIn) else np.asarray(value)
-    return array  # type: ignore[no-any-return]
+    """`np.asarray`, with a check of what that drops. It lets a stand-in through."""
+    if type(value) is ndarray or isinstance(value, StandIn):
+        return value  # type: ignore[return-value]
+    if not isinstance(value, _NUMBERS):
+        _check_meaning(value)
+    return np.asarray(value)
+
+
+def _check_meaning(value: Any) -> None:
+    if isinstance(value, list | tuple):
+        if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, value))):
+            labels.check_rows(value, "two items of a list")
+            for item in value:
+                _check_meaning(item)
+    elif isinstance(value, ndarray):
+        if type(value) not in (ndarray, np.memmap):
+            _check_subclass(value)
+    elif hasattr(value, "nnz"):  # The number of stored elements, in SciPy and others.
+        raise TypeError(
+            f"a {type(value).__name__} is sparse, and Tensors are dense. Pass its .toarray(), a "
+            "batch of rows at a time if it is large."
+        )
+
+
+def _check_subclass(array: Any) -> None:
+    if isinstance(array, np.ma.MaskedArray):
+        if np.ma.is_masked(array):
+            raise ValueError(
+                f"a masked array has {np.count_nonzero(array.mask)} masked element(s), whose "
+                "hidden values would count as data. Leave them out with .compressed() or a boolean "
+                "index, or replace them with .filled(value)."
+            )
+    elif isinstance(array, np.matrix):
+        warn(
+            "an np.matrix becomes a plain array here, so * and ** work element by element, and "
+            "rows and sums lose an axis. Pass np.asarray(matrix), and multiply with @."
+        )
+    elif changed := _changed_behaviour(type(array)):
+        warn(
+            f"a {type(array).__name__} becomes a plain array here, without its own {changed[0]} "
+            "or any units or labels. Pass np.asarray(value) if the bare numbers are meant."
+        )
+
+
+def _changed_behaviour(subclass: type) -> list[str]:
+    """The attributes of ndarray that a subclass redefines, other than how it is made and shown."""
+    own = [name for base in subclass.__mro__ if base not in _PLAIN_BASES for name in vars(base)]
+    return [name for name in own if hasattr(ndarray, name) and name not in _HARMLESS]
 
 
 def as_numbers(value: Any) -> Array:
     """`as_array` for users' data, which has to be real numbers or booleans."""
-    array = value if type(value) is ndarray else as_array(value)
-    if array.dtype.kind in "biuf":
-        return array
+    if type(value) is ndarray and value.dtype.kind in "biuf":
+        return value
+    array = as_array(value)
     if array.dtype.kind == "O":  # pandas gives objects when its columns differ in type.
         array = np.array(array.tolist())
     if array.dtype.kind not in "biuf":
@@ -55,7 +112,16 @@ def as_numbers(value: Any) -> Array:
             f"expected real numbers or booleans, got {type(value).__name__} data of dtype "
             f"{array.dtype}. Encode text or complex numbers as reals, and fill in missing values."
         )
+    if labels.is_labelled(value):
+        array = array.view()  # pandas may hand the same array object to others.
+        labels.track(array, labels.labels_of(value))
     return array
+
+
+def as_argument(value: Any) -> Array:
+    """`as_numbers`, for a function that was written for `value` and gets an array in its place."""
+    labels.check_indexing(value)
+    return as_numbers(value)
 
 
 def initial_data(data: Any, dtype: DTypeLike | None, requires_grad: bool) -> Array:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
+from . import labels
 from .aliases import Array
-from .conversion import PLAIN, StandIn, TensorBase
+from .conversion import PLAIN, StandIn, TensorBase, as_numbers
 
 if TYPE_CHECKING:
     from ..core.node import Node
@@ -32,6 +33,15 @@ def snapshot(array: Array) -> Array:
     copy = _snapshots.get(key)
     if copy is None or not np.array_equal(copy.view(bits), array.view(bits)):
         copy = _snapshots[key] = array.copy(order="K")
+    return copy
+
+
+def own_copy(value: Any) -> Array:
+    """A snapshot of outside data, with any labels that it has."""
+    array = value if type(value) is ndarray and value.dtype.kind == "f" else as_numbers(value)
+    copy = array.copy() if id(array) in labels.TRACKED else snapshot(array)
+    if labels.TRACKED:
+        labels.hand_on([array], copy, {})
     return copy
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..core.mode import observing, use_mode
+from ..core.mode import current_mode, observing, use_mode
 from ..core.primitive import Primitive
 from ..nn.module import Module
 from ..ops.random import preserved_random_state
 from ..support.arguments import as_count
+from ..support.usage import muted
 from .diagnosis.report import GradientError, NothingChecked, reproduction
 from .diagnosis.verification import verify
 from .setup.problem import Problem
@@ -69,10 +70,12 @@ def gradcheck(
 def _check(f: Any, inputs: Sequence[Any], order: int, params: Params, seed: int) -> None:
     __tracebackhide__ = True
     function = UserFunction(f, inputs, params)
-    # The check tries points outside the function's domain on purpose, so no observer may see it.
+    if current_mode().observer is not None:
+        function.run(function.arrays, False)
+    # Observers have seen the user's own point. The others may be outside the domain on purpose.
     mode = use_mode(recording=True, observer=None)
     try:
-        with preserved_random_state(), mode, np.errstate(all="ignore"):
+        with preserved_random_state(), mode, np.errstate(all="ignore"), muted():
             function.include_integers()
             with observing(PurityGuard()):
                 problem = Problem(function.run, function.arrays, function.names, seed)

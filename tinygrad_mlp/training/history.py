@@ -3,7 +3,7 @@
 import math
 
 from ..nn import Module
-from ..support.aliases import Array
+from ..support.aliases import Array, MaybeNone
 
 
 class History(dict[str, list[float]]):
@@ -12,7 +12,7 @@ class History(dict[str, list[float]]):
     With `patience`, `best_epoch` is the index in these lists of the epoch whose weights were kept.
     """
 
-    best_epoch: int | None = None
+    best_epoch: int | MaybeNone = None
     stopped_early = False
 
     @property

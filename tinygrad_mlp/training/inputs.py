@@ -6,11 +6,21 @@ import numpy as np
 
 from ..support.aliases import Array
 from ..support.conversion import as_numbers, value_of
+from ..support.labels import check_rows
+
+_BLOCK_SIZE = 1 << 16  # Elements to check at a time, as the data may be larger than memory.
 
 
 class Samples(NamedTuple):
+    """Some rows of the user's data. They are copied only as batches, since it may be a file."""
+
     x: Array
     y: Array
+    rows: Array
+
+    def take(self, positions: Array | slice) -> tuple[Array, Array]:
+        rows = self.rows[positions]
+        return self.x[rows], self.y[rows]
 
 
 def training_and_validation(x: Any, y: Any, validation: Any) -> tuple[Samples, Samples | None]:
@@ -40,32 +50,31 @@ def _hold_out(samples: Samples, share: float) -> tuple[Samples, Samples]:
     # The same rows at every call, so that training on never learns from rows once held out.
     order = np.random.default_rng(0).permutation(count)
     kept, held_out = np.sort(order[size:]), np.sort(order[:size])
-    x, y = samples
-    return Samples(x[kept], y[kept]), Samples(x[held_out], y[held_out])
+    return samples._replace(rows=kept), samples._replace(rows=held_out)
 
 
 def _samples(x: Any, y: Any, prefix: str) -> Samples:
+    check_rows([x, y], f"{prefix}x and y")
     x, y = _finite_array(x, f"{prefix}x"), _finite_array(y, f"{prefix}y")
     if len(x) != len(y):
         raise ValueError(
             f"{prefix}x has {len(x)} rows, but {prefix}y has {len(y)}. Give one target per row."
         )
-    return Samples(x, y)
+    return Samples(x, y, np.arange(len(x)))
 
 
 def _finite_array(given: Any, name: str) -> Array:
     values = value_of(given)
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        values = np.where(values.mask, np.nan, values.data)  # So that the error gives the place.
     try:
         array = as_numbers(values)
     except (TypeError, ValueError) as error:
         raise _why_not_numbers(given, name) or error from None
     if array.ndim == 0 or len(array) == 0:
         raise ValueError(f"{name} has no rows: its shape is {array.shape}.")
-    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
-        array = np.where(values.mask, np.nan, array)
-    if array.dtype.kind == "f" and not (is_finite := np.isfinite(array)).all():
-        index = np.unravel_index(is_finite.argmin(), array.shape)
-        count = array.size - np.count_nonzero(is_finite)
+    index, count = _non_finite(array)
+    if count:
         raise ValueError(
             f"{name} has {'NaN' if np.isnan(array[index]) else array[index]} at "
             f"{_place(given, index)}, and {count} non-finite value(s) in all. Fill them in, or "
@@ -74,7 +83,22 @@ def _finite_array(given: Any, name: str) -> Array:
     return array
 
 
+def _non_finite(array: Array) -> tuple[tuple[int, ...], int]:
+    """Where the first NaN or infinity is, and how many there are."""
+    first: tuple[int, ...] = ()
+    count, step = 0, max(_BLOCK_SIZE * len(array) // max(array.size, 1), 1)
+    for start in range(0, len(array) if array.dtype.kind == "f" else 0, step):
+        is_finite = np.isfinite(array[start : start + step])
+        if not is_finite.all():
+            row, *rest = np.unravel_index(is_finite.argmin(), is_finite.shape)
+            first = first or tuple(map(int, (start + row, *rest)))
+            count += is_finite.size - int(np.count_nonzero(is_finite))
+    return first, count
+
+
 def _why_not_numbers(given: Any, name: str) -> Exception | None:
+    if hasattr(given, "nnz"):  # It is sparse, as the error says already.
+        return None
     if isinstance(given, list | tuple):
         shapes = [np.array(row, dtype=object).shape for row in given]
         for row, shape in enumerate(shapes):

@@ -14,12 +14,13 @@ from ..nn import Module
 from ..ops.random import preserved_random_state
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
-from ..optim.optimizer import parameters_of
 from ..optim.options import plain
 from ..support.arguments import as_count
-from .evaluation import Loss, Metrics, evaluate, in_mode, named_metrics
+from .checks import check_parts, check_rate, try_validation
+from .evaluation import Evaluation, Loss, in_mode
 from .history import EarlyStopping, History
-from .inputs import Samples, training_and_validation
+from .inputs import training_and_validation
+from .metrics import Metrics, named_metrics
 from .resuming import resume_run, save_run
 from .step import Jit, Step, deferred_interrupt, make_step
 
@@ -66,11 +67,11 @@ def fit(
     A loss or gradient that is not finite raises FloatingPointError before its update. Ctrl-C
     raises KeyboardInterrupt after the current step. Both carry the history as `.history`.
     """
-    _check_parts(model, loss, optimizer, scheduler, on_epoch)
+    check_parts(model, loss, optimizer, scheduler, on_epoch)
     samples, held_out = training_and_validation(x, y, validation)
     epochs = as_count("epochs", epochs, least=0)
-    size = len(samples.x) if batch_size is None else as_count("batch_size", batch_size)
-    functions = named_metrics(metrics, loss)
+    size = len(samples.rows) if batch_size is None else as_count("batch_size", batch_size)
+    functions = named_metrics(metrics)
     if max_grad_norm is not None and plain("max_grad_norm", max_grad_norm) == 0:
         raise ValueError("max_grad_norm=0 would stop all learning. Use None for no clipping.")
     if jit not in (False, True, "numpy", "native"):
@@ -78,11 +79,17 @@ def fit(
     stopping = None
     if patience is not None:
         stopping = EarlyStopping(as_count("patience", patience), plain("min_delta", min_delta))
-    if held_out is not None and [a.shape[1:] for a in held_out] != [a.shape[1:] for a in samples]:
-        _try_validation(model, held_out, loss)
+    if held_out is not None:
+        try_validation(model, samples, held_out, loss)
+    # By the prefix of their names. The training loss is that of the steps themselves.
+    evaluations = {
+        prefix: Evaluation(model, part, loss, functions, size, reports_loss=part is held_out)
+        for prefix, part in {"": samples if functions else None, "val_": held_out}.items()
+        if part is not None
+    }
     if functions:  # A faulty metric should not cost an epoch. A few rows might not do for AUC.
         with preserved_random_state(), np.errstate(all="ignore"):
-            evaluate(model, held_out or samples, loss, functions, size)
+            evaluations["" if held_out is None else "val_"]()
 
     names = ["loss", *functions]
     names += [f"val_{name}" for name in names if held_out is not None]
@@ -92,22 +99,24 @@ def fit(
         resume_run(checkpoint, model, optimizer, history, stopping)
 
     def scores_after(mean_loss: float) -> dict[str, float]:
-        scores = evaluate(model, samples, loss, functions, size) if functions else {}
-        scores["loss"] = mean_loss
-        if held_out is not None:
-            for name, score in evaluate(model, held_out, loss, functions, size).items():
-                scores[f"val_{name}"] = score
+        scores = {"loss": mean_loss}
+        for prefix, evaluation in evaluations.items():
+            scores |= {prefix + name: score for name, score in evaluation().items()}
         if scheduler is not None:
-            scores["lr"] = scheduler.get_last_lr()[0]
+            scores["lr"] = optimizer.param_groups[0]["lr"]
         return scores
 
+    if scheduler is None and history.epochs < epochs:
+        check_rate(optimizer)
     step = make_step(model, loss, optimizer, max_grad_norm, jit)
-    per_epoch = len(samples.x) // size if drop_last else -(-len(samples.x) // size)
+    count = len(samples.rows)
+    per_epoch = count // size if drop_last else -(-count // size)
     bar = _progress_bar(progress, done=history.epochs * per_epoch, total=epochs * per_epoch)
     try:
         while history.epochs < epochs and not (stopping and stopping.is_due(history)):
             bar.set_description(f"epoch {history.epochs + 1}/{epochs}", refresh=False)
-            epoch = batches(*samples, batch_size=size, shuffle=shuffle, drop_last=drop_last)
+            order = batches(np.arange(count), batch_size=size, shuffle=shuffle, drop_last=drop_last)
+            epoch = (samples.take(positions) for (positions,) in order)
             with in_mode(model, training=True):
                 mean_loss = _train(step, epoch, history.epochs + 1, bar)
             scores = scores_after(mean_loss)
@@ -157,40 +166,6 @@ def _train(step: Step, epoch: Iterable[tuple[Any, ...]], number: int, bar: Any) 
     return total / rows
 
 
-def _check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch: Any) -> None:
-    if not isinstance(model, Module):
-        raise TypeError(f"model must be an nn.Module, not a {type(model).__name__}.")
-    if not callable(loss) or isinstance(loss, type):
-        raise TypeError(
-            f"loss must be a function such as F.mse_loss or nn.MSELoss(), not {loss!r}."
-        )
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(
-            f"optimizer must be one such as optim.Adam(model.parameters()), not {optimizer!r}."
-        )
-    trained = set(model.parameters()).intersection(parameters_of(optimizer))
-    if not any(parameter.requires_grad for parameter in trained):
-        raise ValueError(
-            "the optimiser holds no trainable parameter of this model. Build it from this model's "
-            "parameters(), and leave some of them unfrozen."
-        )
-    if on_epoch is not None and not callable(on_epoch):
-        raise TypeError(f"on_epoch must be a function of the history, not {on_epoch!r}.")
-    if scheduler is not None and getattr(scheduler, "optimizer", None) is not optimizer:
-        raise ValueError("scheduler must be a schedule that was made for this optimiser.")
-
-
-def _try_validation(model: Module, held_out: Samples, loss: Loss) -> None:
-    """Rows of another shape may be meant, as longer sequences are. If not, say so at once."""
-    try:
-        evaluate(model, Samples(held_out.x[:2], held_out.y[:2]), loss, {}, 2)
-    except ValueError as error:
-        raise ValueError(
-            f"validation x and y have shapes {held_out.x.shape} and {held_out.y.shape}, and their "
-            f"rows are not shaped like the training rows: {error}"
-        ) from error
-
-
 def _holds_a_run(checkpoint: FilePath | None, resume: bool) -> bool:
     if checkpoint is None:
         if resume:
@@ -204,9 +179,20 @@ def _holds_a_run(checkpoint: FilePath | None, resume: bool) -> bool:
     return exists
 
 
-def _progress_bar(progress: bool | None, *, done: int, total: int) -> Any:
-    from tqdm import tqdm
+class _NoBar:
+    """Even a disabled tqdm bar starts a thread, which some platforms cannot."""
 
+    def _ignore(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    update = set_description = set_postfix = close = _ignore
+
+
+def _progress_bar(progress: bool | None, *, done: int, total: int) -> Any:
     if progress is None:
         progress = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    return tqdm(initial=done, total=max(done, total), unit="batch", disable=not progress)
+    if not progress:
+        return _NoBar()
+    from tqdm import tqdm
+
+    return tqdm(initial=done, total=max(done, total), unit="batch")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..nn.module import method_of
 from ..support.aliases import Array
 from .dot.markup import cell, line_key, table, text
 from .dot.source import digraph
@@ -87,10 +88,12 @@ def _layers(mlp: nn.Module) -> list[_Layer]:
                     f"{len(layers[-1].weight)}. For a model that is not a chain, use draw_model."
                 )
             layers.append(_Layer(module.weight.data, getattr(module.bias, "data", None)))
-        elif any(parameter.ndim > 1 for parameter in module.parameters(recurse=False)):
+        elif any(
+            parameter.ndim > 1 for parameter in method_of(module, "parameters")(recurse=False)
+        ):
             kind = type(module).__name__
             raise ValueError(f"{path or kind} has weights but is not Linear. Use draw_model.")
-        elif layers and isinstance(mlp, nn.Sequential) and not module.children():
+        elif layers and isinstance(mlp, nn.Sequential) and not method_of(module, "children")():
             function = getattr(module, "function", None)
             layers[-1].followers.append(getattr(function, "__name__", type(module).__name__))
     if not layers:

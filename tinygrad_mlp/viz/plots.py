@@ -11,6 +11,7 @@ from .. import nn
 from ..core.gradients import gradients
 from ..core.mode import enable_grad, no_grad
 from ..core.tensor import Tensor
+from ..nn.module import method_of
 from ..nn.rehearsal import Rehearsal
 from ..support.aliases import Array
 from ..support.conversion import as_numbers, value_of
@@ -105,7 +106,7 @@ def _labels(y: Any) -> Array:
 def _predict(model: Callable[[Any], Any], points: Array) -> Array:
     with Rehearsal(model), no_grad():
         if isinstance(model, nn.Module):
-            model.eval()
+            method_of(model, "eval")()
         outputs = as_numbers(value_of(model(points))).astype(float)
     if outputs.ndim not in (1, 2) or len(outputs) != len(points):
         raise ValueError(

@@ -79,6 +79,14 @@ def snapshot(model, optimizer):
     return {"weights": model.state_dict(), "state": state, "lr": rate, "next": tg.rand().item()}
 
 
+def doubling_rule(grad, out, x):
+    return 2 * grad
+
+
+def doubling(x):
+    return 2 * x
+
+
 def every_layer():
     convolutional = [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.MaxPool2d(2), nn.AvgPool2d(1)]
     dense = [nn.Flatten(), nn.GELU(), nn.MLP([8, 4, 3], np.sin), nn.LayerNorm(3), nn.Dropout()]
@@ -96,7 +104,13 @@ def write(folder):
         fit(*new_run(kind, options, seed=0), 2, folder / f"fit{number}")
     model, others = every_layer()
     tg.save(folder / "model", model)
-    extras = [others, tg.jit(model), tg.ones(2, 2).max(dim=0)]
+    extras = [
+        others,
+        tg.jit(model),
+        tg.primitive(doubling, doubling_rule),
+        tg.ones(2, 2).max(dim=0),
+    ]
+    extras += [getattr(package, name) for package in (F, nn.init) for name in package.__all__]
     (folder / "pickled_model").write_bytes(pickle.dumps((model, extras)))
 
 
@@ -113,8 +127,9 @@ def resume(folder, results):
     images, (model, _) = np.cos(np.arange(72.0)).reshape(2, 1, 6, 6), every_layer()
     tg.load(folder / "model", model)
     found["a model alone"] = model(images).numpy()
-    model, (_, compiled, _) = pickle.loads((folder / "pickled_model").read_bytes())
+    model, (_, compiled, custom, *_) = pickle.loads((folder / "pickled_model").read_bytes())
     found["a pickled model"] = [model(images).numpy(), compiled(images).numpy()]
+    found["a pickled op"] = tg.hessian(lambda x: custom(x) ** 2)(1.0)
     results.write_bytes(pickle.dumps(found))
 
 

@@ -15,7 +15,8 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops.random import preserved_random_state
 from ...ops.slots import DATA, GRAD, NODE, node_of
-from ...support.conversion import as_numbers, value_of
+from ...support.conversion import as_argument, value_of
+from ...support.labels import check_rows, is_labelled
 from ...support.observers import Observer, Options, Run
 from ...support.trees import leaves, maker
 from ..program import JitError, Program, Value
@@ -168,6 +169,9 @@ class _Arguments:
         names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         names += ["x"] * len(args)
         self.state.guards.add(f"len(args) == {len(args)}")
+        if sum(map(is_labelled, leaves([args, kwargs]))) > 1:  # Labels may differ at each call.
+            _check_labels(args, kwargs)
+            self.state.guards.add(f"not {self.state.guards.bind(_check_labels)}(args, kwargs)")
         loaded = [self._load(f"args[{i}]", arg, names[i]) for i, arg in enumerate(args)]
         if not kwargs:
             self.state.guards.add("not kwargs")
@@ -197,7 +201,7 @@ class _Arguments:
             return self._input(path, value, name)
         if is_data(value) and not isinstance(value, np.generic):
             guards.add(f"type({path}) is {guards.bind(type(value))}")
-            return self._input(f"{guards.bind(as_numbers)}({path})", as_numbers(value), name)
+            return self._input(f"{guards.bind(as_argument)}({path})", as_argument(value), name)
         guards.variables.setdefault(id(value), name)
         guards.require(path, value)
         return value
@@ -220,6 +224,10 @@ class _Arguments:
             state.guards.add(f"id({path}) not in {state.guards.bind(touched)}")
             if id(original) in touched:
                 state.guards.unrepeatable = f"its argument {value.name} is also part of its state"
+
+
+def _check_labels(args: Any, kwargs: Any) -> None:
+    check_rows(leaves([args, kwargs]), "two arguments")
 
 
 def _refuse_escapes(recorder: Recorder) -> None:

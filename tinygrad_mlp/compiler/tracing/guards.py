@@ -17,6 +17,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...support.introspection import names_in
 
 _ATOMS = (bool, int, float, complex, str, bytes, range, slice, np.generic, np.dtype)
 _LIBRARIES = (
@@ -139,7 +140,7 @@ class Guards:
             # A counter or a log changes at each call, so a guard on it would always fail.
             is_log = only_written and isinstance(value, int | float | list | dict | set)
             if _is_user_namespace(value):
-                for key in sorted(_names(code) & vars(value).keys()):
+                for key in sorted(vars(value).keys() & names_in(code)):
                     self.require(f"vars({self.bind(value)})[{self.bind(key)}]", vars(value)[key])
             if not is_log and not isinstance(value, types.ModuleType):
                 self.variables.setdefault(id(value), variable)
@@ -196,12 +197,6 @@ def _variables(code: types.CodeType, free: frozenset[str]) -> dict[str, bool]:
     for variable, only_written in uses:
         found[variable] = found.get(variable, True) and only_written
     return found
-
-
-def _names(code: types.CodeType) -> set[str]:
-    """The global and attribute names that appear in code."""
-    inner = [_names(each) for each in code.co_consts if isinstance(each, types.CodeType)]
-    return set(code.co_names).union(*inner)
 
 
 class _Contents:

@@ -1,6 +1,24 @@
 """Activations, each as a function and as a module."""
 
-from .elementwise import ELU, Identity, LeakyReLU, ReLU, Sigmoid, SiLU, Softplus, Tanh
+from .elementwise import (
+    ELU,
+    Identity,
+    LeakyReLU,
+    ReLU,
+    Sigmoid,
+    SiLU,
+    Softplus,
+    Tanh,
+    elu,
+    identity,
+    leaky_relu,
+    relu,
+    sigmoid,
+    silu,
+    softplus,
+    step,
+    tanh,
+)
 from .gelu import GELU
 from .softmax import LogSoftmax, Softmax
 
@@ -16,4 +34,13 @@ __all__ = [
     "Softmax",
     "Softplus",
     "Tanh",
+    "elu",
+    "identity",
+    "leaky_relu",
+    "relu",
+    "sigmoid",
+    "silu",
+    "softplus",
+    "step",
+    "tanh",
 ]

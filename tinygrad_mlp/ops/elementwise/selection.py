@@ -34,11 +34,13 @@ maximum = ufunc(
     np.maximum,
     lambda grad, out, a, b: _grad_if_chosen(grad, a < b, a == b),
     lambda grad, out, a, b: _grad_if_chosen(grad, b < a, a == b),
+    selects=True,
 )
 minimum = ufunc(
     np.minimum,
     lambda grad, out, a, b: _grad_if_chosen(grad, a > b, a == b),
     lambda grad, out, a, b: _grad_if_chosen(grad, b > a, a == b),
+    selects=True,
 )
 relu = Primitive(
     lambda x: np.maximum(x, 0),

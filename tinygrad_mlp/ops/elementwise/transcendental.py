@@ -39,6 +39,7 @@ hypot = ufunc(
     np.hypot,
     lambda grad, out, a, b: grad * (a / np.where(out == 0, np.inf, out)),
     lambda grad, out, a, b: grad * (b / np.where(out == 0, np.inf, out)),
+    at_zero="cone",
 )
 
 

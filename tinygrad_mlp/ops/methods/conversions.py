@@ -5,7 +5,9 @@ A conversion that the user did not spell out must not lose a gradient in silence
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -90,6 +92,7 @@ class Conversions:
     def __array__(self: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         """The value, for `np.asarray`. A recorded Tensor raises."""
         if self.is_recorded:
+            _refuse_library(inspect.currentframe())
             raise NotDifferentiableError(
                 "turning a recorded Tensor into an array would lose its gradient. Pass the Tensor "
                 "itself, join several with np.stack, and fill np.zeros_like(tensor) in place of a "
@@ -119,3 +122,21 @@ class Conversions:
         if self.is_recorded:
             raise NotDifferentiableError("a masked array would lose the gradient. Use np.where.")
         return np.False_
+
+
+_REMEDIES = {
+    "scipy.sparse": "Use the sparse matrix's .toarray().",
+    "scipy": "Give the function a rule with tg.primitive, or write it in NumPy.",
+    "pandas": "Use an operator such as * or @, or the pandas object's .to_numpy().",
+}
+
+
+def _refuse_library(frame: FrameType | None) -> None:
+    """Name the library that asked for an array, if it was not the user who did."""
+    caller = frame.f_back.f_globals.get("__name__", "") if frame and frame.f_back else ""
+    for library, remedy in _REMEDIES.items():
+        if f"{caller}.".startswith(f"{library}."):
+            raise NotDifferentiableError(
+                f"{library} turns a Tensor into a plain array, which would lose its gradient. "
+                f"{remedy} For the bare value, pass the Tensor's .detach() or .numpy()."
+            )

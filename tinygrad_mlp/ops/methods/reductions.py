@@ -11,12 +11,14 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ...support.usage import warn
 from ...core.tensor import Tensor
 from ..common import Axes
 from ..linalg import contractions, norms
 from ..reducing import reductions, scans, softmax
 from ..structure import indexing
 from ..structure.assignment import Out, deliver
+from .attributes import AnyTensor
 from .spellings import NOT_GIVEN, Dims, axis_or_dim, required_axis
 
 
@@ -73,15 +75,15 @@ class Reductions:
         unbiased: bool | None = None,
         keepdims: bool = False,
         dim: Dims = NOT_GIVEN,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
         out: Out = None,
     ) -> Tensor:
         """The variance: the sum of squared deviations, divided by n − `ddof` (or `correction`).
 
         By default it divides by n, as in NumPy. PyTorch divides by n − 1, so with `dim` say which.
         """
-        ddof = _lost_freedom("var", ddof, correction, unbiased, dim)
-        axis, keepdims = axis_or_dim(axis, dim), keepdims or keepdim
+        ddof = _lost_freedom("var", ddof, correction, unbiased, dim, keepdim)
+        axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         return deliver(reductions.var(self, axis, dtype, ddof=ddof, keepdims=keepdims), out)
 
     def std(
@@ -94,16 +96,16 @@ class Reductions:
         unbiased: bool | None = None,
         keepdims: bool = False,
         dim: Dims = NOT_GIVEN,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
         out: Out = None,
     ) -> Tensor:
         """The standard deviation: the root of `var`, with its options. The gradient at 0 is 0."""
-        ddof = _lost_freedom("std", ddof, correction, unbiased, dim)
-        axis, keepdims = axis_or_dim(axis, dim), keepdims or keepdim
+        ddof = _lost_freedom("std", ddof, correction, unbiased, dim, keepdim)
+        axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         return deliver(reductions.std(self, axis, dtype, ddof=ddof, keepdims=keepdims), out)
 
     @overload
-    def max(self, *, dim: int, keepdim: bool = False, keepdims: bool = False) -> Extremes: ...
+    def max(self, *, dim: int, keepdim: bool | None = None, keepdims: bool = False) -> Extremes: ...
     @overload
     def max(
         self,
@@ -111,7 +113,7 @@ class Reductions:
         *,
         keepdims: bool = False,
         dim: Dims = ...,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
         out: Out = None,
     ) -> Tensor: ...
     def max(
@@ -120,19 +122,22 @@ class Reductions:
         *,
         keepdims: bool = False,
         dim: Dims = NOT_GIVEN,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
         out: Out = None,
     ) -> Tensor:
         """The largest element over `axis`. Tied elements share the gradient.
 
         With `dim`, the result also has PyTorch's `.values` and `.indices`.
         """
-        axis, keepdims = axis_or_dim(axis, dim), keepdims or keepdim
+        axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         values = deliver(reductions.max_(self, axis, keepdims=keepdims), out)
-        return _paired(values, self.argmax(dim, keepdims=keepdims)) if type(dim) is int else values
+        if type(dim) is int:
+            return _paired(values, self.argmax(dim, keepdims=keepdims))
+        is_pytorch_call = keepdim is not None and type(axis) is int and out is None
+        return _as(_ValuesAlone, values) if is_pytorch_call else values
 
     @overload
-    def min(self, *, dim: int, keepdim: bool = False, keepdims: bool = False) -> Extremes: ...
+    def min(self, *, dim: int, keepdim: bool | None = None, keepdims: bool = False) -> Extremes: ...
     @overload
     def min(
         self,
@@ -140,7 +145,7 @@ class Reductions:
         *,
         keepdims: bool = False,
         dim: Dims = ...,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
         out: Out = None,
     ) -> Tensor: ...
     def min(
@@ -149,16 +154,19 @@ class Reductions:
         *,
         keepdims: bool = False,
         dim: Dims = NOT_GIVEN,
-        keepdim: bool = False,
+        keepdim: bool | None = None,
         out: Out = None,
     ) -> Tensor:
         """The smallest element over `axis`. Tied elements share the gradient.
 
         With `dim`, the result also has PyTorch's `.values` and `.indices`.
         """
-        axis, keepdims = axis_or_dim(axis, dim), keepdims or keepdim
+        axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         values = deliver(reductions.min_(self, axis, keepdims=keepdims), out)
-        return _paired(values, self.argmin(dim, keepdims=keepdims)) if type(dim) is int else values
+        if type(dim) is int:
+            return _paired(values, self.argmin(dim, keepdims=keepdims))
+        is_pytorch_call = keepdim is not None and type(axis) is int and out is None
+        return _as(_ValuesAlone, values) if is_pytorch_call else values
 
     def argmax(
         self: Tensor,
@@ -298,16 +306,39 @@ class Extremes(Tensor):
         return super().__getitem__(index)
 
 
+class _ValuesAlone(Tensor):
+    """What `max(1, keepdim=True)` gives: NumPy's values, to a caller who may expect a pair."""
+
+    def __getitem__(self, index: Any) -> Tensor:
+        if type(index) is int:
+            warn(
+                "max(axis, keepdim=...) and min give only the values here, as in NumPy, so indexing "
+                "or unpacking them takes rows, and not PyTorch's values and indices. Pass dim= and "
+                "use .values and .indices, or pass keepdims= if rows are meant."
+            )
+        return super().__getitem__(index)
+
+
+def _as(kind: type[AnyTensor], values: Tensor) -> AnyTensor:
+    result = kind.__new__(kind)
+    result._data, result._node = values._data, values._node
+    result._grad = result._name = result._links = None
+    return result
+
+
 def _paired(values: Tensor, indices: Tensor) -> Extremes:
-    pair = Extremes.__new__(Extremes)
-    pair._data, pair._node = values._data, values._node
-    pair._grad = pair._name = pair._links = None
+    pair = _as(Extremes, values)
     pair.values, pair.indices = values, indices
     return pair
 
 
 def _lost_freedom(
-    method: str, ddof: float | None, correction: float | None, unbiased: bool | None, dim: Dims
+    method: str,
+    ddof: float | None,
+    correction: float | None,
+    unbiased: bool | None,
+    dim: Dims,
+    keepdim: bool | None,
 ) -> float:
     """What a variance takes from n before it divides, under whichever name it was given."""
     if unbiased is not None:
@@ -316,6 +347,11 @@ def _lost_freedom(
         raise TypeError(
             f"{method}(dim=...) is ambiguous: PyTorch divides by n − 1 and NumPy by n. Pass "
             "correction=1 for the first or correction=0 for the second."
+        )
+    if ddof is None and correction is None and keepdim is not None:
+        warn(
+            f"{method}(keepdim=...) is PyTorch's spelling, but this divides by n, as NumPy does, "
+            "and not by n − 1. Pass correction=1 for PyTorch's result or correction=0 for this one."
         )
     return reductions.ddof_or_correction(ddof or 0, correction)
 

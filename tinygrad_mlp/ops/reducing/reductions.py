@@ -103,11 +103,27 @@ def var(
     return sum_(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims) / freedom
 
 
-def root(total: Any, degree: float = 2) -> Any:
-    """The root of a sum of powers, with gradient 0 at 0, as norms have."""
+def _root(total: Any, degree: float) -> Any:
+    safe = np.where(total == 0, 1, total)
+    return np.where(total == 0, 0, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
+
+
+def _root_rule(grad: Any, out: Any, total: Any, degree: float) -> Any:
     zero = total == 0
-    safe = np.where(zero, 1, total)
-    return np.where(zero, 0, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
+    if degree == 2:
+        return np.where(zero, 0, grad / (2 * np.where(zero, 1, out)))
+    return np.where(zero, 0, grad * (np.where(zero, 1, total) ** (1 / degree - 1) / degree))
+
+
+norm_root, std_root = (
+    Primitive(_root, _root_rule, name=name, elementwise=True, at_zero="cone")
+    for name in ("norm", "std")
+)
+
+
+def root(total: Any, degree: float = 2, name: str = "std") -> Any:
+    """The root of a sum of powers, with gradient 0 at 0. Warnings call it by `name`."""
+    return (norm_root if name == "norm" else std_root)(total, degree=degree)
 
 
 @implements(np.std)

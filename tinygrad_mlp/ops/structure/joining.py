@@ -11,7 +11,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
 from ...support.conversion import value_of
 from ...support.trees import leaves
-from ..common import along, operand
+from ..common import along, operand, refuse
 from ..dispatch import implements
 
 concatenated = Primitive(
@@ -62,7 +62,9 @@ def stack(arrays: Iterable[Any], axis: int = 0, *, dtype: Any = None) -> Any:
 
 
 @implements(np.vstack)
-def vstack(tup: Iterable[Any], *, dtype: Any = None) -> Any:
+def vstack(tup: Iterable[Any], *, dtype: Any = None, casting: str = "same_kind") -> Any:
+    if casting != "same_kind":  # `np.row_stack` passes the default on.
+        raise refuse("vstack", "casting", casting, "Convert the parts with .astype.")
     return concatenate([np.atleast_2d(a) for a in _operands(tup)], 0, dtype=dtype)
 
 

@@ -15,6 +15,7 @@ from ...nn.rehearsal import Rehearsal
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
 from ...support.aliases import Array
 from ...support.conversion import as_numbers
+from ...support.introspection import names_in
 from ...support.trees import leaves, map_leaves, rebuild
 from .problem import leaf
 
@@ -162,11 +163,13 @@ def _references(name: str, x: Any) -> Iterator[tuple[str, Any]]:
         for variable, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
             with contextlib.suppress(ValueError):  # The variable has no value yet.
                 yield variable, cell.cell_contents
-        yield from ((n, x.__globals__[n]) for n in x.__code__.co_names if n in x.__globals__)
+        yield from ((n, x.__globals__[n]) for n in names_in(x.__code__) if n in x.__globals__)
         yield from (("", default) for default in x.__defaults__ or ())
     elif type(x) in (list, tuple, dict) and len(x) <= _MAX_ITEMS:
         items = x.items() if isinstance(x, dict) else enumerate(x)
         yield from ((f"{name}[{key!r}]", item) for key, item in items)
+    if callable(x) and "__wrapped__" in getattr(x, "__dict__", ()):  # By `tg.jit` or a decorator.
+        yield name, x.__wrapped__
 
 
 def _tensors(owners: Named) -> list[tuple[str, Tensor]]:

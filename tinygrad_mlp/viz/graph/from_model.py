@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...core.mode import enable_grad, observing
+from ...core.backward import differentiate, start
+from ...core.mode import current_mode, enable_grad, observing
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...nn.module import method_of
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import node_of
 from ...support.conversion import value_of
@@ -44,6 +46,8 @@ def graph_of_model(
                 target = tracer.vertex_of(_checked(loss(result, *goals)))
                 target.name = target.name or "loss"
                 outputs = [target] + [v for v in outputs if v not in _ancestors([target])]
+        if target and target.node and current_mode().observer is not None:
+            differentiate(*start(target.node, None))  # Observers see no other backward pass here.
     for output in outputs:
         output.is_output = not output.is_leaf
 
@@ -63,6 +67,16 @@ def _checked(loss: Any) -> Tensor:
     return loss
 
 
+def _is_one_array(items: list[Any]) -> bool:
+    """Whether a list is rows of numbers, as opposed to Tensors, dicts, text or ragged rows."""
+    if any(isinstance(leaf, Tensor) for leaf in leaves(items)):
+        return False
+    try:
+        return np.asarray(items).dtype.kind in "biuf"
+    except ValueError:
+        return False
+
+
 def _argument_names(model: nn.Module, count: int) -> list[str]:
     parameters = inspect.signature(model.forward).parameters.values()
     names = [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
@@ -77,7 +91,9 @@ class _Tracer(Observer):
             id(t): name for name, t in (*model.named_buffers(), *model.named_parameters())
         }
         self.calls = {
-            id(module): Call(path, type(module).__name__, sum(p.size for p in module.parameters()))
+            id(module): Call(
+                path, type(module).__name__, sum(p.size for p in method_of(module, "parameters")())
+            )
             for path, module in model.named_modules()
         }
         self.scope: tuple[Call, ...] = ()
@@ -87,7 +103,7 @@ class _Tracer(Observer):
         """An argument for the model, with a fresh Tensor in place of each array in it."""
         if isinstance(given, dict):
             return {k: self.enter(x, f"{name}[{k!r}]") for k, x in given.items()}
-        is_group = isinstance(given, list) and any(isinstance(x, Tensor) for x in given)
+        is_group = isinstance(given, list) and not _is_one_array(given)
         if is_group or isinstance(given, tuple):
             items = [self.enter(x, f"{name}[{i}]") for i, x in enumerate(given)]
             return maker(given)(items)

@@ -17,6 +17,7 @@ from ...ops.slots import owner_of, stored_grad
 from ...support.aliases import Shape
 from ...support.memory import KEPT_SIZE, Dropped
 from ...support.pieces import Piece, assemble
+from ...support.usage import muted
 from ..numbers import Numbers
 from .structure import Edge, Graph, Vertex
 
@@ -50,6 +51,7 @@ class _GradientSum:
 
 @np.errstate(all="ignore")
 @use_mode(recording=False, observer=None)
+@muted()
 def measure(graph: Graph, *, gradients: bool) -> None:
     """Fill in the numbers, then let go of the recorded graph and its arrays."""
     vertices = [*graph.vertices, *[p for vertex in graph.vertices for p in vertex.parameters]]

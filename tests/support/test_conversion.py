@@ -1,0 +1,189 @@
+"""All outside data comes through one door, which tells of what it cannot keep."""
+
+import operator
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.linalg
+import scipy.sparse
+from numpy.testing import assert_allclose
+
+import tinygrad_mlp as tg
+from tests.core.support import leaf
+from tinygrad_mlp import Tensor, nn, optim, testing, viz
+from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.support import labels
+
+A = np.array([[1.0, 2.0], [3.0, 4.0]])
+
+
+def fit(x, y):
+    model = nn.Linear(2, 2)
+    tg.fit(model, x, y, loss=F.mse_loss, optimizer=optim.SGD(model.parameters()), epochs=1)
+
+
+DOORS = {
+    "Tensor": Tensor,
+    "a list": lambda a: Tensor([[a], [a]]),
+    "data": lambda a: setattr(leaf(A), "data", a),
+    "backward": lambda a: (2 * leaf(A)).backward(a),
+    "operand": lambda a: leaf(A) * a,
+    "comparison": lambda a: leaf(A) > a,
+    "function": lambda a: np.concatenate([leaf(A), a]),
+    "assignment": lambda a: tg.zeros(2, 2).__setitem__(..., a),
+    "layer": lambda a: nn.Linear(2, 2)(a),
+    "loss": lambda a: F.mse_loss(leaf(A), a),
+    "state": lambda a: nn.Linear(2, 2, bias=False).load_state_dict({"weight": a}),
+    "argument of a transform": tg.grad(np.sum),
+    "closure of a transform": lambda a: tg.grad(lambda w: np.sum(w * a))(2.0),
+    "vector of a transform": lambda a: tg.jvp(np.sin)(A, a),
+    "jit": lambda a: tg.jit(nn.Linear(2, 2))(a),
+    "batches": lambda a: next(tg.data.batches(a)),
+    "fit": lambda a: fit(a, A),
+    "gradcheck": lambda a: testing.gradcheck(np.sin, a),
+    "draw_model": lambda a: viz.draw_model(nn.Tanh(), a),
+}
+
+
+class Tagged(np.ndarray):
+    def __array_finalize__(self, parent):
+        self.tag = getattr(parent, "tag", None)
+
+
+class Metres(np.ndarray):
+    def __mul__(self, other):
+        raise NotImplementedError
+
+
+@pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+def test_what_would_lose_its_meaning_is_told(door):
+    with pytest.raises(ValueError, match=r"1 masked element|NaN at row 1, column 0"):
+        door(np.ma.masked_equal(A, 3))
+    with pytest.raises((TypeError, ValueError), match=r"csr_array is sparse.*toarray"):
+        door(scipy.sparse.csr_array(A))
+    with pytest.warns(tg.UsageWarning, match="np.matrix"):
+        door(A.view(np.matrix))
+    with pytest.warns(tg.UsageWarning, match="Metres becomes a plain array.*__mul__"):
+        door(A.view(Metres))
+
+
+@pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
+def test_what_loses_nothing_is_accepted(door, tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
+    frame = pd.DataFrame(A, index=[7, 3], columns=["a", "b"])
+    for data in (np.ma.masked_equal(A, 9), A.view(Tagged), mapped, frame):
+        door(data)
+
+
+def test_a_masked_index_is_refused():
+    with pytest.raises(ValueError, match="masked"):
+        leaf(A)[np.ma.masked_equal([0, 1], 1)]
+
+
+PAIRINGS = {
+    "fit": fit,
+    "batches": tg.data.batches,
+    "split": lambda x, y: tg.data.split(x, y, held_out=0.5),
+    "a loop by hand": lambda x, y: F.mse_loss(nn.MLP([2, 3, 2], dtype=np.float32)(x), y),
+    "labels": lambda x, y: F.cross_entropy(nn.Linear(2, 2)(x), y["a"] * 0),
+    "loss": F.l1_loss,
+    "operands": lambda x, y: (leaf(1) * x).tanh() - y,
+    "@": lambda x, y: x @ leaf([1, 1]) - y["a"],
+    "where": lambda x, y: np.where(x > 0, leaf(1), y),
+    "a list": lambda x, y: Tensor([x["a"], y["a"]]),
+    "transform": tg.grad(lambda x, y: np.sum(x * y), (0, 1)),
+    "jit": tg.jit(lambda x, y: x * y),
+}
+
+
+def table(index):
+    return pd.DataFrame(np.ones((4, 2), int), index, ["a", "b"])
+
+
+@pytest.mark.parametrize("pair", PAIRINGS.values(), ids=PAIRINGS)
+def test_labels_that_pandas_would_align_otherwise_warn(pair):
+    in_order, shuffled = range(4), [2, 0, 3, 1]
+    for x, y in [(shuffled, shuffled), (in_order, [9, 2, 7, 5]), ("abcd", "efgh")]:
+        pair(table(list(x)), table(list(y)))
+    for x, y in [(shuffled, in_order), ("abcd", "badc"), ([1, 2, 4, 5], [1, 3, 4, 2])]:
+        with pytest.warns(tg.UsageWarning, match="matched by position"):
+            pair(table(list(x)), table(list(y)))
+
+
+def test_columns_in_another_order_warn():
+    with pytest.warns(tg.UsageWarning, match=r"\[a, b\] and \[b, a\]"):
+        leaf(1) * table(range(4)) * pd.Series([1, 2], ["b", "a"])
+
+
+def test_labels_end_with_their_arrays_and_at_an_index():
+    x, order = table(range(4)), [2, 0, 3, 1]
+    before = len(labels.TRACKED)
+    (leaf(1) * x)[order] + x.iloc[order]
+    assert len(labels.TRACKED) <= before
+
+
+@pytest.mark.parametrize("wrap", [tg.grad, tg.jit])
+def test_an_argument_that_would_be_indexed_by_label_warns(wrap):
+    first = wrap(lambda w: w[0].sum())
+    first(pd.Series([10.0, 20, 30]))
+    for argument in (pd.Series([10.0, 20, 30], index=[2, 1, 0]), pd.DataFrame(A)):
+        with pytest.warns(tg.UsageWarning, match="index by position"):
+            first(argument)
+
+
+@pytest.mark.parametrize(
+    "name", ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+)
+@pytest.mark.parametrize("data", [pd.Series([2.0, 3.0], ["a", "b"]), pd.DataFrame(A + 1)], ids=type)
+def test_pandas_works_on_either_side_of_every_operator(data, name):
+    def value_and_gradient(compute, other):
+        x = leaf(A)
+        result = compute(x * 1, other)
+        result.sum().backward()
+        return [*result.data.ravel(), *x.grad.ravel()]
+
+    plain, in_place = getattr(operator, name), getattr(operator, f"i{name}")
+    expected = value_and_gradient(plain, data.to_numpy())
+    assert_allclose(value_and_gradient(plain, data), expected)
+    expected = value_and_gradient(lambda x, other: plain(other, x), data.to_numpy())
+    for function in (plain, in_place):
+        assert_allclose(value_and_gradient(lambda x, o, f=function: f(o, x), data), expected)
+
+
+def test_pandas_keeps_its_own_result_where_no_gradient_is_at_stake():
+    series = alias = pd.Series([1.0, 2.0])
+    series += Tensor([1.0, 1.0])
+    assert alias.tolist() == [2, 3] and (pd.DataFrame(A) @ Tensor([1, 0])).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("first", ["import pandas", "pass"])
+def test_pandas_may_be_imported_before_or_after(first):
+    code = f"""{first}
+import sys, tinygrad_mlp as tg
+w = tg.ones(2, requires_grad=True)
+assert ("pandas" in sys.modules) == {first != "pass"}
+import pandas
+assert (pandas.Series([1, 2]) @ w).requires_grad"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda t: scipy.sparse.csr_array(A) @ t, r"scipy.sparse.*toarray"),
+        (scipy.linalg.expm, r"scipy turns.*tg.primitive"),
+        (lambda t: pd.DataFrame(A).dot(t), r"pandas turns.*@"),
+    ],
+)
+def test_a_library_that_wants_an_array_is_named(call, cause):
+    with pytest.raises(TypeError, match=cause):
+        call(leaf(A))
+
+
+def test_row_stack_passes_its_defaults_on():
+    x = leaf(A)
+    assert np.vstack([x, x], dtype=None, casting="same_kind").shape == (4, 2)
