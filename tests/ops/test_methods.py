@@ -122,3 +122,25 @@ def test_pytorch_s_conversions():
     assert x.grad.tolist() == [3, -5]
     with pytest.raises(ValueError, match="runs on the CPU"):
         x.to("cuda:0")
+
+
+@pytest.mark.parametrize(
+    ("f", "hint", "expected"),
+    [
+        (lambda t: t.max(1, keepdim=True)[0], r"\.values", X.max(1, keepdims=True)[0]),
+        (lambda t: next(iter(t.min(1, keepdim=False))), r"\.values", X.min(1)[0]),
+        (lambda t: t.std(0, keepdim=True), "correction=1", X.std(0, keepdims=True)),
+        (lambda t: t.var(keepdim=False), "correction=1", X.var()),
+    ],
+)
+def test_a_pytorch_spelling_with_numpy_s_meaning_warns(f, hint, expected):
+    with pytest.warns(tg.UsageWarning, match=hint):
+        assert_allclose(f(Tensor(X)).data, expected)
+
+
+def test_the_same_spellings_stay_quiet_where_the_meaning_is_clear():
+    t = leaf(X)
+    assert repr(t.max(1, keepdim=True)) == repr(t.max(1, keepdims=True))
+    assert (t - t.max(1, keepdim=True))[0].shape == t.std(0, keepdim=True, correction=1)[0].shape
+    with pytest.raises(RuntimeError, match=r"result of tg\.jit has no graph"):
+        (tg.jit(lambda: (t * 2).max(1, keepdim=True))() * t).sum().backward()

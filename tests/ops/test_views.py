@@ -183,3 +183,31 @@ def test_filling_an_array_step_by_step_keeps_few_versions_of_it(axis):
 
     assert peak_bytes(simulate) < 20 * states.data.nbytes
     assert rate.grad == sum(range(199))
+
+
+@pytest.mark.parametrize(
+    "statement", ["out[3] += row", "out[3][1:] *= 2", "out.T[:, 3] = row", "np.add.at(out, 3, row)"]
+)
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_an_unrecorded_update_of_a_row_does_not_copy_the_rest(statement, requires_grad):
+    ours, theirs = tg.ones(20_000, 4, requires_grad=requires_grad), np.ones((20_000, 4))
+    row, view, code = np.arange(4.0), None, compile(statement, "", "exec")
+    with tg.no_grad():
+        view = ours[3]
+        peak = peak_bytes(lambda: exec(code, {"np": np, "out": ours, "row": row}))
+    exec(code, {"np": np, "out": theirs, "row": row})
+    assert peak < theirs.nbytes / 10
+    assert_array_equal([view.data, *ours.data], [theirs[3], *theirs])
+
+
+@pytest.mark.parametrize(
+    "keep", [Tensor.detach, lambda t: t.data, lambda t: t[0].data, lambda t: t[0].detach()[:]]
+)
+def test_an_update_of_a_row_leaves_other_holders_of_the_array_alone(keep):
+    out = tg.ones(2, 2)
+    row, kept, w = out[0], keep(out), leaf([1, 1])
+    out[0] += 1
+    product = (row * w).sum()
+    out[0] += 1
+    product.backward()
+    assert (kept == 1).all() and w.grad.tolist() == [2, 2] and row.tolist() == [3, 3]

@@ -265,3 +265,20 @@ def test_bad_arguments(options, error, message):
 def test_a_shape_error_still_names_the_layer():
     with pytest.raises(ValueError, match=r"block\.layer"):
         viz.draw_model(network(), np.ones((4, 5)))
+
+
+@pytest.mark.parametrize(
+    ("given", "pick"),
+    [
+        ([{"x": Tensor([1.0, 2.0])}], lambda items: items[0]["x"]),
+        ([[1.0, 2.0], [3.0]], lambda items: items[0]),
+        ([np.ones(2), np.ones(3)], lambda items: items[0]),
+        (["text", np.ones(2), None], lambda items: items[1]),
+    ],
+)
+def test_a_list_that_is_no_array_reaches_the_model_as_a_list(given, pick):
+    class Picky(nn.Linear):
+        def forward(self, items):
+            return super().forward(pick(items))
+
+    assert "linear" in viz.draw_model(Picky(2, 1), given).source

@@ -6,6 +6,7 @@ recomputes its views.
 """
 
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..core.primitive import Primitive
 from ..core.tensor import Tensor
 from ..support.diagnostics import NotDifferentiableError
 from ..support.memory import Dropped, shrink
+from ..support.ownership import count_holders, is_private
 
 Store = Callable[..., Tensor]
 """`store(base, new, **options)` gives the base with the viewed elements replaced by `new`."""
@@ -101,6 +103,10 @@ def update(target: Tensor, new: Tensor) -> Tensor:
             )
         new = new.astype(target.dtype)
 
+    if base_of(target) is not None and not new.is_recorded and can_overwrite(target):
+        target._data[...] = new._data  # So that `out[i] += row` costs a row, not all of `out`.
+        return target
+
     root = target
     while (base := _writable_base(root)) is not None:
         _, store, options = root._links.recipe
@@ -111,6 +117,40 @@ def update(target: Tensor, new: Tensor) -> Tensor:
         data[...] = new._data
     _replace(root, data, new._node if current_mode().recording else root._node)
     return target
+
+
+def can_overwrite(tensor: Tensor) -> bool:
+    """Whether an unrecorded write may go straight into the Tensor's array.
+
+    It may if nothing can reach that memory but the Tensor's base and the views of that base.
+    """
+    if tensor.is_recorded or current_mode().observer is not None:
+        return False
+    if tensor._links is None:
+        return is_private(tensor._data)
+    while (base := _writable_base(tensor)) is not None:
+        tensor = base
+    is_own = type(tensor._data) is np.ndarray and tensor._data.base is None
+    if not (is_own and tensor._data.flags.writeable) or (held := _arrays_of_views(tensor)) is None:
+        return False
+    # `held` has an array once for each reference that is known, and so doubles their number.
+    known = Counter(map(id, held))
+    return all(count_holders(held[i]) == 2 * known[id(held[i])] for i in range(len(held)))
+
+
+def _arrays_of_views(root: Tensor) -> list[Any] | None:
+    """Each reference to an array that `root` and its views have. None if a view is a copy."""
+    held, pending = [root._data], [root]
+    while pending:
+        base = pending.pop()
+        for ref in base._links.views or ():
+            if (each := ref()) is not None and base_of(each) is base:
+                links = each._links
+                if links.window is not each._data or links.base_array is not base._data:
+                    return None
+                held += [each._data, links.window, links.base_array, each._data.base]
+                pending.append(each)
+    return held
 
 
 def _writable_base(tensor: Tensor) -> Tensor | None:

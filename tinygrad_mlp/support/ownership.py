@@ -87,6 +87,11 @@ It is measured, because it depends on the Python version.
 """
 
 
+def count_holders(array: Array) -> int:
+    """How many references an array has. Pass it as to `is_private`."""
+    return sys.getrefcount(array) - UNSHARED + 1
+
+
 def is_private(array: Array) -> bool:
     """Whether its one holder is the only way to reach this array's memory.
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...core.node import Node, ancestry
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
-from ...ops.slots import node_of, stored_grad
+from ...ops.slots import contents_of, node_of, set_contents, stored_grad
 from ...support.memory import Dropped
 from ...support.trees import maker
 from ..program import Value, constant
@@ -25,9 +25,13 @@ def _no_rule(*saved: Any) -> Any:
 _COMPILED = Primitive(_no_rule, _no_rule, name="jit", variadic=True)
 
 
-def _rebuild(cls: type[Tensor], data: Any, grad: Any, is_leaf: bool, name: str | None) -> Tensor:
+def _rebuild(
+    cls: type[Tensor], data: Any, grad: Any, is_leaf: bool, name: str | None, node: Node | None
+) -> Tensor:
     tensor = object.__new__(cls)
     tensor.__setstate__((data, grad, name, is_leaf, {}))
+    if not is_leaf:
+        set_contents(tensor, contents_of(tensor)._replace(node=node))
     return tensor
 
 
@@ -93,7 +97,8 @@ class Results:
         ):
             is_leaf, grad = node is not None and node.op is None, self._source(stored_grad(tensor))
             arguments = f"{bind(type(tensor))}, {data}, {grad}, {is_leaf}, {bind(tensor.name)}"
-            return f"{bind(_rebuild)}({arguments})"
+            graph = None if node is None or is_leaf else _stand_in_for_graph(node)
+            return f"{bind(_rebuild)}({arguments}, {bind(graph)})"
         source = f"{bind(wrap)}({data}, {bind(node and _stand_in_for_graph(node))})"
         return source if tensor.name is None else f"{bind(_named)}({source}, {bind(tensor.name)})"
 

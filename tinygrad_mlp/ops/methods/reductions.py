@@ -11,8 +11,8 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ...support.usage import warn
 from ...core.tensor import Tensor
+from ...support.usage import warn
 from ..common import Axes
 from ..linalg import contractions, norms
 from ..reducing import reductions, scans, softmax
@@ -312,11 +312,14 @@ class _ValuesAlone(Tensor):
     def __getitem__(self, index: Any) -> Tensor:
         if type(index) is int:
             warn(
-                "max(axis, keepdim=...) and min give only the values here, as in NumPy, so indexing "
-                "or unpacking them takes rows, and not PyTorch's values and indices. Pass dim= and "
-                "use .values and .indices, or pass keepdims= if rows are meant."
+                "max(axis, keepdim=...) and min give only the values here, as in NumPy, so "
+                "indexing or unpacking them takes rows, and not PyTorch's values and indices. Pass "
+                "dim= and use .values and .indices, or pass keepdims= if rows are meant."
             )
         return super().__getitem__(index)
+
+
+_ValuesAlone.__name__ = "Tensor"  # As it shows in a repr or an error.
 
 
 def _as(kind: type[AnyTensor], values: Tensor) -> AnyTensor:

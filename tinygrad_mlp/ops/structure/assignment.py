@@ -5,17 +5,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
 from ...support.aliases import Array
 from ...support.conversion import StandIn, as_array, value_of
 from ...support.diagnostics import NotDifferentiableError
 from ...support.memory import shrink
-from ...support.ownership import is_private
 from ..common import operand, refuse
 from ..dispatch import implements
-from ..views import base_of, update
+from ..views import can_overwrite, update
 
 Index = tuple[Any, ...]
 Out: TypeAlias = "Tensor | Array | None"
@@ -87,10 +85,8 @@ def store(base: Tensor, new: Any, index: Index) -> Tensor:
 
 def setitem(a: Tensor, index: Any, values: Any) -> None:
     index = as_index(index)
-    recorded = a.is_recorded or (isinstance(values, Tensor) and values.is_recorded)
-    needs_op = recorded or base_of(a) is not None or current_mode().observer is not None
-    if not needs_op and is_private(a._data):
-        a._data[index] = value_of(operand(values))  # Nothing else sees the array, so no copy.
+    if not (isinstance(values, Tensor) and values.is_recorded) and can_overwrite(a):
+        a._data[index] = value_of(operand(values))
     else:
         update(a, store(a, values, index))
 
