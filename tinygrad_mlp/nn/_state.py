@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Tensor
+from ..support import bfloat16
 from ..support.aliases import Array
 from ..support.conversion import as_numbers, value_of
 
@@ -22,7 +23,12 @@ def load_state(
 ) -> IncompatibleKeys:
     if not isinstance(state, Mapping):
         raise TypeError(f"a state dict maps names to arrays, but got a {type(state).__name__}.")
-    missing = [key for key in tensors if key not in state]
+    given = {id(tensor) for key, tensor in tensors.items() if key in state}  # Under any tied name.
+    missing = [
+        key
+        for key, tensor in tensors.items()
+        if id(tensor) not in given and not _is_optional_count(key, state)
+    ]
     unexpected = [key for key in state if key not in tensors]
     problems = []
     if strict:
@@ -50,9 +56,15 @@ def load_state(
     return IncompatibleKeys(missing, unexpected)
 
 
+def _is_optional_count(key: str, state: Mapping[str, Any]) -> bool:
+    """Many tools save a batch norm's statistics without their count. PyTorch then keeps its own."""
+    layer, dot, name = key.rpartition(".")
+    return name == "num_batches_tracked" and f"{layer}{dot}running_mean" in state
+
+
 def _fitted(value: Any, tensor: Tensor) -> Array:
     """`value` in the dtype of `tensor`, provided that nothing but rounding is lost."""
-    array = as_numbers(value_of(value))
+    array = as_numbers(value_of(bfloat16.widened(value)))
     if array.shape != tensor.shape:
         raise ValueError(f"has shape {array.shape}, but the model's is {tensor.shape}")
     with np.errstate(all="ignore"):
