@@ -16,7 +16,7 @@ def path(tmp_path):
 
 
 @every_variant
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
 def test_a_resumed_run_equals_an_uninterrupted_one(path, name, options, dtype):
     run = new_run(0, name, dtype, **options)
     train(*run, 2)
@@ -162,5 +162,6 @@ def test_models_cross_to_pytorch_and_back(path, tied):
     assert_alike()
 
     safetensors.torch.save_model(theirs.bfloat16(), path)
-    with pytest.raises(CheckpointError, match=r"BF16.*float32"):
-        tg.load(path, ours)
+    tg.load(path, ours)
+    theirs.float()
+    assert_alike()

@@ -64,7 +64,7 @@ def test_arrays_of_any_layout_load_back_equal(path):
         "Ω 层": grid > 4,
     }
     write(path, Contents(arrays, {"nested": [arrays]}))
-    assert_equal(read(path), (arrays, {"nested": [arrays]}))
+    assert_equal(read(path), (arrays, {"nested": [arrays]}, {}))
     assert read(path).weights["scalar"].shape == ()
 
 
@@ -110,6 +110,8 @@ def training_with(**changes):
         (rewritten(lambda a, _: a.pop("4.bias")), "4.bias"),
         (training_with(random={"bit_generator": "PCG64"}), "damaged"),
         (training_with(schedules={"StepLR()": None}), "damaged"),
+        (training_with(schedule_records={"StepLR()": [{}]}), "damaged"),
+        (training_with(floors={"7": 0}), "damaged"),
     ],
 )
 def test_a_bad_file_is_named_and_changes_nothing(path, spoil, message):
@@ -120,6 +122,64 @@ def test_a_bad_file_is_named_and_changes_nothing(path, spoil, message):
         tg.load(path, *run)
     assert str(path) in str(caught.value)
     assert_equal(everything(*run), before)
+
+
+def test_a_file_loads_without_a_model(path):
+    model, optimizer = new_run(1)
+    tg.load(path, model)
+    assert_equal(tg.load(path), model.state_dict())
+    with pytest.raises(TypeError, match="with its model"):
+        tg.load(path, optimizer=optimizer)
+
+
+def test_a_lenient_load_returns_what_it_passed_over(path):
+    safetensors.numpy.save_file({"bias": np.array([2.0]), "extra": np.ones(1)}, path)
+    model, wider = nn.Linear(1, 1), nn.Linear(1, 2)
+    report = tg.load(path, model, strict=False)
+    assert (report.missing_keys, report.unexpected_keys) == (["weight"], ["extra"])
+    assert model.bias.item() == 2
+    with pytest.raises(CheckpointError, match="shape"):
+        tg.load(path, wider, strict=False)
+
+
+def test_metadata_reads_back_and_is_never_a_tie(path):
+    metadata = {"epoch": "3", "bias": "weight"}
+    tg.save(path, nn.LayerNorm(2, bias=False), metadata=metadata)
+    with safetensors.safe_open(path, "numpy") as file:
+        assert file.metadata() == {"epoch": "3", "bias": "weight", VERSION: "1"}
+    assert list(metadata) == ["epoch", "bias"]
+    with pytest.raises(CheckpointError, match="bias: missing"):
+        tg.load(path, nn.LayerNorm(2))
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [
+        ({"epoch": 3}, "'epoch': 3.*str"),
+        ({3: "epoch"}, "text to text"),
+        ("note", "dict of text"),
+        ({TRAINING: "{}"}, "reserved"),
+    ],
+)
+def test_bad_metadata_saves_nothing(path, metadata, message):
+    before = path.read_bytes()
+    with pytest.raises((TypeError, ValueError), match=message):
+        tg.save(path, network(), metadata=metadata)
+    assert path.read_bytes() == before
+
+
+@posix_only
+@pytest.mark.parametrize(("call", "code"), [("chmod", errno.EPERM), ("fsync", errno.EINVAL)])
+def test_a_drive_that_lacks_a_call_is_saved_to_and_a_private_file_stays_so(
+    path, monkeypatch, call, code
+):
+    def refuse(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    path.chmod(0o600)
+    monkeypatch.setattr(os, call, refuse)
+    tg.save(path, nn.Linear(1, 1))
+    assert tg.load(path).keys() == {"weight", "bias"} and path.stat().st_mode & 0o777 == 0o600
 
 
 def test_paths(tmp_path):
@@ -165,7 +225,7 @@ save(sys.argv[1], model)
 def test_saving_again_keeps_links_and_permissions(path):
     link = path.with_name("latest")
     link.symlink_to(path)
-    path.chmod(0o640)
+    path.chmod(0o662)
     tg.save(link, network())
-    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o662
     assert read(path).training is None

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.optim.variants import parameters
-from tinygrad_mlp import optim
-from tinygrad_mlp.optim.lr_scheduler import CosineAnnealingLR, StepLR
+from tinygrad_mlp import UsageWarning, jit, optim
+from tinygrad_mlp.optim.lr_scheduler import CosineAnnealingLR, LRScheduler, StepLR
 
 
 @pytest.fixture
@@ -49,6 +49,102 @@ def test_a_second_schedule_starts_afresh(optimizer):
     assert StepLR(optimizer, 2).last_epoch == 0
 
 
+class Ramp(LRScheduler):
+    """Through these shares of the first rates, and then no change."""
+
+    def __init__(self, optimizer, *shares):
+        self.shares = shares
+        super().__init__(optimizer)
+
+    def get_lr(self):
+        if self.last_epoch >= len(self.shares):
+            return self.get_last_lr()
+        return [rate * self.shares[self.last_epoch] for rate in self.base_lrs]
+
+
+@pytest.mark.parametrize("is_made_early", [False, True])
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda o: CosineAnnealingLR(o, 4), lambda o: CosineAnnealingLR(o, 4)),
+        (lambda o: CosineAnnealingLR(o, 4), lambda o: CosineAnnealingLR(o, 8, 0.01)),
+        (lambda o: CosineAnnealingLR(o, 4, 0.1), lambda o: CosineAnnealingLR(o, 8, 0.1)),
+        (lambda o: CosineAnnealingLR(o, 4, 0.1), lambda o: StepLR(o, 2)),
+        (lambda o: Ramp(o, 1, 0.5, 0), lambda o: StepLR(o, 2)),
+    ],
+)
+def test_a_schedule_after_one_that_ran_out_is_told_once(optimizer, first, second, is_made_early):
+    first, early = first(optimizer), second(optimizer) if is_made_early else None
+    rates(4, first)
+    with pytest.warns(UsageWarning, match=r'ran out.*group\["lr"\]') as caught:
+        rates(3, early or second(optimizer))
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("last_epoch", [-1, 3])
+def test_a_spent_rate_from_a_state_dict_is_told(optimizer, last_epoch):
+    rates(4, CosineAnnealingLR(optimizer, 4))
+    other = optim.SGD([{"params": group["params"]} for group in optimizer.param_groups])
+    other.load_state_dict(optimizer.state_dict())
+    with pytest.warns(UsageWarning, match="ran out"):
+        rates(1, CosineAnnealingLR(other, 8, last_epoch=last_epoch))
+
+
+@pytest.mark.parametrize("rate", [0.5, 1e-9])
+def test_a_rate_that_was_reset_is_not_spent(optimizer, rate):
+    rates(4, CosineAnnealingLR(optimizer, 4))
+    second = CosineAnnealingLR(optimizer, 2)
+    for group in optimizer.param_groups:
+        group["lr"] = rate
+    assert rates(2, second) == [[rate, rate], [rate / 2, rate / 2]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_warm_up_from_zero_is_not_spent(optimizer, order):
+    chain = [Ramp(optimizer, 0, 0, 0.5, 1), CosineAnnealingLR(optimizer, 9)][::order]
+    assert rates(9, *chain)[0] == [0, 0]
+    assert rates(3, Ramp(optimizer, 0, 0.5, 1))[2] == [1, 2]
+
+
+def test_a_frozen_group_and_a_decayed_rate_are_not_spent(optimizer):
+    optimizer.param_groups[0]["lr"] = 0
+    rates(3, StepLR(optimizer, 1))
+    assert rates(2, CosineAnnealingLR(optimizer, 2))[1] == pytest.approx([0, 1e-3])
+
+
+def test_the_last_rates_are_a_schedules_own_until_they_are_written_to(optimizer):
+    first, second = StepLR(optimizer, 1, 0.5), StepLR(optimizer, 1, 0.25)
+    rates(1, first, second)
+    assert (first.get_last_lr(), second.get_last_lr()) == ([0.5, 1], [0.125, 0.25])
+    optimizer.param_groups[0]["lr"] = 8.0
+    assert first.get_last_lr() == second.get_last_lr() == [8, 0.25]
+
+
+class HalvesInGetLr(LRScheduler):
+    def get_lr(self):
+        return [rate / 2 if self.last_epoch else rate for rate in self.get_last_lr()]
+
+
+class HalvesInStep(Ramp):
+    def step(self):
+        for group, rate in zip(self.optimizer.param_groups, self.get_last_lr(), strict=True):
+            group["lr"] = rate / 2
+
+
+@pytest.mark.parametrize("kind", [HalvesInGetLr, HalvesInStep])
+def test_a_subclass_in_a_chain_reads_the_current_rates(optimizer, kind):
+    assert rates(3, kind(optimizer), StepLR(optimizer, 1, 0.5))[2] == [1 / 16, 1 / 8]
+
+
+def test_compiled_code_reads_the_last_rate_with_one_trace(optimizer):
+    scheduler, traces = StepLR(optimizer, 1, 0.5), []
+    scaled = jit(lambda x: traces.append(1) or x * scheduler.get_last_lr()[0])
+    for expected in (1, 0.5, 0.25):
+        assert scaled(np.ones(1)).item() == expected
+        scheduler.step()
+    assert len(traces) == 1
+
+
 def test_state_dicts_and_pickles_resume(optimizer):
     scheduler = CosineAnnealingLR(optimizer, 9)
     rates(4, scheduler)
@@ -89,5 +185,5 @@ def test_combined_and_resumed_schedules_follow_pytorch(last_epoch):
         optimizer = library.SGD([{"params": tensors, "initial_lr": 1.0}], lr=0.7)
         step = library.lr_scheduler.StepLR(optimizer, 3, 0.9, last_epoch)
         cosine = library.lr_scheduler.CosineAnnealingLR(optimizer, 5, 0.01, last_epoch)
-        found.append(rates(25, step, cosine))
+        found.append([[*rates(1, step, cosine), step.get_last_lr()] for _ in range(25)])
     assert_allclose(*found, rtol=1e-12)

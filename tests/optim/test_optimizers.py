@@ -215,7 +215,6 @@ def test_closure_and_zero_grad():
         (lambda p: optim.SGD([Tensor([1])]), "float dtype"),
         (lambda p: optim.SGD([p[0] * 2]), "only leaves"),
         (lambda p: optim.SGD([{"params": p}, {"params": p[:1]}]), "two groups"),
-        (lambda p: optim.SGD([{"params": p, "learning_rate": 1}]), "no option 'learning_rate'"),
         (lambda p: optim.SGD([{"lr": 1}]), "a parameter group is"),
     ],
 )

@@ -126,6 +126,13 @@ def training() -> None:
     print(model.summary(x), model.head.bias.grad.max(), model.encoder.body[0].weight.shape)
 
 
+def files(path: str, model: Classifier) -> None:
+    tg.save(path, model, metadata={"data": "moons"})
+    assert_type(tg.load(path)["head.bias"].ndim, int)
+    assert_type(tg.load(path, model), None)
+    assert_type(tg.load(path, model, strict=False).missing_keys, list[str])
+
+
 def energy(x: Tensor, stiffness: float = 1.0) -> Tensor:
     return stiffness * (x * x).sum()
 

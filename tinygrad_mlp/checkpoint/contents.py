@@ -8,9 +8,12 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from ..nn import Module
+from ..nn._state import IncompatibleKeys
 from ..ops.random import generator, stream
 from ..optim import Optimizer
-from ..optim.optimizer import parameters_of, schedules_of, stage_state
+from ..optim.optimizer import left_rates, parameters_of, stage_state
+from ..optim.schedules.saving import records_of, stage_records
+from ..support.aliases import Array
 from .file import CheckpointError, Contents, FilePath
 
 
@@ -18,28 +21,42 @@ def capture(model: Module, optimizer: Optimizer | None) -> Contents:
     _check_types(model, optimizer)
     if optimizer is None:
         return Contents(model.state_dict(), None)
-    names = _names(model, optimizer)
+    names, records = _names(model, optimizer), records_of(optimizer)
     training = {
         "optimizer": {"class": type(optimizer).__name__, **optimizer.state_dict()},
         "parameters": [
             parameter.numpy() if name is None else name for parameter, name in names.items()
         ],
-        "schedules": {
-            description: getattr(schedule, "last_epoch", schedule)
-            for description, schedule in schedules_of(optimizer).items()
-        },
+        "schedules": {name: twins[-1]["last_epoch"] for name, twins in records.items()},
+        "schedule_records": records,
+        "floors": {number: floor for number, (_, floor) in left_rates(optimizer).items()},
         "random": generator().bit_generator.state,
     }
     return Contents(model.state_dict(), training)
 
 
-def restore(contents: Contents, model: Module, optimizer: Optimizer | None, path: FilePath) -> None:
+def restore(
+    contents: Contents,
+    model: Module,
+    optimizer: Optimizer | None,
+    path: FilePath,
+    strict: bool = True,
+) -> IncompatibleKeys:
     _check_types(model, optimizer)
     with blaming(path):
         finish = None if optimizer is None else _stage(contents.training, model, optimizer)
-        model.load_state_dict(contents.weights)  # The last thing that can fail.
+        weights, load = _weights_for(model, contents), model.load_state_dict
+        # The last thing that can fail. A model's own `load_state_dict` may not take `strict`.
+        report = load(weights) if strict else load(weights, strict=False)
     if finish is not None:
         finish()
+    return report
+
+
+def _weights_for(model: Module, contents: Contents) -> dict[str, Array]:
+    """Metadata is a note of a tie only if it names a key of the model."""
+    weights, keys = contents.weights, model.state_dict().keys() if contents.ties else ()
+    return weights | {name: weights[key] for name, key in contents.ties.items() if name in keys}
 
 
 @contextlib.contextmanager
@@ -65,24 +82,24 @@ def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], N
         raise ValueError(
             f"its optimiser is {saved['class']}, not {kind}. Use that one, or load only the model."
         )
-    states = {int(position): state for position, state in saved["state"].items()}
-    load_optimizer = stage_state(optimizer, saved | {"state": states})
-    values = _values_outside(training["parameters"], _names(model, optimizer))
-    positions = {name: int(position) for name, position in training["schedules"].items()}
+    load_optimizer, order = stage_state(optimizer, saved)
+    parameters = [training["parameters"][position] for position in order]
+    values = _values_outside(parameters, _names(model, optimizer))
+    records = {name: [{"last_epoch": epoch}] for name, epoch in training["schedules"].items()}
+    load_schedules = stage_records(optimizer, records | training.get("schedule_records", {}))
+    left = {
+        int(number): (saved["param_groups"][int(number)].get("lr"), float(floor))
+        for number, floor in training.get("floors", {}).items()
+    }
     bits = np.random.PCG64()
     bits.state = training["random"]
-    schedules = schedules_of(optimizer)
 
     def finish() -> None:
         load_optimizer()
         for parameter, value in values.items():
             parameter.data = value
-        for description, position in positions.items():
-            schedule = schedules.get(description)
-            if hasattr(schedule, "last_epoch"):
-                schedules[description].last_epoch = position
-            else:  # Kept for the scheduler that is yet to be made.
-                schedules[description] = position
+        load_schedules()
+        left_rates(optimizer).update(left)
         stream.current = np.random.Generator(bits)
 
     return finish

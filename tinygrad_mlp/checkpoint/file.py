@@ -1,14 +1,17 @@
 """The file format: safetensors, with a version and a JSON record of training in its metadata."""
 
 import contextlib
+import errno
 import json
 import os
-import shutil
+import stat
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..support import bfloat16
 from ..support.aliases import Array
 
 FilePath = str | os.PathLike[str]
@@ -25,24 +28,41 @@ class CheckpointError(ValueError):
 
 
 class Contents(NamedTuple):
-    """A model's state dict and, to resume from, a tree of JSON values and arrays."""
+    """A model's state dict and, to resume from, a tree of JSON values and arrays.
+
+    `ties` is from another tool's metadata: names that may stand for a key of `weights`.
+    """
 
     weights: dict[str, Array]
     training: dict[str, Any] | None
+    ties: Mapping[str, str] = {}
 
 
-def write(path: FilePath, contents: Contents) -> None:
+def write(path: FilePath, contents: Contents, metadata: Mapping[str, str] | None = None) -> None:
     import safetensors.numpy
 
-    if reserved := [key for key in contents.weights if key.startswith(_PREFIX)]:
+    metadata = {} if metadata is None else metadata
+    _check_text(metadata)
+    if reserved := [key for key in (*contents.weights, *metadata) if key.startswith(_PREFIX)]:
         raise ValueError(f"keys that start with {_PREFIX} are reserved. Rename {reserved[0]!r}.")
     arrays = dict(contents.weights)
-    metadata = {_VERSION_KEY: str(VERSION)}
+    metadata = {**metadata, _VERSION_KEY: str(VERSION)}
     if contents.training is not None:
         metadata[_TRAINING_KEY] = json.dumps(_without_arrays(contents.training, _PREFIX, arrays))
     # safetensors copies raw memory, whatever the strides say.
     dense = {key: np.asarray(array, order="C") for key, array in arrays.items()}
     _replace(Path(path), safetensors.numpy.save(dense, metadata))
+
+
+def _check_text(metadata: Any) -> None:
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a dict of text, not a {type(metadata).__name__}.")
+    for key, value in metadata.items():
+        if not (isinstance(key, str) and isinstance(value, str)):
+            raise TypeError(
+                f"metadata maps text to text, but has {key!r}: {value!r}. Convert it with str or "
+                "json.dumps."
+            )
 
 
 def _without_arrays(tree: Any, prefix: str, arrays: dict[str, Array]) -> Any:
@@ -75,12 +95,15 @@ def _replace(target: Path, payload: bytes) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{os.urandom(8).hex()}.partial")
     try:
-        with partial.open("xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(target, partial)
+        old_mode = stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+        mode = 0o666 if old_mode is None else old_mode  # A private file is never less so.
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if old_mode is not None:
+                with contextlib.suppress(OSError):  # Shared and FAT drives may not permit it.
+                    partial.chmod(old_mode)  # The umask may have narrowed it.
             file.write(payload)
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         partial.replace(target)
     except OSError as error:
         error.filename = str(target)
@@ -88,6 +111,14 @@ def _replace(target: Path, payload: bytes) -> None:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _sync(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):  # The drive has no sync.
+            raise
 
 
 def read(path: FilePath) -> Contents:
@@ -98,8 +129,7 @@ def read(path: FilePath) -> Contents:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
             _check_version(path, metadata.get(_VERSION_KEY, "1"))
-            names = file.keys()
-            arrays = {name: _read_array(file, name, path) for name in names}
+            arrays = _read_arrays(file, path)
     except safetensors.SafetensorError as error:
         raise CheckpointError(
             f"{path} is not a whole safetensors file: it is truncated, damaged or of another "
@@ -109,8 +139,9 @@ def read(path: FilePath) -> Contents:
 
     weights = {key: array for key, array in arrays.items() if not key.startswith(_PREFIX)}
     # safetensors.torch.save_model stores tied weights once, and their other names as metadata.
-    aliases = {alias: weights[key] for alias, key in metadata.items() if key in weights}
-    weights = {key: aliases[key] for key in aliases if not key.startswith(_PREFIX)} | weights
+    # In our own files all of it is the user's.
+    notes = {} if _VERSION_KEY in metadata else metadata
+    ties = {name: key for name, key in notes.items() if key in weights and name not in weights}
     try:
         training = json.loads(
             metadata.get(_TRAINING_KEY, "null"),
@@ -118,7 +149,7 @@ def read(path: FilePath) -> Contents:
         )
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise CheckpointError(f"the training state in {path} is damaged: {error!r}.") from error
-    return Contents(weights, training)
+    return Contents(weights, training, ties)
 
 
 def _check_version(path: FilePath, version: str) -> None:
@@ -129,12 +160,25 @@ def _check_version(path: FilePath, version: str) -> None:
         )
 
 
-def _read_array(file: Any, key: str, path: FilePath) -> Array:
-    dtype = file.get_slice(key).get_dtype()
-    if dtype not in ("F16", "F32", "F64", "BOOL") and dtype[0] not in "IU":
-        raise CheckpointError(
-            f"{key!r} in {path} has dtype {dtype}, which is not one of NumPy's real types. Convert "
-            "the model to float32 before saving it."
-        )
-    array: Array = file.get_tensor(key)
-    return array
+def _read_arrays(file: Any, path: FilePath) -> dict[str, Array]:
+    keys = file.keys()
+    dtypes = {key: file.get_slice(key).get_dtype() for key in keys}
+    for key, dtype in dtypes.items():
+        if dtype not in ("BF16", "F16", "F32", "F64", "BOOL") and dtype[0] not in "IU":
+            raise CheckpointError(
+                f"{key!r} in {path} has dtype {dtype}, which is not one of NumPy's real types. "
+                "Convert the model to float32 before saving it."
+            )
+    widened = _bfloat16_arrays(path) if "BF16" in dtypes.values() else {}
+    return {key: widened[key] if key in widened else file.get_tensor(key) for key in keys}
+
+
+def _bfloat16_arrays(path: FilePath) -> dict[str, Array]:
+    import safetensors
+
+    deserialize: Any = safetensors.deserialize  # Only some of its versions are typed.
+    return {
+        key: bfloat16.from_bytes(entry["data"], entry["shape"])
+        for key, entry in deserialize(Path(path).read_bytes())
+        if entry["dtype"] == "BF16"
+    }

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..support.arguments import as_count
-from .optimizer import Optimizer, schedules_of
+from .optimizer import Optimizer
 from .options import Group, plain
+from .schedules import roster, saving, spent
 
 __all__ = ["CosineAnnealingLR", "LRScheduler", "StepLR"]
 
@@ -14,9 +15,13 @@ __all__ = ["CosineAnnealingLR", "LRScheduler", "StepLR"]
 class LRScheduler:
     """The base class of schedules. A subclass sets its attributes first, and gives `get_lr`.
 
-    `last_epoch` counts the calls of `step()`. It is saved and loaded with the optimiser by
-    `tg.save` and `tg.load`, which know a schedule by its class and settings.
+    `last_epoch` counts the calls of `step()`. It and any attribute that changes are saved and
+    loaded with the optimiser by `tg.save` and `tg.load`, which know a schedule by its repr.
     """
+
+    # A slot keeps the notes out of `vars`, from which reprs and state dicts are made.
+    __slots__ = ("__dict__", "__weakref__", "_roster_notes")
+    _roster_notes: roster.Notes
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -27,16 +32,18 @@ class LRScheduler:
                 "last_epoch resumes a schedule, but this optimiser has had none. Load its state "
                 "first, or leave last_epoch out."
             )
-        schedules, description = schedules_of(optimizer), repr(self)
-        loaded, schedules[description] = schedules.get(description), self
+        description, notes = repr(self), roster.notes_of(self)
+        saving.note_attributes(self)
         self.optimizer = optimizer
-        self.last_epoch = last_epoch + 1
+        self.last_epoch = notes.first_epoch = last_epoch + 1
+        loaded = roster.enrol(self, description)
         for group in optimizer.param_groups:
             group.setdefault("initial_lr", group["lr"])
-        if last_epoch == -1 and isinstance(loaded, int):
-            self.last_epoch = loaded
+        if last_epoch == -1 and loaded is not None:
+            saving.resume_new(self, loaded)
         else:
             self._start()
+            roster.note_rates(self)
 
     def get_lr(self) -> list[float]:
         """Each group's rate for epoch `last_epoch`."""
@@ -46,17 +53,28 @@ class LRScheduler:
         self._set_rates()
 
     def _set_rates(self) -> None:
+        for schedule in (self, *roster.made_for(self.optimizer)):
+            roster.notes_of(schedule).later_rates = None  # To `get_lr`, the last are the current.
         for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
             group["lr"] = rate
 
     def step(self) -> None:
         """Move on by one epoch. Call it after `optimizer.step()`."""
+        found, is_first = roster.current_rates(self.optimizer), not roster.has_run(self)
+        roster.keep_enrolled(self)
         self.last_epoch += 1
         self._set_rates()
+        if roster.note_rates(self):
+            floor = self.eta_min if isinstance(self, CosineAnnealingLR) else 0.0
+            spent.review_step(self.optimizer, found, floor, self if is_first else None)
 
     def get_last_lr(self) -> list[float]:
-        """Each group's current rate."""
-        return [group["lr"] for group in self.optimizer.param_groups]
+        """Each group's current rate or, if another schedule set that, the rate this one gave."""
+        rates, notes = roster.current_rates(self.optimizer), roster.notes_of(self)
+        # A subclass with its own `step` may call this there, to read the rates that it changes.
+        if notes.later_rates == rates and type(self).step is LRScheduler.step:
+            return list(notes.rates or rates)
+        return rates
 
     @property
     def base_lrs(self) -> list[float]:
@@ -72,6 +90,7 @@ class LRScheduler:
         if missing := [key for key in keys if key not in state_dict]:
             raise ValueError(f"this is no state of {type(self).__name__}: it lacks {missing}.")
         vars(self).update({key: state_dict[key] for key in keys})
+        roster.notes_of(self).rates = None
 
     def __repr__(self) -> str:
         settings = [
@@ -94,7 +113,8 @@ class StepLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         is_due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
-        return [rate * self.gamma if is_due else rate for rate in self.get_last_lr()]
+        rates = roster.current_rates(self.optimizer)
+        return [rate * self.gamma if is_due else rate for rate in rates]
 
 
 class CosineAnnealingLR(LRScheduler):

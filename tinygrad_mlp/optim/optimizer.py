@@ -2,21 +2,24 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.mode import enable_grad
 from ..core.tensor import Tensor
 from ..ops.slots import node_of, writable
+from ..support import bfloat16
 from ..support.aliases import Array
 from ..support.conversion import as_numbers
+from .groups import check_keys, loaded_group, saved_order
 from .options import Group
 
 State = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 
-_LABELS = ("params", "name", "initial_lr")  # What a new group may hold besides options.
+# float16 has neither a gradient's square nor an `eps`, so such parameters are stepped in float32.
+_HALF_BYTES, _SINGLE = 2, np.dtype(np.float32)
 _PROBE = Tensor(np.zeros((0, 0)))  # Its state has every key, and costs no memory.
 
 
@@ -37,6 +40,7 @@ class Optimizer:
         self.param_groups: list[Group] = []
         self.state: dict[Tensor, State] = {}
         self._schedules: dict[str, Any] = {}
+        self._left_rates: dict[int, tuple[Any, float]] = {}
         items = _ordered(params)
         is_grouped = bool(items) and all(isinstance(item, dict) for item in items)
         for group in items if is_grouped else [{"params": items}]:
@@ -72,20 +76,19 @@ class Optimizer:
         """Refuse options that make no sense."""
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
-        """Optimise more parameters, given as a dict of "params" and any options of their own."""
+        """Optimise more parameters, given as a dict of "params" and any options or labels."""
         if not isinstance(param_group, Mapping) or "params" not in param_group:
             raise TypeError('a parameter group is a dict such as {"params": [...], "lr": 0.1}.')
-        if unknown := [key for key in param_group if key not in (*self.defaults, *_LABELS)]:
-            raise TypeError(
-                f"{type(self).__name__} has no option {unknown[0]!r}. Its options are "
-                f"{', '.join(self.defaults)}."
-            )
+        check_keys(param_group, self.defaults, type(self).__name__)
         given = param_group["params"]
         items = [given] if isinstance(given, Tensor) else _ordered(given)
         parameters = list(dict.fromkeys(map(_as_parameter, items)))  # Tied weights step once.
         if not set(parameters).isdisjoint(parameters_of(self)):
             raise ValueError("a parameter is in two groups. Keep it in one of them.")
         group = {**self.defaults, **param_group, "params": parameters}
+        if items and all(isinstance(item, tuple) for item in items):
+            names = {parameter: name for name, parameter in reversed(items)}
+            group["param_names"] = [names[parameter] for parameter in parameters]
         self._check(group)
         self.param_groups.append(group)
 
@@ -109,13 +112,23 @@ class Optimizer:
         for group in self.param_groups:
             for parameter in group["params"]:
                 grad = parameter._grad
-                if grad is not None:
-                    self._update(writable(parameter), grad, states.get(parameter, {}), group)
+                if grad is None:
+                    continue
+                weights = writable(parameter)
+                if weights.itemsize != _HALF_BYTES:
+                    self._update(weights, grad, states.get(parameter, {}), group)
+                else:
+                    wide = weights.astype(_SINGLE)
+                    self._update(wide, grad.astype(_SINGLE), states.get(parameter, {}), group)
+                    weights[...] = wide
         return loss
 
     def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
-        """A copy of `state` in the parameter's dtype, with every key that the options call for."""
-        result = self._initial_state(parameter, group)
+        """A copy of `state` in the update's dtype, with every key that the options call for."""
+        result, dtype = self._initial_state(parameter, group), parameter.dtype
+        if dtype.itemsize == _HALF_BYTES:
+            narrow = [key for key, value in result.items() if _is_half(value)]
+            result, dtype = result | {key: result[key].astype(_SINGLE) for key in narrow}, _SINGLE
         for key, value in state.items():
             expected: Any = result.get(key, 0 if key == "step" else value)
             if value is None:
@@ -123,14 +136,14 @@ class Optimizer:
             if isinstance(expected, int | float):  # PyTorch keeps its counts in float tensors.
                 result[key] = type(expected)(value)
                 continue
-            array = as_numbers(value)
+            array = as_numbers(bfloat16.widened(value))
             if array.shape != np.shape(expected):
                 raise ValueError(
                     f"the optimiser state {key!r} of parameter {self._positions()[parameter]} has "
                     f"shape {array.shape}, but the parameter has shape {parameter.shape}. Use the "
                     "model that this state was made for, or a new optimiser."
                 )
-            result[key] = array.astype(parameter.dtype, order="C")
+            result[key] = array.astype(dtype, order="C")
         return result
 
     def _positions(self) -> dict[Tensor, int]:
@@ -150,12 +163,13 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take options and state from a `state_dict()`, ours or PyTorch's: all or nothing."""
-        stage_state(self, state_dict)()
+        stage_state(self, state_dict).load()
 
     def __repr__(self) -> str:
         lines = []
         for group in self.param_groups:
-            options = [f"{key}={value!r}" for key, value in group.items() if key != "params"]
+            keys = [key for key in group if key not in ("params", "param_names")]
+            options = [f"{key}={group[key]!r}" for key in keys]
             lines.append(", ".join([f"{len(group['params'])} parameter(s)", *options]))
         return f"{type(self).__name__}({'; '.join(lines)})"
 
@@ -168,9 +182,20 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-def schedules_of(optimizer: Optimizer) -> dict[str, Any]:
-    """By a schedule's repr: the schedule, or the position that a loaded file holds for it."""
-    return optimizer._schedules
+def schedules_of(optimizer: Optimizer) -> dict[str, list[Any]]:
+    """By repr: the schedules, and the records that a loaded file holds for those yet to be made."""
+    schedules = optimizer._schedules
+    for description, entry in schedules.items():
+        if not isinstance(entry, list):  # An older pickle has one schedule, or its position.
+            schedules[description] = [{"last_epoch": entry} if isinstance(entry, int) else entry]
+    return schedules
+
+
+def left_rates(optimizer: Optimizer) -> dict[int, tuple[Any, float]]:
+    """By group number: a rate that was loaded or that a schedule ran down, and its floor."""
+    if not hasattr(optimizer, "_left_rates"):  # It is from an older pickle.
+        optimizer._left_rates = {}
+    return optimizer._left_rates
 
 
 def prepare(optimizer: Optimizer) -> None:
@@ -187,11 +212,17 @@ def prepare(optimizer: Optimizer) -> None:
                 optimizer.state[parameter] = optimizer._completed(state or {}, parameter, group)
 
 
-def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> Callable[[], None]:
-    """Check a state dict, and return the function that loads it. Until then nothing changes."""
+class StagedState(NamedTuple):
+    load: Callable[[], None]
+    order: list[int]  # Each parameter's position among the saved ones.
+
+
+def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> StagedState:
+    """Check a state dict. Nothing changes until the result's `load` is called."""
     if not {"state", "param_groups"} <= state_dict.keys():
         raise ValueError('an optimiser\'s state dict has the keys "state" and "param_groups".')
-    saved_groups, saved_states = state_dict["param_groups"], dict(state_dict["state"])
+    saved_groups = state_dict["param_groups"]
+    saved_states = {str(key): state for key, state in state_dict["state"].items()}  # As in JSON.
     saved_sizes = [len(group["params"]) for group in saved_groups]
     sizes = [len(group["params"]) for group in optimizer.param_groups]
     if saved_sizes != sizes:
@@ -200,17 +231,21 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> Callable
             f"{sizes}. Build it as the saved one was built."
         )
     groups, states = [], {}
+    order: list[int] = []
     for own, saved in zip(optimizer.param_groups, saved_groups, strict=True):
-        if missing := [key for key in optimizer.defaults if key not in saved]:
+        group = loaded_group(own, saved, optimizer.defaults)
+        if missing := [key for key in optimizer.defaults if key not in group]:
             raise ValueError(
                 f"the saved options lack {', '.join(missing)}, so they are not those of "
                 f"{type(optimizer).__name__}. Load them into the kind of optimiser that saved them."
             )
-        group = copy.deepcopy(dict(saved)) | {"params": own["params"]}
         optimizer._check(group)
         groups.append(group)
-        for position, parameter in zip(saved["params"], own["params"], strict=True):
-            if state := saved_states.pop(position, None):
+        places = saved_order(own, saved)
+        order += [len(order) + place for place in places]
+        for place, parameter in zip(places, own["params"], strict=True):
+            position = saved["params"][place]
+            if state := saved_states.pop(str(position), None):
                 states[parameter] = optimizer._completed(state, parameter, group)
                 if missing := sorted(states[parameter].keys() - state.keys() - optimizer._implied):
                     raise ValueError(f"the state of parameter {position} lacks {missing}.")
@@ -223,16 +258,22 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> Callable
             own.update(group)
         optimizer.state.clear()
         optimizer.state.update(states)
+        left_rates(optimizer).update(enumerate((group.get("lr"), 0.0) for group in groups))
 
-    return load
+    return StagedState(load, order)
 
 
 def _fits(state: State, parameter: Tensor) -> bool:
     data = parameter._data
+    dtype, shape = _SINGLE if data.itemsize == _HALF_BYTES else data.dtype, data.shape
     for value in state.values():
-        if type(value) is np.ndarray and (value.dtype != data.dtype or value.shape != data.shape):
+        if type(value) is np.ndarray and (value.dtype != dtype or value.shape != shape):
             return False
     return True
+
+
+def _is_half(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.float16
 
 
 def _ordered(params: Any) -> list[Any]:

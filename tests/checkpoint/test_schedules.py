@@ -1,0 +1,256 @@
+"""Schedules through `tg.save` and `tg.load`."""
+
+import collections
+import contextlib
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_equal
+
+import tinygrad_mlp as tg
+from tests.checkpoint.runs import X, Y, everything, new_run
+from tinygrad_mlp.checkpoint.file import read, write
+from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.optim.lr_scheduler import CosineAnnealingLR, LRScheduler, StepLR
+
+either_order = pytest.mark.parametrize("made", ["before loading", "after loading"])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.safetensors"
+
+
+class Custom(LRScheduler):
+    """Its rate is `advance(self)`, which may change any of the attributes."""
+
+    def __init__(self, optimizer, advance, **attributes):
+        vars(self).update(attributes, advance=advance)
+        super().__init__(optimizer)
+
+    def get_lr(self):
+        return [self.advance(self)]
+
+
+def rates(count, *schedules):
+    found = []
+    for _ in range(count):
+        for schedule in schedules:
+            schedule.step()
+        found.append(schedules[0].optimizer.param_groups[0]["lr"])
+    return found
+
+
+def saved(path, build, epochs=3):
+    run = new_run(lr=1.0)
+    schedules = build(run[1])
+    rates(epochs, *schedules)
+    tg.save(path, *run)
+    return schedules
+
+
+def resumed(path, build, made="before loading"):
+    run = new_run(1, lr=1.0)
+    if made == "after loading":
+        tg.load(path, *run)
+        return build(run[1])
+    schedules = build(run[1])
+    tg.load(path, *run)
+    return schedules
+
+
+def as_first_released(path):
+    contents = read(path)
+    del contents.training["schedule_records"], contents.training["floors"]
+    write(path, contents)
+
+
+def count(schedule):
+    schedule.count = (schedule.count + 1) % schedule.period
+    return 1 / (1 + schedule.count)
+
+
+def counter(period):
+    return lambda optimizer: [Custom(optimizer, count, count=0, period=period)]
+
+
+def containers(optimizer):
+    def advance(self):
+        self.seen[self.last_epoch] = (float("inf"), {self.last_epoch}, np.float32(0.1))
+        self.total += 1
+        return 1 / (len(self.seen) + self.total.item())
+
+    return [Custom(optimizer, advance, seen={}, total=np.zeros((1, 1), np.int8))]
+
+
+def twins(optimizer):
+    return [StepLR(optimizer, 2, 0.5), StepLR(optimizer, 2, 0.5)]
+
+
+def chain(optimizer):
+    return [StepLR(optimizer, 2, 0.5), CosineAnnealingLR(optimizer, 9)]
+
+
+@either_order
+# At a period of 4, the counter is saved just as it is back at its first value.
+@pytest.mark.parametrize("build", [counter(9), counter(4), containers, twins, chain])
+def test_schedules_resume_as_uninterrupted(path, build, made):
+    def facts(schedules):
+        states = [{**each.state_dict(), "advance": None} for each in schedules]
+        return repr(states), [each.get_last_lr() for each in schedules], rates(4, *schedules)
+
+    original = saved(path, build)
+    assert facts(resumed(path, build, made)) == facts(original)
+
+
+def test_settings_are_the_resuming_programs(path):
+    def build(table):
+        return lambda o: [Custom(o, lambda self: self.table[self.last_epoch], table=table)]
+
+    saved(path, build([1] * 9))
+    assert rates(2, *resumed(path, build(list(range(9))))) == [4, 5]
+
+
+def test_a_shared_list_stays_shared_and_a_replaced_one_is_left_alone(path):
+    def advance(self):
+        self.log.append(self.last_epoch)
+        self.latest = [self.last_epoch]
+        return 1.0
+
+    saved(path, lambda o: [Custom(o, advance, log=[], latest=[])])
+    log, first = [], []
+    rates(1, *resumed(path, lambda o: [Custom(o, advance, log=log, latest=first)]))
+    assert (log, first) == ([0, 1, 2, 3, 4], [])
+
+
+@either_order
+@pytest.mark.parametrize(
+    ("state", "draw"),
+    [
+        (lambda: np.random.default_rng(0), lambda self: self.source.random()),
+        (lambda: collections.deque(range(9)), lambda self: self.source.pop()),
+        (lambda: (n for n in range(9)), lambda self: next(self.source)),
+    ],
+)
+def test_state_that_no_file_can_hold_is_told(path, state, draw, made):
+    def build(optimizer):
+        return [Custom(optimizer, draw, source=state())]
+
+    saved(path, build)
+    with pytest.warns(tg.UsageWarning, match="Custom resumes without its source"):
+        resumed(path, build, made)
+
+
+@either_order
+def test_unchanging_objects_and_the_model_are_no_state(path, made):
+    def build(optimizer):
+        model = tg.nn.Linear(1, 1)
+        held = {"model": model, "weight": model.weight, "milestones": collections.Counter([2])}
+
+        def advance(self):
+            model.weight.data = model.weight.data + 1
+            return 1 / (1 + self.last_epoch)
+
+        return [Custom(optimizer, advance, **held)]
+
+    saved(path, build)
+    assert rates(1, *resumed(path, build, made)) == [0.2]
+
+
+def test_a_warning_made_an_error_leaves_everything_as_it_was(path):
+    saved(path, counter(9))
+    as_first_released(path)
+    run = new_run(1)
+    (schedule,) = counter(9)(run[1])
+    before = everything(*run), schedule.state_dict()
+    with warnings.catch_warnings(action="error"), pytest.raises(tg.UsageWarning, match="its count"):
+        tg.load(path, *run)
+    assert_equal((everything(*run), schedule.state_dict()), before)
+
+
+def set_late(optimizer):
+    schedule = Custom(optimizer, lambda self: 1.0)
+    schedule.count = 0
+    return [schedule]
+
+
+def from_the_rate(optimizer):
+    start = [optimizer.param_groups[0]["lr"]]
+    return [Custom(optimizer, lambda self: self.start[0] / 2**self.last_epoch, start=start)]
+
+
+@pytest.mark.parametrize("build", [set_late, from_the_rate])
+def test_a_schedule_that_has_to_be_made_before_loading_says_so(path, build):
+    original = saved(path, build)
+    assert rates(2, *resumed(path, build)) == rates(2, *original)
+    with pytest.warns(tg.UsageWarning, match="Make the schedule before"):
+        resumed(path, build, "after loading")
+
+
+@either_order
+@pytest.mark.parametrize("first_ran", [0, 5])
+def test_of_equal_schedules_in_turn_the_latest_resumes(path, first_ran, made):
+    def second(optimizer):
+        rates(first_ran, StepLR(optimizer, 2))
+        return [StepLR(optimizer, 2)]
+
+    saved(path, second)
+    assert resumed(path, lambda o: [StepLR(o, 2)], made)[0].last_epoch == 3
+
+
+@either_order
+def test_equal_schedules_that_started_apart_keep_their_places(path, made):
+    def staggered(optimizer):
+        first = StepLR(optimizer, 2, 0.5)
+        rates(1, first)
+        return [first, StepLR(optimizer, 2, 0.5)]
+
+    saved(path, staggered)
+    assert [each.last_epoch for each in resumed(path, twins, made)] == [4, 3]
+
+
+def test_equal_schedules_share_the_one_position_of_an_older_file(path):
+    saved(path, twins)
+    as_first_released(path)
+    assert [each.last_epoch for each in resumed(path, twins)] == [3, 3]
+
+
+def test_a_pickled_schedule_still_knows_its_state(path):
+    run = new_run(lr=1.0)
+    run, original = pickle.loads(pickle.dumps((run, counter(9)(run[1]))))
+    rates(3, *original)
+    tg.save(path, *run)
+    assert rates(2, *resumed(path, counter(9))) == rates(2, *original)
+
+
+@either_order
+@pytest.mark.parametrize("is_older", [False, True])
+@pytest.mark.parametrize("floor", [0, 0.01])
+def test_a_longer_schedule_after_a_finished_run_is_told(path, floor, is_older, made):
+    saved(path, lambda o: [CosineAnnealingLR(o, 4, floor)], epochs=4)
+    if is_older:
+        as_first_released(path)
+    with pytest.warns(tg.UsageWarning, match="T_max=8.*ran out") as caught:
+        rates(4, *resumed(path, lambda o: [CosineAnnealingLR(o, 8, floor)], made))
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_file_knows_the_floor_of_its_schedule(path):
+    saved(path, lambda o: [CosineAnnealingLR(o, 4, 0.01)], epochs=4)
+    with pytest.warns(tg.UsageWarning, match="StepLR.*rate of 0.01"):
+        rates(1, *resumed(path, lambda o: [StepLR(o, 2)]))
+
+
+@pytest.mark.parametrize(("first_length", "is_told"), [(4, True), (8, False)])
+def test_fit_tells_of_a_spent_rate(path, first_length, is_told):
+    def fit(epochs, length):
+        model, optimizer = new_run()
+        options = {"loss": F.cross_entropy, "checkpoint": path, "resume": True, "epochs": epochs}
+        scheduler = CosineAnnealingLR(optimizer, length)
+        return tg.fit(model, X, Y, optimizer=optimizer, scheduler=scheduler, **options)
+
+    fit(4, first_length)
+    with pytest.warns(tg.UsageWarning, match="ran out") if is_told else contextlib.nullcontext():
+        assert (min(fit(8, 8)["lr"]) == 0) == is_told

@@ -1,0 +1,93 @@
+"""A parameter group's keys: which a user may give, and what a saved group means."""
+
+import copy
+import difflib
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..core.tensor import Tensor
+from ..support.usage import warn
+from .options import Group
+
+# They choose among PyTorch's implementations. Its saved groups hold them, switched off.
+_SWITCHES = {"foreach", "fused", "capturable", "differentiable"}
+# Options of PyTorch's optimisers, and what other libraries call them. None of these is a label.
+_OPTIONS = {
+    *("lr", "eps", "weight_decay", "decoupled_weight_decay", "maximize", "betas", "amsgrad"),
+    *("momentum", "dampening", "nesterov", "alpha", "centered", "rho", "momentum_decay"),
+    *("lr_decay", "initial_accumulator_value", "lambd", "t0", "etas", "step_sizes"),
+    *("learning_rate", "lrate", "epsilon", "wd", "decay", "l2", "beta1", "beta2", "b1", "b2"),
+}
+
+
+def check_keys(group: Mapping[str, Any], options: Collection[str], kind: str) -> None:
+    """Refuse a key that is meant as an option but would do nothing. Any other is a label."""
+    for key, value in group.items():
+        if key in options or key == "params":
+            continue
+        if value if key in _SWITCHES else _reads_as_option(str(key).lower(), options):
+            raise TypeError(
+                f"{kind} has no option {key!r}. Its options are {', '.join(options)}. If this is "
+                "a label of your own, give it a name that is unlike an option's."
+            )
+
+
+def _reads_as_option(key: str, options: Collection[str]) -> bool:
+    if key in _OPTIONS:
+        return True
+    words = "_".join(filter(None, key.split("_")))
+    for option in (*options, "learning_rate"):
+        if words != option and f"_{option}_" in f"_{words}_":  # Such as "weight_decay_scale".
+            continue
+        if sorted(key) == sorted(option) or difflib.get_close_matches(key, [option], cutoff=0.8):
+            return True
+    return False
+
+
+def loaded_group(own: Group, saved: Mapping[str, Any], options: Collection[str]) -> Group:
+    """The saved options and labels, for the parameters of `own`."""
+    # Older PyTorch lacks these options. It never maximised, and its Adam and AdamW saved the same
+    # keys, so only the optimiser that takes them can say which decay is meant.
+    older = {"maximize": False, "decoupled_weight_decay": own.get("decoupled_weight_decay")}
+    group = {key: value for key, value in older.items() if key in options}
+    group |= {key: _copied(value) for key, value in saved.items()}
+    if _names(own):
+        group["param_names"] = own["param_names"]
+    return group | {"params": own["params"]}
+
+
+def _copied(value: Any) -> Any:
+    """A copy, with numbers for PyTorch's tensors of one element: it lets a rate be one."""
+    if type(value) in (tuple, list):
+        return type(value)(map(_copied, value))
+    is_foreign = hasattr(value, "__array__") and not isinstance(value, np.ndarray | Tensor)
+    if is_foreign and hasattr(value, "item") and np.prod(value.shape) == 1:
+        return value.item()
+    return copy.deepcopy(value)
+
+
+def saved_order(own: Group, saved: Mapping[str, Any]) -> list[int]:
+    """Where each parameter of `own` is in the saved group: by name, if both have names."""
+    names, saved_names = _names(own), _names(saved)
+    places = {name: place for place, name in enumerate(saved_names)}
+    if len(places) == len(names) > 0 and places.keys() == set(names):
+        return [places[name] for name in names]
+    for name, saved_name in zip(names, saved_names, strict=False):
+        shorter, longer = sorted((f".{name}", f".{saved_name}"), key=len)
+        if not longer.endswith(shorter):  # A wrapper, as in "module.weight", renames nothing.
+            warn(
+                f"the optimiser's parameter {name!r} gets the state saved for {saved_name!r}: the "
+                "names in their groups differ, so they are matched by position. Use the saved "
+                "names and groups, or, if the order is right, build it from parameters()."
+            )
+            break
+    return list(range(len(own["params"])))
+
+
+def _names(group: Mapping[str, Any]) -> list[str]:
+    """The parameters' names, or none if they do not pair up, as after a change of "params"."""
+    names = group.get("param_names")
+    is_whole = isinstance(names, list | tuple) and len(names) == len(group["params"])
+    return list(map(str, group["param_names"])) if is_whole else []
