@@ -6,7 +6,7 @@ import reprlib
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, Protocol, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -53,11 +53,10 @@ class Module:
         self: _HasForward[Inputs, Output], *inputs: Inputs.args, **options: Inputs.kwargs
     ) -> Output:
         """Run `forward`. An error from it gains the path of the layer that raised it."""
-        forward: Callable[..., Output] = self.forward
         try:
             if (observer := current_mode().observer) is not None:
-                return observer.module(self, forward, inputs, options)  # type: ignore[no-any-return]
-            return forward(*inputs, **options) if options else forward(*inputs)
+                return cast(Output, observer.module(self, self.forward, inputs, options))
+            return self.forward(*inputs, **options) if options else self.forward(*inputs)  # type: ignore[call-arg]
         except (ValueError, IndexError, TypeError) as error:
             _name_the_layer(error, self)
             raise

@@ -38,10 +38,14 @@ def snapshot(array: Array) -> Array:
 
 def own_copy(value: Any) -> Array:
     """A snapshot of outside data, with any labels that it has."""
-    array = value if type(value) is ndarray and value.dtype.kind == "f" else as_numbers(value)
-    copy = array.copy() if id(array) in labels.TRACKED else snapshot(array)
-    if labels.TRACKED:
-        labels.hand_on([array], copy, {})
+    is_small = type(value) is ndarray and value.nbytes < _SHARE_FROM_BYTES
+    if is_small and not labels.TRACKED and value.dtype.kind in "biuf":  # As most batches are.
+        return value.copy()  # type: ignore[no-any-return]
+    array = as_numbers(value)
+    if id(array) not in labels.TRACKED:
+        return snapshot(array)
+    copy = array.copy()
+    labels.hand_on([array], copy, {})
     return copy
 
 
