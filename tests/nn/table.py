@@ -245,3 +245,45 @@ def plain_cross_entropy(draw, name):
     labels = np.array([*(draw(st.integers(0, classes - 1)) for _ in range(rows)), -100])
     settings = options(draw, reduction=st.just("sum"))
     return Case(name, settings, (draw(values((rows + 1, classes))), labels))
+
+
+def long_cases():
+    """Cases whose results fit float16, although a sum or a square on the way to them does not."""
+    random = np.random.default_rng(0)
+    small, large = random.uniform(1, 2, (5000, 2)), random.uniform(-400, 400, (5000, 2))
+    labels, zeros = random.integers(0, 2, 70000), np.zeros(5000, int)
+    scores, chances = random.uniform(-9, 9, (70000, 2)), random.uniform(0, 1, (70000, 1))
+    pictures = random.uniform(100, 250, (2, 1, 40, 40))
+    weight = np.array([1.0, 3.0])
+
+    for name in ("MSELoss", "L1Loss", "HuberLoss", "HalfSquaredErrorLoss"):
+        yield name, Case(name, {}, (large / 2, large[::-1] / 2))
+    for name in ("CrossEntropyLoss", "NLLLoss"):
+        yield name, Case(name, {}, (scores, labels))
+        yield f"weighted {name}", Case(name, {"weight": weight}, (scores, labels))
+    soft = np.hstack([chances, 1 - chances])
+    yield "soft targets", Case("CrossEntropyLoss", {"label_smoothing": 0.1}, (scores, soft))
+    yield "BCELoss", Case("BCELoss", {}, (1e-5 + small / 1e5, small / 2))
+    yield (
+        "BCEWithLogitsLoss",
+        Case("BCEWithLogitsLoss", {"pos_weight": 4000 * weight}, (scores, soft)),
+    )
+    for name in ("Softmax", "LogSoftmax", "logsumexp"):
+        yield name, Case(name, {"dim": 0}, (small,))
+    yield "LayerNorm", Case("LayerNorm", {"normalized_shape": 5000}, (large.T,))
+    yield "LayerNorm of rows", Case("LayerNorm", {"normalized_shape": 4}, (large.reshape(-1, 4),))
+    yield "BatchNorm1d", Case("BatchNorm1d", {"num_features": 2}, (2 * large,))
+    yield "eval", Case("BatchNorm1d", {"num_features": 2}, (large,), training=False)
+    yield "BatchNorm2d", Case("BatchNorm2d", {"num_features": 1}, (pictures,))
+    yield "Linear", Case("Linear", {"in_features": 2, "out_features": 2}, (small,))
+    yield "Embedding", Case("Embedding", {"num_embeddings": 2, "embedding_dim": 2}, (zeros,))
+    sizes = {"in_channels": 1, "out_channels": 2, "kernel_size": 20}
+    yield "Conv2d", Case("Conv2d", sizes, (pictures / 100,))
+    for name in ("AvgPool2d", "MaxPool2d"):
+        yield name, Case(name, {"kernel_size": 24, "stride": 1}, (pictures,))
+    yield "attention", Case("scaled_dot_product_attention", {}, (large[:3], large, small, None))
+    for name in ("LSTMCell", "GRUCell"):
+        yield name, Case(name, {"input_size": 2, "hidden_size": 2}, (small, None))
+
+
+LONG = dict(long_cases())

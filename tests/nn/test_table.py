@@ -5,11 +5,12 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_mlp as tg
-from tests.nn.table import STRATEGIES
+from tests.narrow import HALF, assert_rounded, results_and_gradients
+from tests.nn.table import LONG, STRATEGIES
 from tinygrad_mlp import Tensor, nn, testing
 from tinygrad_mlp.support.trees import leaves, map_leaves, rebuild
 
@@ -83,3 +84,61 @@ def test_data_as_users_hold_it_and_copied_layers_give_the_same_tensor(name, data
         for result, wanted in zip(results, expected, strict=True):
             assert isinstance(result, Tensor)
             np.testing.assert_allclose(result.data, wanted.data, rtol=1e-10, atol=1e-12)
+
+
+def run_in(dtype, case, arrays, scale=1):
+    """The results, gradients and buffers of a layer that holds float16 numbers in `dtype`."""
+    tg.manual_seed(1)
+    layer = case.ours()
+    is_module = isinstance(layer, nn.Module)
+    if is_module:
+        layer.to(np.float16).to(dtype)
+
+    def call(*given):
+        remaining = iter(given)
+        inputs = map_leaves(lambda x: next(remaining) if is_float(x) else x, case.inputs)
+        return tuple(leaves(layer(*inputs)))
+
+    found = results_and_gradients(call, arrays, scale, layer.parameters() if is_module else ())
+    return leaves([found, [x.data for x in layer.buffers() if is_float(x)] if is_module else []])
+
+
+def check_float16(case, size=1, scale=1):
+    halves = [np.asarray(size * x, np.float16) for x in leaves(case.inputs) if is_float(x)]
+    exact = run_in(np.float32, case, [x.astype(np.float32) for x in halves], scale)
+    for result, value in zip(run_in(np.float16, case, halves, scale), exact, strict=True):
+        assert result.dtype == np.float16
+        assert_rounded(result, value)
+    return exact
+
+
+# An MLP is several layers, and rounds between them.
+@pytest.mark.parametrize("name", [name for name in STRATEGIES if name != "MLP"])
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data())
+@np.errstate(over="ignore")
+def test_narrow_dtypes(name, data):
+    case = data.draw(STRATEGIES[name])
+    is_binary = name.startswith("BCE")  # They take numbers from 0 to 1.
+    check_float16(case)
+    check_float16(case, 1 if is_binary else 300, 2**-6)
+
+    for dtype in [bool] if is_binary else [bool, np.uint8, np.int8]:
+        wholes = [
+            x > 0.5 if dtype is bool else np.rint(40 * x)
+            for x in leaves(case.inputs)
+            if is_float(x)
+        ]
+        arrays = [np.asarray(x, int).astype(dtype) for x in wholes]
+        if arrays and name not in ("Identity", "Flatten"):
+            if name == "scaled_dot_product_attention":  # The dtype of a mask has a meaning.
+                arrays[3:] = [x.astype(float) for x in arrays[3:]]
+            result = run_in(np.float64, case, arrays)[0]
+            exact = run_in(np.float64, case, [x.astype(float) for x in arrays])[0]
+            np.testing.assert_array_equal(result, exact, strict=True)
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_float16_in_long_arrays(name):
+    exact = check_float16(LONG[name])
+    assert all(np.abs(x).max() < HALF.max for x in exact), "it would not be compared"

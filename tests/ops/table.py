@@ -1,7 +1,8 @@
 """Every op, with a strategy for calls of it.
 
 `OPS[name]` draws `Call`s, to be checked as in `gradcheck(call, *call.arrays)`. `KEYS` holds the
-NumPy functions and the names of methods that the entries stand for.
+NumPy functions and the names of methods that the entries stand for. `LONG[name]` is a `Call` whose
+result fits float16, although a sum or a product on the way to it does not.
 """
 
 import inspect
@@ -659,7 +660,9 @@ def _(draw, f):
 def _(draw, f):
     x = draw.array()
     mask = draw.mask(draw.stretchable(x.shape))
-    return Call(f, x, mask, -3).like(lambda x, mask, value: np.where(mask, value, x))
+    return Call(f, x, mask, -3).like(
+        lambda x, mask, value: np.where(mask, value, x).astype(x.dtype)
+    )
 
 
 @op("norm")
@@ -675,3 +678,50 @@ def _(draw, f):
     x = draw.array(1, empty=False)
     options = {"keepdims": draw.flag()} if f.__name__ == "logsumexp" else {}
     return Call(f, x, axis=draw.axes(x.ndim), **options).like(getattr(scipy.special, f.__name__))
+
+
+# Long arrays.
+
+
+def long_calls():
+    random = np.random.default_rng(0)
+    # Down the first axis, where NumPy adds one row at a time.
+    small, large = random.uniform(1, 2, (5000, 2)), random.uniform(-400, 400, (5000, 2))
+    very_long, rows = random.uniform(1, 2, (70000, 1)), np.zeros(5000, int)
+    there_and_back = np.repeat([[250.0, 200.0], [1 / 250, 1 / 200]], 3, axis=0)
+    swap, shrink = np.array([[0, 300], [1 / 300, 0]]), np.eye(2) / 300
+
+    for f in named("sum mean cumsum nansum nanmean"):
+        yield f.__name__, Call(f, small, axis=0)
+    for f in [*named("var std nanvar nanstd median"), np.linalg.norm, np.linalg.vector_norm]:
+        yield f.__name__, Call(f, large, axis=0)
+    for f in named("mean nanmean var nanvar"):
+        yield f"{f.__name__} of more than 65504", Call(f, very_long, axis=0)
+    for name in ("softmax", "log_softmax", "logsumexp"):
+        yield name, Call(method(name), small, axis=0).like(getattr(scipy.special, name))
+    yield "max with ties", Call(np.max, np.ones((5000, 2)), axis=0)
+    yield "prod", Call(np.prod, there_and_back, axis=0)
+    yield "cumprod", Call(lambda x: np.cumprod(x, axis=0)[-1], there_and_back[::-1])
+    yield "average", Call(np.average, 100 * small, 0, 50 * small[::-1])
+    yield (
+        "quantile",
+        Call(np.quantile, random.permutation(4000) * 32.0 - 64000, np.array([0.3, 0.77])),
+    )
+    yield "trapezoid", Call(np.trapezoid, 125 * small, dx=0.01, axis=0)
+    yield "gradient", Call(np.gradient, 150 * large[:, 0], 4.0)
+    yield "cov", Call(np.cov, large.T)
+    yield "matrix_norm", Call(np.linalg.matrix_norm, large)
+    yield "einsum", Call(np.einsum, "ij,ij->j", small, small[::-1])
+    yield "matmul", Call(np.matmul, small.T, small[::-1])
+    yield "multi_dot", Call(np.linalg.multi_dot, [300 * np.eye(2), swap, shrink])
+    yield "convolve", Call(np.convolve, small[:2500, 0], small[:2495, 1], "valid")
+    yield "broadcast", Call(np.add, small, small[0])
+    yield "broadcast product", Call(np.multiply, small, small[:1])
+    yield "repeated index", Call(operator.getitem, small[:2], rows)
+    yield "tile", Call(np.tile, small[0], 5000)
+    yield "add.at", Call(on_a_copy(np.add.at), small[:2], rows, small)
+    yield "broadcast assignment", Call(on_a_copy(operator.setitem), small, ..., small[0])
+    yield "fan-in", Call(lambda x: np.stack([x] * 1500), small[0, :1])
+
+
+LONG = dict(long_calls())

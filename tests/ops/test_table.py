@@ -9,7 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.ops.table import KEYS, METHODS, OPS, name_of
+from tests.narrow import HALF, assert_rounded, results_and_gradients
+from tests.ops.table import KEYS, LONG, METHODS, OPS, name_of
 from tinygrad_mlp import Tensor, gradients, ops, testing
 from tinygrad_mlp.core.mode import observing
 from tinygrad_mlp.core.primitive import Primitive
@@ -17,6 +18,7 @@ from tinygrad_mlp.ops.dispatch import TABLE
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 from tinygrad_mlp.support.conversion import value_of
 from tinygrad_mlp.support.observers import Observer
+from tinygrad_mlp.support.trees import leaves
 
 every_op = pytest.mark.parametrize("name", OPS)
 
@@ -136,3 +138,79 @@ def check_views(call):
 def test_first_and_second_derivatives(name, data):
     call = data.draw(OPS[name])
     testing.gradcheck(call, *call.arrays, order=2)
+
+
+def from_numpy(call, arrays):
+    """What NumPy gives, or None if it refuses these arrays."""
+    try:
+        return [np.asarray(y) for y in call(*arrays)]
+    except (ArithmeticError, TypeError, ValueError):
+        return None
+
+
+# The order within a partition is NumPy's choice, and differs between dtypes.
+@pytest.mark.parametrize("name", [name for name in OPS if name != "partition"])
+@settings(max_examples=settings().max_examples // 7)
+@given(data=st.data())
+@np.errstate(all="ignore")
+def test_narrow_dtypes(name, data):
+    call = data.draw(OPS[name])
+    for size, scale in [(1, 1), (300, 2**-6), (15000, 2**8)]:
+        check_float16(call, [np.asarray(size * x, np.float16) for x in call.arrays], scale)
+    for dtype in (np.uint8, np.int8, bool):
+        wholes = [np.asarray(x > 0 if dtype is bool else np.ceil(60 * x), int) for x in call.arrays]
+        check_integers(call, [x.astype(dtype) for x in wholes])
+
+
+def check_float16(call, halves, scale, create_graph=False):
+    """Results have NumPy's dtype, and they and the gradients are those of float32, rounded."""
+    singles = [x.astype(np.float32) for x in halves]
+    if (expected := from_numpy(call, halves)) is None:
+        return
+    results, grads = results_and_gradients(call, halves, scale, create_graph=create_graph)
+    exact_results, exact_grads = results_and_gradients(call, singles, scale)
+    for result, exact, numpy in zip(results, exact_results, expected, strict=True):
+        assert result.dtype == numpy.dtype
+        assert_rounded(result, exact)
+    for grad, exact in zip(leaves(grads), leaves(exact_grads), strict=True):
+        assert grad.dtype == np.float16
+        assert_rounded(grad, exact)
+
+
+def check_integers(call, arrays):
+    """Whole results wrap as NumPy's do. Fractional ones, and gradients, are those of float64."""
+    doubles = [x.astype(np.float64) for x in arrays]
+    if (expected := from_numpy(call, arrays)) is None or from_numpy(call, doubles) is None:
+        return
+    results = call(*map(Tensor, arrays))
+    for result, exact, numpy in zip(results, call(*map(Tensor, doubles)), expected, strict=True):
+        if numpy.dtype.kind == "f":
+            assert_rounded(result.data, exact.data)
+        else:
+            np.testing.assert_array_equal(result.data, numpy, strict=True)
+
+    def gradients_beside(constants, position):
+        constants = list(map(Tensor, constants))
+
+        def of_one(x):
+            return call(*constants[:position], x, *constants[position + 1 :])
+
+        return leaves(results_and_gradients(of_one, [doubles[position]]))
+
+    for position in range(len(arrays)) if len(arrays) > 1 else ():
+        mixed = from_numpy(call, [*arrays[:position], doubles[position], *arrays[position + 1 :]])
+        if mixed and all(y.dtype.kind == "f" for y in mixed):
+            found, exact = gradients_beside(arrays, position), gradients_beside(doubles, position)
+            for pair in zip(found, exact, strict=True):
+                assert_rounded(*pair)
+
+
+@pytest.mark.parametrize("name", LONG)
+@np.errstate(all="ignore")
+def test_narrow_dtypes_in_long_arrays(name):
+    call = LONG[name]
+    halves = [x.astype(np.float16) for x in call.arrays]
+    assert all(np.abs(y).max() < HALF.max for y in call(*call.arrays)), "nothing would be compared"
+    check_float16(call, halves, 1)
+    check_float16(call, halves, 1, create_graph=True)
+    check_integers(call, [np.abs(x).clip(1, 255).astype(np.uint8) for x in call.arrays])

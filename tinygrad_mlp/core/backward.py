@@ -12,8 +12,9 @@ from ..support.aliases import Shape
 from ..support.conversion import as_gradient, value_of
 from ..support.memory import KEPT_SIZE
 from ..support.pieces import Piece, assemble
+from ..support.precision import WideRules, narrowed, wide_dtype
 from ..support.singular import has_nan, without_false_nans
-from .mode import current_mode
+from .mode import current_mode, observing
 from .node import Node
 
 Saved = tuple[Any, Sequence[Any]]  # A node's output and inputs.
@@ -62,7 +63,10 @@ def propagate(
             if parent is None or (within is not None and parent not in within):
                 continue
             # The chain rule: the op's rule turns the node's gradient into this input's share.
-            if is_plain and not op.variadic:  # `call_rule`, inlined.
+            if node.dtype.itemsize < 4:  # float16, whose gradients stay float32 until the end.
+                with observing(WideRules()):
+                    share = caller(node, position, grad, (node.value, node.args))
+            elif is_plain and not op.variadic:  # `call_rule`, inlined.
                 share = op.rules[position](grad, node.value, *node.args, **node.options)
             else:
                 share = caller(node, position, grad, (node.value, node.args))
@@ -81,7 +85,7 @@ def propagate(
 
     for leaf, parts in pieces.items():
         grads[leaf] = assemble(parts, leaf.shape, grads[leaf])
-    return grads
+    return narrowed(grads)
 
 
 def unbroadcast(share: Any, node: Node, position: int) -> Any:
@@ -92,7 +96,7 @@ def unbroadcast(share: Any, node: Node, position: int) -> Any:
         share = share.sum(axis=_copied_axes(parent.shape, share.shape))
     if share.shape != parent.shape:  # The input has axes of length 1.
         share = share.reshape(parent.shape)
-    return share if share.dtype == parent.dtype else share.astype(parent.dtype)
+    return share if share.dtype == parent.dtype else share.astype(wide_dtype(parent.dtype))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.tensor import Tensor, wrap
 from ..support.conversion import as_array
+from ..support.precision import wide_dtype
 
 __all__ = ["clip_grad_norm_"]
 
@@ -38,7 +39,7 @@ def clip_grad_norm_(
             raise RuntimeError(f"the gradients' norm is {norm}, so they cannot be clipped.")
         factor = np.minimum(max_norm / (norm + 1e-6), 1)
         for grad in grads:
-            grad *= factor.astype(grad.dtype)
+            grad *= factor.astype(wide_dtype(grad.dtype))
         return wrap(as_array(norm.astype(np.result_type(*{grad.dtype for grad in grads}))))
 
 

@@ -9,6 +9,7 @@ from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
 from ..support.aliases import Shape
 from ..support.conversion import as_numbers
+from ..support.precision import wide_dtype
 from .dispatch import TABLE
 
 Axes = int | tuple[int, ...] | None
@@ -34,6 +35,12 @@ def floating(x: Any) -> Any:
     """An operand with a float dtype."""
     x = operand(x)
     return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def promoted(*operands: Any) -> list[Any]:
+    """The operands, with each narrow one in the dtype of them all, so that no two of them wrap."""
+    dtype = wide_dtype(np.result_type(*[x.dtype for x in operands]))
+    return [as_dtype(x, dtype) if x.dtype.itemsize < 4 else x for x in operands]
 
 
 def as_dtype(x: Any, dtype: Any) -> Any:

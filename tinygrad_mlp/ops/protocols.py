@@ -11,7 +11,7 @@ from ..core.tensor import Tensor, wrap
 from ..support.conversion import as_array, value_of
 from ..support.diagnostics import NotDifferentiableError
 from ..support.trees import maker
-from .common import operand
+from .common import operand, promoted
 from .dispatch import TABLE
 from .reducing.softmax import logsumexp
 from .structure.assignment import as_index, deliver
@@ -89,7 +89,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
         return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
     if (ufunc, method) == (np.add, "at") and isinstance(inputs[0], Tensor):
         target, index = inputs[0], as_index(inputs[1])
-        values = np.broadcast_to(operand(inputs[2]), target._data[index].shape)
+        values = promoted(target, operand(inputs[2]))[1]  # They are added to each other first.
+        values = np.broadcast_to(values, target._data[index].shape)
         update(target, target + scatter(values, indices=(index,), shape=target.shape))
         return None
     if method == "at" and isinstance(inputs[0], Tensor):

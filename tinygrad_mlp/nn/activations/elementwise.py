@@ -9,6 +9,7 @@ from ...core.tensor import Tensor, as_tensor
 from ...ops.common import flat
 from ...ops.elementwise import selection, transcendental
 from ...ops.views import update
+from ...support.precision import widened
 from .._arguments import as_float
 from ..module import Module
 
@@ -48,7 +49,7 @@ def _silu_rule(grad: Any, out: Any, x: Any) -> Any:
 
 
 _silu = Primitive(
-    lambda x: x * transcendental.sigmoid(x), _silu_rule, name="silu", elementwise=True
+    widened(lambda x: x * transcendental.sigmoid(x)), _silu_rule, name="silu", elementwise=True
 )
 
 
@@ -57,8 +58,13 @@ def stable_softplus(x: Any) -> Any:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+@widened
+def _softplus_forward(x: Any, beta: float, threshold: float) -> Any:
+    return np.where(x * beta > threshold, x, stable_softplus(x * beta) / beta)
+
+
 _softplus = Primitive(
-    lambda x, beta, threshold: np.where(x * beta > threshold, x, stable_softplus(x * beta) / beta),
+    _softplus_forward,
     lambda grad, out, x, beta, threshold: np.where(
         x * beta > threshold, grad, grad * transcendental.sigmoid(x * beta)
     ),

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...support.precision import in_float32, is_half
 from .._arguments import as_float
 from ..module import Module
 from .elementwise import applied
@@ -105,6 +106,8 @@ def _checked(approximate: str) -> str:
 def gelu(input: Any, approximate: str = "none") -> Tensor:
     """x · Φ(x), exact to rounding, or with Φ replaced by the quicker "tanh" approximation."""
     x = as_float(input)
+    if is_half(x):
+        return in_float32(gelu, x, approximate)
     if _checked(approximate) == "tanh":
         return applied(_gelu_tanh, x)
     return x * applied(normal_cdf, x)  # As two ops, so that the backward pass reuses the costly Φ.

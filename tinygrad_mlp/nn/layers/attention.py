@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.tensor import Tensor, as_tensor
 from ...ops.reducing.softmax import softmax
+from ...support.precision import in_float32, is_half
 from .._arguments import as_float, check_broadcast, in_dtype
 from .dropout import dropout
 
@@ -49,6 +50,9 @@ def scaled_dot_product_attention(
         )
     if is_causal and attn_mask is not None:
         raise ValueError("pass attn_mask or is_causal, not both. np.tril makes a mask causal.")
+    if is_half(q):
+        options = {"attn_mask": attn_mask, "dropout_p": dropout_p, "is_causal": is_causal}
+        return in_float32(scaled_dot_product_attention, q, k, v, **options, scale=scale)
     scaled = q * (q.shape[-1] ** -0.5 if scale is None else scale)
     scores = in_dtype(scaled, q.dtype) @ k.mT
     if is_causal:

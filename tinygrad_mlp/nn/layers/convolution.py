@@ -14,6 +14,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...support.aliases import MaybeNone
 from ...support.arguments import as_count
+from ...support.precision import widened
 from .._arguments import as_float, as_parameter, in_dtype
 from ..module import Module
 from ..parameter import Parameter, filled, random_weight
@@ -70,6 +71,7 @@ def _matrices(x: Any, groups: int, row_axes: int = 1) -> Any:
     return x.reshape(shape if groups == 1 else (groups, *shape))
 
 
+@widened
 def _product_forward(patches: Any, weight: Any, bias: Any, groups: int) -> Any:
     out = _matrices(weight, groups) @ _matrices(patches, groups, 2)
     out = out.reshape((len(weight), *patches.shape[2:]))

@@ -6,9 +6,11 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
+from ...ops.common import as_dtype
 from ...ops.random import generator
 from ...ops.views import update
 from ...support.conversion import as_array
+from ...support.precision import wide_dtype
 from .._arguments import as_float, fraction
 from ..module import Module
 
@@ -28,10 +30,10 @@ def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = F
     x, p = as_float(input), fraction("p", p)
     if not training or p == 0:
         return x
-    scale = x.dtype.type(0 if p == 1 else 1 / (1 - p))
+    scale = wide_dtype(x.dtype).type(0 if p == 1 else 1 / (1 - p))
     # Always drawn in float32, so that a seed gives the same mask whatever the model's dtype.
     mask = (generator().random(x.shape, np.float32) >= p) * scale
-    out: Tensor = _masked(x, wrap(as_array(mask)))
+    out: Tensor = as_dtype(_masked(x, wrap(as_array(mask))), x.dtype)
     return update(x, out) if inplace else out
 
 

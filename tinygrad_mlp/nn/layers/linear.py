@@ -10,6 +10,7 @@ from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
 from ...support.aliases import MaybeNone
 from ...support.arguments import as_count
+from ...support.precision import in_float32
 from .._arguments import as_float, as_parameter, in_dtype
 from ..module import Module
 from ..parameter import Parameter, filled, random_weight
@@ -26,6 +27,8 @@ def _product(x: Any, matrix: Any) -> Any:
 
 
 def _forward(x: Any, weight: Any, bias: Any) -> Any:
+    if x.itemsize < 4:  # `is_half`, inlined.
+        return in_float32(_forward, x, weight, bias)
     out = _product(x, weight.T)
     if bias is not None:
         out += bias

@@ -13,6 +13,7 @@ from ...core.tensor import Tensor, as_tensor
 from ...ops.reducing.summing import sums
 from ...support.aliases import MaybeNone, Shape
 from ...support.arguments import as_count
+from ...support.precision import in_float32, is_half, wide
 from .._arguments import as_float, as_parameter, fraction, in_dtype
 from ..module import Module
 from ..parameter import Parameter, filled, float_dtype
@@ -100,6 +101,8 @@ def layer_norm(
         raise ValueError(f"layer_norm needs an input whose shape ends in {shape}, not {x.shape}.")
     weight = as_parameter("layer_norm", "weight", weight, x, shape)
     bias = as_parameter("layer_norm", "bias", bias, x, shape)
+    if is_half(x):
+        return in_float32(layer_norm, x, shape, weight, bias, eps)
     axis = tuple(range(-len(shape), 0))
     return _affine(_standardize(x, axis=axis, eps=_checked_eps(eps)), weight, bias)
 
@@ -132,7 +135,8 @@ def batch_norm(
     weight, bias = per_channel("weight", weight), per_channel("bias", bias)
     if not training:
         mean, variance = per_channel("mean", running_mean), per_channel("variance", running_var)
-        return _affine((x - mean) / np.sqrt(variance + eps), weight, bias)
+        standard = (wide(x) - mean) / np.sqrt(wide(variance) + eps)
+        return _affine(standard, weight, bias).astype(x.dtype, copy=False)
 
     axis = (0, *range(2, x.ndim))
     if x.size < 2 * x.shape[1]:
@@ -141,8 +145,9 @@ def batch_norm(
             "Drop a last batch of one sample, or call .eval() to predict."
         )
     if running_mean is not None:
-        _update_running_statistics(x.data, axis, running_mean, running_var, momentum)
-    return _affine(_standardize(x, axis=axis, eps=eps), weight, bias)
+        _update_running_statistics(wide(x.data), axis, running_mean, running_var, momentum)
+    standard = _standardize(wide(x), axis=axis, eps=eps)
+    return _affine(standard, weight, bias).astype(x.dtype, copy=False)
 
 
 def _update_running_statistics(
@@ -159,8 +164,8 @@ def _update_running_statistics(
     centred = x - mean
     variance = (centred * centred).sum(axis=axis) / (x.size // x.shape[1] - 1)
     with no_grad():
-        running_mean[...] = (1 - momentum) * running_mean + momentum * mean.reshape(-1)
-        running_var[...] = (1 - momentum) * running_var + momentum * variance
+        running_mean[...] = (1 - momentum) * wide(running_mean) + momentum * mean.reshape(-1)
+        running_var[...] = (1 - momentum) * wide(running_var) + momentum * variance
 
 
 class LayerNorm(Module):

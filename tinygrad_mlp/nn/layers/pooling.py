@@ -8,6 +8,7 @@ import numpy as np
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...support.arguments import as_count
+from ...support.precision import in_float32, is_half
 from .._arguments import as_float
 from ..module import Module
 from .windows import Size, Slide, Window, as_batch, fitted_window, pair
@@ -173,6 +174,9 @@ def avg_pool2d(
 ) -> Tensor:
     """The mean of each window of images (N, C, H, W) or (C, H, W)."""
     x = as_float(input)
+    if is_half(x):
+        settings = kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+        return in_float32(avg_pool2d, x, *settings)
     images = as_batch("avg_pool2d", x)
     window = _window("avg_pool2d", x, kernel_size, stride, 1, padding, ceil_mode)
     divisor: Any = window.rows.kernel * window.columns.kernel

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Tensor, wrap
 from ...support.aliases import MaybeNone
 from ...support.arguments import as_count
+from ...support.precision import is_half, wide
 from .._arguments import in_dtype
 from ..activations.elementwise import sigmoid, tanh
 from ..module import Module
@@ -44,7 +45,13 @@ class _Cell(Module):
                 f"a cell takes one time step, of shape (N, {self.input_size}) or "
                 f"({self.input_size},), but got {x.shape}."
             )
-        return linear(x, self.weight_ih, self.bias_ih)
+        return linear(x, wide(self.weight_ih), self.bias_ih)
+
+    def _from_hidden(self, hidden: Tensor) -> Tensor:
+        return linear(hidden, wide(self.weight_hh), self.bias_hh)
+
+    def _result(self, state: Tensor) -> Tensor:
+        return state.astype(np.float16) if is_half(self.weight_ih) else state
 
     def _state(self, state: Any, like: Tensor) -> Tensor:
         shape = (*like.shape[:-1], self.hidden_size)
@@ -69,10 +76,10 @@ class LSTMCell(_Cell):
             raise TypeError("the state must be a pair (h, c), as the previous step returned it.")
         from_input = self._from_input(input)
         hidden, cell = (self._state(state, from_input) for state in hx or (None, None))
-        gates = from_input + linear(hidden, self.weight_hh, self.bias_hh)
+        gates = from_input + self._from_hidden(hidden)
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, -1)
         cell = sigmoid(forget_gate) * cell + sigmoid(input_gate) * tanh(candidate)
-        return sigmoid(output_gate) * tanh(cell), cell
+        return self._result(sigmoid(output_gate) * tanh(cell)), self._result(cell)
 
 
 class GRUCell(_Cell):
@@ -87,6 +94,6 @@ class GRUCell(_Cell):
         from_input = self._from_input(input)
         hidden = self._state(hx, from_input)
         x_reset, x_update, x_new = from_input.chunk(3, -1)
-        h_reset, h_update, h_new = linear(hidden, self.weight_hh, self.bias_hh).chunk(3, -1)
+        h_reset, h_update, h_new = self._from_hidden(hidden).chunk(3, -1)
         candidate = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
-        return candidate + sigmoid(x_update + h_update) * (hidden - candidate)
+        return self._result(candidate + sigmoid(x_update + h_update) * (hidden - candidate))

@@ -12,6 +12,7 @@ from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
 from ...support.aliases import Shape
 from ...support.observers import Classification
+from ...support.precision import is_half, wide
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
 from .common import WeightedLoss, divisor, reduced
 
@@ -106,10 +107,11 @@ def cross_entropy(
     """
     scores, target = as_float(input), as_tensor(target)
     smoothing = fraction("label_smoothing", label_smoothing)
-    rows, shape = _as_rows("cross_entropy", scores)
+    is_narrow = is_half(scores)
+    rows, shape = _as_rows("cross_entropy", wide(scores) if is_narrow else scores)
     samples, classes = rows.shape
     scale = 1 / divisor(reduction, samples)
-    weight = as_parameter("cross_entropy", "weight", weight, scores, (classes,))
+    weight = as_parameter("cross_entropy", "weight", weight, rows, (classes,))
     loss: Tensor
     if target.shape == scores.shape:
         if ignore_index >= 0:
@@ -119,7 +121,7 @@ def cross_entropy(
                 f"cross_entropy of scores of shape {scores.shape} is always 0, since there is one "
                 "class. For a yes-or-no target, use binary_cross_entropy_with_logits."
             )
-        soft, _ = _as_rows("cross_entropy", in_dtype(target, scores.dtype))
+        soft, _ = _as_rows("cross_entropy", in_dtype(target, rows.dtype))
         loss = _soft_losses(log_softmax(rows, axis=1), soft, weight, smoothing, reduction)
     else:
         labels, all_count = _labels("cross_entropy", scores, target, shape, ignore_index)
@@ -132,6 +134,7 @@ def cross_entropy(
     if (observer := current_mode().observer) is not None:
         ignored = None if target.shape == scores.shape else ignore_index
         observer.classified(Classification(scores, target, None, weight, ignored))
+    loss = loss.astype(scores.dtype) if is_narrow else loss
     return loss.reshape(shape) if reduction == "none" else loss
 
 
@@ -145,14 +148,15 @@ def nll_loss(
 ) -> Tensor:
     """`cross_entropy` with labels, for an input that is log-probabilities already."""
     scores = as_float(input)
-    rows, shape = _as_rows("nll_loss", scores)
+    rows, shape = _as_rows("nll_loss", wide(scores))
     divisor(reduction, len(rows))
-    weight = as_parameter("nll_loss", "weight", weight, scores, rows.shape[1:])
+    weight = as_parameter("nll_loss", "weight", weight, rows, rows.shape[1:])
     target = as_tensor(target)
     labels, _ = _labels("nll_loss", scores, target, shape, ignore_index)
     if (observer := current_mode().observer) is not None:
         observer.classified(Classification(scores, target, None, weight, ignore_index))
     loss: Tensor = _label_losses(rows, labels, weight, ignore_index, 0, reduction)
+    loss = loss.astype(scores.dtype, copy=False)
     return loss.reshape(shape) if reduction == "none" else loss
 
 

@@ -10,6 +10,7 @@ from ...core.tensor import Tensor
 from ...support.aliases import Array
 from ...support.arguments import as_count
 from ...support.conversion import as_numbers, value_of
+from ...support.precision import wide
 from .._arguments import in_dtype
 from ..activations.elementwise import step
 from ..module import Module
@@ -38,7 +39,8 @@ class Perceptron(Module):
         self.mistakes: list[int] = []  # In each epoch of the latest `fit`.
 
     def forward(self, input: Any) -> Tensor:
-        return step(in_dtype(input, self.weight.dtype) @ self.weight + self.bias)
+        x = in_dtype(input, self.weight.dtype)
+        return step(wide(x) @ self.weight + self.bias).astype(x.dtype, copy=False)
 
     def predict(self, x: Any) -> Array:
         """The class of each sample, 0 or 1, as an array."""
@@ -62,7 +64,7 @@ class Perceptron(Module):
         return self
 
     def _learn(self, sample: Array, label: Any) -> bool:
-        error = int(sample @ self.weight.data + self.bias.data >= 0) - int(label)
+        error = int(wide(sample) @ self.weight.data + self.bias.data >= 0) - int(label)
         if error:
             self.weight.data = self.weight.data - float(self.lr) * error * sample
             self.bias.data = self.bias.data - float(self.lr) * error

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...support.conversion import as_array
+from ...support.precision import widened
 from ..common import flat, floating, operand, ufunc
 from ..dispatch import implements
 
@@ -44,7 +45,7 @@ fmod = ufunc(
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: -grad * np.rint((a - out) / b),
 )
-rounded = Primitive(np.round, lambda grad, out, x, decimals: flat(grad), elementwise=True)
+rounded = Primitive(widened(np.round), lambda grad, out, x, decimals: flat(grad), elementwise=True)
 heaviside = ufunc(np.heaviside, flat, lambda grad, out, x, at_zero: np.where(x == 0, grad, 0))
 
 

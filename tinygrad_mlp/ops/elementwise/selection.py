@@ -64,6 +64,10 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise TypeError("clip got a bound twice. Pass a_min and a_max, or min and max.")
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    if (dtype := getattr(a, "dtype", None)) is not None and dtype.kind in "iu":
+        # As in NumPy, a bound beyond the dtype's range holds nothing back.
+        low = None if type(low) is int and low <= np.iinfo(dtype).min else low
+        high = None if type(high) is int and high >= np.iinfo(dtype).max else high
     if low is None and high is None:
         return np.copy(a)
     a = a if low is None else maximum(a, low)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
+from ...support.precision import widened
 from ..common import floating, ufunc
 from ..dispatch import implements
 
@@ -80,6 +81,7 @@ logaddexp2 = ufunc(
 
 
 @implements(np.sinc)
+@widened
 def sinc(x: Any) -> Any:
     angle = math.pi * floating(x)
     # Near 0 the derivatives of sin(x) / x lose their digits, so use its Taylor series, to x¹⁴.

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ..common import operand
+from ...support.precision import widened
+from ..common import as_dtype, operand, promoted
 from ..dispatch import implements
 
 
@@ -102,6 +103,7 @@ def kron(a: Any, b: Any) -> Any:
 
 
 @implements(np.linalg.cross)
+@widened
 def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(operand(a), axis, -1), np.moveaxis(operand(b), axis, -1)
     if a.shape[-1] != 3 or b.shape[-1] != 3:
@@ -117,10 +119,13 @@ def cross_along(a: Any, b: Any, *, axis: int | None = None) -> Any:
 
 @implements(np.linalg.multi_dot)
 def multi_dot(arrays: Sequence[Any]) -> Any:
-    return functools.reduce(matmul, arrays)
+    factors = [operand(x) for x in arrays]
+    dtype = np.result_type(*[x.dtype for x in factors])
+    return as_dtype(functools.reduce(matmul, promoted(*factors)), dtype)
 
 
 @implements(np.polyval)
+@widened
 def polyval(p: Any, x: Any) -> Any:
     x = operand(x)
     return functools.reduce(lambda total, term: total * x + term, operand(p), np.zeros_like(x))

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import operand
+from ...support.precision import widened
+from ..common import operand, promoted
 from ..dispatch import implements
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
 
+@widened
 def _einsum(*arrays: Any, terms: Sequence[str], result: str, optimize: Any) -> Any:
+    if optimize:  # NumPy then works on a few operands at a time, in their own dtype.
+        arrays = tuple(promoted(*arrays))
     return np.einsum(f"{','.join(terms)}->{result}", *arrays, optimize=optimize)
 
 

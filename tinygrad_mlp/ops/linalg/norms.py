@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...support.precision import widened
 from ..common import Axes, axes_of, floating, kept_shape
 from ..dispatch import implements
 from ..reducing.reductions import root
@@ -22,6 +23,7 @@ def norm(x: Any, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> 
 
 
 @implements(np.linalg.vector_norm)
+@widened
 def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any = 2) -> Any:
     if isinstance(ord, str):
         raise ValueError(f"the norm {ord!r} is for matrices. For vectors, pass a number.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...support.conversion import value_of
+from ...support.precision import in_float32, is_half
 from ..common import flat, operand
 from ..dispatch import implements
 
@@ -34,6 +35,8 @@ def matrix_power(a: Any, n: int) -> Any:
     check_matrices(a, "matrix_power", square=True)
     if n == 0:  # Through `where`, so that the result stays in the graph, with gradient 0.
         return np.where(False, a, np.eye(a.shape[-1], dtype=a.dtype))
+    if n > 2 and is_half(a):
+        return in_float32(matrix_power, a, n)
     a, n = (a, n) if n > 0 else (inverse(a), -n)
     squares = [a]
     while 1 << len(squares) <= n:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
+from ...support.precision import in_float32, is_half, widened
 from ..common import Axes, as_dtype, axes_of, floating, kept_shape
 from ..dispatch import implements
 from .scans import products_before
@@ -52,14 +53,17 @@ averaged = Primitive(
         grad / _count(x.shape, axis), out, x, axis, keepdims
     ),
 )
-multiplied = Primitive(np.multiply.reduce, _times_the_others, name="prod")
+multiplied = Primitive(widened(np.multiply.reduce), _times_the_others, name="prod")
 largest = Primitive(np.maximum.reduce, _share_among_extremes, name="max", selects=True)
 smallest = Primitive(np.minimum.reduce, _share_among_extremes, name="min", selects=True)
 
 
 @implements(np.sum)
 def sum_(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return as_dtype(summed(as_dtype(a, dtype), axis=axis, keepdims=keepdims), dtype)
+    a = as_dtype(a, dtype)
+    if is_half(a):
+        return in_float32(summed, a, axis=axis, keepdims=keepdims)
+    return as_dtype(summed(a, axis=axis, keepdims=keepdims), dtype)
 
 
 @implements(np.mean)
@@ -99,6 +103,8 @@ def var(
     correction: float | None = None,
 ) -> Any:
     a = floating(as_dtype(a, dtype))
+    if is_half(a):
+        return in_float32(var, a, axis, ddof=ddof, keepdims=keepdims, correction=correction)
     freedom = max(_count(a.shape, axis) - ddof_or_correction(ddof, correction), 0)
     return sum_(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims) / freedom
 
@@ -120,4 +126,7 @@ def std(
     keepdims: bool = False,
     correction: float | None = None,
 ) -> Any:
+    a = as_dtype(a, dtype)
+    if is_half(a):
+        return in_float32(std, a, axis, ddof=ddof, keepdims=keepdims, correction=correction)
     return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))

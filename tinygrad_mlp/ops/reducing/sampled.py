@@ -6,11 +6,13 @@ import numpy as np
 
 from ...core.tensor import as_tensor
 from ...support.conversion import value_of
-from ..common import Axes, axes_of, floating, operand, refuse
+from ...support.precision import wide, widened
+from ..common import Axes, as_dtype, axes_of, floating, operand, refuse
 from ..dispatch import implements
 
 
 @implements(np.linspace)
+@widened
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Any:
     start, stop = (x if type(x) in (int, float) else operand(x) for x in (start, stop))
     dtype = np.result_type(value_of(start), value_of(stop), 1.0)
@@ -43,8 +45,9 @@ def _slopes(y: Any, spacing: Any) -> Any:
             f"gradient needs two or more samples on an axis, and a step or a position for each, "
             f"but got {length} and a spacing of shape {spacing.shape}."
         )
+    spacing = wide(spacing)
     steps = np.diff(spacing) if spacing.ndim else np.broadcast_to(spacing, length - 1)
-    slopes, before, after = np.diff(y) / steps, steps[:-1], steps[1:]
+    slopes, before, after = np.diff(wide(y)) / steps, steps[:-1], steps[1:]
     inside = (slopes[..., :-1] * after + slopes[..., 1:] * before) / (before + after)
     return np.concatenate([slopes[..., :1], inside, slopes[..., -1:]], -1, dtype=y.dtype)
 
@@ -67,10 +70,16 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
 
 
 @implements(np.trapezoid)
+@widened
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.moveaxis(operand(y), axis, -1)
+    spacing = dx if x is None else x
+    spacing = spacing if type(spacing) in (int, float) else operand(spacing)
+    # Narrow integers would wrap as they are added, subtracted and multiplied.
+    dtype = np.result_type(y.dtype, value_of(spacing), 1.0)
+    y = as_dtype(y, dtype) if y.dtype.itemsize < 4 else y
     if x is not None:
-        x = operand(x)
+        x = as_dtype(spacing, dtype) if spacing.dtype.itemsize < 4 else spacing
         dx = np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
     elif np.ndim(dx) > 0:  # It lines up with the axes as they were.
         dx = np.moveaxis(operand(dx)[(None,) * (y.ndim - np.ndim(dx))], axis, -1)

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.primitive import Primitive
 from ...support.conversion import value_of
+from ...support.precision import widened
 from ..common import along, operand
 from ..dispatch import implements
 
@@ -31,9 +32,10 @@ def _cumprod_rule(grad: Any, out: Any, x: Any, axis: int) -> Any:
 
 
 running_sum = Primitive(
-    np.cumsum, lambda grad, out, x, axis: np.flip(np.cumsum(np.flip(grad, axis), axis), axis)
+    widened(np.cumsum),
+    lambda grad, out, x, axis: np.flip(np.cumsum(np.flip(grad, axis), axis), axis),
 )
-running_product = Primitive(np.cumprod, _cumprod_rule)
+running_product = Primitive(widened(np.cumprod), _cumprod_rule)
 
 
 def _scan(op: Primitive, a: Any, axis: int | None, dtype: Any) -> Any:
@@ -54,6 +56,7 @@ def cumprod(a: Any, axis: int | None = None, dtype: Any = None) -> Any:
 
 
 @implements(np.diff)
+@widened
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if n < 0:
         raise ValueError(f"diff needs an order of 0 or more, not {n}.")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
+from ...support.precision import in_float32, is_half, widened
 from ..common import Axes, floating, kept_shape
 from .summing import maxima, sums
 
@@ -15,18 +16,23 @@ def _shifted(x: Any, axis: Axes) -> Any:
 
 
 def _softmax(x: Any, axis: Axes) -> Any:
+    if is_half(x):
+        return in_float32(_softmax, x, axis)
     weights = np.exp(_shifted(x, axis))
     weights /= sums(weights, axis)
     return weights
 
 
 def _log_softmax(x: Any, axis: Axes) -> Any:
+    if is_half(x):
+        return in_float32(_log_softmax, x, axis)
     shifted = _shifted(x, axis)
     if shifted.size:
         shifted -= np.log(sums(np.exp(shifted), axis))
     return shifted
 
 
+@widened
 def _logsumexp(x: Any, axis: Axes, keepdims: bool) -> Any:
     x = floating(x)
     top = x.max(axis=axis, keepdims=True, initial=-np.inf)

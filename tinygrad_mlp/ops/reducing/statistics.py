@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...support.conversion import value_of
-from ..common import Axes, axes_of, floating, kept_shape, operand
+from ...support.precision import in_float32, is_half, widened
+from ..common import Axes, as_dtype, axes_of, floating, kept_shape, operand, promoted
 from ..dispatch import implements
 from .reductions import as_last_axis, root
 
@@ -16,6 +17,7 @@ def ptp(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
 
 
 @implements(np.average)
+@widened
 def average(a: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     if weights is None:
         return np.mean(a, axis, keepdims=keepdims)
@@ -46,17 +48,19 @@ def median(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
 
 
 @implements(np.quantile)
+@widened
 def quantile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     a, is_number, q = operand(a), type(q) is float, operand(q)
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("quantiles lie between 0 and 1, and percentiles between 0 and 100.")
     rows = np.moveaxis(np.sort(as_last_axis(a, axis)), -1, 0)
-    place = q * (len(rows) - 1)
+    place = (q if q.dtype.kind == "f" else q.astype(np.intp)) * (len(rows) - 1)
     if q.dtype.kind == "f":
         below = np.clip(value_of(place).astype(np.intp), 0, max(len(rows) - 2, 0))
         low, high = np.take(rows, below, 0), np.take(rows, below + 1, 0, mode="clip")
         weight = (place - below).reshape(q.shape + (1,) * (rows.ndim - 1))
         weight = weight.astype(floating(a).dtype if is_number else q.dtype)
+        low, high, weight = promoted(low, high, weight)
         result = np.where(
             weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight)
         )
@@ -68,6 +72,7 @@ def quantile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> An
 
 
 @implements(np.percentile)
+@widened
 def percentile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     fraction = q / 100 if type(q) in (int, float) else operand(q) / 100
     return quantile(a, fraction, axis, keepdims=keepdims)
@@ -134,11 +139,14 @@ def nanmin(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
 
 @implements(np.nanmean)
 def nanmean(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    if is_half(a) if dtype is None else np.dtype(dtype) == np.float16:
+        return in_float32(nanmean, as_dtype(a, dtype), axis, np.float32, keepdims=keepdims)
     total = nansum(floating(a), axis, dtype, keepdims=keepdims)
     return total / np.sum(~np.isnan(a), axis, total.dtype, keepdims=keepdims)
 
 
 @implements(np.nanvar)
+@widened
 def nanvar(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     missing = np.isnan(a)
     squares = np.square(np.where(missing, 0, a - nanmean(a, axis, keepdims=True)))
@@ -147,5 +155,6 @@ def nanvar(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
 
 
 @implements(np.nanstd)
+@widened
 def nanstd(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     return root(nanvar(a, axis, ddof=ddof, keepdims=keepdims))

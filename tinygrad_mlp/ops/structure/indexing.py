@@ -53,7 +53,7 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
         a, axis = np.ravel(a), 0
     axis = normalize_axis_index(axis, a.ndim)
     indices = as_array(as_index((indices,))[0])
-    if indices.dtype.kind == "b":
+    if indices.dtype.kind in "biu" and indices.dtype.itemsize < 4:  # The length may not fit them.
         indices = indices.astype(np.intp)
     if mode == "wrap":
         indices = indices % a.shape[axis]
