@@ -169,6 +169,63 @@ def test_initialisers_have_the_same_spread(torch, name):
     assert ours.data.std() == pytest.approx(theirs.std().item(), rel=0.02)
 
 
+def in_both(torch, function, values):
+    """Our result and gradient, and PyTorch's. `function` takes `nn.functional` and a converter."""
+    found = []
+    for functional, convert in [(F, tg.tensor), (torch.nn.functional, torch.tensor)]:
+        x = convert(np.array(values, float), requires_grad=True)
+        out = function(functional, x, convert)
+        out.sum().backward()
+        found.append((np.ravel(out.tolist()), np.ravel(x.grad.tolist())))
+    return found
+
+
+def test_relu_and_max_pooling_pass_no_gradient_at_nan(torch):
+    (_, ours), (_, theirs) = in_both(torch, lambda F, x, _: F.relu(x), [np.nan, 1])
+    assert (ours.tolist(), theirs.tolist()) == ([0, 1], [1, 1])
+    image = [[[np.nan, 1], [np.nan, 2]]]
+    (_, ours), (_, theirs) = in_both(torch, lambda F, x, _: F.max_pool2d(x, 2), image)
+    assert (ours.tolist(), theirs.tolist()) == ([0, 0, 0, 0], [0, 0, 1, 0])
+
+
+@pytest.mark.parametrize("window", [(2, 2, 1), (3, 1, 1), (3, 2, 1, 1, True)])
+def test_padding_takes_no_gradient_from_minus_infinity(torch, window):
+    image = np.full((1, 4, 4), -np.inf)
+    ours, theirs = in_both(torch, lambda F, x, _: F.max_pool2d(x, *window), image)
+    np.testing.assert_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["cross_entropy", "nll_loss"])
+@pytest.mark.parametrize(
+    ("labels", "weight", "is_zero"),
+    [([0, 0], [0.0, 1], True), ([-100, -100], [1.0, 1], True), ([0, 1], [-1.0, 1], False)],
+)
+def test_a_mean_over_no_weight_is_the_sum(torch, name, labels, weight, is_zero):
+    def loss(F, x, convert, reduction="mean"):
+        given = convert(np.array(labels)), convert(np.array(weight))
+        return getattr(F, name)(x, *given, reduction=reduction)
+
+    scores = [[1, 2], [3, 5]]
+    ours, (theirs, _) = in_both(torch, loss, scores)
+    _, summed = in_both(torch, lambda *args: loss(*args, "sum"), scores)
+    assert not np.isfinite(theirs).any()
+    np.testing.assert_allclose(np.concatenate(ours), np.concatenate(summed), atol=1e-12)
+    assert np.concatenate(ours).any() != is_zero
+
+
+def test_pooling_and_dropout_turn_integers_into_floats(torch):
+    image, theirs = np.array([[[1, 2], [3, 5]]]), torch.nn.functional
+    for name, our_value, their_value in [("max_pool2d", 5, 5), ("avg_pool2d", 2.75, 2)]:
+        mine, other = getattr(F, name)(image, 2), getattr(theirs, name)(torch.tensor(image), 2)
+        assert (mine.item(), mine.dtype) == (our_value, np.float64)
+        assert (other.item(), other.dtype) == (their_value, torch.int64)
+    for x in (image, image > 2):
+        assert F.dropout(x).dtype == F.dropout(x, training=False).dtype == np.float64
+        assert theirs.dropout(torch.tensor(x), training=False).numpy().dtype == x.dtype
+        with pytest.raises(RuntimeError, match="can't be cast"):
+            theirs.dropout(torch.tensor(x))
+
+
 def test_one_hot(torch):
     labels = np.array([[0, 3], [1, 1]])
     assert_close(F.one_hot(labels).data, torch.nn.functional.one_hot(torch.tensor(labels)))

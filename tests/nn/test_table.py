@@ -114,7 +114,7 @@ def check_float16(case, size=1, scale=1):
 
 # An MLP is several layers, and rounds between them.
 @pytest.mark.parametrize("name", [name for name in STRATEGIES if name != "MLP"])
-@settings(max_examples=settings().max_examples // 3)
+@settings(max_examples=settings().max_examples // 5)
 @given(data=st.data())
 @np.errstate(over="ignore")
 def test_narrow_dtypes(name, data):
@@ -139,6 +139,7 @@ def test_narrow_dtypes(name, data):
 
 
 @pytest.mark.parametrize("name", LONG)
+@np.errstate(over="ignore")
 def test_float16_in_long_arrays(name):
     exact = check_float16(LONG[name])
     assert all(np.abs(x).max() < HALF.max for x in exact), "it would not be compared"

@@ -51,7 +51,7 @@ def _reduce_slices(ufunc: np.ufunc, slices: list[Any]) -> Any:
 def _winners(images: Any, maxima: Any, window: Window) -> Iterator[Any]:
     """For each position in the kernel, a mask of the windows whose first maximum is there."""
     undecided = None
-    for values in _slices(images, window, -np.inf):
+    for values in _slices(images, window, np.nan):  # Padding must not win, even against −inf.
         won = values == maxima
         if undecided is None:
             undecided = ~won
