@@ -116,6 +116,7 @@ def test_clipping_by_a_factor_too_small_for_float16():
 @pytest.mark.parametrize("backend", ["numpy", "native"])
 def test_compiled_code_is_as_wide(backend):
     def loss(x, weight):
+        x = tg.tensor(x)
         scores = F.layer_norm(F.linear(x, weight), 3)
         extra = np.cumsum(np.tanh(0.1 * x), 0).std() + np.einsum("ij,kj->", x, weight) / 6e4
         return F.cross_entropy(scores, np.arange(len(x)) % 3) + extra
