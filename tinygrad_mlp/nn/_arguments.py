@@ -7,6 +7,7 @@ import numpy as np
 from ..core.tensor import Tensor, as_tensor, wrap
 from ..support import labels
 from ..support.conversion import as_numbers, value_of
+from ..support.precision import wide
 
 
 def as_float(x: Any) -> Tensor:
@@ -38,7 +39,7 @@ def as_parameter(caller: str, name: str, x: Any, like: Tensor, shape: tuple[int,
 
 def as_integers(caller: str, name: str, x: Any) -> Any:
     """An array of indices, from integers, booleans or floats that are whole numbers."""
-    array = as_numbers(value_of(x))
+    array = wide(as_numbers(value_of(x)))
     if array.dtype.kind == "f" and not ((array == np.floor(array)) & (abs(array) < 2**62)).all():
         raise ValueError(f"{caller} needs whole numbers as {name}, but got fractions or NaN.")
     return array if array.dtype == np.intp else array.astype(np.intp)

@@ -10,13 +10,14 @@ import numpy as np
 from ..core.tensor import Tensor, wrap
 from ..support.conversion import as_array, value_of
 from ..support.diagnostics import NotDifferentiableError
+from ..support.precision import wide_dtype
 from ..support.trees import maker
-from .common import operand
+from .common import operand, promoted
 from .dispatch import TABLE
 from .reducing.softmax import logsumexp
 from .structure.assignment import as_index, deliver
 from .structure.indexing import scatter
-from .views import update
+from .views import can_overwrite, update
 
 WITHOUT_DERIVATIVE = frozenset(
     getattr(np, name)
@@ -88,14 +89,23 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
         a, b = map(operand, inputs)
         return ufunc(a.reshape(a.shape + (1,) * b.ndim), b)
     if (ufunc, method) == (np.add, "at") and isinstance(inputs[0], Tensor):
-        target, index = inputs[0], as_index(inputs[1])
-        values = np.broadcast_to(operand(inputs[2]), target._data[index].shape)
-        update(target, target + scatter(values, indices=(index,), shape=target.shape))
-        return None
+        return _add_at(*inputs)
     if method == "at" and isinstance(inputs[0], Tensor):
         raise NotDifferentiableError(f"{ufunc.__name__}.at cannot write to a Tensor. Use t[i] = v.")
     function = ufunc if method == "__call__" else getattr(ufunc, method)
     return _on_values(function, inputs, kwargs, ufunc in WITHOUT_DERIVATIVE)
+
+
+def _add_at(target: Tensor, index: Any, values: Any) -> None:
+    index = as_index(index)
+    values = promoted(target, operand(values))[1]  # They are added to each other first.
+    values = np.broadcast_to(values, target._data[index].shape)
+    is_constant = not (isinstance(values, Tensor) and values.is_recorded)
+    is_wide = values.dtype == target.dtype == wide_dtype(target.dtype)
+    if is_constant and is_wide and can_overwrite(target):  # It costs only the elements named.
+        np.add.at(target._data, index, value_of(values))
+    else:
+        update(target, target + scatter(values, indices=(index,), shape=target.shape))
 
 
 def _on_values(function: Any, args: Any, kwargs: dict[str, Any], harmless: bool) -> Any:

@@ -14,6 +14,7 @@ from numpy import ndarray
 
 from .conversion import value_of
 from .pieces import Piece
+from .precision import wide
 
 if TYPE_CHECKING:
     from ..core.backward import RuleCaller, Saved
@@ -22,10 +23,10 @@ if TYPE_CHECKING:
 
 def has_nan(array: Any) -> bool:
     """Found from the sum of squares, which takes one pass and no temporary array."""
-    if type(array) is ndarray:
+    if type(array) is ndarray and array.itemsize > 2:
         flat = array.ravel()
         return math.isnan(flat.dot(flat))
-    array = value_of(array)
+    array = wide(value_of(array))
     squares = np.vdot(array, array)
     return bool(squares != squares)
 
