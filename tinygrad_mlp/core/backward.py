@@ -48,6 +48,7 @@ def propagate(
 ) -> dict[Node, Any]:
     """Carry `seed`, the gradient of `root`, back through the graph. Gives each node's gradient."""
     grads: dict[Node, Any] = {root: seed}
+    adjusted: list[Node] = []
     is_plain = caller is call_rule and current_mode().observer is None
     # A node's users are all younger than it, so its gradient is complete when it is the youngest.
     queue: list[tuple[int, Any]] = [(-root.order, root)] if root.op else []
@@ -71,6 +72,7 @@ def propagate(
                 share = caller(node, position, grad, (node.value, node.args))
             if getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
                 share = unbroadcast(share, node, position)
+                adjusted.append(parent)
 
             # Where paths meet, their shares add up.
             if parent in grads:
@@ -83,11 +85,11 @@ def propagate(
         if node.size > KEPT_SIZE and keep is not None and node.owner is None and node not in keep:
             grads[node] = None  # It has been passed on, so free its memory.
 
-    for node, grad in grads.items():
-        if type(grad) is Pieces:
-            grad = grads[node] = grad.whole()
-        if node.dtype.itemsize == 2 and grad is not None:  # Up to here, it was float32.
-            grads[node] = grad.astype(node.dtype)
+    for node in adjusted:  # Only these can still be in pieces, or in float32 for float16.
+        if type(grads[node]) is Pieces:
+            grads[node] = grads[node].whole()
+        if grads[node] is not None and grads[node].dtype != node.dtype:
+            grads[node] = grads[node].astype(node.dtype)
     return grads
 
 

@@ -13,11 +13,7 @@ from ..support.precision import wide
 def as_float(x: Any) -> Tensor:
     """A Tensor of floats. Integers and booleans become float64."""
     tensor = x if isinstance(x, Tensor) else as_tensor(x)
-    if tensor._data.dtype.kind == "f":
-        return tensor
-    floats = tensor._data.astype(np.float64)
-    labels.hand_on([tensor._data], floats, {})
-    return wrap(floats)
+    return tensor if tensor._data.dtype.kind == "f" else wrap(labels.cast(tensor._data, np.float64))
 
 
 def in_dtype(x: Any, dtype: np.dtype[Any]) -> Tensor:
@@ -42,7 +38,7 @@ def as_integers(caller: str, name: str, x: Any) -> Any:
     array = wide(as_numbers(value_of(x)))
     if array.dtype.kind == "f" and not ((array == np.floor(array)) & (abs(array) < 2**62)).all():
         raise ValueError(f"{caller} needs whole numbers as {name}, but got fractions or NaN.")
-    return array if array.dtype == np.intp else array.astype(np.intp)
+    return array if array.dtype == np.intp else labels.cast(array, np.intp)
 
 
 def check_range(caller: str, name: str, indices: Any, count: int, remedy: str = "") -> None:

@@ -55,7 +55,8 @@ class SGD(Optimizer):
         return super()._completed(state, parameter, group)
 
     def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
-        grad = descent_gradient(weights, grad, group["maximize"], group["weight_decay"])
+        if group["maximize"] or group["weight_decay"] != 0:
+            grad = descent_gradient(weights, grad, group["maximize"], group["weight_decay"])
         momentum = group["momentum"]
         if momentum != 0:
             velocity = state["momentum_buffer"]

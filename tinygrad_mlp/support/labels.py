@@ -44,9 +44,26 @@ def track(array: Any, labels: list[Any]) -> None:
 def hand_on(sources: Sequence[Any], result: Any, options: dict[str, Any]) -> None:
     """Check the labels of an op's operands, and give the result those that still fit an axis."""
     found = [TRACKED[id(source)][1] for source in sources if id(source) in TRACKED]
-    if found and not options.keys() & {"index", "indices"}:  # Indexing may reorder the rows.
+    if found and "indices" not in options and all(map(_keeps_order, options.get("index", ()))):
         fitting = [each for each in _merged(found, "two operands") if len(each) in result.shape]
         track(result, fitting)
+
+
+def cast(array: Any, dtype: Any) -> Any:
+    """`array.astype(dtype)`, with its labels."""
+    result = array.astype(dtype)
+    hand_on([array], result, {})
+    return result
+
+
+def _keeps_order(entry: Any) -> bool:
+    """Whether an entry of an index leaves its axis whole, or else removes it."""
+    return (
+        entry is None
+        or entry is ...
+        or type(entry) is int
+        or (type(entry) is slice and entry == slice(None))
+    )
 
 
 def check_rows(values: Iterable[Any], what: str) -> None:

@@ -9,6 +9,7 @@ from ...core.tensor import Tensor, wrap
 from ...ops.random import preserved_random_state
 from ...ops.structure.indexing import read
 from ...support.arguments import as_count
+from ...support.labels import hand_on
 from .._arguments import as_float, as_integers, check_range
 from ..module import Module
 from ..parameter import Parameter, random_weight
@@ -41,6 +42,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
         raise ValueError(f"embedding needs a weight of shape (rows, size), but got {weight.shape}.")
     check_range("embedding", "indices", indices, len(weight))
     out: Any = read(weight, index=(indices,))
+    hand_on([indices], out.data, {})
     if padding_idx is not None:
         out = np.where(
             indices[..., None] == _padding_row(padding_idx, len(weight)), out.detach(), out

@@ -35,10 +35,14 @@ def _forward(x: Any, weight: Any, bias: Any) -> Any:
     return out
 
 
+def _weight_rule(grad: Any, out: Any, x: Any, weight: Any, bias: Any) -> Any:
+    return _product(grad.T, x) if x.ndim == 2 else _product(as_rows(grad).T, as_rows(x))
+
+
 _linear = Primitive(
     _forward,
     lambda grad, out, x, weight, bias: _product(grad, weight),
-    lambda grad, out, x, weight, bias: _product(as_rows(grad).T, as_rows(x)),
+    _weight_rule,
     lambda grad, out, x, weight, bias: column_sums(as_rows(grad)),
     name="linear",
     roles=(None, "weight", "bias"),

@@ -11,6 +11,7 @@ from ...core.tensor import Tensor, as_tensor, wrap
 from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
 from ...support.aliases import Shape
+from ...support.labels import TRACKED, hand_on
 from ...support.observers import Classification
 from ...support.precision import is_half, wide
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
@@ -54,6 +55,8 @@ def _labels(
             f"{loss} got scores of shape {scores.shape}, so the labels must have shape {shape}, "
             f"not {target.shape}. The classes go along axis 1 of the scores."
         )
+    if TRACKED:  # Labels are used as an index, where no op would compare them.
+        hand_on([scores.data, target.data], np.empty(0), {})
     labels = as_integers(loss, "labels", target)
     labels = labels if len(shape) == 1 else labels.reshape(-1)
     classes = scores.shape[1 if shape else 0]

@@ -10,8 +10,8 @@ from ..module import Module
 def paired(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     """Predictions, and targets of the same shape and dtype."""
     input = as_float(input)
-    target = in_dtype(target, input.dtype)
-    if input.shape != target.shape:
+    target = in_dtype(target, input._data.dtype)
+    if input._data.shape != target._data.shape:
         raise ValueError(
             f"{loss} got predictions of shape {input.shape} and targets of shape {target.shape}. "
             "They must match, since broadcasting would compare every prediction with every "

@@ -45,18 +45,18 @@ _huber = Primitive(
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The squared error, averaged over all elements."""
     input, target = paired("mse_loss", input, target)
-    if is_half(input):
+    if is_half(input._data):
         return in_float32(mse_loss, input, target, reduction=reduction)
     if reduction == "none":
         return reduced(np.square(input - target), reduction)
-    loss: Tensor = _mse(input, target, scale=1 / divisor(reduction, input.size))
+    loss: Tensor = _mse(input, target, scale=1 / divisor(reduction, input._data.size))
     return loss
 
 
 def half_squared_error(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """Half the squared error, summed within each sample and averaged over the first axis."""
     input, target = paired("half_squared_error", input, target)
-    if is_half(input):
+    if is_half(input._data):
         return in_float32(half_squared_error, input, target, reduction=reduction)
     if reduction == "none":
         squares: Any = np.square(input - target)
@@ -69,7 +69,7 @@ def half_squared_error(input: Any, target: Any, *, reduction: str = "mean") -> T
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The absolute error, averaged over all elements."""
     input, target = paired("l1_loss", input, target)
-    if is_half(input):
+    if is_half(input._data):
         return in_float32(l1_loss, input, target, reduction=reduction)
     return reduced(abs(input - target), reduction)
 
@@ -79,7 +79,7 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
     if not delta > 0:
         raise ValueError(f"delta must be positive, not {delta}.")
     input, target = paired("huber_loss", input, target)
-    if is_half(input):
+    if is_half(input._data):
         return in_float32(huber_loss, input, target, reduction, delta)
     return reduced(_huber(input - target, delta=float(delta)), reduction)
 

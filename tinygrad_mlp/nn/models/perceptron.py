@@ -10,6 +10,7 @@ from ...core.tensor import Tensor
 from ...support.aliases import Array
 from ...support.arguments import as_count
 from ...support.conversion import as_numbers, value_of
+from ...support.labels import check_rows
 from ...support.precision import wide
 from .._arguments import in_dtype
 from ..activations.elementwise import step
@@ -71,6 +72,7 @@ class Perceptron(Module):
         return error != 0
 
     def _checked(self, x: Any, y: Any) -> tuple[Array, Array]:
+        check_rows([x, y], "x and y")
         samples, labels = as_numbers(x).astype(self.weight.dtype), as_numbers(y)
         if samples.shape != (labels.size, self.in_features):
             raise ValueError(
