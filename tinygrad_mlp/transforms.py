@@ -12,13 +12,13 @@ import numpy as np
 
 from .core.gradients import gradients
 from .core.mode import current_mode, enable_grad, use_mode
-from .core.node import ancestry
+from .core.node import Node, ancestry
 from .core.tensor import Tensor, as_tensor
 from .ops.common import floating, operand
 from .ops.slots import node_of
 from .support.aliases import Array
-from .support.conversion import as_argument
 from .support.diagnostics import NotDifferentiableError
+from .support.labels import check_indexing, could_be_a_label, is_labelled
 from .support.trees import leaves, map_leaves, rebuild
 from .support.usage import warn
 
@@ -53,15 +53,13 @@ class _Evaluation:
         positions = _positions(argnums, len(args))
         given = [args[position] for position in positions]
         # Fresh nodes keep this derivative apart from any other that involves the same Tensors.
-        sources = [
-            floating(x if isinstance(x, Tensor) else as_tensor(as_argument(x)))
-            for x in leaves(given)
-        ]
+        sources = [floating(as_tensor(x)) for x in leaves(given)]
         roots = [x if x.is_recorded else x.detach().requires_grad_() for x in sources]
         with use_mode(recording=True, inside_transform=True):
             self.variables = [x.clone() for x in roots]
             arguments = list(args)
-            copies = rebuild(given, [x.clone() for x in self.variables])  # f may update them.
+            clones = [x.clone() for x in self.variables]  # f may update them.
+            copies, handed = rebuild(given, clones), list(map(node_of, clones))
             for position, copy in zip(positions, copies, strict=True):
                 arguments[position] = copy
             self.result = _call(f, arguments, kwargs)
@@ -69,6 +67,9 @@ class _Evaluation:
             raise TypeError("the function returned None. Return the value to differentiate.")
         self.argument = tuple(given) if np.iterable(argnums) else given[0]
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.result)]
+        for leaf, node in zip(leaves(given), handed, strict=True):
+            if is_labelled(leaf) and _is_indexed(node, self.outputs):
+                check_indexing(leaf)
 
         everything = leaves([list(args), kwargs, vector])
         self.gives_tensors = any(isinstance(leaf, Tensor) for leaf in everything)
@@ -116,6 +117,13 @@ def _call(f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             "Start from np.zeros_like(t) or tg.zeros(shape), which are Tensors, or collect the "
             "values in a list and np.stack them."
         ).with_traceback(error.__traceback__) from None
+
+
+def _is_indexed(argument: Node | None, outputs: Sequence[Tensor]) -> bool:
+    """Whether the outputs come from `argument[i]`, for an integer or an array of them."""
+    nodes = ancestry(*filter(None, map(node_of, outputs)))
+    indices = [node.options.get("index") for node in nodes if argument in node.parents[:1]]
+    return any(index and could_be_a_label(index[0]) for index in indices)
 
 
 def _needs_graph(values: Sequence[Any], own: Sequence[Tensor]) -> bool:

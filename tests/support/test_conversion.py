@@ -93,6 +93,7 @@ PAIRINGS = {
     "weighted labels": lambda x, y: F.cross_entropy(x, y["a"].astype(np.int32), [1, 2]),
     "a column": lambda x, y: F.mse_loss(nn.Embedding(2, 3)(x["a"])[:, 0], y["a"]),
     "perceptron": lambda x, y: nn.Perceptron(2).fit(x, y["a"]),
+    "a mask": lambda x, y: (x @ leaf([1, 1]))[y["a"] > 0],
     "loss": F.l1_loss,
     "operands": lambda x, y: (leaf(1) * x).tanh() - y,
     "@": lambda x, y: x @ leaf([1, 1]) - y["a"],
@@ -122,6 +123,18 @@ def test_columns_in_another_order_warn():
         leaf(1) * table(range(4)) * pd.Series([1, 2], ["b", "a"])
 
 
+def test_levels_in_another_order_warn():
+    x = table(pd.MultiIndex.from_product([[1, 2], ["p", "q"]], names=["n", "letter"]))
+    leaf(1) * x * x.swaplevel()
+    with pytest.warns(tg.UsageWarning, match="matched by position"):
+        leaf(1) * x * x.swaplevel().sort_index()
+
+
+def test_a_table_of_all_pairs_matches_no_rows():
+    layer = nn.Linear(2, 3)
+    assert (layer(table(range(4))) @ layer(table([2, 0, 3, 1])).T).shape == (4, 4)
+
+
 def test_labels_end_with_their_arrays_and_at_an_index():
     x, order = table(range(4)), [2, 0, 3, 1]
     before = len(labels.TRACKED)
@@ -133,6 +146,7 @@ def test_labels_end_with_their_arrays_and_at_an_index():
 def test_an_argument_that_would_be_indexed_by_label_warns(wrap):
     first = wrap(lambda w: w[0].sum())
     first(pd.Series([10.0, 20, 30]))
+    wrap(lambda w: (w[1:] * 2).sum())(pd.Series([10.0, 20, 30], index=[2, 1, 0]))
     for argument in (pd.Series([10.0, 20, 30], index=[2, 1, 0]), pd.DataFrame(A)):
         with pytest.warns(tg.UsageWarning, match="index by position"):
             first(argument)

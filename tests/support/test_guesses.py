@@ -66,6 +66,12 @@ def test_an_exact_zero_stays_quiet(f, way):
     assert found[0] == 0 and np.isfinite(found[1]) and found[1] != 0
 
 
+def test_a_mask_of_minus_infinity_is_exact():
+    scores, mask = np.array([1.0, 2, 3]), np.array([0, 0, -np.inf])
+    found = tg.grad(lambda t: ((scores + mask) / t).softmax(0)[0])(2.0)
+    assert_allclose(found, tg.grad(lambda t: (scores[:2] / t).softmax(0)[0])(2.0))
+
+
 def test_a_zero_in_the_given_gradient_is_exact():
     assert tg.vjp(np.sqrt)(X, MASK).tolist() == [0, 0.25]
 
@@ -96,6 +102,7 @@ def penalty(f):
         (lambda x: np.nanstd(x) ** 2, "std"),
         (lambda x: np.hypot(*x) ** 2, "hypot"),
         (lambda x: (abs(x) ** 2).sum(), "absolute"),
+        (lambda x: (x.relu() + np.log1p(np.exp(-abs(x)))).sum(), "absolute"),
     ],
 )
 def test_a_second_derivative_at_a_corner_warns(f, op, second):

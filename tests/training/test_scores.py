@@ -128,7 +128,15 @@ ACCURACIES = {
     "one-hot, last axis": (SEQUENCES, np.eye(3)[TOKENS], F.mse_loss, one_hot),
     "one-hot, as the loss has it": (SEQUENCES, np.eye(3)[TOKENS], F.cross_entropy, one_hot),
     "±1": (X, 2 * np.eye(3)[LABELS] - 1, F.mse_loss, one_hot),
-    "labels, own loss": (SEQUENCES, TOKENS, lambda out, y: out.mean(), largest),
+    "a margin": (X, LABELS, lambda o, y: F.cross_entropy(o - 2 * F.one_hot(y, 3), y), largest),
+    "mining": (X, LABELS, lambda o, y: F.cross_entropy(o[:1], y[:1]), largest),
+    "one against all": (X, LABELS, lambda o, y: with_logits(o, F.one_hot(y, 3)), largest),
+    "two terms": (
+        X,
+        LABELS,
+        lambda o, y: F.cross_entropy(o, y) + F.cross_entropy(o, o.softmax(1)),
+        largest,
+    ),
 }
 
 
@@ -140,12 +148,29 @@ def test_accuracy_follows_the_loss(name, batch_size):
     assert_allclose([found["accuracy"], found["val_accuracy"]], accuracy(model(x).data, y))
 
 
+def masked_by_hand(out, y):
+    losses = F.cross_entropy(out.reshape(-1, 3), y.reshape(-1), reduction="none")
+    return (losses * (y.reshape(-1) != 0)).mean()
+
+
+def unknown(out, y):
+    return out.mean()
+
+
 @pytest.mark.parametrize(
-    ("x", "y"), [(X, X > 0), (X, HALF_IGNORED), (SEQUENCES[:, :3], TOKENS[:, :3])]
+    ("x", "y", "loss"),
+    [
+        (X, X > 0, unknown),
+        (X, HALF_IGNORED, unknown),
+        (SEQUENCES, TOKENS, unknown),
+        (SEQUENCES[:, :3], TOKENS[:, :3], unknown),
+        (SEQUENCES[:, :3], PADDED[:, :3], masked_by_hand),
+        (SEQUENCES, PADDED, masked_by_hand),
+    ],
 )
-def test_accuracy_says_when_it_cannot_be_known(x, y):
+def test_accuracy_says_when_it_cannot_be_known(x, y, loss):
     with pytest.raises(ValueError, match=r"cannot tell.*Give your own"):
-        scores(Head(), x, y, lambda out, y: out.mean(), metrics="accuracy")
+        scores(Head(), x, y, loss, metrics="accuracy")
 
 
 def test_a_modules_own_train_method_is_followed():

@@ -132,7 +132,7 @@ def differentiate(
 ) -> dict[Node, Any]:
     """A whole backward pass: the quick way, and again with care if a NaN reaches a target."""
     quick, careful = callers
-    keep = set(targets) if targets else ()
+    keep = None if quick is not call_rule else set(targets or ())  # Recorded ones stay anyway.
     grads = propagate(root, seed, quick, within, keep)
     if targets is None:
         targets = [node for node in grads if node.owner is not None]

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..support import diagnostics
+from ..support.barriers import Barrier
 from ..support.conversion import as_array, value_of
 from ..support.guesses import corners
 from ..support.memory import Dropped
@@ -20,6 +21,8 @@ from .mode import use_mode
 from .node import Node, ancestry
 from .primitive import Primitive
 from .tensor import Tensor, wrap
+
+_barrier = Barrier(Primitive)  # For gradients whose own derivative is not known.
 
 
 @overload
@@ -72,10 +75,10 @@ def gradients(
         results = [_result(grads.get(node), node, create_graph) for node in targets]
         if create_graph:  # At a corner, such as a norm's at 0, a second derivative is a guess.
             again = functools.partial(propagate, root, within=within)
-            passed = [node for node in grads if not within.isdisjoint(node.parents)]
-            for node, message in corners(again, call_rule, value_of(seed), passed):
+            is_curved = functools.partial(_depends_on_itself, grads)
+            for node, message in corners(again, call_rule, value_of(seed), grads, is_curved):
                 lost = _saved_tensors(node)[0]
-                results = [_barrier(x, lost, message=message, is_fatal=False) for x in results]
+                results = [_barrier.op(x, lost, message=message, is_fatal=False) for x in results]
         return results
 
 
@@ -85,6 +88,12 @@ def _result(grad: Any, target: Node, create_graph: bool) -> Tensor:
     array = np.zeros(target.shape, target.dtype) if grad is None else as_array(value_of(grad))
     # A constant gets a node all the same, so that its derivative is zero, not an error.
     return wrap(array, Node(None, array, (), (), {}) if create_graph else None).clone()
+
+
+def _depends_on_itself(grads: dict[Node, Tensor], node: Node) -> bool:
+    """Whether a node's recorded gradient depends on the node's own value."""
+    source = getattr(grads[node], "_node", None)
+    return source is not None and node in ancestry(source, since=node.order)
 
 
 def _saved_tensors(node: Node) -> Saved:
@@ -98,32 +107,10 @@ def _saved_tensors(node: Node) -> Saved:
 
 
 def _on_tensors(caller: RuleCaller) -> RuleCaller:
-    """`caller`, on Tensors. If a rule cannot take them, differentiating its result is an error."""
+    """`caller`, with Tensors in place of the saved arrays, so that the rules record their ops."""
     saved_tensors = functools.lru_cache(maxsize=1)(_saved_tensors)  # Once for all a node's inputs.
 
     def call(node: Node, position: int, grad: Any, arrays: Saved) -> Any:
-        out, inputs = saved_tensors(node)
-        try:
-            return caller(node, position, grad, (out, inputs))
-        except Exception as error:  # A rule that is simply broken fails again below.
-            message = diagnostics.first_order_only(node, position, error)
-        # Foreign code still gives the first derivative, from arrays. Its link to these is lost.
-        lost = [x for x in (out, *inputs) if isinstance(x, Tensor)]
-        try:
-            share = caller(node, position, grad, arrays)  # A recorded `grad` is enough for tg.jvp.
-        except Exception:
-            share, lost = caller(node, position, value_of(grad), arrays), [*lost, grad]
-        return _barrier(share, *lost, message=message, is_fatal=True)
+        return _barrier.call_rule(caller, node, position, grad, saved_tensors(node))
 
     return call
-
-
-def _barrier_rule(grad: Any, out: Any, position: int, inputs: Any, **options: Any) -> Any:
-    if position == 0:
-        return _barrier(grad, *inputs[1:], **options)
-    return diagnostics.no_derivative(inputs[position], **options)
-
-
-# The identity on `x`, which depends on `lost` in a way that the graph does not hold. A gradient
-# that flows to one of those would be wrong, so it raises or warns with `message`.
-_barrier = Primitive(lambda x, *lost, **options: x, _barrier_rule, name="opaque", variadic=True)

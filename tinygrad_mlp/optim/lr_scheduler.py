@@ -42,6 +42,8 @@ class LRScheduler:
         if last_epoch == -1 and loaded is not None:
             saving.resume_new(self, loaded)
         else:
+            if last_epoch == -1 and type(self).__module__ != __name__:
+                saving.warn_if_unclaimed(self, description)
             self._start()
             roster.note_rates(self)
 

@@ -118,12 +118,6 @@ def as_numbers(value: Any) -> Array:
     return array
 
 
-def as_argument(value: Any) -> Array:
-    """`as_numbers`, for a function that was written for `value` and gets an array in its place."""
-    labels.check_indexing(value)
-    return as_numbers(value)
-
-
 def initial_data(data: Any, dtype: DTypeLike | None, requires_grad: bool) -> Array:
     """The array of a new Tensor: a copy of `data`, in C order and the machine's byte order."""
     if isinstance(data, TensorBase) and not data.is_recorded:  # A recorded one raises below.

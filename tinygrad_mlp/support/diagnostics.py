@@ -10,7 +10,6 @@ import numpy as np
 
 from .aliases import Shape
 from .conversion import as_array
-from .usage import warn
 
 if TYPE_CHECKING:
     from ..core.node import Node
@@ -93,23 +92,6 @@ def checked_targets(nodes: Sequence[Node | None], root: Node) -> list[Node]:
                 "not depend on it. Pass the Tensor that was used: x, not x[0] or x.reshape(...)."
             )
     return list(filter(None, nodes))
-
-
-def first_order_only(node: Node, position: int, cause: Exception) -> str:
-    assert node.op is not None
-    return (
-        f"{node.op.name} has a first derivative only: its rule for input {position} runs code "
-        "that cannot be recorded. For higher orders, write the rule in NumPy, or make the "
-        f"function that it calls a tg.primitive too. The cause: {cause}"
-    )
-
-
-def no_derivative(operand: Any, message: str, is_fatal: bool) -> Any:
-    """Raise, or else warn and give a share of zeros."""
-    if is_fatal:
-        raise NotDifferentiableError(message)
-    warn(message)
-    return np.zeros(operand.shape, operand.dtype)
 
 
 def checked_share(share: Any, node: Node, position: int, shape: Shape) -> Any:

@@ -8,7 +8,7 @@ cos(√x) at 0, the product could be anything. Only passes that have met a NaN o
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,17 +46,20 @@ class _Reach:
         return [arg if parent is None else self.values.get(parent, arg) for parent, arg in pairs]
 
     def _value(self, node: Node, salt: int) -> Any:
-        """Arbitrary numbers for a node, but with the zeros that it has whatever its inputs are."""
+        """Arbitrary numbers for a node, but with the zeros and infinities of any mask in it."""
         value = _arbitrary(node, salt)
         if node.op is None or self.values.keys().isdisjoint(node.parents):  # The pass ends here.
             return value
-        if isinstance(node.value, Dropped) or not np.any(node.value == 0):
+        if isinstance(node.value, Dropped):
+            return value
+        actual: Any = node.value
+        if not np.any(is_special := (actual == 0) | np.isinf(actual)):
             return value
         try:
             again = node.value if node.op.selects else node.op(*self._inputs(node), **node.options)
         except Exception:  # The values are outside the op's domain.
             return value
-        return np.where((node.value == 0) & (again == 0), 0, value)
+        return np.where(is_special & (again == node.value), node.value, value)
 
     def _share(self, node: Node, position: int, grad: Any, saved: Saved) -> Any:
         assert node.op is not None
@@ -128,26 +131,26 @@ def warn_of_guessed_zeros(
 
 @np.errstate(all="ignore")
 def corners(
-    run: Pass, call_rule: RuleCaller, seed: Any, nodes: Iterable[Node]
+    run: Pass,
+    call_rule: RuleCaller,
+    seed: Any,
+    nodes: Collection[Node],
+    is_curved: Callable[[Node], bool],
 ) -> list[tuple[Node, str]]:
-    """The nodes at which a second derivative would be a guess, each with its warning.
+    """Where a pass through `nodes` has a second derivative that is a guess, and the warning.
 
     That is at the tip of a cone, such as a norm at 0. The kink of `abs` counts only if the function
-    around it is flat there, and so may be smooth, as `abs(x) ** 2` is.
+    around it is curved, as in `abs(x) ** 2`: a sum of absolute values is no worse than ReLU.
     """
-    at_zero = [n for n in nodes if n.op and n.op.at_zero and np.any(n.value == 0)]
+    flagged = [n for n in nodes if n.op and n.op.at_zero and any(p in nodes for p in n.parents)]
+    at_zero = [node for node in flagged if np.any(node.value == 0)]
+    at_zero = [n for n in at_zero if (n.op and n.op.at_zero == "cone") or is_curved(n)]
     if not at_zero or is_muted():
         return []
     with muted():
-        grads = run(seed, functools.partial(without_false_nans, call_rule))
-        reach = _Reach(run, call_rule, seed, grads)
-
-    def counts(node: Node) -> bool:
-        reached = (node.value == 0) & (reach.grads[node] != 0)
-        is_kink = node.op is not None and node.op.at_zero == "kink"
-        return bool(np.any(reached & (grads[node] == 0) if is_kink else reached))
-
-    return [(node, _guessed_curvature(node)) for node in at_zero if counts(node)]
+        reach = _Reach(run, call_rule, seed, nodes)
+    reached = [node for node in at_zero if np.any((node.value == 0) & (reach.grads[node] != 0))]
+    return [(node, _guessed_curvature(node)) for node in reached]
 
 
 def _guessed_curvature(corner: Node) -> str:

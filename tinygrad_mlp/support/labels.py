@@ -6,12 +6,14 @@ their results. So `loss(model(frame), series)` is checked, although the two neve
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import sys
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
 from numpy import ndarray
 
 from .usage import warn
@@ -44,9 +46,18 @@ def track(array: Any, labels: list[Any]) -> None:
 def hand_on(sources: Sequence[Any], result: Any, options: dict[str, Any]) -> None:
     """Check the labels of an op's operands, and give the result those that still fit an axis."""
     found = [TRACKED[id(source)][1] for source in sources if id(source) in TRACKED]
-    if found and "indices" not in options and all(map(_keeps_order, options.get("index", ()))):
-        fitting = [each for each in _merged(found, "two operands") if len(each) in result.shape]
-        track(result, fitting)
+    if not found or "indices" in options or not all(map(_keeps_order, options.get("index", ()))):
+        return
+    if len(found) > 1:  # A table of all pairs, such as `a @ b.T`, matches no row with another.
+        longest = {n: max(np.shape(x).count(n) for x in sources) for n in result.shape}
+        outer = {n for n in longest if result.shape.count(n) > longest[n]}
+        found = [[each for each in group if len(each) not in outer] for group in found]
+    track(result, [each for each in _merged(found, "two operands") if len(each) in result.shape])
+
+
+def compare(*arrays: Any) -> None:
+    """Check the labels of arrays that are paired although they meet in no op."""
+    _merged([TRACKED[id(x)][1] for x in arrays if id(x) in TRACKED], "two operands")
 
 
 def cast(array: Any, dtype: Any) -> Any:
@@ -92,6 +103,11 @@ def _disagree(first: Any, second: Any) -> bool:
     """Whether unequal labels name some of the same things, in other places."""
     if len(first) != len(second) or first.nlevels != second.nlevels:
         return False
+    if first.nlevels > 1 and len({*first.names, *second.names} - {None}) == first.nlevels:
+        with contextlib.suppress(KeyError):
+            second = second.reorder_levels(first.names)
+        if first.equals(second):
+            return False
     shared = first.isin(second)
     if _are_positions(first) or _are_positions(second):  # As after reset_index: not real labels.
         return bool(shared.all() and second.isin(first).all())
@@ -102,8 +118,13 @@ def _start(labels: Any) -> str:
     return f"[{', '.join(map(str, labels[:4]))}{', ...' * (len(labels) > 4)}]"
 
 
+def could_be_a_label(entry: Any) -> bool:
+    """Whether pandas would read the first entry of an index as labels, and not as positions."""
+    return type(entry) is int or getattr(getattr(entry, "dtype", None), "kind", None) in ("i", "u")
+
+
 def check_indexing(value: Any) -> None:
-    """Warn if `value[0]` means another thing once the function gets an array in its place."""
+    """Warn if `value[0]`, which a function has read from an array in its place, meant a label."""
     if not is_labelled(value):
         return
     keys = value.axes[-1]  # What `value[key]` looks up: a Series' rows, or a DataFrame's columns.

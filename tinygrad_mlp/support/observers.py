@@ -22,6 +22,7 @@ class Classification(NamedTuple):
     threshold: float | None = None  # Of a yes-or-no loss: a score above it means yes.
     class_weights: Tensor | None = None
     ignore_index: int | None = None  # None unless the target is labels.
+    is_reduced: bool = True  # If not, the caller may go on to leave some of the losses out.
 
 
 class Observer:

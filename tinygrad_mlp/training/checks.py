@@ -30,7 +30,9 @@ def check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch:
     if on_epoch is not None and not callable(on_epoch):
         raise TypeError(f"on_epoch must be a function of the history, not {on_epoch!r}.")
     if scheduler is not None and getattr(scheduler, "optimizer", None) is not optimizer:
-        raise ValueError("scheduler must be a schedule that was made for this optimiser.")
+        raise ValueError(
+            "scheduler must be one schedule, made for this optimiser. Step any other in on_epoch."
+        )
 
 
 def _check_coverage(model: Module, optimizer: Optimizer) -> None:

@@ -16,11 +16,11 @@ from ..core.tensor import Tensor, as_tensor, wrap
 from ..nn.module import Module, method_of
 from ..ops.random import preserved_random_state
 from ..support.aliases import Array
-from ..support.observers import Classification, Observer
+from ..support.observers import Classification
 from ..support.trees import leaves, map_leaves, rebuild
 from ..support.usage import warn
 from .inputs import Samples
-from .metrics import Metric, hits
+from .metrics import LossLog, Metric, hits
 
 Loss = Callable[[Any, Any], Tensor]
 
@@ -43,18 +43,6 @@ def in_mode(model: Module, *, training: bool) -> Iterator[None]:
     finally:
         for module, was_training in before:
             module.training = was_training
-
-
-class _LossLog(Observer):
-    def __init__(self) -> None:
-        self.calls: list[Classification] = []
-        self.sizes: list[int] = []  # Of each op's result.
-
-    def classified(self, call: Classification) -> None:
-        self.calls.append(call)
-
-    def computed(self, op: Any, inputs: Any, options: Any, result: Tensor) -> None:
-        self.sizes.append(result.size)
 
 
 class _Chunk(NamedTuple):
@@ -100,7 +88,7 @@ class Evaluation:
                 extremes = sorted([*extremes, chunk], key=lambda each: each.loss)
                 del extremes[1:-1]
                 if None in self.metrics.values():
-                    found = hits(output, self.samples.y[rows], log.calls)
+                    found = hits(output, self.samples.y[rows], log)
                     right, counted = right + int(found.sum()), counted + found.size
                 if any(self.metrics.values()):
                     outputs.append(as_tensor(output).data)
@@ -121,8 +109,8 @@ class Evaluation:
     def _run(self, rows: Array) -> Any:
         return self.model(wrap(self.samples.x[rows]))
 
-    def _apply_loss(self, rows: Array, output: Any) -> tuple[_Chunk, _LossLog]:
-        log = _LossLog()
+    def _apply_loss(self, rows: Array, output: Any) -> tuple[_Chunk, LossLog]:
+        log = LossLog(output)
         with observing(log):
             value = self.loss(output, wrap(self.samples.y[rows])).item()
         weight = _weight(log.calls[0], len(rows)) if log.calls else len(rows)

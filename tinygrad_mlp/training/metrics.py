@@ -5,16 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import as_tensor
+from ..core.primitive import Primitive
+from ..core.tensor import Tensor, as_tensor
 from ..support.aliases import Array
-from ..support.observers import Classification
+from ..support.conversion import value_of
+from ..support.observers import Classification, Observer
+from ..support.trees import leaves
 
 Metric = Callable[[Array, Array], Any]
 Metrics = Mapping[str, Metric | str] | Iterable[Metric | str] | Metric | str
 
+# Ops after which a score is still the model's own: they move it, or keep the order of scores.
+_FAITHFUL_OPS = {"reshape", "transpose", "index", "copy", "astype"}
+_FAITHFUL_OPS |= {"softmax", "log_softmax", "sigmoid", "log"}
 _OWN_METRIC = (
-    "Give your own function, such as this one with a threshold: "
-    'metrics={"accuracy": lambda out, y: np.mean((out > 0) == y)}.'
+    'Give your own, as in metrics={"accuracy": lambda out, y: np.mean(out.argmax(-1) == y)}, or '
+    "with a threshold such as (out > 0) == y."
 )
 
 
@@ -40,43 +46,67 @@ def named_metrics(metrics: Metrics) -> dict[str, Metric | None]:
     return named
 
 
-def hits(output: Any, target: Array, calls: Sequence[Classification]) -> Array:
-    """Whether each prediction that counts is right.
+class LossLog(Observer):
+    """What a loss does with a model's output."""
 
-    `calls` are those that the loss made of the built-in losses for classes. One such call tells
-    what the scores mean, wherever the user's code has moved or cut them. Without it, shapes must.
-    """
-    if len(calls) == 1:
-        scores, target = calls[0].scores.data, calls[0].target.data
-    elif isinstance(output, tuple | list | dict):
+    def __init__(self, output: Any) -> None:
+        self.calls: list[Classification] = []  # Of the built-in losses for classes.
+        self.sizes: list[int] = []  # Of each op's result.
+        self._faithful = {id(x): x for x in map(value_of, leaves(output))}
+
+    def classified(self, call: Classification) -> None:
+        self.calls.append(call)
+
+    def computed(self, op: Primitive, inputs: Sequence[Any], options: Any, result: Tensor) -> None:
+        self.sizes.append(result.size)
+        if op.name in _FAITHFUL_OPS and id(value_of(inputs[0])) in self._faithful:
+            self._faithful[id(result.data)] = result.data
+
+    def plain_call(self) -> Classification | None:
+        """The call that tells what the outputs mean: the only one, on unaltered scores."""
+        is_plain = len(self.calls) == 1 and id(self.calls[0].scores.data) in self._faithful
+        return self.calls[0] if is_plain and self.calls[0].is_reduced else None
+
+
+def hits(output: Any, target: Array, log: LossLog) -> Array:
+    """Whether each of the model's predictions that counts is right."""
+    scores = None if isinstance(output, tuple | list | dict) else as_tensor(output).data
+    ignored = [call.ignore_index for call in log.calls if call.ignore_index is not None]
+    # One label for each row leaves no doubt, whatever margins or mining the loss adds.
+    is_clear = scores is not None and target.ndim == 1 and _are_labels(target, scores, ignored)
+    if not is_clear and (call := log.plain_call()) is not None:
+        scores, target = call.scores.data, call.target.data
+        if call.threshold is not None:
+            return np.asarray((scores > call.threshold) == (target > 0.5))
+    if scores is None:
         raise ValueError(f'"accuracy" cannot tell which of the outputs to score. {_OWN_METRIC}')
-    else:
-        scores = as_tensor(output).data
-    meanings = {(call.threshold, call.ignore_index) for call in calls}
-    if len(meanings) > 1:
-        raise ValueError(f'"accuracy" cannot tell which part of the loss to follow. {_OWN_METRIC}')
-    threshold, ignored = meanings.pop() if meanings else (None, None)
-
-    if threshold is not None and scores.size == target.size:
-        right = (scores.reshape(target.shape) > threshold) == (target > 0.5)
-    elif scores.ndim < 2 or max(scores.shape[1:]) < 2:
+    if scores.ndim < 2 or max(scores.shape[1:]) < 2:
         raise ValueError(
             f'"accuracy" needs binary cross-entropy or a score per class, not {scores.shape}. '
             + _OWN_METRIC
         )
-    elif target.shape == scores.shape:
-        axis = _one_hot_axis(target, is_axis_1_likely=len(calls) == 1)
-        right = (scores.argmax(axis) == target.argmax(axis))[target.any(axis)]  # Zeros are padding.
-    else:
-        axis = 1 if len(calls) == 1 else _label_axis(scores, target)
-        counted = np.full(target.shape, True) if ignored is None else target != ignored
-        if not np.isin(target[counted], np.arange(scores.shape[axis])).all():
-            raise ValueError(
-                f'"accuracy" got labels outside 0 to {scores.shape[axis] - 1}, and cannot tell '
-                f"what the loss makes of them. {_OWN_METRIC}"
-            )
-        right = (scores.argmax(axis) == target)[counted]
-    return np.asarray(right)
+    if target.shape == scores.shape:
+        axis = _one_hot_axis(target, is_axis_1_likely=bool(log.calls))
+        is_padding = ~target.any(axis)
+        return np.asarray(scores.argmax(axis) == target.argmax(axis))[~is_padding]
+    # Only a loss for classes can settle an axis that is as long as the next one.
+    is_settled = any(call.scores.shape == scores.shape for call in log.calls)
+    is_doubtful = not is_settled and scores.ndim > 2 and scores.shape[1] in scores.shape[2:]
+    if is_doubtful or not _are_labels(target, scores, ignored):
+        raise ValueError(
+            f'"accuracy" cannot tell from this loss which targets of shape {target.shape} count, '
+            f"or where the classes are in scores of shape {scores.shape}. Pass the scores to "
+            f"cross_entropy as they are, with ignore_index for padding. {_OWN_METRIC}"
+        )
+    return np.asarray(scores.argmax(1) == target)[~np.isin(target, ignored)]
+
+
+def _are_labels(target: Array, scores: Array, ignored: list[int]) -> bool:
+    """Whether each target is ignored or else one of the classes along axis 1 of the scores."""
+    if scores.ndim < 2 or scores.shape[1] < 2:
+        return False
+    fits = target.shape == scores.shape[:1] + scores.shape[2:]
+    return fits and bool(np.isin(target, [*range(scores.shape[1]), *ignored]).all())
 
 
 def _one_hot_axis(target: Array, is_axis_1_likely: bool) -> int:
@@ -88,6 +118,8 @@ def _one_hot_axis(target: Array, is_axis_1_likely: bool) -> int:
         total = target.sum(axis, dtype=float)
         is_distribution = np.isclose(total, 1, atol=0.01) | (total == 0)
         one_stands_out = (target > target.min()).sum(axis) == 1  # As in ±1 or 0.9 and 0.1.
+        if target.ndim == 2:  # With no other axis to choose, one largest number is enough.
+            one_stands_out = (target == target.max(1, keepdims=True)).sum(1) == 1
         return bool(((is_distribution & (target >= 0).all(axis)) | one_stands_out).all())
 
     axes = [axis for axis in range(1, target.ndim) if fits(axis)]
@@ -97,18 +129,3 @@ def _one_hot_axis(target: Array, is_axis_1_likely: bool) -> int:
         f'"accuracy" cannot tell which axis of the targets, of shape {target.shape}, holds one '
         f"class for each prediction. {_OWN_METRIC}"
     )
-
-
-def _label_axis(scores: Array, labels: Array) -> int:
-    shape = scores.shape
-    axes = [
-        axis for axis in range(1, len(shape)) if shape[:axis] + shape[axis + 1 :] == labels.shape
-    ]
-    if not axes:
-        raise ValueError(f"targets of shape {labels.shape} do not fit scores of {shape}.")
-    if len(axes) > 1:
-        raise ValueError(
-            f'"accuracy" cannot tell which axis of scores of shape {shape} holds the classes. '
-            + _OWN_METRIC
-        )
-    return axes[0]

@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import operator
 import random as python_random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops.random import preserved_random_state
 from ...ops.slots import DATA, GRAD, NODE, node_of
-from ...support.conversion import as_argument, value_of
-from ...support.labels import check_rows, is_labelled
+from ...support.conversion import as_numbers, value_of
+from ...support.labels import check_indexing, check_rows, could_be_a_label, is_labelled
 from ...support.observers import Observer, Options, Run
 from ...support.trees import leaves, maker
 from ..program import JitError, Program, Value
@@ -142,6 +143,7 @@ def _run(function: Any, args: Any, kwargs: Any, state: State, floats_vary: bool)
     finally:
         writes = state.restore()
     arguments.check_unchanged()
+    arguments.check_indexed()
     if not all(map(np.array_equal, random_state, _global_random_state())):
         state.guards.unrepeatable = (
             "it draws from np.random or random, not from tg.rand or tg.randn"
@@ -160,6 +162,7 @@ class _Arguments:
     def __init__(self, state: State, floats_vary: bool) -> None:
         self.state, self.floats_vary = state, floats_vary
         self.copies: list[tuple[str, Tensor, Tensor, Value]] = []
+        self.converted: dict[Value, tuple[str, Any]] = {}  # Such as pandas objects.
 
     def load(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
@@ -201,7 +204,9 @@ class _Arguments:
             return self._input(path, value, name)
         if is_data(value) and not isinstance(value, np.generic):
             guards.add(f"type({path}) is {guards.bind(type(value))}")
-            return self._input(f"{guards.bind(as_argument)}({path})", as_argument(value), name)
+            traced = self._input(f"{guards.bind(as_numbers)}({path})", as_numbers(value), name)
+            self.converted[traced.value] = (path, value)
+            return traced
         guards.variables.setdefault(id(value), name)
         guards.require(path, value)
         return value
@@ -210,6 +215,16 @@ class _Arguments:
         traced = self.state.load(path, example, name)
         traced.read_only = f"the argument {name}"
         return traced
+
+    def check_indexed(self) -> None:
+        """Tell of `x[0]` on a pandas argument, now and whenever a later call has such labels."""
+        reads = [x.args for x in self.state.recorder.statements if x.function is operator.getitem]
+        for source, (path, value) in self.converted.items():
+            if any(
+                array is source and index and could_be_a_label(index[0]) for array, index in reads
+            ):
+                check_indexing(value)
+                self.state.guards.add(f"not {self.state.guards.bind(check_indexing)}({path})")
 
     def check_unchanged(self) -> None:
         state = self.state

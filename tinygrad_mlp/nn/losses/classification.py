@@ -11,7 +11,7 @@ from ...core.tensor import Tensor, as_tensor, wrap
 from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
 from ...support.aliases import Shape
-from ...support.labels import TRACKED, hand_on
+from ...support.labels import TRACKED, compare
 from ...support.observers import Classification
 from ...support.precision import is_half, wide
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
@@ -56,7 +56,7 @@ def _labels(
             f"not {target.shape}. The classes go along axis 1 of the scores."
         )
     if TRACKED:  # Labels are used as an index, where no op would compare them.
-        hand_on([scores.data, target.data], np.empty(0), {})
+        compare(scores.data, target.data)
     labels = as_integers(loss, "labels", target)
     labels = labels if len(shape) == 1 else labels.reshape(-1)
     classes = scores.shape[1 if shape else 0]
@@ -136,7 +136,9 @@ def cross_entropy(
             loss = _label_losses(log_p, labels, weight, ignore_index, smoothing, reduction)
     if (observer := current_mode().observer) is not None:
         ignored = None if target.shape == scores.shape else ignore_index
-        observer.classified(Classification(scores, target, None, weight, ignored))
+        observer.classified(
+            Classification(scores, target, None, weight, ignored, reduction != "none")
+        )
     loss = loss.astype(scores.dtype) if is_narrow else loss
     return loss.reshape(shape) if reduction == "none" else loss
 
@@ -157,7 +159,9 @@ def nll_loss(
     target = as_tensor(target)
     labels, _ = _labels("nll_loss", scores, target, shape, ignore_index)
     if (observer := current_mode().observer) is not None:
-        observer.classified(Classification(scores, target, None, weight, ignore_index))
+        observer.classified(
+            Classification(scores, target, None, weight, ignore_index, reduction != "none")
+        )
     loss: Tensor = _label_losses(rows, labels, weight, ignore_index, 0, reduction)
     loss = loss.astype(scores.dtype, copy=False)
     return loss.reshape(shape) if reduction == "none" else loss

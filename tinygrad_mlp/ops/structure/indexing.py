@@ -8,8 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.primitive import Primitive
 from ...core.tensor import as_tensor
+from ...support import labels
 from ...support.aliases import Shape
-from ...support.conversion import as_array, value_of
+from ...support.conversion import as_array, as_numbers, value_of
 from ...support.pieces import Piece
 from ..common import along, operand, refuse
 from ..dispatch import implements
@@ -43,6 +44,8 @@ read = Primitive(
 
 
 def getitem(a: Any, index: Any) -> Any:
+    if labels.TRACKED and labels.is_labelled(index) and index.to_numpy().dtype == bool:
+        labels.compare(value_of(a), as_numbers(index))
     return view(read, store, a, index=as_index(index))
 
 

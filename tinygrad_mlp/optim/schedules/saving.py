@@ -96,6 +96,17 @@ def resume_new(schedule: "LRScheduler", record: Record) -> None:
         )
 
 
+def warn_if_unclaimed(schedule: "LRScheduler", description: str) -> None:
+    """A user's schedule may have taken a setting from the loaded rate, and so look like another."""
+    for saved, twins in schedules_of(schedule.optimizer).items():
+        is_waiting = any(isinstance(twin, dict) for twin in twins)
+        if is_waiting and saved.startswith(f"{type(schedule).__name__}("):
+            warn(
+                f"{description} starts from its beginning, because the loaded file has {saved}. To "
+                "resume that, give it the same settings, and make it before calling tg.load."
+            )
+
+
 def _record(schedule: "LRScheduler") -> Record:
     notes, changed = notes_of(schedule), _changed(schedule)
     return {
