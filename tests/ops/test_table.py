@@ -34,6 +34,7 @@ def test_every_function_and_method_is_in_the_table():
     assert sorted(map(name_of, (expected - WITHOUT_DERIVATIVE - NOT_OPS) ^ KEYS)) == []
 
 
+@pytest.mark.filterwarnings("ignore:this second derivative")  # As for the std of one number.
 def test_the_table_reaches_every_rule_of_every_primitive():
     names = [each.name for each in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}.")]
     modules = map(importlib.import_module, names)
@@ -153,6 +154,7 @@ def from_numpy(call, arrays):
 @settings(max_examples=settings().max_examples // 7)
 @given(data=st.data())
 @np.errstate(all="ignore")
+@pytest.mark.filterwarnings("ignore:the derivative of")  # The largest inputs overflow to infinity.
 def test_narrow_dtypes(name, data):
     call = data.draw(OPS[name])
     for size, scale in [(1, 1), (300, 2**-6), (15000, 2**8)]:

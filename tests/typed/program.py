@@ -146,7 +146,7 @@ def transforms() -> None:
     value, slope = tg.value_and_grad(energy)(x, stiffness=2.0)
     print(value, slope, tg.grad(energy)(Tensor(x), 2.0), tg.hessian(rosenbrock)(x))
     print(tg.grad(tg.grad(np.sin))(1.0), tg.jacobian(np.tanh)(x), tg.jit(tg.grad(energy))(x))
-    print(tg.grad(lambda t: t**2)(3.0), tg.jacobian(nn.Linear(2, 2))(x))
+    print(tg.grad(lambda t: t**2)(3.0), tg.jacobian(nn.Linear(2, 2))(Tensor(x)))
     print(tg.hvp(energy)(x, x, stiffness=2.0), tg.jvp(energy)(x, x), tg.vjp(energy)(x, 1.0))
     cube = tg.primitive(lambda x: x**3, lambda grad, out, x: grad * 3 * x**2)
     testing.gradcheck(cube, x, order=2)
