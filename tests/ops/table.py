@@ -61,12 +61,18 @@ def elementwise(keys, *ranges):
 
 # Elementwise.
 
-elementwise(named("negative positive square absolute fabs sign floor ceil trunc rint fix"), ANY)
+elementwise(named("negative positive square absolute fabs sign floor ceil trunc rint"), ANY)
 elementwise(named("deg2rad rad2deg radians degrees copy conjugate real cbrt sinc"), ANY)
 elementwise(named("exp exp2 expm1 sin cos arctan sinh cosh tanh arcsinh"), ANY)
 elementwise(named("reciprocal sqrt log log2 log10"), POSITIVE)
 elementwise(named("log1p tan arcsin arccos arctanh"), UNIT)
 elementwise([np.arccosh], (1.1, 4))
+if hasattr(np, "fix"):  # On arrays, NumPy 2.5 deprecates it in favour of np.trunc.
+    op(np.fix)(
+        lambda draw, fix: Call(
+            lambda x: fix(x) if isinstance(x, Tensor) else np.trunc(x), *draw.broadcastable(ANY)
+        )
+    )
 elementwise(named("add subtract multiply copysign hypot arctan2 logaddexp logaddexp2"), ANY, ANY)
 elementwise(named("maximum minimum fmax fmin"), ANY, ANY)
 elementwise(named("divide floor_divide remainder fmod divmod"), (-5, 5), POSITIVE)

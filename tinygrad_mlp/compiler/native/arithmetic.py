@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 
 DTYPES = frozenset(np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 f4 f8".split())  # noqa: SIM905
 COMPARISONS = {
@@ -37,6 +37,8 @@ IDENTITIES: dict[np.ufunc, Callable[[np.dtype[Any]], Any]] = {
 """What each reduction starts from."""
 
 _BOOL = np.dtype(bool)
+# Given `llvm.maximum` or `llvm.minimum` on x86, an older LLVM aborts the process.
+_HAS_FLOAT_EXTREMES = binding.llvm_version_info >= (17,)
 
 
 def stored_type(dtype: np.dtype[Any]) -> Any:
@@ -197,7 +199,8 @@ def combine(builder: Any, ufunc: np.ufunc, value: Any, pointer: Any, dtype: np.d
         value = builder.zext(value, total.type)  # Booleans stay bytes, which are 0 or 1.
         total = (_LOGIC.get(ufunc) or _BY_KIND[dtype.kind][ufunc])(builder, total, value)
     elif ufunc in (np.maximum, np.minimum):
-        total = _intrinsic(ufunc.__name__)(builder, total, value)
+        pick = _intrinsic(ufunc.__name__) if _HAS_FLOAT_EXTREMES else _FLOATS[ufunc]
+        total = pick(builder, total, value)
     else:
         total = (builder.fadd if ufunc is np.add else builder.fmul)(
             total, value, flags=("reassoc",)

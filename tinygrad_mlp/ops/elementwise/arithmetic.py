@@ -48,9 +48,12 @@ rounded = Primitive(np.round, lambda grad, out, x, decimals: flat(grad), element
 heaviside = ufunc(np.heaviside, flat, lambda grad, out, x, at_zero: np.where(x == 0, grad, 0))
 
 
-@implements(np.fix)
 def fix(x: Any) -> Any:
     return trunc(x)
+
+
+if hasattr(np, "fix"):  # Deprecated since NumPy 2.5.
+    implements(np.fix)(fix)
 
 
 @implements(np.round, np.around)
