@@ -46,6 +46,15 @@ def test_every_op(jit, name, data):
     check(jit, with_gradients(call), call.arrays, nearby)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_max_and_min_find_the_extreme_or_a_nan_wherever_it_is(jit, dtype):
+    extremes = jit(lambda x: (x.max(), x.min()))
+    for position, value in itertools.product([0, 17, 36], [np.nan, np.inf, -np.inf, 5, -5]):
+        x = np.cos(np.arange(37, dtype=dtype))
+        x[position] = value
+        np.testing.assert_array_equal(extremes(x), (x.max(), x.min()))
+
+
 @given(testing.expressions(inputs=2), testing.broadcastable(2))
 def test_random_expression_graphs(jit, expression, inputs):
     arrays = [np.asarray(x) for x in inputs]

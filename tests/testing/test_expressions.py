@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 
 from tests.testing.mutation import FAULTS, Mutant, plant
 from tinygrad_mlp import Tensor
@@ -33,7 +33,7 @@ def test_intermediate_results_are_shared():
         return sum(bool(re.search(r"=.*\bv0\b", line)) for line in repr(f).splitlines()) > 1
 
     assert shares(
-        find(expressions(), shares, settings=settings(max_examples=200, phases=["generate"]))
+        find(expressions(), shares, settings=settings(max_examples=200, phases=[Phase.generate]))
     )
 
 

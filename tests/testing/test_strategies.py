@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import find, given, settings
+from hypothesis import Phase, find, given, settings
 from hypothesis import strategies as st
 
 from tinygrad_mlp.testing import axes, broadcastable, indices, matmul_operands, tensors
@@ -17,7 +17,7 @@ from tinygrad_mlp.testing import axes, broadcastable, indices, matmul_operands, 
     ],
 )
 def test_default_tensors_are_varied(wanted):
-    found = find(tensors(), wanted, settings=settings(max_examples=500, phases=["generate"]))
+    found = find(tensors(), wanted, settings=settings(max_examples=500, phases=[Phase.generate]))
     assert found.dtype == np.float64 and np.abs(found).max() <= 10
 
 
