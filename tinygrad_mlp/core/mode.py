@@ -1,11 +1,12 @@
 """What the engine does when an op runs. The mode is local to a thread or task."""
 
-from contextvars import ContextVar, Token
+from contextvars import Token
 from typing import Any, NamedTuple
 
 from ..support.aliases import Function
 from ..support.decorating import run_inside
 from ..support.observers import Observer, Stacked
+from ..support.threads import context_variable
 
 
 class Mode(NamedTuple):
@@ -14,7 +15,7 @@ class Mode(NamedTuple):
     observer: Observer | None = None
 
 
-_mode = ContextVar("mode", default=Mode())  # noqa: B039 (A named tuple cannot change.)
+_mode = context_variable("mode", Mode())
 current_mode = _mode.get
 
 

@@ -5,11 +5,12 @@ import inspect
 import linecache
 import warnings
 from collections.abc import Iterator
-from contextvars import ContextVar
 from types import FrameType
 
+from .threads import context_variable
+
 _LIBRARIES = (__name__.partition(".")[0], "numpy", "pandas", "contextlib")
-_muted = ContextVar("muted", default=False)
+_muted = context_variable("muted", False)
 is_muted = _muted.get
 
 

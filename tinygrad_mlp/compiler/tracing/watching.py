@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.tensor import Tensor
 from ...ops.slots import DATA, GRAD, NODE
+from ...support.threads import context_variable
 
 if TYPE_CHECKING:
     from .state import State
 
-active: ContextVar[State | None] = ContextVar("active", default=None)
+active: ContextVar[State | None] = context_variable("active", None)
 
 SLOTS = {name: getattr(Tensor, name) for name in (DATA, GRAD, NODE)}
 """The descriptors that reach a Tensor's real attributes."""
