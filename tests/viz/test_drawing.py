@@ -61,6 +61,50 @@ def test_without_pygraphviz_a_dot_on_path_renders(drawing, tmp_path, monkeypatch
     assert drawing.save(tmp_path / "g.svg").read_text("utf-8") == f"-Kdot -Tsvg\n{drawing.source}"
 
 
+def render_in_a_new_process(**environment):
+    """What it prints to stderr. Fontconfig reads its settings once in a process."""
+    script = "import tinygrad_mlp as tg; tg.viz.draw(tg.ones(1))._repr_svg_()"
+    command, environment = [sys.executable, "-c", script], {**os.environ, **environment}
+    return subprocess.run(command, env=environment, capture_output=True, check=True).stderr
+
+
+def test_rendering_prints_nothing():
+    assert render_in_a_new_process() == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems may not use Fontconfig")
+def test_a_mistake_in_the_font_settings_is_still_reported(tmp_path):
+    (tmp_path / "fonts.conf").write_text("<fontconfig><misspelt/></fontconfig>")
+    assert b"misspelt" in render_in_a_new_process(FONTCONFIG_FILE=str(tmp_path / "fonts.conf"))
+
+
+def test_four_threads_render_at_once():
+    script = """
+import itertools, re, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import tinygrad_mlp as tg
+
+def picture(drawing):
+    return re.sub(r'id="a_.*?"', "", drawing._repr_svg_())  # Numbered on from the last picture.
+
+pauses = itertools.cycle([0.2, 0, 0, 0, 0, 0])
+
+def give_way(frame, event, function):
+    # As on a busy machine, let others overtake a graph that is laid out but not yet drawn.
+    if event == "c_return" and function.__name__ == "gvLayout":
+        time.sleep(next(pauses))
+
+models = [tg.nn.Sequential(*[tg.nn.Linear(2, 2) for _ in range(n)]) for n in (1, 2, 3, 4)]
+drawings = [tg.viz.draw(model(tg.ones(2)).sum()) for model in models]
+drawings += map(tg.viz.draw_network, models)
+threading.setprofile(give_way)
+with ThreadPoolExecutor(4) as pool:
+    pictures = list(pool.map(picture, drawings * 3))
+assert pictures == list(map(picture, drawings)) * 3
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)  # A failure may abort the process.
+
+
 def test_importing_viz_needs_no_extra():
     script = "import sys, tinygrad_mlp.viz; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
