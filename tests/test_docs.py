@@ -5,6 +5,7 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -27,7 +28,10 @@ def run_page(page, folder):
     script = folder / "page.py"
     script.write_text("\n".join(blocks(page)), "utf-8")
     with contextlib.chdir(folder):
-        return runpy.run_path(str(script), run_name="__main__")
+        try:
+            return runpy.run_path(str(script), run_name="__main__")
+        finally:
+            plt.close("all")
 
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
