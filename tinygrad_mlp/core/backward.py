@@ -13,6 +13,7 @@ from ..support.conversion import as_gradient, value_of
 from ..support.guesses import warn_of_guessed_zeros
 from ..support.memory import KEPT_SIZE
 from ..support.pieces import Piece, Pieces, add
+from ..support.precision import wide_dtype, wide_rule
 from ..support.singular import has_nan, without_false_nans
 from .mode import current_mode
 from .node import Node
@@ -26,6 +27,8 @@ def call_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
     op: Any = node.op
     out, args = saved
     rule = op.rules[0 if op.variadic else position]
+    if node.dtype.itemsize == 2:  # float16
+        rule = wide_rule(node, rule)
     arguments = (grad, out, position, args) if op.variadic else (grad, out, *args)
     if (observer := current_mode().observer) is not None:
         return observer.rule(node, position, rule, arguments)
@@ -51,6 +54,7 @@ def propagate(
     while queue:
         node = heappop(queue)[1]
         op, grad = node.op, grads[node]
+        is_usual = is_plain and not op.variadic and node.dtype.itemsize > 2
         if type(grad) is Pieces:  # Indexing gives its shares in pieces.
             grad = grads[node] = grad.whole()
 
@@ -61,7 +65,7 @@ def propagate(
                 raise diagnostics.graph_was_released()
 
             # The chain rule: the op's rule turns the node's gradient into this input's share.
-            if is_plain and not op.variadic:  # What `call_rule` does, without the cost of a call.
+            if is_usual:  # What `call_rule` does, without the cost of a call.
                 share = op.rules[position](grad, node.value, *node.args, **node.options)
             else:
                 share = caller(node, position, grad, (node.value, node.args))
@@ -79,9 +83,11 @@ def propagate(
         if node.size > KEPT_SIZE and keep is not None and node.owner is None and node not in keep:
             grads[node] = None  # It has been passed on, so free its memory.
 
-    for leaf, grad in grads.items():
+    for node, grad in grads.items():
         if type(grad) is Pieces:
-            grads[leaf] = grad.whole()
+            grad = grads[node] = grad.whole()
+        if node.dtype.itemsize == 2 and grad is not None:  # Up to here, it was float32.
+            grads[node] = grad.astype(node.dtype)
     return grads
 
 
@@ -95,7 +101,7 @@ def unbroadcast(share: Any, node: Node, position: int) -> Any:
         share = share.sum(axis=_copied_axes(parent.shape, share.shape))
     if share.shape != parent.shape:  # The input has axes of length 1.
         share = share.reshape(parent.shape)
-    return share if share.dtype == parent.dtype else share.astype(parent.dtype)
+    return share if share.dtype == parent.dtype else share.astype(wide_dtype(parent.dtype))
 
 
 @functools.lru_cache(maxsize=1024)
