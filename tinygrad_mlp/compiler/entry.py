@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..ops.slots import GRAD
+from ..support.ownership import UNSHARED
 from .numpy_backend.source import Executable, define
 from .program import Mismatch, draw
 from .tracing.dry_run import Trace
@@ -13,20 +14,6 @@ MISS = object()
 """What an entry returns when its program does not apply."""
 
 Entry = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
-
-
-def _count_unshared() -> int:
-    """The reference count that an entry finds for an array with one holder.
-
-    Python 3.14 may borrow a variable's reference or count it, depending on the code around it.
-    With `:=`, it always counts.
-    """
-    holder = [object()]
-    array = holder[0]
-    return sys.getrefcount(array := array)
-
-
-_UNSHARED = _count_unshared()
 
 
 def _function(lines: list[str], trace: Trace, **names: Any) -> Entry:
@@ -60,7 +47,7 @@ def build_entry(trace: Trace, executable: Executable, *, check: bool = True) -> 
     lines += [f"{state.guards.attribute(tensor, GRAD)} = None" for tensor in state.cleared]
     for value, name in variables.items():
         if value in executable.overwritten:  # Copy on write, as the eager update does.
-            shared = f"getrefcount({name} := {name}) > {_UNSHARED} or {name}.base is not None"
+            shared = f"getrefcount({name} := {name}) > {UNSHARED} or {name}.base is not None"
             lines.append(f"if {shared} or not {name}.flags.carray: {name} = {name}.copy()")
 
     # A miss rewinds the random generator, so that the next attempt draws the same numbers.

@@ -81,19 +81,20 @@ def keep_constants(node: Node, inputs: Sequence[Any], args: list[Any]) -> None:
 def _count_unshared() -> int:
     holder = [np.empty(0)]
     array = holder[0]
-    return sys.getrefcount(array)
+    return sys.getrefcount(array := array)
 
 
 UNSHARED = _count_unshared()
-"""What `sys.getrefcount` gives for a variable loaded from the array's only holder.
+"""What `sys.getrefcount(array := array)` gives for a variable loaded from the array's only holder.
 
-It is measured, because it depends on the Python version.
+It is measured, because it depends on the Python version. From 3.14 on, a bare variable may or may
+not be counted, depending on the code around it. With `:=`, it always is.
 """
 
 
 def count_holders(array: Array) -> int:
     """How many references an array has. Pass it as to `is_private`."""
-    return sys.getrefcount(array) - UNSHARED + 1
+    return sys.getrefcount(array := array) - UNSHARED + 1
 
 
 def is_private(array: Array) -> bool:
@@ -104,7 +105,7 @@ def is_private(array: Array) -> bool:
     """
     return (
         type(array) is ndarray
-        and sys.getrefcount(array) <= UNSHARED
+        and sys.getrefcount(array := array) <= UNSHARED
         and array.base is None
         and array.flags.writeable
     )
