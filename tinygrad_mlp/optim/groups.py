@@ -1,7 +1,6 @@
 """A parameter group's keys: which a user may give, and what a saved group means."""
 
 import copy
-import difflib
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -35,6 +34,8 @@ def check_keys(group: Mapping[str, Any], options: Collection[str], kind: str) ->
 
 
 def _reads_as_option(key: str, options: Collection[str]) -> bool:
+    import difflib  # Not at the top, as few programs come here.
+
     if key in _OPTIONS:
         return True
     words = "_".join(filter(None, key.split("_")))

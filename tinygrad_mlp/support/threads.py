@@ -7,7 +7,6 @@ copy from the one that `asyncio.to_thread` passes on purpose, so it is cleaned a
 
 import functools
 import sys
-import threading
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -24,6 +23,8 @@ def context_variable(name: str, default: Value) -> ContextVar[Value]:
 
 
 def _start_threads_with_defaults() -> None:
+    import threading  # Not at the top, as most Pythons never come here.
+
     start = threading.Thread.start
 
     @functools.wraps(start)

@@ -1,6 +1,5 @@
 """A schedule's attributes: whether they have changed, and as JSON that keeps their types."""
 
-import hashlib
 import inspect
 import io
 import pickle
@@ -72,6 +71,8 @@ class _Inspector(pickle.Pickler):
 
 def fingerprint(value: Any) -> bytes | None:
     """Bytes that change when `value` does, or None if it cannot be seen into."""
+    import hashlib  # Not at the top, as it is slow to import.
+
     file = io.BytesIO()
     try:
         _Inspector(file).dump(value)
