@@ -30,7 +30,7 @@ from .ops.constructors import (
 )
 from .ops.custom import primitive
 from .ops.random import manual_seed
-from .support.pandas_operators import adapt_pandas
+from .support.inputs.pandas_operators import adapt_pandas
 from .support.usage import UsageWarning
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 

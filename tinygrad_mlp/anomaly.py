@@ -16,9 +16,9 @@ from .core.primitive import Primitive
 from .core.tensor import Tensor
 from .ops.slots import node_of
 from .support.aliases import Array
-from .support.conversion import value_of
+from .support.inputs.conversion import value_of
 from .support.observers import Observer, Options, Run
-from .support.pieces import Piece
+from .support.rules.pieces import Piece
 from .support.usage import users_line
 
 Origin = tuple[int, str]

@@ -11,9 +11,9 @@ import numpy as np
 from .core.tensor import Tensor
 from .ops.random import generator
 from .support.aliases import Array
-from .support.arguments import as_count
-from .support.conversion import as_numbers
-from .support.labels import check_rows
+from .support.inputs.arguments import as_count
+from .support.inputs.conversion import as_numbers
+from .support.inputs.labels import check_rows
 
 __all__ = ["batches", "circle", "line", "moons", "spirals", "split", "xor"]
 

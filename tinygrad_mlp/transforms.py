@@ -18,7 +18,7 @@ from .ops.common import floating, operand
 from .ops.slots import node_of
 from .support.aliases import Array
 from .support.diagnostics import NotDifferentiableError
-from .support.labels import check_indexing, could_be_a_label, is_labelled
+from .support.inputs.labels import check_indexing, could_be_a_label, is_labelled
 from .support.trees import leaves, map_leaves, rebuild
 from .support.usage import warn
 

@@ -7,7 +7,7 @@ import numpy as np
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn, optim
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.support.conversion import value_of
+from tinygrad_mlp.support.inputs.conversion import value_of
 from tinygrad_mlp.support.trees import leaves
 
 

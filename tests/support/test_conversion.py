@@ -15,7 +15,7 @@ import tinygrad_mlp as tg
 from tests.core.support import leaf
 from tinygrad_mlp import Tensor, nn, optim, testing, viz
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.support import labels
+from tinygrad_mlp.support.inputs import labels
 
 A = np.array([[1.0, 2.0], [3.0, 4.0]])
 
@@ -133,6 +133,14 @@ def test_levels_in_another_order_warn():
 def test_a_table_of_all_pairs_matches_no_rows():
     layer = nn.Linear(2, 3)
     assert (layer(table(range(4))) @ layer(table([2, 0, 3, 1])).T).shape == (4, 4)
+
+
+def test_odd_labels_and_options_do_no_harm():
+    dates, missing = pd.date_range("2020", periods=4), pd.Index([1, 2, 3, pd.NA], dtype="Int64")
+    pick = tg.primitive(lambda x, index: x[:, index], None)
+    assert pick(leaf(1) * table(dates) * table(missing) * table([1, 2, 3, 9]), index=0).shape == (
+        4,
+    )
 
 
 def test_labels_end_with_their_arrays_and_at_an_index():

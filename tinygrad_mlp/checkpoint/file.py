@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..support import bfloat16
 from ..support.aliases import Array
+from ..support.inputs import bfloat16
 
 FilePath = str | os.PathLike[str]
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.singular import has_nan as has_nan
+from ..support.rules.singular import has_nan as has_nan
 from ..support.trees import leaves, map_leaves
 
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..support import diagnostics
 from ..support.aliases import Shape
-from ..support.conversion import as_gradient, value_of
-from ..support.guesses import warn_of_guessed_zeros
+from ..support.inputs.conversion import as_gradient, value_of
 from ..support.memory import KEPT_SIZE
-from ..support.pieces import Piece, Pieces, add
-from ..support.precision import wide_dtype, wide_rule
-from ..support.singular import has_nan, without_false_nans
+from ..support.rules.guesses import warn_of_guessed_zeros
+from ..support.rules.pieces import Piece, Pieces, add
+from ..support.rules.precision import wide_dtype, wide_rule
+from ..support.rules.singular import has_nan, without_false_nans
 from .mode import current_mode
 from .node import Node
 

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..support import diagnostics
-from ..support.barriers import Barrier
-from ..support.conversion import as_array, value_of
-from ..support.guesses import corners
+from ..support.inputs.conversion import as_array, value_of
 from ..support.memory import Dropped
+from ..support.rules.barriers import Barrier
+from ..support.rules.guesses import corners
 from .backward import RuleCaller, Saved, call_rule, careful_rule, differentiate, propagate, start
 from .mode import use_mode
 from .node import Node, ancestry

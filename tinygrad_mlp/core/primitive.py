@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..support import diagnostics, labels
-from ..support.conversion import PLAIN, as_numbers, as_result
+from ..support import diagnostics
+from ..support.inputs import labels
+from ..support.inputs.conversion import PLAIN, as_numbers, as_result
 from ..support.ownership import frozen, keep_constants
 from .mode import current_mode
 from .node import Node

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..support import diagnostics
 from ..support.aliases import Array, MaybeNone
-from ..support.conversion import as_array, as_gradient, initial_data
+from ..support.inputs.conversion import as_array, as_gradient, initial_data
 from ..support.memory import release, shrink
 from ..support.ownership import is_private, own_copy
 from .backward import differentiate, start
@@ -22,7 +22,7 @@ from .node import Node
 
 # Operators and methods call ops, which need Tensor. So `ops.methods` adds them when it is imported.
 if not TYPE_CHECKING:
-    from ..support.conversion import TensorBase as Methods
+    from ..support.inputs.conversion import TensorBase as Methods
 if TYPE_CHECKING:
     from ..ops.methods import Methods
 

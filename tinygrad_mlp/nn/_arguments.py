@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor, as_tensor, wrap
-from ..support import labels
-from ..support.conversion import as_numbers, value_of
-from ..support.precision import wide
+from ..support.inputs import labels
+from ..support.inputs.conversion import as_numbers, value_of
+from ..support.rules.precision import wide
 
 
 def as_float(x: Any) -> Tensor:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Tensor
-from ..support import bfloat16
 from ..support.aliases import Array
-from ..support.conversion import as_numbers, value_of
+from ..support.inputs import bfloat16
+from ..support.inputs.conversion import as_numbers, value_of
 
 
 class IncompatibleKeys(NamedTuple):

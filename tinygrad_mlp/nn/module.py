@@ -15,7 +15,7 @@ from ..core.mode import current_mode
 from ..core.tensor import Tensor
 from ..ops.methods.spellings import dtype_for
 from ..support.aliases import Array
-from ..support.arguments import NotAnIntegerError
+from ..support.inputs.arguments import NotAnIntegerError
 from ..support.usage import warn
 from ._state import IncompatibleKeys, load_state
 from .parameter import Parameter, float_dtype

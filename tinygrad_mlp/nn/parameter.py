@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..core.tensor import Tensor
 from ..ops.random import generator
 from ..support.aliases import Shape
-from ..support.conversion import value_of
+from ..support.inputs.conversion import value_of
 
 
 class Parameter(Tensor):

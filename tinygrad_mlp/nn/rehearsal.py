@@ -14,7 +14,7 @@ from ..core.tensor import Tensor
 from ..ops.random import preserved_random_state
 from ..ops.slots import Contents, contents_of, set_contents
 from ..support.aliases import Array
-from ..support.conversion import PLAIN
+from ..support.inputs.conversion import PLAIN
 from .module import Module
 
 

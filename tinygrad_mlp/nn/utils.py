@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor, wrap
-from ..support.conversion import as_array
-from ..support.precision import wide_dtype
+from ..support.inputs.conversion import as_array
+from ..support.rules.precision import wide_dtype
 
 __all__ = ["clip_grad_norm_"]
 

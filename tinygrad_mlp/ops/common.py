@@ -8,8 +8,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
 from ..support.aliases import Shape
-from ..support.conversion import as_numbers
-from ..support.precision import wide_dtype
+from ..support.inputs.conversion import as_numbers
+from ..support.rules.precision import wide_dtype
 from .dispatch import TABLE
 
 Axes = int | tuple[int, ...] | None

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor, wrap
-from ..support.conversion import as_array, value_of
 from ..support.diagnostics import NotDifferentiableError
-from ..support.precision import wide_dtype
+from ..support.inputs.conversion import as_array, value_of
+from ..support.rules.precision import wide_dtype
 from ..support.trees import maker
 from .common import operand, promoted
 from .dispatch import TABLE

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from ..support.arguments import as_count
+from ..support.inputs.arguments import as_count
 from .optimizer import Optimizer
 from .options import Group, plain
 from .schedules import roster, saving, spent

@@ -9,9 +9,9 @@ import numpy as np
 from ..core.mode import enable_grad
 from ..core.tensor import Tensor
 from ..ops.slots import node_of, writable
-from ..support import bfloat16
 from ..support.aliases import Array
-from ..support.conversion import as_numbers
+from ..support.inputs import bfloat16
+from ..support.inputs.conversion import as_numbers
 from .groups import check_keys, loaded_group, saved_order
 from .options import Group
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from .aliases import Shape
-from .conversion import as_array
+from .inputs.conversion import as_array
 
 if TYPE_CHECKING:
     from ..core.node import Node

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from . import labels
 from .aliases import Array
-from .conversion import PLAIN, StandIn, TensorBase, as_numbers
+from .inputs import labels
+from .inputs.conversion import PLAIN, StandIn, TensorBase, as_numbers
 
 if TYPE_CHECKING:
     from ..core.node import Node

@@ -10,7 +10,7 @@ from ..core.mode import current_mode, observing, use_mode
 from ..core.primitive import Primitive
 from ..nn.module import Module
 from ..ops.random import preserved_random_state
-from ..support.arguments import as_count
+from ..support.inputs.arguments import as_count
 from ..support.usage import muted
 from .diagnosis.report import GradientError, NothingChecked, reproduction
 from .diagnosis.verification import verify

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..support.aliases import Array
-from ..support.conversion import as_numbers, value_of
-from ..support.labels import check_rows
+from ..support.inputs.conversion import as_numbers, value_of
+from ..support.inputs.labels import check_rows
 
 _BLOCK_SIZE = 1 << 16  # Elements to check at a time, as the data may be larger than memory.
 

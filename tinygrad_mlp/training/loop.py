@@ -15,7 +15,7 @@ from ..ops.random import preserved_random_state
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
 from ..optim.options import plain
-from ..support.arguments import as_count
+from ..support.inputs.arguments import as_count
 from .checks import check_parts, check_rate, try_validation
 from .evaluation import Evaluation, Loss, in_mode
 from .history import EarlyStopping, History

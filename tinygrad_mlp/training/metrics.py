@@ -8,7 +8,7 @@ import numpy as np
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, as_tensor
 from ..support.aliases import Array
-from ..support.conversion import value_of
+from ..support.inputs.conversion import value_of
 from ..support.observers import Classification, Observer
 from ..support.trees import leaves
 

@@ -14,8 +14,8 @@ from ..core.tensor import Tensor
 from ..nn.module import method_of
 from ..nn.rehearsal import Rehearsal
 from ..support.aliases import Array
-from ..support.conversion import as_numbers, value_of
 from ..support.extras import require
+from ..support.inputs.conversion import as_numbers, value_of
 from .palette import FAINT, GRADIENT, INK, LINE, MUTED, SERIES, VERMILION, tint
 
 if TYPE_CHECKING:

@@ -16,8 +16,8 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops.random import preserved_random_state
 from ...ops.slots import DATA, GRAD, NODE, node_of
-from ...support.conversion import as_numbers, value_of
-from ...support.labels import check_indexing, check_rows, could_be_a_label, is_labelled
+from ...support.inputs.conversion import as_numbers, value_of
+from ...support.inputs.labels import check_indexing, check_rows, could_be_a_label, is_labelled
 from ...support.observers import Observer, Options, Run
 from ...support.trees import leaves, maker
 from ..program import JitError, Program, Value

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...core.tensor import Tensor
-from ...support.conversion import StandIn, value_of
+from ...support.inputs.conversion import StandIn, value_of
 from ...support.trees import leaves, maker, map_leaves
 from .. import program
 from ..program import PYTHON_NUMBERS, Value, constant

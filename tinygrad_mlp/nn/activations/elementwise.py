@@ -9,7 +9,7 @@ from ...core.tensor import Tensor, as_tensor
 from ...ops.common import flat
 from ...ops.elementwise import selection, transcendental
 from ...ops.views import update
-from ...support.precision import widened
+from ...support.rules.precision import widened
 from .._arguments import as_float
 from ..module import Module
 

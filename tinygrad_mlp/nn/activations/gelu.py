@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.precision import in_float32, is_half
+from ...support.rules.precision import in_float32, is_half
 from .._arguments import as_float
 from ..module import Module
 from .elementwise import applied

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.tensor import Tensor, as_tensor
 from ...ops.reducing.softmax import softmax
-from ...support.precision import in_float32, is_half
+from ...support.rules.precision import in_float32, is_half
 from .._arguments import as_float, check_broadcast, in_dtype
 from .dropout import dropout
 

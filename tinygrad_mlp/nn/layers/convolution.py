@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...support.aliases import MaybeNone
-from ...support.arguments import as_count
-from ...support.precision import widened
+from ...support.inputs.arguments import as_count
+from ...support.rules.precision import widened
 from .._arguments import as_float, as_parameter, in_dtype
 from ..module import Module
 from ..parameter import Parameter, filled, random_weight

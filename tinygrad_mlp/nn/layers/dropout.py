@@ -9,8 +9,8 @@ from ...core.tensor import Tensor, wrap
 from ...ops.common import as_dtype
 from ...ops.random import generator
 from ...ops.views import update
-from ...support.conversion import as_array
-from ...support.precision import wide_dtype
+from ...support.inputs.conversion import as_array
+from ...support.rules.precision import wide_dtype
 from .._arguments import as_float, fraction
 from ..module import Module
 

@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 from ...core.tensor import Tensor, wrap
 from ...ops.random import preserved_random_state
 from ...ops.structure.indexing import read
-from ...support.arguments import as_count
-from ...support.labels import hand_on
+from ...support.inputs.arguments import as_count
+from ...support.inputs.labels import hand_on
 from .._arguments import as_float, as_integers, check_range
 from ..module import Module
 from ..parameter import Parameter, random_weight

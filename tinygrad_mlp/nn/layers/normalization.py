@@ -12,8 +12,8 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
 from ...ops.reducing.summing import sums
 from ...support.aliases import MaybeNone, Shape
-from ...support.arguments import as_count
-from ...support.precision import in_float32, is_half, wide
+from ...support.inputs.arguments import as_count
+from ...support.rules.precision import in_float32, is_half, wide
 from .._arguments import as_float, as_parameter, fraction, in_dtype
 from ..module import Module
 from ..parameter import Parameter, filled, float_dtype

@@ -7,8 +7,8 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.arguments import as_count
-from ...support.precision import in_float32, is_half
+from ...support.inputs.arguments import as_count
+from ...support.rules.precision import in_float32, is_half
 from .._arguments import as_float
 from ..module import Module
 from .windows import Size, Slide, Window, as_batch, fitted_window, pair

@@ -7,8 +7,8 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, wrap
 from ...support.aliases import MaybeNone
-from ...support.arguments import as_count
-from ...support.precision import is_half, wide
+from ...support.inputs.arguments import as_count
+from ...support.rules.precision import is_half, wide
 from .._arguments import in_dtype
 from ..activations.elementwise import sigmoid, tanh
 from ..module import Module

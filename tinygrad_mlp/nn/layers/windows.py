@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...support.arguments import as_count
+from ...support.inputs.arguments import as_count
 
 Size = int | Sequence[int]
 """One number for both axes, or (height, width)."""

@@ -10,7 +10,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.elementwise.transcendental import sigmoid
 from ...support.observers import Classification
-from ...support.precision import in_float32, is_half
+from ...support.rules.precision import in_float32, is_half
 from .._arguments import check_broadcast, in_dtype
 from ..activations.elementwise import stable_softplus
 from .common import WeightedLoss, paired, reduced

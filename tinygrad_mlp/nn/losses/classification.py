@@ -11,9 +11,9 @@ from ...core.tensor import Tensor, as_tensor, wrap
 from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
 from ...support.aliases import Shape
-from ...support.labels import TRACKED, compare
+from ...support.inputs.labels import TRACKED, compare
 from ...support.observers import Classification
-from ...support.precision import is_half, wide
+from ...support.rules.precision import is_half, wide
 from .._arguments import as_float, as_integers, as_parameter, check_range, fraction, in_dtype
 from .common import WeightedLoss, divisor, reduced
 

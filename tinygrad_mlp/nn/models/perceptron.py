@@ -8,10 +8,10 @@ from numpy.typing import DTypeLike
 from ...core.mode import no_grad
 from ...core.tensor import Tensor
 from ...support.aliases import Array
-from ...support.arguments import as_count
-from ...support.conversion import as_numbers, value_of
-from ...support.labels import check_rows
-from ...support.precision import wide
+from ...support.inputs.arguments import as_count
+from ...support.inputs.conversion import as_numbers, value_of
+from ...support.inputs.labels import check_rows
+from ...support.rules.precision import wide
 from .._arguments import in_dtype
 from ..activations.elementwise import step
 from ..module import Module

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.conversion import as_array
-from ...support.precision import widened
+from ...support.inputs.conversion import as_array
+from ...support.rules.precision import widened
 from ..common import flat, floating, operand, ufunc
 from ..dispatch import implements
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ...support.precision import widened
+from ...support.rules.precision import widened
 from ..common import as_dtype, operand, promoted
 from ..dispatch import implements
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.precision import widened
+from ...support.rules.precision import widened
 from ..common import operand, promoted
 from ..dispatch import implements
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.conversion import value_of
+from ...support.inputs.conversion import value_of
 from ..common import refuse
 from ..dispatch import implements
 from .solving import check_matrices

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.precision import widened
+from ...support.rules.precision import widened
 from ..common import Axes, axes_of, floating, kept_shape
 from ..dispatch import implements
 from ..reducing.reductions import root

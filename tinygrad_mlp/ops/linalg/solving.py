@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.conversion import value_of
-from ...support.precision import in_float32, is_half
+from ...support.inputs.conversion import value_of
+from ...support.rules.precision import in_float32, is_half
 from ..common import flat, operand
 from ..dispatch import implements
 

@@ -7,7 +7,7 @@ told that Tensor inherits from `Methods`, which comes to the same.
 import inspect
 
 from ...core.tensor import Tensor
-from ...support.conversion import TensorBase
+from ...support.inputs.conversion import TensorBase
 from .attributes import Attributes
 from .conversions import Conversions
 from .elementwise import Elementwise

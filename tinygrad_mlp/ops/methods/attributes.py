@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
 from ...support.aliases import Array, Shape
-from ...support.conversion import as_numbers, value_of
+from ...support.inputs.conversion import as_numbers, value_of
 
 AnyTensor = TypeVar("AnyTensor", bound="Tensor")
 

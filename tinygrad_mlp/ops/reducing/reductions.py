@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.precision import in_float32, is_half, widened
+from ...support.rules.precision import in_float32, is_half, widened
 from ..common import Axes, as_dtype, axes_of, floating, kept_shape
 from ..dispatch import implements
 from .scans import products_before

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import as_tensor
-from ...support.conversion import value_of
-from ...support.precision import wide, widened
+from ...support.inputs.conversion import value_of
+from ...support.rules.precision import wide, widened
 from ..common import Axes, as_dtype, axes_of, floating, operand, refuse
 from ..dispatch import implements
 

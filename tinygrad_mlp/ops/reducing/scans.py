@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.primitive import Primitive
-from ...support.conversion import value_of
-from ...support.precision import widened
+from ...support.inputs.conversion import value_of
+from ...support.rules.precision import widened
 from ..common import along, operand
 from ..dispatch import implements
 

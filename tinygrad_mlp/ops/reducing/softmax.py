@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.precision import in_float32, is_half, widened
+from ...support.rules.precision import in_float32, is_half, widened
 from ..common import Axes, floating, kept_shape
 from .summing import maxima, sums
 

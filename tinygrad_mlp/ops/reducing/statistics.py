@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...support.conversion import value_of
-from ...support.precision import in_float32, is_half, widened
+from ...support.inputs.conversion import value_of
+from ...support.rules.precision import in_float32, is_half, widened
 from ..common import Axes, as_dtype, axes_of, floating, kept_shape, operand, promoted
 from ..dispatch import implements
 from .reductions import as_last_axis, root

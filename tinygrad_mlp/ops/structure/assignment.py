@@ -8,8 +8,8 @@ import numpy as np
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
 from ...support.aliases import Array
-from ...support.conversion import StandIn, as_array, value_of
 from ...support.diagnostics import NotDifferentiableError
+from ...support.inputs.conversion import StandIn, as_array, value_of
 from ...support.memory import shrink
 from ..common import operand, refuse
 from ..dispatch import implements

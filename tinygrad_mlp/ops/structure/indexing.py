@@ -8,10 +8,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.primitive import Primitive
 from ...core.tensor import as_tensor
-from ...support import labels
 from ...support.aliases import Shape
-from ...support.conversion import as_array, as_numbers, value_of
-from ...support.pieces import Piece
+from ...support.inputs import labels
+from ...support.inputs.conversion import as_array, as_numbers, value_of
+from ...support.rules.pieces import Piece
 from ..common import along, operand, refuse
 from ..dispatch import implements
 from ..views import view

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
-from ...support.conversion import value_of
+from ...support.inputs.conversion import value_of
 from ...support.trees import leaves
 from ..common import along, operand, refuse
 from ..dispatch import implements

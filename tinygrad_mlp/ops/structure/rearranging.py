@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.conversion import value_of
+from ...support.inputs.conversion import value_of
 from ..common import Axes, axes_of, operand, refuse
 from ..dispatch import implements
 

@@ -11,7 +11,7 @@ from ...core.node import Node, ancestry
 from ...ops.custom import is_custom
 from ...ops.slots import node_of
 from ...support.aliases import Array
-from ...support.pieces import Piece
+from ...support.rules.pieces import Piece
 from ..differences.comparison import Comparison
 from ..differences.verdict import DETECTABLE_ERROR, Outcome
 from ..setup.problem import Problem, isolate, joined

@@ -14,7 +14,7 @@ from ...nn.module import Module
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
 from ...support.aliases import Array
-from ...support.conversion import as_numbers
+from ...support.inputs.conversion import as_numbers
 from ...support.introspection import names_in
 from ...support.trees import leaves, map_leaves, rebuild
 from .problem import leaf

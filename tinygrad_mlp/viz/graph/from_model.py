@@ -18,7 +18,7 @@ from ...core.tensor import Tensor
 from ...nn.module import method_of
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import node_of
-from ...support.conversion import value_of
+from ...support.inputs.conversion import value_of
 from ...support.observers import Observer, Options, Run
 from ...support.trees import leaves, maker
 from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope

@@ -16,7 +16,7 @@ from ...core.node import Node, ancestry
 from ...ops.slots import owner_of, stored_grad
 from ...support.aliases import Shape
 from ...support.memory import KEPT_SIZE, Dropped
-from ...support.pieces import Piece, assemble
+from ...support.rules.pieces import Piece, assemble
 from ...support.usage import muted
 from ..numbers import Numbers
 from .structure import Edge, Graph, Vertex

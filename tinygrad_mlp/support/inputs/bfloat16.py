@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .aliases import Array
+from ..aliases import Array
 
 
 def from_bytes(data: bytes, shape: Sequence[int]) -> Array:

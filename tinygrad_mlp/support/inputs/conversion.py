@@ -9,9 +9,9 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import DTypeLike
 
+from ..aliases import Array
+from ..usage import warn
 from . import labels
-from .aliases import Array
-from .usage import warn
 
 PLAIN = frozenset({int, float, bool, str, type(None), type(...), slice})
 """Types that an op takes as they are: they need no conversion, and nobody can change them."""

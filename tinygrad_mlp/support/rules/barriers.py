@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .conversion import TensorBase, value_of
-from .diagnostics import NotDifferentiableError
-from .usage import warn
+from ..diagnostics import NotDifferentiableError
+from ..inputs.conversion import TensorBase, value_of
+from ..usage import warn
 
 if TYPE_CHECKING:
-    from ..core.backward import RuleCaller, Saved
-    from ..core.node import Node
-    from ..core.primitive import Primitive
+    from ...core.backward import RuleCaller, Saved
+    from ...core.node import Node
+    from ...core.primitive import Primitive
 
 
 class Barrier:

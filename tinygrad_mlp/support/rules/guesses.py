@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .conversion import value_of
-from .memory import Dropped
+from ..inputs.conversion import value_of
+from ..memory import Dropped
+from ..usage import is_muted, muted, warn
 from .pieces import Piece
 from .singular import without_false_nans
-from .usage import is_muted, muted, warn
 
 if TYPE_CHECKING:
-    from ..core.backward import RuleCaller, Saved
-    from ..core.node import Node
+    from ...core.backward import RuleCaller, Saved
+    from ...core.node import Node
 
 Pass = Callable[[Any, "RuleCaller"], "dict[Node, Any]"]
 """Runs the backward pass in question again, from a seed and with a way to call the rules."""

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from .conversion import value_of
+from ..inputs.conversion import value_of
 from .pieces import Piece
 from .precision import wide
 
 if TYPE_CHECKING:
-    from ..core.backward import RuleCaller, Saved
-    from ..core.node import Node
+    from ...core.backward import RuleCaller, Saved
+    from ...core.node import Node
 
 
 def has_nan(array: Any) -> bool:

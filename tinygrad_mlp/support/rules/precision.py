@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 from numpy import float16, float32
 
-from .aliases import Function
+from ..aliases import Function
 
 if TYPE_CHECKING:
-    from ..core.node import Node
+    from ...core.node import Node
 
 Result = TypeVar("Result")
 _PACKAGE = __name__.partition(".")[0]

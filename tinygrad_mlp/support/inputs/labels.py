@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .usage import warn
+from ..usage import warn
 
 TRACKED: dict[int, tuple[weakref.ref[Any], list[Any]]] = {}
 """By the id of a living array: its pandas Index objects. Without pandas data, it stays empty."""
@@ -46,7 +46,12 @@ def track(array: Any, labels: list[Any]) -> None:
 def hand_on(sources: Sequence[Any], result: Any, options: dict[str, Any]) -> None:
     """Check the labels of an op's operands, and give the result those that still fit an axis."""
     found = [TRACKED[id(source)][1] for source in sources if id(source) in TRACKED]
-    if not found or "indices" in options or not all(map(_keeps_order, options.get("index", ()))):
+    index = options.get("index", ())
+    if (
+        not found
+        or "indices" in options
+        or not (type(index) is tuple and all(map(_keeps_order, index)))
+    ):
         return
     if len(found) > 1:  # A table of all pairs, such as `a @ b.T`, matches no row with another.
         longest = {n: max(np.shape(x).count(n) for x in sources) for n in result.shape}
@@ -111,7 +116,7 @@ def _disagree(first: Any, second: Any) -> bool:
     shared = first.isin(second)
     if _are_positions(first) or _are_positions(second):  # As after reset_index: not real labels.
         return bool(shared.all() and second.isin(first).all())
-    return bool((shared & (first.to_numpy() != second.to_numpy())).any())
+    return bool(shared.any()) and not first[shared].equals(second[shared])
 
 
 def _start(labels: Any) -> str:

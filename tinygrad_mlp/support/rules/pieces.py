@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .aliases import Shape
+from ..aliases import Shape
 
 
 class Piece(NamedTuple):

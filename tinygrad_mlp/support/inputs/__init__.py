@@ -1,0 +1,1 @@
+"""What users give: data, which all passes through `conversion`, and `arguments`."""

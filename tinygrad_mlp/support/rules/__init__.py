@@ -1,0 +1,1 @@
+"""The special cases of calling a derivative rule: indexing, 0 × ∞, corners and float16."""
