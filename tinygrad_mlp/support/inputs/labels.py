@@ -111,12 +111,13 @@ def _disagree(first: Any, second: Any) -> bool:
     if first.nlevels > 1 and len({*first.names, *second.names} - {None}) == first.nlevels:
         with contextlib.suppress(KeyError):
             second = second.reorder_levels(first.names)
-        if first.equals(second):
-            return False
     shared = first.isin(second)
+    # As objects, since `equals` tells a nullable dtype from a plain one.
+    if not shared.any() or first[shared].astype(object).equals(second[shared].astype(object)):
+        return False
     if _are_positions(first) or _are_positions(second):  # As after reset_index: not real labels.
         return bool(shared.all() and second.isin(first).all())
-    return bool(shared.any()) and not first[shared].equals(second[shared])
+    return True
 
 
 def _start(labels: Any) -> str:
