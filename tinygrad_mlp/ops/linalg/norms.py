@@ -7,7 +7,7 @@ import numpy as np
 from ...support.rules.precision import widened
 from ..common import Axes, axes_of, floating, kept_shape
 from ..dispatch import implements
-from ..reducing.reductions import root
+from ..reducing.reductions import norm_root
 
 
 @implements(np.linalg.norm)
@@ -30,14 +30,14 @@ def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any =
     x, ord = floating(x), float(ord)
     over: dict[str, Any] = {"axis": axis, "keepdims": keepdims}
     if ord == 2:
-        return root(np.square(x).sum(**over), name="norm")
+        return norm_root(np.square(x).sum(**over), degree=2)
     if ord == 0:
         return np.abs(np.sign(x)).sum(**over)
     if ord == 1 or (ord == np.inf and x.size == 0):
         return np.abs(x).sum(**over)
     if np.isinf(ord):
         return np.abs(x).max(**over) if ord > 0 else np.abs(x).min(**over)
-    return root((np.abs(x) ** ord).sum(**over), ord, name="norm")
+    return norm_root((np.abs(x) ** ord).sum(**over), degree=ord)
 
 
 @implements(np.linalg.matrix_norm)

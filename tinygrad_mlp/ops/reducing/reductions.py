@@ -121,15 +121,11 @@ def _root_rule(grad: Any, out: Any, total: Any, degree: float) -> Any:
     return np.where(zero, 0, grad * (np.where(zero, 1, total) ** (1 / degree - 1) / degree))
 
 
+# The root of a sum of powers, with gradient 0 at 0. There are two so that warnings name the op.
 norm_root, std_root = (
     Primitive(_root, _root_rule, name=name, elementwise=True, at_zero="cone")
     for name in ("norm", "std")
 )
-
-
-def root(total: Any, degree: float = 2, name: str = "std") -> Any:
-    """The root of a sum of powers, with gradient 0 at 0. Warnings call it by `name`."""
-    return (norm_root if name == "norm" else std_root)(total, degree=degree)
 
 
 @implements(np.std)
@@ -145,4 +141,5 @@ def std(
     a = as_dtype(a, dtype)
     if is_half(a):
         return in_float32(std, a, axis, ddof=ddof, keepdims=keepdims, correction=correction)
-    return root(var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction))
+    variance = var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction)
+    return std_root(variance, degree=2)

@@ -8,7 +8,7 @@ from ...support.inputs.conversion import value_of
 from ...support.rules.precision import in_float32, is_half, widened
 from ..common import Axes, as_dtype, axes_of, floating, kept_shape, operand, promoted
 from ..dispatch import implements
-from .reductions import as_last_axis, root
+from .reductions import as_last_axis, std_root
 
 
 @implements(np.ptp)
@@ -157,4 +157,4 @@ def nanvar(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
 @implements(np.nanstd)
 @widened
 def nanstd(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return root(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+    return std_root(nanvar(a, axis, ddof=ddof, keepdims=keepdims), degree=2)
