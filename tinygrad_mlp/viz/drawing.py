@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
+from ..checkpoint.file import replace_file
 from .dot.render import render
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".html", ".dot", ".gv")
@@ -36,11 +37,9 @@ class Drawing:
 def save_file(
     path: str | os.PathLike[str], suffixes: tuple[str, ...], content_for: Callable[[str], bytes]
 ) -> Path:
-    """Write the content for the path's suffix. No file is touched until that has been made."""
+    """Write the content for the path's suffix. If that fails, any old file stays whole."""
     path = Path(path)
     if path.suffix.lower() not in suffixes:
         raise ValueError(f"cannot save {path.name!r}: end the name with one of {suffixes}.")
-    content = content_for(path.suffix.lower())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
+    replace_file(path, content_for(path.suffix.lower()))
     return path
