@@ -367,6 +367,8 @@ def test_the_switches_of_recording():
     [
         ("torch.compile", r"PyTorch has torch\.compile, but.*tg\.jit"),
         ("torch.kron", r"PyTorch has.*np\.kron"),
+        ("torch.linalg.eig", r"np\.linalg\.eig on plain arrays"),  # It has no rule.
+        ("torch.complex64", r"does not\. (?!Use np)"),
         ("torch.zeroes", "no attribute 'zeroes'.*zeros"),
         ("x.sin_()", r"torch\.Tensor\.sin_.*t = t\.sin\("),
         ("x.data.random_(2)", r"tg\.randint"),
@@ -382,6 +384,35 @@ def test_the_switches_of_recording():
 def test_a_missing_name_gets_its_nearest_equivalent(source, hint):
     with pytest.raises(ImportError if "import" in source else AttributeError, match=hint):
         in_a_port(source)
+
+
+def follow_advice(source, **variables):
+    """Run the code that is quoted in the error for a missing name."""
+    with pytest.raises(AttributeError) as error:
+        in_a_port(source)
+    return in_a_port(str(error.value).split("`")[1], np=np, **variables)
+
+
+def test_the_advice_for_fft_gives_the_transform_and_its_gradient():
+    x = tg.tensor(X, requires_grad=True)
+    found = follow_advice("torch.fft", x=x)
+    assert_allclose(found["real"].numpy() + 1j * found["imag"].numpy(), np.fft.rfft(X))
+    found["real"][:, 0].sum().backward()  # The first coefficient is the signal's sum.
+    assert_allclose(x.grad, np.ones_like(X))
+
+
+@pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_the_advice_for_packed_sequences_suits_two_way_layers(layer, batch_first):
+    tg.manual_seed(0)
+    rnn, backward = layer(4, 2, bidirectional=True, batch_first=batch_first), layer(4, 2)
+    backward.load_state_dict({k: rnn.state_dict()[f"{k}_reverse"] for k in backward.state_dict()})
+    sequences = [tg.tensor(X[:1]), tg.tensor(X)]
+    found = follow_advice("nn.utils.rnn.pack_padded_sequence", rnn=rnn, sequences=sequences)
+    for sequence, output, state in zip(sequences, found["outputs"], found["states"], strict=True):
+        wanted = backward(np.flip(sequence, 0))[0].numpy()  # It starts at the true end.
+        assert_allclose(output.numpy()[::-1, 2:], wanted)
+        assert_allclose((state[0] if layer is nn.LSTM else state).numpy()[1], wanted[-1])
 
 
 def holder(root, path):

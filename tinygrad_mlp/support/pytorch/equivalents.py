@@ -1,5 +1,15 @@
 """What to write in place of the names of PyTorch's that programs use most, by their paths."""
 
+_FOURIER = (
+    "Tensors are real, so multiply by the transform's matrix: "
+    "`m = np.fft.rfft(np.eye(x.shape[-1])); real, imag = x @ m.real, x @ m.imag`. For a long "
+    "signal, call np.fft inside a tg.primitive, or on x.numpy() if it needs no gradient."
+)
+_UNPADDED = (
+    "Run each sequence alone, without padding: `outputs, states = zip(*map(rnn, sequences))`. "
+    "In a padded batch, the padding changes the final state, and every output of a two-way layer."
+)
+
 _BY_ADVICE = {
     "Write tg.jit(f), which also takes a Module.": "compile",
     "Write tg.export_onnx(path, model, *example_inputs).": "onnx",
@@ -56,7 +66,8 @@ _BY_ADVICE = {
     ),
     "In forward, write F.linear(x, w / np.linalg.norm(w, 2), b).": "nn.utils.spectral_norm",
     "In forward, write F.linear(x, gain * F.normalize(w, dim=1), b).": "nn.utils.weight_norm",
-    "Pass the padded batch, and mask the loss or pick each sequence's last output.": """
+    _FOURIER: "fft",
+    _UNPADDED: """
         nn.utils.rnn.pack_padded_sequence nn.utils.rnn.pad_packed_sequence
         nn.utils.rnn.pack_sequence nn.utils.rnn.PackedSequence
     """,

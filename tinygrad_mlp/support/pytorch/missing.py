@@ -46,12 +46,22 @@ def _nearest(holder: Any, owner: str, name: str) -> str:
         return f"Write t = t.{name[:-1]}(...), or t.copy_() of that."
     if owner == "Tensor" and name in sys.modules[_OWN].__all__:
         return f"Write tg.{name}(t, ...)."
-    if numpy is not None and name in numpy.__all__:
-        function = f"{numpy.__name__.replace('numpy', 'np')}.{name}"
-        return f"Use {function}, which takes Tensors, with NumPy's arguments."
+    if numpy is not None and name in numpy.__all__ and (advice := _in_numpy(numpy, name)):
+        return advice
     is_typo = name not in NAMES.get(owner, "").split()
     close = difflib.get_close_matches(name, offered, cutoff=0.7 if is_typo else 0.82)
     return f"Similar names here: {', '.join(close)}." if close else _LAST_RESORT.get(owner, "")
+
+
+def _in_numpy(numpy: Any, name: str) -> str:
+    """How to use NumPy's function of this name. Nothing for a module, a class or a constant."""
+    function, path = getattr(numpy, name), f"{numpy.__name__.replace('numpy', 'np')}.{name}"
+    if not callable(function) or isinstance(function, type):
+        return ""
+    protocols = sys.modules[f"{_OWN}.ops.protocols"]
+    if function in protocols.TABLE or function in protocols.WITHOUT_DERIVATIVE:
+        return f"Use {path}, which takes Tensors, with NumPy's arguments."
+    return f"Use {path} on plain arrays, as from t.numpy(). For a gradient, write a tg.primitive."
 
 
 def no_attribute(module: str, name: str) -> Exception:
