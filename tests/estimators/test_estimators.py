@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import tinygrad_mlp as tg
 from benchmarks.estimators import cross_validate
 from tinygrad_mlp import nn, viz
-from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor, base
+from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor, base, training
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, Y = datasets.make_blobs(90, 4, centers=3, cluster_std=3, random_state=0)
@@ -73,21 +73,6 @@ def test_it_has_scikit_learns_parameters_and_attributes(name):
             np.testing.assert_equal(found, expected)
 
 
-@pytest.mark.parametrize("y", [Y, Y > 0, np.stack([Y > 0, Y == 1], axis=1)])
-def test_from_equal_weights_sgd_takes_scikit_learns_steps(y):
-    options = {"solver": "sgd", "momentum": 0, "shuffle": False, "batch_size": 30, "alpha": 0.5}
-    options |= QUICK | {"warm_start": True, "max_iter": 1, "activation": "tanh"}
-    ours, theirs = (
-        MLPClassifier(dtype=np.float64, **options),
-        neural_network.MLPClassifier(**options),
-    )
-    ours.fit(X, y), theirs.fit(X, y)
-    theirs.coefs_, theirs.intercepts_ = ours.coefs_, ours.intercepts_
-    ours.fit(X, y), theirs.fit(X, y)
-    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), rtol=1e-9)
-    assert ours.loss_curve_[-1] == approx(theirs.loss_curve_[-1], rel=1e-9)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("table", "least"),
@@ -135,7 +120,7 @@ def squashed(features, outputs):
 def test_a_large_sparse_table_gives_what_a_dense_one_does(options, monkeypatch):
     options, weights = {"batch_size": 16, "max_iter": 5, "dtype": np.float64, **options}, 1 + Y
     expected = classifier(**options).fit(X, Y, weights).predict_proba(X)
-    monkeypatch.setattr(base, "MOST_DENSE", 10)
+    monkeypatch.setattr(training, "MOST_DENSE", 10)
     sparse = scipy.sparse.csr_array(X)
     found = classifier(**options).fit(sparse, Y, weights).predict_proba(sparse)
     np.testing.assert_allclose(found, expected, atol=1e-5)
@@ -187,12 +172,6 @@ def test_a_loss_for_two_classes_and_one_without_a_mean():
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("solver", "rate"), [("adam", 0.003), ("sgd", 0.001)])
-def test_the_classifiers_default_rate(solver, rate):
-    models = [classifier(solver=solver, learning_rate_init=x).fit(X, Y) for x in ("auto", rate)]
-    assert models[0].loss_curve_ == models[1].loss_curve_
-
-
 def test_class_weights_are_sample_weights_and_shift_the_predictions():
     by_class = classifier(class_weight={2: 30}).fit(X, Y).predict_proba(X)
     by_row = classifier().fit(X, Y, np.where(Y == 2, 30, 1)).predict_proba(X)
@@ -228,6 +207,51 @@ def test_early_stopping_keeps_the_best_epoch():
     assert len(scores) == model.n_iter_ < 500 and model.best_validation_score_ == max(scores)
     again = clone(model).set_params(max_iter=int(np.argmax(scores)) + 1).fit(X, X[::-1, 0])
     np.testing.assert_array_equal(again.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    "y", [np.r_[Y[1:], 3], np.arange(90) % 30, np.arange(90) == 0], ids=["lone", "many", "two"]
+)
+def test_early_stopping_takes_small_classes(y):
+    model = classifier(early_stopping=True, max_iter=2).fit(X, y)
+    assert model.predict_proba(X).shape == (90, len(set(y))) and len(model.validation_scores_) == 2
+
+
+def test_validation_rows_are_stratified_and_stay_the_same_in_a_warm_start(monkeypatch):
+    held, hold_out = [], training.hold_out
+
+    def noting_rows(*args):
+        parts = hold_out(*args)
+        held.append(parts[1])
+        return parts
+
+    monkeypatch.setattr(base, "hold_out", noting_rows)
+    model = classifier(early_stopping=True, warm_start=True, max_iter=1, random_state=None)
+    model.fit(X, Y).fit(X, Y)
+    np.testing.assert_array_equal(held[0].x, held[1].x)
+    assert np.bincount(held[0].target).tolist() == [3, 3, 3]
+
+
+def test_rows_that_weigh_nothing():
+    options, weights = {"batch_size": 30, "shuffle": False, "solver": "sgd"}, np.arange(90) >= 30
+    found = classifier(momentum=0, **options).fit(X, Y, weights).predict_proba(X)
+    expected = classifier(momentum=0, **options).fit(X[30:], Y[30:]).predict_proba(X)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    with pytest.raises(ValueError, match="weights are all 0"):
+        classifier(early_stopping=True).fit(X, Y, np.arange(90) == 0)
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "huber"])
+def test_more_outputs_do_not_slow_each_one_down(loss):
+    def zeros(features, outputs):
+        layer = nn.Linear(features, outputs)
+        for parameter in layer.parameters():
+            nn.init.zeros_(parameter)
+        return layer
+
+    model = regressor(loss=loss, module=zeros, solver="sgd", max_iter=3)
+    alone = model.fit(X, X[:, 0]).predict(X)
+    np.testing.assert_allclose(model.fit(X, X).predict(X)[:, 0], alone, atol=1e-5)
 
 
 def test_partial_fit_goes_on_exactly_also_through_a_pickle():

@@ -1,53 +1,39 @@
-"""What the two estimators share: their parameters, and `tg.fit` under scikit-learn's rules."""
+"""What the two estimators share: their parameters, their attributes and the course of a fit."""
 
 import contextlib
-import math
 import numbers
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, Options, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from .. import nn, optim
-from ..core.mode import no_grad
-from ..core.tensor import Tensor
+from .. import nn
 from ..nn.module import method_of
-from ..ops.random import Generator, drawing_from, generator
+from ..ops.random import Generator, drawing_from
 from ..support.aliases import Array
-from ..training import fit
 from ..training.evaluation import in_mode
-from ..training.weighting import WeightedLoss, unreduced
-from .network import MOST_DENSE, ByRowNumber, applied, dense, from_factory, outputs_of, perceptron
-from .progress import Converged, Progress
+from .network import dense, from_factory, outputs_of, perceptron
+from .progress import Converged, Progress, Schedule
+from .scales import scaling_advice
+from .solvers import SOLVERS, options_of
+from .training import Loss, Table, hold_out, train
 
-Loss = Callable[..., Tensor]
 Factory = Callable[[int, int], nn.Module]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _AUTO = 200  # The most rows in a batch, by default.
+_POOR = 0.25  # A fit is poor if it leaves this share of the error of a constant prediction.
 _COUNT = Interval(numbers.Integral, 1, None, closed="left")
 _POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
 _NOT_NEGATIVE = Interval(numbers.Real, 0, None, closed="left")
 _SHARE = Interval(numbers.Real, 0, 1, closed="left")
-
-
-class Table(NamedTuple):
-    """Checked data. `target` is what the loss gets."""
-
-    x: Any
-    target: Array
-    weights: Array | None
-
-    def take(self, rows: Array) -> "Table":
-        return Table(*[None if each is None else each[rows] for each in self])  # type: ignore[arg-type]
 
 
 def _is_stochastic(estimator: Any) -> bool:
@@ -80,8 +66,7 @@ class BaseMLP(BaseEstimator):
         "module": [callable, None],
         "jit": ["boolean", StrOptions({"auto", "native"})],
         **{name: [_COUNT] for name in ("max_iter", "max_fun")},
-        "learning_rate_init": [_POSITIVE, StrOptions({"auto"})],
-        "epsilon": [_POSITIVE],
+        **{name: [_POSITIVE] for name in ("learning_rate_init", "epsilon")},
         **{name: [_NOT_NEGATIVE] for name in ("alpha", "power_t", "tol")},
         **{name: [_SHARE] for name in ("validation_fraction", "beta_1", "beta_2", "dropout")},
         **{
@@ -89,8 +74,6 @@ class BaseMLP(BaseEstimator):
             for name in ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping")
         },
     }
-
-    _adam_rate = 1e-3
 
     def _store(self, parameters: dict[str, Any]) -> None:
         self.__dict__.update((name, parameters[name]) for name in self._get_param_names())
@@ -108,6 +91,16 @@ class BaseMLP(BaseEstimator):
     def _score(self, outputs: Array, table: Table) -> float:
         raise NotImplementedError
 
+    def _error_left(self, outputs: Array, table: Table) -> float:
+        """As a share of the error of the best constant prediction."""
+        raise NotImplementedError
+
+    def _fixed_settings(self) -> dict[str, Any]:
+        """By parameter, what is built into the network and cannot change while training goes on."""
+        names = ("activation", "dropout", "normalization", "module")
+        sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
+        return {"hidden_layer_sizes": sizes, **{name: getattr(self, name) for name in names}}
+
     def _around(self, network: nn.Module, dtype: Any) -> nn.Module:
         """What becomes `module_`."""
         return network
@@ -116,27 +109,19 @@ class BaseMLP(BaseEstimator):
         return None
 
     def _advice(self) -> str:
-        """For a fit that has not converged."""
-        return "Raise max_iter or learning_rate_init, and check that the features are scaled."
+        """For a fit that has not converged, although its features are scaled."""
+        return "Raise max_iter or learning_rate_init."
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from new weights or, with `warm_start`, from the present ones."""
         is_first = not (self.warm_start and hasattr(self, "module_"))
         with self._restored_on_error():
-            self._sees_all_rows = True
+            if is_first:
+                self._sees_all_rows = True
             table = self._prepare(X, y, sample_weight, is_first)
-            self._optimizer = self._new_optimizer()
-            with drawing_from(self._stream):
-                has_converged = (
-                    self._search(table) if self.solver == "lbfgs" else self._descend(table)
-                )
-        if not has_converged:
-            warnings.warn(
-                f"{type(self).__name__} stopped at max_iter={self.max_iter} before it converged. "
-                + self._advice(),
-                ConvergenceWarning,
-                stacklevel=2,
-            )
+            self._new_optimizer()
+            shortfall = self._search(table) if self.solver == "lbfgs" else self._descend(table)
+        self._warn_if_failed(table, shortfall, stacklevel=3)
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -144,15 +129,28 @@ class BaseMLP(BaseEstimator):
             raise ValueError("partial_fit cannot stop early. Set early_stopping=False.")
         is_first = not hasattr(self, "module_")
         with self._restored_on_error():
-            self._sees_all_rows = False
+            if is_first:
+                self._sees_all_rows = False
             table = self._prepare(X, y, sample_weight, is_first, classes)
-            if is_first or isinstance(self._optimizer, optim.LBFGS):
-                self._optimizer = self._new_optimizer()
-            progress = Progress(self, self._optimizer, len(table.target), None)
-            progress.may_stop = False
-            with drawing_from(self._stream):
-                self._train(table, 1, progress)
+            if is_first or type(self._optimizer) is not SOLVERS[self.solver]:
+                self._new_optimizer()
+            self._optimizer.param_groups[0].update(options_of(self))
+            progress = Progress(self, self._optimizer, len(table.target), earlier=self._schedule)
+            self._run_epochs(table, 1, progress)
+        # Only here, where `fit` would have stopped, is a poor score a failure.
+        if progress.schedule.epochs_without_gain == self.n_iter_no_change + 1:
+            self._warn_if_failed(table, "", stacklevel=4)
         return self
+
+    def _warn_if_failed(self, table: Table, shortfall: str, stacklevel: int) -> None:
+        """An unscaled column can stall training so early that it seems to have converged."""
+        advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
+        if advice and not shortfall:
+            is_poor = self._error_left(outputs_of(self._network, table.x), table) > _POOR
+            shortfall = "fits even its training rows poorly" if is_poor else ""
+        if shortfall:
+            message = f"{type(self).__name__} {shortfall}. {advice or self._advice()}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
     @contextlib.contextmanager
     def _restored_on_error(self) -> Iterator[None]:
@@ -162,23 +160,20 @@ class BaseMLP(BaseEstimator):
         states = [(x, x.state_dict()) for x in (module, before.get("_optimizer")) if x is not None]
         try:
             yield
-        except Exception as error:
+        except Exception:
             self.__dict__.clear()
             self.__dict__.update(before)
             del before.get("loss_curve_", [])[epochs:]
             for owner, state in states:
                 owner.load_state_dict(state)
-            if isinstance(error, FloatingPointError):
-                raise ValueError(
-                    "training diverged. Scale the features, as StandardScaler does, or lower "
-                    "learning_rate_init."
-                ) from error
             raise
 
     def _prepare(self, X: Any, y: Any, weights: Any, is_first: bool, classes: Any = None) -> Table:
         self._validate_params()
         if self.dropout and self.solver == "lbfgs":
             raise ValueError("solver='lbfgs' needs a loss without noise. Set dropout=0.")
+        if not is_first:
+            self._check_fixed_settings()
         dtype = (np.float64, np.float32) if is_first else self._dtype
         X, y = validate_data(
             self, X, y, reset=is_first, accept_sparse="csr", dtype=dtype, multi_output=True
@@ -189,9 +184,13 @@ class BaseMLP(BaseEstimator):
                 raise ValueError("sample_weight must have at least one non-zero number.")
         self._dtype: Any = X.dtype
         target, weights = self._encode(dense(y), weights, is_first, classes)
+        if is_first or self.random_state != self._seeded_by:
+            self._seeded_by: Any = self.random_state
+            self._seed = check_random_state(self.random_state).randint(2**31)
+            self._stream = Generator().manual_seed(self._seed)
         if is_first:
-            seed = check_random_state(self.random_state).randint(2**31)
-            self._stream = Generator().manual_seed(seed)
+            self._built_with = self._fixed_settings()
+            self._schedule: Schedule | None = None
             with drawing_from(self._stream):
                 self._network = self._new_network(X)
             self.module_ = self._around(self._network, X.dtype)
@@ -202,6 +201,15 @@ class BaseMLP(BaseEstimator):
         self.validation_scores_: list[float] | None = None
         self.best_validation_score_, self.n_iter_ = None, 0
         return Table(X, target, weights)
+
+    def _check_fixed_settings(self) -> None:
+        settings = self._fixed_settings()
+        if changed := [name for name in settings if settings[name] != self._built_with[name]]:
+            raise ValueError(
+                f"the fitted network was built for another {' and '.join(changed)}, so its "
+                "training cannot go on. Undo the change, or start anew: call fit with "
+                "warm_start=False, or use sklearn.clone."
+            )
 
     def _new_network(self, X: Any) -> nn.Module:
         if self.module is None:
@@ -225,38 +233,17 @@ class BaseMLP(BaseEstimator):
             )
         return network
 
-    def _first_rate(self) -> float:
-        if self.learning_rate_init != "auto":
-            return self.learning_rate_init
-        return self._adam_rate if self.solver == "adam" else 1e-3
+    def _new_optimizer(self) -> None:
+        parameters = method_of(self._network, "parameters")()
+        self._optimizer: Any = SOLVERS[self.solver](parameters, **options_of(self))
 
-    def _new_optimizer(self) -> optim.Optimizer:
-        parameters, rate = method_of(self._network, "parameters")(), self._first_rate()
-        if self.solver == "adam":
-            return optim.Adam(parameters, rate, (self.beta_1, self.beta_2), self.epsilon)
-        if self.solver == "sgd":
-            nesterov = bool(self.nesterovs_momentum and self.momentum)
-            return optim.SGD(parameters, rate, self.momentum, nesterov=nesterov)
-        return optim.LBFGS(
-            parameters,
-            max_iter=self.max_iter,
-            max_eval=self.max_fun,
-            tolerance_grad=self.tol,
-            history_size=10,
-            line_search_fn="strong_wolfe",
-        )
-
-    def _descend(self, table: Table) -> bool:
+    def _descend(self, table: Table) -> str:
+        """Train by SGD or Adam. Like `_search`, it says how it fell short, or else gives ""."""
         score = None
         if self.early_stopping:
-            rows, seed = np.arange(len(table.target)), generator().integers(2**31)
-            options = {"test_size": self.validation_fraction, "random_state": seed}
-            kept, held_out = train_test_split(rows, stratify=self._strata(table), **options)
-            if len(held_out) < 2:
-                raise ValueError(
-                    "early_stopping needs at least 2 validation rows. Raise validation_fraction."
-                )
-            table, validation = table.take(kept), table.take(held_out)
+            # By the same seed in a warm start, which thus never trains on the validation rows.
+            share, strata = self.validation_fraction, self._strata(table)
+            table, validation = hold_out(table, share, strata, self._seed)
             self.validation_scores_ = []
 
             def score() -> float:
@@ -265,92 +252,51 @@ class BaseMLP(BaseEstimator):
                     return self._score(outputs_of(self._network, x), validation)
 
         progress = Progress(self, self._optimizer, len(table.target), score)
+        if self._run_epochs(table, self.max_iter, progress):
+            return ""
+        return f"stopped at max_iter={self.max_iter} before it converged"
+
+    def _run_epochs(self, table: Table, epochs: int, progress: Progress) -> bool:
+        """Whether training has converged."""
+        size = _AUTO if self.batch_size == "auto" else self.batch_size
         try:
-            self._train(table, self.max_iter, progress)
+            self._train(table, batch_size=size, epochs=epochs, on_epoch=progress)
         except Converged:
             return True
         finally:
+            self._schedule = progress.schedule
             if progress.best_weights is not None:
                 self.module_.load_state_dict(progress.best_weights)
         return False
 
-    def _search(self, table: Table) -> bool:
-        rows = len(table.target)
-        self._train(table, 1, None, rows)
-        state = self._optimizer.state[self._optimizer.param_groups[0]["params"][0]]
-        self.n_iter_, self.t_ = state["n_iter"], self.t_ + rows * state["func_evals"]
-        loss, weights = self._penalised(table, rows, self._dtype)
-        with no_grad():
-            output, target = applied(self._network, table.x), Tensor(table.target)
-            value = (
-                loss(output, target)
-                if weights is None
-                else WeightedLoss(loss)(output, target, Tensor(weights))
-            )
-        self.loss_ = self.best_loss_ = value.item()
+    def _search(self, table: Table) -> str:
+        self._train(table, batch_size=len(table.target))
+        result, self._schedule = self._optimizer.result, None
+        self.n_iter_ = min(result.nit, self.max_iter)
+        self.loss_ = self.best_loss_ = float(result.fun)
         self.loss_curve_.append(self.loss_)
-        return bool(self.n_iter_ < self.max_iter and state["func_evals"] < self.max_fun)
+        if result.success:
+            return ""
+        if result.nit >= self.max_iter or result.nfev > self.max_fun:
+            limit = "max_iter" if result.nit >= self.max_iter else "max_fun"
+            return f"stopped at {limit}={getattr(self, limit)} before it converged"
+        return "stopped before it converged, as its line search found no lower loss"
 
-    def _penalised(self, table: Table, batch_size: int, dtype: Any) -> tuple[Loss, Array | None]:
-        """The loss with its L2 penalty, and weights whose mean is 1."""
-        loss, weights, mass = self._loss(), table.weights, 1.0
-        if weights is not None:
-            loss, mass = unreduced(loss), weights.mean()
-            weights = (weights / mass).astype(dtype)
-        matrices = [p for p in method_of(self._network, "parameters")() if p.ndim > 1]
-        # As a Tensor it is an input of the compiled step, so a search over alpha compiles once.
-        strength = Tensor(self.alpha / 2 / (batch_size * mass), dtype=dtype)
-
-        def penalised(output: Tensor, target: Tensor) -> Tensor:
-            value = loss(output, target)
-            if weights is None and value.ndim:  # A loss that was written for weights.
-                value = value.mean()
-            return value + strength * sum((w * w).sum() for w in matrices)
-
-        return penalised, weights
-
-    def _train(
-        self, table: Table, epochs: int, progress: Progress | None, batch_size: int | None = None
-    ) -> None:
-        rows = len(table.target)
-        size = min(batch_size or (_AUTO if self.batch_size == "auto" else self.batch_size), rows)
-        # Batch normalisation cannot train on one row.
-        has_norm = any(isinstance(x, nn.BatchNorm1d) for _, x in self._network.named_modules())
-        drop_last = has_norm and rows % size == 1
-        if self.batch_size == "auto" and self.shuffle and epochs > 1:
-            # Equal batches need one compiled step, and each epoch leaves out other rows, under 1%.
-            size, drop_last = rows // math.ceil(rows / size), True
-        with self._in_training() as dtype:
-            loss, weights = self._penalised(table, size, dtype)
-            x, target = table.x.astype(dtype, copy=False), table.target
-            stays_sparse = not isinstance(x, np.ndarray) and math.prod(x.shape) > MOST_DENSE
-            fit(
-                ByRowNumber(self._network, x) if stays_sparse else self._network,
-                np.arange(rows) if stays_sparse else dense(x),
-                target.astype(dtype) if target.dtype.kind == "f" else target,
-                loss=loss,
-                optimizer=self._optimizer,
-                epochs=epochs,
-                batch_size=size,
-                shuffle=self.shuffle and size < rows,
-                drop_last=drop_last,
-                sample_weight=weights,
-                jit=False if stays_sparse else self.jit,
-                on_epoch=progress,
-                progress=False,
-            )
-
-    @contextlib.contextmanager
-    def _in_training(self) -> Iterator[Any]:
-        """A stochastic solver's noise is far above float32's rounding, which is twice as quick.
-
-        Between fits the network is in eval mode, and in the dtype of the table.
-        """
+    def _train(self, table: Table, **options: Any) -> None:
+        """Between fits the network is in eval mode, and in the dtype of the table."""
+        # A stochastic solver's noise is far above float32's rounding, which is twice as quick.
         dtype = self.dtype or (self._dtype if self.solver == "lbfgs" else np.float32)
+        options |= {"dtype": dtype, "shuffle": self.shuffle, "jit": self.jit}
         method_of(self._network, "astype")(dtype)
         method_of(self._network, "train")()
         try:
-            yield dtype
+            with drawing_from(self._stream):
+                train(self._network, table, self._loss(), self.alpha, self._optimizer, **options)
+        except FloatingPointError as error:
+            advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
+            raise ValueError(
+                f"training diverged. {advice or 'Lower learning_rate_init, or scale the targets.'}"
+            ) from error
         finally:
             method_of(self._network, "astype")(self._dtype)
             method_of(self._network, "eval")()
@@ -361,7 +307,8 @@ class BaseMLP(BaseEstimator):
         return outputs_of(self.module_, X)
 
     def _linear_layers(self) -> list[nn.Linear]:
-        if getattr(self, "module_", None) is None or self.module is not None or self.normalization:
+        built_with = getattr(self, "_built_with", None)
+        if not built_with or built_with["module"] is not None or built_with["normalization"]:
             raise AttributeError("only a fitted plain MLP has this. See module_ for any other.")
         return [x for x in self._network.children() if isinstance(x, nn.Linear)]
 

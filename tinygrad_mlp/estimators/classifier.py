@@ -15,13 +15,13 @@ from .. import nn
 from ..core.tensor import Tensor
 from ..nn import functional as F
 from ..support.aliases import Array
-from .base import BaseMLP, Factory, Loss, Table, if_stochastic
+from .base import BaseMLP, Factory, if_stochastic
+from .training import Loss, Table, summed
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):
     """scikit-learn's `MLPClassifier`, with its parameters and attributes, and these besides.
 
-    - `learning_rate_init`: "auto" is 0.003 for Adam, and for SGD scikit-learn's 0.001.
     - `activation`: also "gelu", "silu", "elu", "leaky_relu", "softplus", a Module or a function.
     - `dropout`: the share of each hidden layer's outputs to drop. `normalization`: "batch" or
       "layer", before each activation.
@@ -43,8 +43,6 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         "loss": [StrOptions({"log_loss"}), callable],
     }
 
-    _adam_rate = 3e-3
-
     def __init__(
         self,
         hidden_layer_sizes: Any = (100,),
@@ -54,7 +52,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         alpha: float = 1e-4,
         batch_size: int | str = "auto",
         learning_rate: str = "constant",
-        learning_rate_init: float | str = "auto",
+        learning_rate_init: float = 1e-3,
         power_t: float = 0.5,
         max_iter: int = 200,
         shuffle: bool = True,
@@ -104,13 +102,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         given = seen if classes is None else unique_labels(classes)
         if is_first:
             self.classes_, self._is_multilabel = given, y.ndim == 2
-            # For two classes, scikit-learn has one output. A user's loss gets one for each.
-            takes_one = (
-                not callable(self.loss)
-                or isinstance(self.loss, nn.BCEWithLogitsLoss)
-                or self.loss is F.binary_cross_entropy_with_logits
-            )
-            self._is_binary = len(given) == 2 and y.ndim == 1 and takes_one
+            self._is_binary = self._has_one_score()
             self.n_outputs_ = 1 if self._is_binary else len(given)
             self.out_activation_ = "logistic" if self._is_binary or y.ndim == 2 else "softmax"
         elif classes is not None and not np.array_equal(given, self.classes_):
@@ -129,6 +121,18 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         numbers = self.classes_.searchsorted(y)
         return numbers[:, None].astype(self._dtype) if self._is_binary else numbers, weights
 
+    def _has_one_score(self) -> bool:
+        """For two classes, scikit-learn has one output. A user's loss gets one for each."""
+        takes_one = (
+            not callable(self.loss)
+            or isinstance(self.loss, nn.BCEWithLogitsLoss)
+            or self.loss is F.binary_cross_entropy_with_logits
+        )
+        return len(self.classes_) == 2 and not self._is_multilabel and takes_one
+
+    def _fixed_settings(self) -> dict[str, Any]:
+        return super()._fixed_settings() | {"loss": self._has_one_score()}
+
     def _class_weights(self, y: Array) -> Any:
         if not isinstance(self.class_weight, dict) or y.ndim == 2:
             return compute_sample_weight(self.class_weight, y)
@@ -141,7 +145,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     def _loss(self) -> Loss:
         if callable(self.loss):
             return self.loss
-        return F.cross_entropy if self.out_activation_ == "softmax" else _summed_over_labels
+        is_one_of_many = self.out_activation_ == "softmax"
+        return F.cross_entropy if is_one_of_many else summed(F.binary_cross_entropy_with_logits)
 
     def _strata(self, table: Table) -> Array | None:
         return None if self._is_multilabel else table.target.ravel()
@@ -149,6 +154,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
     def _score(self, outputs: Array, table: Table) -> float:
         target = table.target if self._is_multilabel else table.target.ravel()
         return float(accuracy_score(target, self._choices(outputs), sample_weight=table.weights))
+
+    def _error_left(self, outputs: Array, table: Table) -> float:
+        target = table.target.reshape(len(outputs), -1).astype(int)
+        weights = np.ones(len(target)) if table.weights is None else table.weights
+        errors = weights @ (self._choices(outputs).reshape(target.shape) != target)
+        # A constant is right for the commonest class, or the commoner value of each label.
+        constant = sum(weights.sum() - np.bincount(column, weights).max() for column in target.T)
+        return float(errors.sum() / constant) if constant > 0 else 0.0
 
     # These two take arrays or Tensors, so that an exported file computes the same.
 
@@ -181,9 +194,3 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
-
-
-def _summed_over_labels(scores: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
-    return (
-        F.binary_cross_entropy_with_logits(scores, targets, reduction=reduction) * scores.shape[1]
-    )

@@ -14,8 +14,9 @@ from ..core.tensor import Tensor
 from ..nn import functional as F
 from ..nn.models.mlp import as_layer
 from ..support.aliases import Array
-from .base import BaseMLP, Factory, Loss, Table, if_stochastic
+from .base import BaseMLP, Factory, if_stochastic
 from .network import Rescale
+from .training import Loss, Table, summed
 
 
 class MLPRegressor(RegressorMixin, BaseMLP):
@@ -112,6 +113,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             return bool(self.scale_target)
         return self._sees_all_rows and self.module is None and not callable(self.loss)
 
+    def _fixed_settings(self) -> dict[str, Any]:
+        """The loss decides whether the network gives logarithms, and may decide on the scaling."""
+        return super()._fixed_settings() | {
+            "loss": self.loss == "poisson",
+            "scale_target (or loss, if that is 'auto')": self._scales_target(),
+        }
+
     def _advice(self) -> str:
         is_open = self.scale_target == "auto" and not self._scales_target()
         return super()._advice() + " For large targets, set scale_target=True." * is_open
@@ -122,11 +130,16 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return nn.Sequential({"network": network, **link, "rescale": rescale})
 
     def _loss(self) -> Loss:
-        return self.loss if callable(self.loss) else _LOSSES[self.loss]
+        if callable(self.loss):
+            return self.loss
+        return _half_squared_error if self.loss == "squared_error" else summed(_LOSSES[self.loss])
 
     def _score(self, outputs: Array, table: Table) -> float:
         outputs = np.exp(outputs) if self.out_activation_ == "exp" else outputs
         return float(r2_score(table.target, outputs, sample_weight=table.weights))
+
+    def _error_left(self, outputs: Array, table: Table) -> float:
+        return 1 - self._score(outputs, table) if len(outputs) > 1 else 0.0
 
     def _predictions(self, outputs: Any) -> Any:
         return outputs[:, 0] if self.n_outputs_ == 1 else outputs
@@ -160,7 +173,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
 
 def _half_squared_error(outputs: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
-    return F.mse_loss(outputs, targets, reduction=reduction) / 2
+    """As in scikit-learn, the value is a mean over the outputs, and the gradient is their sum's."""
+    mean, others = F.mse_loss(outputs, targets, reduction=reduction) / 2, outputs.shape[1] - 1
+    return mean + others * (mean - mean.detach()) if others else mean
 
 
 def _half_poisson_deviance(logs: Any, targets: Any, reduction: str = "mean") -> Any:
@@ -170,7 +185,6 @@ def _half_poisson_deviance(logs: Any, targets: Any, reduction: str = "mean") -> 
 
 
 _LOSSES: dict[str, Loss] = {
-    "squared_error": _half_squared_error,
     "absolute_error": F.l1_loss,
     "huber": F.huber_loss,
     "poisson": _half_poisson_deviance,

@@ -88,7 +88,7 @@ class LBFGS(Optimizer):
             )
         states, (group,) = self.state, self.param_groups
         self._check(group)
-        problem, first = _Problem(group["params"], closure), group["params"][0]
+        problem, first = Problem(group["params"], closure), group["params"][0]
         old, weights = states.get(first), problem.weights()
         # A shallow copy will do, as its values are replaced and never changed.
         state: State = dict(old or dict.fromkeys(_COUNTS, 0))
@@ -134,7 +134,7 @@ class LBFGS(Optimizer):
         return result
 
 
-class _Problem:
+class Problem:
     """The closure as a function of one vector."""
 
     def __init__(self, parameters: list[Tensor], closure: Callable[[], Any]) -> None:
@@ -184,7 +184,7 @@ class _Problem:
         return np.concatenate([array.reshape(-1) for array in arrays], dtype=self._dtype)
 
 
-def _minimise(problem: _Problem, state: State, group: Group) -> None:
+def _minimise(problem: Problem, state: State, group: Group) -> None:
     loss, grad = problem.evaluate()
     tolerance = group["tolerance_change"]
     for moves_left in reversed(range(group["max_iter"])):

@@ -1,0 +1,65 @@
+"""A fit that fails for unscaled columns says so."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from sklearn.exceptions import ConvergenceWarning
+
+from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor
+
+RNG = np.random.default_rng(0)
+SIGNAL, NOISE = RNG.normal(size=(2, 200))
+TIMES = np.c_[SIGNAL, 1.7e9 + RNG.uniform(0, 3e7, 200)]
+QUICK = {"hidden_layer_sizes": (8,), "learning_rate_init": 0.02, "tol": 0.01, "random_state": 0}
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "lbfgs"}, {"max_iter": 2}])
+@pytest.mark.parametrize(
+    ("kind", "y"),
+    [
+        (MLPClassifier, SIGNAL > 0),
+        (MLPClassifier, np.digitize(SIGNAL, [-0.5, 0.5])),
+        (MLPClassifier, np.c_[SIGNAL > 0, SIGNAL > 1]),
+        (MLPRegressor, SIGNAL),
+    ],
+)
+def test_it_names_a_large_column(kind, y, options):
+    with pytest.warns(ConvergenceWarning, match=r"not scaled: column 1 runs from 1\.7") as caught:
+        kind(**QUICK | options).fit(TIMES, y)
+    assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("x", "words"),
+    [
+        (np.c_[SIGNAL * 1e-6, NOISE], "column 0 runs"),
+        (pd.DataFrame(TIMES, columns=["size", "time"]), "column 'time' runs.*StandardScaler"),
+        (scipy.sparse.csr_matrix(TIMES), "column 1 runs.*MaxAbsScaler"),
+        (scipy.sparse.csr_array(np.tile(TIMES, 5), dtype=np.float32), "and 2 more"),
+    ],
+)
+def test_other_tables(x, words):
+    with pytest.warns(ConvergenceWarning, match=words):
+        MLPClassifier(**QUICK).fit(x, SIGNAL > 0)
+
+
+def test_a_divergence_names_the_column():
+    with pytest.raises(ValueError, match=r"diverged.*column 1 runs"):
+        MLPRegressor(solver="sgd", **QUICK).fit(TIMES, SIGNAL)
+
+
+def test_partial_fit_says_so_once_the_loss_stalls():
+    model = MLPRegressor(n_iter_no_change=2, **QUICK).partial_fit(TIMES, SIGNAL)
+    with pytest.warns(ConvergenceWarning, match="column 1 runs") as caught:
+        for _ in range(60):
+            model.partial_fit(TIMES, SIGNAL)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_it_is_quiet_if_the_fit_is_good_or_the_columns_are_scaled():
+    large = np.c_[100 * SIGNAL, NOISE]
+    assert MLPClassifier(**QUICK).fit(large, SIGNAL > 0).score(large, SIGNAL > 0) > 0.95
+    useless = np.c_[NOISE, np.ones(200), 1e-16 * NOISE, np.arange(200) == 0]
+    assert MLPClassifier(**QUICK).fit(useless, SIGNAL > 0).score(useless, SIGNAL > 0) < 0.7

@@ -1,0 +1,74 @@
+"""scikit-learn's three solvers. Each differs a little from its namesake in `optim`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from .. import optim
+from ..optim.lbfgs import Problem
+from ..optim.optimizer import State
+from ..optim.options import Group
+from ..support.aliases import Array
+
+
+class Adam(optim.Adam):
+    """`eps` is added to `√v` before `v` is corrected for its bias, so it weighs more at first."""
+
+    def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+        correction = (1 - group["betas"][1] ** (state["step"] + 1)) ** 0.5
+        super().update_parameter(weights, grad, state, {**group, "eps": group["eps"] / correction})
+
+
+class SGD(optim.SGD):
+    """The velocity adds up `lr·g`, so a new rate does not change what it has gathered."""
+
+    def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+        super().update_parameter(weights, group["lr"] * grad, state, {**group, "lr": 1})
+
+
+class LBFGS(optim.LBFGS):
+    """One step is a whole search by SciPy's L-BFGS-B, whose `result` it keeps."""
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        assert closure is not None
+        (group,) = self.param_groups
+        problem = Problem(group["params"], closure)
+
+        def loss_and_gradient(weights: Array) -> tuple[float, Array]:
+            problem.move_to(weights)
+            loss, grad = problem.evaluate()
+            return loss, grad.astype(np.float64)
+
+        self.result = scipy.optimize.minimize(
+            loss_and_gradient,
+            problem.weights().astype(np.float64),
+            method="L-BFGS-B",
+            jac=True,
+            options={
+                "maxiter": group["max_iter"],
+                "maxfun": group["max_eval"],
+                "gtol": group["tolerance_grad"],
+            },
+        )
+        problem.move_to(self.result.x)
+        return self.result.fun
+
+
+SOLVERS: dict[str, Callable[..., optim.Optimizer]] = {"adam": Adam, "sgd": SGD, "lbfgs": LBFGS}
+
+
+def options_of(estimator: Any) -> Group:
+    """The options of its solver, apart from the rate, which `Progress` sets."""
+    if estimator.solver == "adam":
+        return {"betas": (estimator.beta_1, estimator.beta_2), "eps": estimator.epsilon}
+    if estimator.solver == "sgd":
+        nesterov = bool(estimator.nesterovs_momentum and estimator.momentum)
+        return {"momentum": estimator.momentum, "nesterov": nesterov}
+    return {
+        "max_iter": estimator.max_iter,
+        "max_eval": estimator.max_fun,
+        "tolerance_grad": estimator.tol,
+        "line_search_fn": "strong_wolfe",  # So a trial that overflows is not an error.
+    }
