@@ -33,6 +33,25 @@ def test_it_does_without_llvm(monkeypatch):
     assert [chosen(WIDE, steps, (256, 784)) for steps in (200, 100_000)] == [None, "numpy"]
 
 
+def test_it_does_without_an_llvm_that_cannot_load(monkeypatch):
+    class Unloadable:
+        def find_spec(self, name, path, target=None):
+            if name == "tinygrad_mlp.compiler.native":
+                raise OSError("Could not find/load shared object file")  # As llvmlite does.
+
+    def losses(jit):
+        tg.manual_seed(0)
+        model, data = nn.Linear(2, 2), tg.data.moons(64)
+        optimizer = optim.Adam(model.parameters())
+        return tg.fit(model, *data, loss=F.cross_entropy, optimizer=optimizer, epochs=2, jit=jit)
+
+    monkeypatch.delitem(sys.modules, "tinygrad_mlp.compiler.native", raising=False)
+    monkeypatch.setattr(sys, "meta_path", [Unloadable(), *sys.meta_path])
+    monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 1)
+    assert chosen(SMALL, 100_000) == "numpy"
+    assert_close(losses("auto")["loss"], losses(False)["loss"])
+
+
 def counting(model, x):
     model.calls += 1
     return x * (1 + model.calls / 100)

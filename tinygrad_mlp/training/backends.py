@@ -53,6 +53,6 @@ def _uses_of_a_weight(batch: Array) -> int:
 def _has_native() -> bool:
     try:
         importlib.import_module("..compiler.native", __package__)
-    except ImportError:
+    except (ImportError, OSError):  # llvmlite raises OSError if its library cannot be loaded.
         return False
     return True
