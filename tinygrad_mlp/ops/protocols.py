@@ -29,6 +29,7 @@ WITHOUT_DERIVATIVE = frozenset(
         nonzero flatnonzero count_nonzero searchsorted digitize shape ndim size result_type can_cast
         zeros_like ones_like empty_like array2string array_repr array_str may_share_memory
         shares_memory tril_indices_from triu_indices_from diag_indices_from min_scalar_type
+        left_shift right_shift
     """.split()  # noqa: SIM905
 ) | {np.linalg.matrix_rank}
 """Functions whose result does not vary smoothly with the input's values, so nothing is lost."""

@@ -50,6 +50,10 @@ class Conversions:
             warn(message)
         return float(self.item())
 
+    def __complex__(self: Tensor) -> complex:
+        """`float(self)`, as a complex number."""
+        return complex(float(self))
+
     def __int__(self: Tensor) -> int:
         """The only element, rounded towards 0."""
         return int(self.item())
@@ -104,6 +108,28 @@ class Conversions:
         if copy is False:
             return np.broadcast_to(np.asarray(self._data, dtype, copy=False), self.shape)
         return np.array(self._data, dtype)
+
+    def __dlpack__(
+        self: Tensor,
+        /,
+        *,
+        stream: None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        """The value, for any library's `from_dlpack`. A recorded Tensor raises.
+
+        A graph may still need the memory, so this is a copy, or with `copy=False` read-only.
+        """
+        if self.is_recorded:
+            raise BufferError("DLPack would lose this Tensor's gradient. Pass its .detach().")
+        array = np.asarray(self, copy=copy)
+        return array.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device)
+
+    def __dlpack_device__(self: Tensor) -> tuple[int, int]:
+        """DLPack's code for the CPU, and the device's number."""
+        return 1, 0
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
         """How `np.exp(tensor)`, `array * tensor` and the other ufuncs reach their op."""

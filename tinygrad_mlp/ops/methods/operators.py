@@ -227,6 +227,30 @@ class Operators:
         """`~self`: true where it is false."""
         return logical(np.invert, self)
 
+    def __lshift__(self, other: ArrayLike) -> Tensor:
+        """`self << other`: integers, with their bits moved up."""
+        return logical(np.left_shift, self, other)
+
+    def __rlshift__(self, other: ArrayLike) -> Tensor:
+        """`other << self`."""
+        return logical(np.left_shift, other, self)
+
+    def __ilshift__(self, other: ArrayLike) -> Self:
+        """`self <<= other`."""
+        return augment(self, logical(np.left_shift, self, other))
+
+    def __rshift__(self, other: ArrayLike) -> Tensor:
+        """`self >> other`: integers, with their bits moved down."""
+        return logical(np.right_shift, self, other)
+
+    def __rrshift__(self, other: ArrayLike) -> Tensor:
+        """`other >> self`."""
+        return logical(np.right_shift, other, self)
+
+    def __irshift__(self, other: ArrayLike) -> Self:
+        """`self >>= other`."""
+        return augment(self, logical(np.right_shift, self, other))
+
     # Indexing.
 
     def __getitem__(self, index: Any) -> Tensor:
