@@ -8,6 +8,7 @@ import numpy as np
 from ...core.node import Node
 from ...core.primitive import Primitive
 from ...ops.custom import Isolated
+from ...support.inputs.conversion import all_examples
 from ...support.listeners.observers import Observer, Options, Run
 from ..diagnosis.report import GradientError
 
@@ -33,10 +34,10 @@ def _run_checked(
         run = run.unguarded
     names = [*first, *[f"input {position}" for position in range(len(args))]]
     given = {**dict(zip(names, args, strict=False)), **options}
-    before = {name: x.tobytes() for name, x in given.items() if _is_array(x)}
+    before = {name: all_examples(x).tobytes() for name, x in given.items() if _is_array(x)}
     result = run(*args, **options)
     for name, content in before.items():
-        if given[name].tobytes() != content:
+        if all_examples(given[name]).tobytes() != content:
             error = GradientError(
                 f"{role} of {op.name} changed its argument '{name}' in place, which other ops "
                 "still need. Write `a = a * b` in place of `a *= b`, or work on a copy."

@@ -37,12 +37,27 @@ class Batched(Mapped):
     """
 
     __array_priority__ = 2000
+    _batch: Any
+    level: Level
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    ndim: int
+    size: int
     picked_from: Any = None  # If one example would be a view of an array, though `batch` is not.
 
     def __init__(self, batch: Any, level: Level) -> None:
-        self._batch, self.level = batch, level
-        self.shape, self.dtype = batch.shape[1:], batch.dtype
-        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        if batch.dtype.kind not in "biufc":  # The rules are written for numbers.
+            raise level.needs_loop(f"makes a mapped array of dtype {batch.dtype}")
+        self._hold(batch, level, batch.shape[1:], batch.dtype)
+
+    def _hold(self, batch: Any, level: Level, shape: tuple[int, ...], dtype: Any) -> None:
+        ndim, size = len(shape), math.prod(shape)
+        vars(self).update(_batch=batch, level=level, shape=shape, dtype=dtype, ndim=ndim, size=size)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(np.ndarray, name):  # Setting `.shape` or `.imag` changes an array.
+            raise self.lacks(f"assignment to .{name}")
+        super().__setattr__(name, value)
 
     @property
     def batch(self) -> Any:
@@ -56,7 +71,7 @@ class Batched(Mapped):
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
     T, mT = property(np.transpose), property(np.matrix_transpose)
-    real = property(lambda self: self)
+    real, imag = property(np.real), property(np.imag)
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -129,10 +144,6 @@ class Batched(Mapped):
     def clip(self, min: Any = None, max: Any = None) -> Any:
         return np.clip(self, min, max)
 
-    def tobytes(self) -> Any:
-        """Of all examples, which serves to see whether any has changed."""
-        return self.batch.tobytes()
-
     def fill(self, value: Any) -> None:
         self[...] = value
 
@@ -176,6 +187,9 @@ class Batched(Mapped):
     def __int__(self) -> int:
         is_shared = self.level.entries and self.level.size and np.all(self.batch == self.batch[:1])
         return int(self.batch[0] if is_shared else self.item())
+
+    def __hash__(self) -> int:
+        raise self.lacks("hash()")  # One example may be a scalar, which is a key by its value.
 
     def __repr__(self) -> str:
         return f"<mapped {self.dtype} {self.shape}>"
@@ -264,7 +278,17 @@ def call(
     name = getattr(function, "__name__", "a function")
     if method == "at" or function is operator.setitem or kwargs.get("out") is not None:
         raise level.needs_loop(f"has {name} write mapped values in a way that has no rule")
-    return for_each_example(level, name, function, args, kwargs)
+
+    def on_one(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        # The loop's operands are read-only, so their views are too. Joined, those would be copies,
+        # which no longer share writes with the operand.
+        arrays = [all_examples(x) for x in leaves(result) if isinstance(x, np.ndarray)]
+        if not all(x.flags.writeable for x in arrays):
+            raise level.needs_loop(f"takes a view with {name}, which has no rule")
+        return result
+
+    return for_each_example(level, name, on_one, args, kwargs)
 
 
 def for_each_example(
@@ -284,7 +308,7 @@ def for_each_example(
         own = map_leaves(functools.partial(example, number=number), (args, kwargs))
         try:
             results.append(function(*own[0], **own[1]))
-        except NeedsLoop:  # For an outer level.
+        except NeedsLoop:
             raise
         except Exception as error:
             errors.append(error)
@@ -303,6 +327,6 @@ def _joined(level: Level, name: str, values: tuple[Any, ...]) -> Any:
     if not hasattr(first, "shape") and not callable(first) and all(x == first for x in values):
         return first  # Such as a flag, or a shape's entry.
     arrays = list(map(as_array, values))
-    if any(x.shape != arrays[0].shape or x.dtype.kind not in "biufc" for x in arrays):
-        raise level.needs_loop(f"calls {name}, whose result has a different shape for each example")
+    if len({(x.shape, x.dtype) for x in arrays}) > 1:
+        raise level.needs_loop(f"calls {name}, whose result varies in shape or dtype")
     return Batched(np.stack(arrays), level)

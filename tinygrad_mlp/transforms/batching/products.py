@@ -19,9 +19,8 @@ class Product(Batched):
 
     def __init__(self, left: Any, right: Any, level: Level) -> None:
         # Copies, since their owners may write to them in the meantime.
-        self._factors, self._batch, self.level = (left.copy("K"), right.copy("K")), None, level
-        self.shape, self.dtype = (left.shape[1], right.shape[2]), np.result_type(left, right)
-        self.ndim, self.size = 2, left.shape[1] * right.shape[2]
+        self._factors = left.copy("K"), right.copy("K")
+        self._hold(None, level, (left.shape[1], right.shape[2]), np.result_type(left, right))
 
     @property
     def batch(self) -> Any:
@@ -88,7 +87,7 @@ def dot(level: Level, a: Any, b: Any, **options: Any) -> Any:
 
 
 def vdot(level: Level, a: Any, b: Any) -> Any:
-    return matmul(level, np.ravel(a), np.ravel(b))
+    return matmul(level, np.ravel(np.conj(a) if np.iscomplexobj(a) else a), np.ravel(b))
 
 
 def einsum(level: Level, subscripts: Any, *operands: Any, **options: Any) -> Any:

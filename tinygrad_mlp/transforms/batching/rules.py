@@ -60,6 +60,11 @@ def _shifted(axis: Any, ndim: int) -> Any:
     return normalize_axis_index(axis, ndim) + 1
 
 
+def _are_scalars(*options: Any) -> bool:
+    """Whether these mean the same for a batch as for one example, as an array would not."""
+    return not any(isinstance(x, Batched) or np.ndim(x) for x in options)
+
+
 # Questions, and new arrays.
 
 
@@ -143,11 +148,16 @@ RULES["__call__"] = _ufunc
 
 @_rule_for(np.where, np.clip, np.isclose, np.nan_to_num, np.round, np.isposinf, np.isneginf)
 def _elementwise(function: Any, level: Level, *args: Any, **options: Any) -> Any:
-    if (function is np.where and len(args) == 1) or any(is_at(level, x) for x in options.values()):
+    if (function is np.where and len(args) == 1) or not _are_scalars(*options.values()):
         return NotImplemented
-    rank = max(np.ndim(x) if type(x) is list else getattr(x, "ndim", 0) for x in args)
+    rank = max(x.ndim if hasattr(x, "ndim") else np.ndim(x) for x in args)
     result = function(*[aligned(level, x, rank) for x in args], **options)
     return _wrapped(result, level) if type(result) is tuple else Batched(result, level)
+
+
+@_rule_for(np.real, np.imag)
+def _part(function: Any, level: Level, val: Any) -> Any:
+    return Batched(function(val.batch), level)
 
 
 # Along axes.
@@ -156,9 +166,11 @@ def _elementwise(function: Any, level: Level, *args: Any, **options: Any) -> Any
 @_rule_for(np.sum, np.prod, np.mean, np.std, np.var, np.max, np.min, np.amax, np.amin)
 @_rule_for(np.any, np.all, np.count_nonzero)
 def _reduction(function: Any, level: Level, a: Any, axis: Any = None, **options: Any) -> Any:
-    if not is_at(level, a) or not options.keys() <= {"keepdims", "dtype", "initial", "ddof"}:
+    is_known = options.keys() <= {"keepdims", "dtype", "initial", "ddof"}
+    if not (is_at(level, a) and is_known and _are_scalars(*options.values())):
         return NotImplemented
-    axes = _shifted(tuple(range(a.ndim)) if axis is None or not a.ndim else axis, a.ndim)
+    is_whole = axis is None or (not a.ndim and axis in (0, -1))
+    axes = _shifted(tuple(range(a.ndim)) if is_whole else axis, a.ndim)
     return Batched(function(a.batch, axes, **options), level)
 
 
@@ -198,18 +210,21 @@ def _take_along_axis(function: Any, level: Level, arr: Any, indices: Any, axis: 
 
 @_rule_for(np.take)
 def _take(function: Any, level: Level, a: Any, indices: Any, axis: Any = None, **kw: Any) -> Any:
-    if axis is None or kw:
+    indices = as_array(indices)
+    if axis is None or kw or indices.dtype.kind not in "iu":  # It takes booleans for 0 and 1.
         return NotImplemented
-    index = (*[slice(None)] * normalize_axis_index(axis, a.ndim), as_array(indices))
+    index = (*[slice(None)] * normalize_axis_index(axis, a.ndim), indices)
     return indexing.read(level, a, index).copy()
 
 
 @_rule_for(np.pad)
-def _pad(function: Any, level: Level, array: Any, pad_width: Any, *args: Any, **kw: Any) -> Any:
-    if any(isinstance(x, list | tuple | np.ndarray) for x in kw.values()) or not array.ndim:
+def _pad(
+    function: Any, level: Level, array: Any, pad_width: Any, mode: Any = "constant", **options: Any
+) -> Any:
+    if callable(mode) or not _are_scalars(*options.values()) or not array.ndim:
         return NotImplemented
     widths = [(0, 0), *np.broadcast_to(pad_width, (array.ndim, 2)).tolist()]
-    return Batched(function(array.batch, widths, *args, **kw), level)
+    return Batched(function(array.batch, widths, mode, **options), level)
 
 
 # Views.
@@ -262,7 +277,7 @@ def _windows(function: Any, level: Level, x: Any, window_shape: Any, axis: Any =
 @_rule_for(np.linalg.inv, np.linalg.det, np.linalg.slogdet, np.linalg.cholesky, np.linalg.qr)
 @_rule_for(np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd, np.linalg.pinv, np.tril, np.triu)
 def _on_matrices(function: Any, level: Level, a: Any, *args: Any, **options: Any) -> Any:
-    if not is_at(level, a) or a.ndim < 2:
+    if not is_at(level, a) or a.ndim < 2 or not _are_scalars(*args, *options.values()):
         return NotImplemented
     return _wrapped(function(a.batch, *args, **options), level)
 

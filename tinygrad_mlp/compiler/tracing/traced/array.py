@@ -192,6 +192,8 @@ def as_index(index: Any) -> tuple[Any, ...]:
             return slice(*[None if b is None else operator.index(b) for b in bounds])
         if isinstance(x, StandIn):
             return x.as_array()
+        if isinstance(x, str) or (type(x) is list and str in map(type, x)):
+            raise uncompilable("it indexes a traced array by a field's name. Use separate arrays")
         if isinstance(x, list | tuple | range):
             array = as_operand(x)
             return array if array.size else array.astype(np.intp)

@@ -44,11 +44,14 @@ def _escape(x: Traced, what: str, remedy: str = _RETURN_IT) -> Any:
     return x.example
 
 
-def _fixed(name: str) -> property:
-    def refuse(self: Traced, value: Any) -> None:
-        raise refusal(f"setting .{name} of a traced value", "Use .reshape() or .astype().")
+def _fixed(name: str, read: Callable[[Any], Any] | None = None) -> property:
+    """An attribute through which NumPy lets an array be changed, and a trace does not."""
 
-    return property(operator.attrgetter(f"_value.{name}"), refuse)
+    def refuse(self: Traced, value: Any) -> None:
+        remedy = "Assign by index, or make a new array, as with .reshape() or .astype()."
+        raise refusal(f"setting .{name} of a traced value", remedy)
+
+    return property(read or operator.attrgetter(f"_value.{name}"), refuse)
 
 
 class _Flags:
@@ -112,7 +115,7 @@ class _Conversions:
         result: int = on_examples(hash, self)
         if self.dtype.kind not in "biu":
             raise refusal("a traced float as a key of a dict or set", "Use an integer.")
-        _specialise(self.item())
+        _specialise(_python(int, self))
         return result
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
@@ -169,7 +172,8 @@ class _ArrayMethods:
     flags = property(_Flags)
     T = property(np.transpose)
     mT = property(np.matrix_transpose)
-    real, imag = property(np.real), property(np.imag)
+    real, imag = _fixed("real", np.real), _fixed("imag", np.imag)
+    flat = _fixed("flat", lambda self: self.__getattr__("flat"))
 
     @property
     def base(self: Any) -> Any:
