@@ -1,26 +1,29 @@
 """Calls of unmodified SciPy. As a script, it checks them all and prints the failures as JSON."""
 
+import contextlib
+import inspect
 import json
 import traceback
 import warnings
 from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy
-from scipy import differentiate, integrate, linalg, signal, special, stats
-from scipy.optimize import elementwise
+from scipy import integrate, linalg, signal, special, stats
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn, testing
 from tinygrad_mlp.support.inputs.conversion import value_of
 from tinygrad_mlp.support.trees import leaves
 
+VERSION = np.lib.NumpyVersion(scipy.__version__)
 X, Y = np.random.default_rng(0).uniform(0.2, 2, (2, 2, 5))
 GAPS = np.where(np.eye(2, 5), np.nan, 0)
 
 ONE_SAMPLE = """circmean circstd circvar differential_entropy gmean gstd gzscore hmean iqr kstat
-    kstatvar kurtosis lmoment median_abs_deviation sem skew tmax tmean tmin tsem tstd tvar variation
+    kstatvar kurtosis median_abs_deviation sem skew tmax tmean tmin tsem tstd tvar variation
     zscore"""
 WORKING = {name: (partial(getattr(stats, name), axis=1), X) for name in ONE_SAMPLE.split()} | {
     "logsumexp": (special.logsumexp, X),
@@ -33,12 +36,10 @@ WORKING = {name: (partial(getattr(stats, name), axis=1), X) for name in ONE_SAMP
     "softmax": (partial(special.softmax, axis=1), X),
     "softmax of tied terms": (special.softmax, 0 * X),
     "log_softmax": (partial(special.log_softmax, axis=0), X),
-    "softplus": (special.softplus, X),
     "moment": (partial(stats.moment, order=3, axis=1), X),
     "pmean": (lambda x, w: stats.pmean(x, 3, weights=w), X, Y),
     "gmean with weights": (lambda x, w: stats.gmean(x, weights=w), X, Y),
     "trim_mean": (partial(stats.trim_mean, proportiontocut=0.2, axis=1), X),
-    "quantile": (lambda x: stats.quantile(x, 0.3, axis=1), X),
     "zmap": (partial(stats.zmap, axis=1), X, Y),
     "describe": (lambda x: stats.describe(x, axis=1)[2:], X),
     "skew without NaN": (lambda x: stats.skew(x[0] + GAPS[0], nan_policy="omit"), X),
@@ -55,11 +56,6 @@ WORKING = {name: (partial(getattr(stats, name), axis=1), X) for name in ONE_SAMP
 
 ZERO, TWO = tg.Tensor(0.0), tg.Tensor([2.0])
 REFUSED = {
-    "find_root": lambda x: elementwise.find_root(lambda t, p: t - p, (0, 4), args=(x,)),
-    "find_root of a closure": lambda x: elementwise.find_root(lambda t: t - x[0], (ZERO, TWO)),
-    "tanhsinh": lambda x: integrate.tanhsinh(np.exp, x, x),
-    "cubature": lambda x: integrate.cubature(np.exp, x[:1], TWO),
-    "derivative": lambda x: differentiate.derivative(np.sin, x),
     "a weight of 0": lambda x: special.logsumexp(x, b=x - X[0, 0]),
     "boxcox_llf": lambda x: stats.boxcox_llf(x[0], x.detach()),
     "yeojohnson_llf": lambda x: stats.yeojohnson_llf(0 * x[0], x.detach()),
@@ -68,7 +64,21 @@ REFUSED = {
     "ks_2samp": lambda x: stats.ks_2samp(x, x + 1),
     "expm": lambda x: linalg.expm(np.diag(x)),
 }
-if np.lib.NumpyVersion(scipy.__version__) >= "1.18.0":  # These now go through the array API.
+if VERSION >= "1.15.0":
+    from scipy import differentiate
+    from scipy.optimize import elementwise
+
+    WORKING |= {"lmoment": (partial(stats.lmoment, axis=1), X), "softplus": (special.softplus, X)}
+    REFUSED |= {
+        "find_root": lambda x: elementwise.find_root(lambda t, p: t - p, (0, 4), args=(x,)),
+        "find_root of a closure": lambda x: elementwise.find_root(lambda t: t - x[0], (ZERO, TWO)),
+        "tanhsinh": lambda x: integrate.tanhsinh(np.exp, x, x),
+        "cubature": lambda x: integrate.cubature(np.exp, x[:1], TWO),
+        "derivative": lambda x: differentiate.derivative(np.sin, x),
+    }
+if VERSION >= "1.16.0":
+    WORKING["quantile"] = lambda x: stats.quantile(x, 0.3, axis=1), X
+if VERSION >= "1.18.0":  # These now go through the array API.
     WORKING["simpson"] = REFUSED.pop("simpson"), X[0]
     del REFUSED["ks_2samp"]  # It goes by ranks, so there is no gradient to check.
 
@@ -116,12 +126,54 @@ def check_compiled():
         np.testing.assert_allclose(compiled(x), f(x))
 
 
-CHECKS = {
-    **{name: partial(check_working, *call) for name, call in WORKING.items()},
-    **{f"refused: {name}": partial(check_refused, f) for name, f in REFUSED.items()},
-    **{f.__name__: f for f in (check_mixing, check_other_parts_take_constants)},
-    **{f.__name__: f for f in (check_tied_parameter, check_float32, check_compiled)},
-}
+def check_renamed_helpers():
+    """No private name of SciPy's decides whether tied terms are told apart."""
+    module = inspect.getmodule(inspect.unwrap(special.logsumexp))
+    with contextlib.ExitStack() as renaming:
+        for name, f in inspect.getmembers(module, inspect.isfunction):
+            if name.startswith("_"):
+                renaming.callback(setattr, f, "__code__", f.__code__)
+                f.__code__ = f.__code__.replace(co_name="renamed")
+        np.testing.assert_allclose(tg.hessian(special.logsumexp)(np.zeros(2)), np.eye(2) / 2 - 0.25)
+
+
+def check_untested_version():
+    with mock.patch.object(scipy, "__version__", "1.99.0"):
+        for name in ("logsumexp", "boxcox_llf", "yeojohnson_llf"):
+            f, *arrays = WORKING[name]
+            f(*map(tg.Tensor, arrays))  # Without a gradient, nothing can be lost.
+            with pytest.raises(TypeError, match=rf"{name} .* not 1\.99\.0\. Install"):
+                f(*[tg.Tensor(x, requires_grad=True) for x in arrays])
+        check_working(*WORKING["softmax"])
+
+
+def check_nan():
+    x = np.array([[1, np.nan], [2, 2], [-np.inf, 1]])
+    for f in (special.logsumexp, special.softmax, special.log_softmax):
+        found = f(tg.Tensor(x, requires_grad=True), axis=1)
+        np.testing.assert_allclose(found.numpy(), f(x, axis=1))
+
+
+def check_right_or_refused(*call):
+    with contextlib.suppress(TypeError, NotImplementedError):
+        check_working(*call)
+
+
+def checks():
+    found = {f"refused: {name}": partial(check_refused, f) for name, f in REFUSED.items()}
+    for name, call in WORKING.items():
+        # Older versions follow the array API in fewer functions.
+        since = "1.15.0" if name.startswith("logsumexp") else "1.17.0"
+        found[name] = partial(check_working if since <= VERSION else check_right_or_refused, *call)
+    others = [check_other_parts_take_constants]
+    if VERSION >= "1.15.0":
+        others += [check_mixing, check_tied_parameter, check_compiled, check_renamed_helpers]
+    if VERSION >= "1.17.0":
+        others += [check_float32, check_untested_version, check_nan]
+    return found | {f.__name__: f for f in others}
+
+
+CHECKS = checks()
 
 if __name__ == "__main__":
     warnings.simplefilter("error")

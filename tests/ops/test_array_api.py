@@ -1,6 +1,7 @@
 """The array API: the namespace itself, and the libraries that use it."""
 
 import json
+import operator
 import os
 import pickle
 import subprocess
@@ -12,7 +13,6 @@ import einops.array_api
 import numpy as np
 import pandas as pd
 import pytest
-import scipy
 from matplotlib.figure import Figure
 from scipy import integrate, special, stats
 from sklearn.linear_model import LinearRegression
@@ -23,9 +23,6 @@ xp = Tensor(0).__array_namespace__()
 X = np.random.default_rng(0).uniform(0.2, 2, (2, 3, 4))
 
 
-@pytest.mark.skipif(
-    np.lib.NumpyVersion(scipy.__version__) < "1.17.0", reason="the table is for SciPy 1.17"
-)
 def test_scipy_with_the_variable():
     """SciPy reads the variable when it is imported, so the table runs in a process of its own."""
     run = subprocess.run(
@@ -37,7 +34,7 @@ def test_scipy_with_the_variable():
     )
     outcomes = json.loads(run.stdout)
     failures = [f"{name}: {error}" for name, error in outcomes.items() if error]
-    assert len(outcomes) > 60 and not failures, "\n".join(failures)
+    assert len(outcomes) > 55 and not failures, "\n".join(failures)
 
 
 @pytest.mark.skipif("SCIPY_ARRAY_API" in os.environ, reason="the variable is set")
@@ -111,6 +108,49 @@ def test_asarray_copies_as_asked_and_never_cuts_the_graph():
         xp.asarray(x, dtype=xp.float32, copy=False)
     with pytest.raises(TypeError, match="lose its gradient"):
         xp.asarray(x, dtype=xp.complex128)
+
+
+def test_reshape_copies_as_asked():
+    x = Tensor(X)
+    xp.reshape(x, (-1,), copy=False)[0] = 7
+    xp.reshape(x, (-1,), copy=True)[0] = 8
+    assert x[0, 0, 0] == 7 and xp.reshape(x[:0].mT, (0,), copy=False).shape == (0,)
+    for array in (x, X + 1j):
+        with pytest.raises(ValueError, match="needs a copy"):
+            xp.reshape(array.mT, (-1,), copy=False)
+
+
+@pytest.mark.parametrize("name", ["lshift", "rshift"])
+def test_shifts(name):
+    shift, update, i = getattr(operator, name), getattr(operator, f"i{name}"), np.int8([1, 3])
+    for a, b in [(i, i), (i, 1), (8, i)]:
+        found = shift(*[x if type(x) is int else Tensor(x) for x in (a, b)])
+        np.testing.assert_array_equal(found.numpy(), shift(a, b), strict=True)
+    t = Tensor(i)
+    assert update(t, 1) is t and t.tolist() == shift(i, 1).tolist()
+
+
+def test_dlpack_loses_no_gradient_and_lets_nothing_write_to_a_tensor():
+    x, recorded = Tensor(X), Tensor(X, requires_grad=True)
+    assert x.__dlpack_device__() == X.__dlpack_device__()
+    np.testing.assert_array_equal(np.from_dlpack(x.mT), X.mT, strict=True)
+    assert not np.shares_memory(np.from_dlpack(x), np.asarray(x, copy=False))
+    assert not np.from_dlpack(x, copy=False).flags.writeable
+    assert type(xp.from_dlpack(X)) is Tensor and xp.from_dlpack(recorded, copy=True).requires_grad
+    with pytest.raises(BufferError, match="lose this Tensor's gradient"):
+        np.from_dlpack(recorded)
+
+
+@pytest.mark.torch
+def test_dlpack_with_pytorch():
+    import torch
+
+    np.testing.assert_array_equal(xp.from_dlpack(torch.from_dlpack(Tensor(X))), X, strict=True)
+
+
+def test_the_default_cutoff_of_pinv_follows_the_dtype():
+    x = Tensor(np.diag(np.float32([1, 1e-9])))
+    assert xp.linalg.pinv(x).tolist() == [[1, 0], [0, 0]] and complex(x[0, 0]) == 1
 
 
 def test_the_device():

@@ -120,3 +120,55 @@ SPARSE = scipy.sparse.csr_matrix(np.eye(2))
 def test_errors(call, message):
     with pytest.raises((ValueError, TypeError, AttributeError), match=message):
         call(tg.ones(2, 2, requires_grad=True))
+
+
+@pytest.mark.parametrize("shape", [(4, 3), (3, 4), (2, 3, 3)])
+@pytest.mark.parametrize("options", [{"rtol": None}, {"rtol": 0.6}, {"rcond": np.array(0.01)}])
+def test_pinv_with_a_cutoff(shape, options):
+    a = normal(*shape)
+    assert np.linalg.matrix_rank(a, rtol=0.6).max() < 3
+    np.testing.assert_allclose(np.linalg.pinv(Tensor(a), **options), np.linalg.pinv(a, **options))
+    testing.gradcheck(lambda a: np.linalg.pinv(a, **options), a, order=2)
+
+
+@pytest.mark.parametrize("shape", [(4, 2), (2, 4), (3, 3), (2, 4, 3)])
+@pytest.mark.parametrize("f", [np.linalg.svd, lambda a: np.linalg.qr(a, "complete")])
+def test_complete_factors_are_numpys(f, shape):
+    a = normal(*shape)
+    for found, wanted in zip(f(Tensor(a, requires_grad=True)), f(a), strict=True):
+        np.testing.assert_allclose(found.numpy(), wanted, atol=1e-12, strict=True)
+    testing.gradcheck(lambda a: f(a)[0][..., :2], a)
+    testing.gradcheck(lambda a: f(a)[1], a, order=2)
+
+
+def test_extra_vectors_are_orthogonal_at_any_rank_and_have_no_derivative():
+    u = np.linalg.svd(tg.ones(5, 3)).U.numpy()
+    np.testing.assert_allclose(u.T @ u, np.eye(5), atol=1e-12)
+
+    def distance(a):  # Of a vector from the column space. Here it is 0, and so is its gradient.
+        return np.linalg.qr(a, "complete").Q[0, 2] ** 2
+
+    for derivative, a in [(tg.grad, normal(3, 2)), (tg.hessian, np.eye(3, 2))]:
+        with pytest.raises(TypeError, match=r"arbitrary.*mode='reduced'"):
+            derivative(distance)(a)
+
+
+def test_norms_of_nothing():
+    assert np.linalg.matrix_norm(tg.zeros(0, 3), ord=2).item() == 0
+    assert np.linalg.vector_norm(tg.zeros(0), ord=-1).item() == np.inf
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: np.linalg.pinv(a, rtol=0.6),
+        lambda a: np.linalg.svd(a).U[:, :3],
+        lambda a: np.linalg.qr(a, "complete").Q[:, :3],
+    ],
+)
+def test_these_options_compile_and_batch(f):
+    gradient, stack = tg.grad(lambda a: np.sin(f(a)).sum()), normal(3, 4, 3)
+    compiled, wanted = tg.jit(gradient), [gradient(a) for a in stack]
+    np.testing.assert_allclose([compiled(a) for a in stack], wanted, atol=1e-12)
+    np.testing.assert_allclose(tg.vmap(gradient)(stack), wanted, atol=1e-12)
+    assert gradient(stack[0].astype(np.float32)).dtype == np.float32

@@ -81,8 +81,8 @@ def test_other_ways_to_call(f, same):
         (lambda x: np.pad(x, 1, "reflect", reflect_type="odd"), "reflect_type"),
         (lambda x: np.quantile(x, 0.5, method="lower"), "method"),
         (lambda x: np.gradient(x, edge_order=2), "edge_order=2"),
-        (lambda x: np.linalg.svd(x), "full_matrices=True"),
-        (lambda x: np.linalg.pinv(x, rcond=0.5), "rcond"),
+        (lambda x: np.linalg.qr(x, "raw"), "mode='raw'"),
+        (lambda x: np.linalg.pinv(x, hermitian=True), "hermitian"),
     ],
 )
 def test_an_unsupported_argument_raises(f, named):

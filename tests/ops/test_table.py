@@ -58,7 +58,8 @@ def test_the_table_reaches_every_rule_of_every_primitive():
     with observing(Tally()):
         for calls in OPS.values():
             differentiate_twice(calls)
-    assert len(found) > 80 and sorted(op.name for op, _ in unused) == []
+    # That one has no derivative, so its rule only refuses. See test_linear_systems.py.
+    assert len(found) > 80 and sorted(op.name for op, _ in unused) == ["extra_vectors"]
 
 
 def assert_same(results, expected, inputs):

@@ -1,5 +1,6 @@
 """SciPy's code is written for values. This keeps the derivatives that come out of it right."""
 
+import math
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +18,10 @@ _FORMULAS = (
     *("scipy._lib", "scipy._external"),  # The helpers that they share.
 )
 
-# Function: an argument, whether SciPy's code cuts its gradient at a value, and the way out.
+# The releases with which the tests have run. Others may cut gradients where `_CUTS` does not say.
+TESTED = ("1.13", "1.14", "1.15", "1.16", "1.17", "1.18")
+
+# Public function: an argument, whether SciPy's code cuts its gradient at a value, and the way out.
 _CUTS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "logsumexp": ("b", lambda b: b == 0, "Leave out the weights of 0"),
     "boxcox_llf": ("lmb", lambda lmb: True, "Write the likelihood in NumPy"),
@@ -36,44 +40,59 @@ def plain_namespace() -> Any:
 
 
 def check_arguments() -> None:
-    """Raise if a function in `_CUTS` is running on an argument whose gradient it would cut."""
+    """Raise if a function in `_CUTS` is running, and may cut the gradient of an argument."""
     for frame in calling_frames("scipy"):
         function = frame.f_code.co_name
-        if function in _CUTS:
-            name, is_cut, remedy = _CUTS[function]
-            value = frame.f_locals.get(name)
-            if isinstance(value, Tensor) and value.is_recorded and np.any(is_cut(value)):
-                raise NotDifferentiableError(
-                    f"SciPy's {function} would lose part of the gradient of {name} here. {remedy}, "
-                    f"write a tg.primitive, or pass {name}.detach()."
-                )
+        if function not in _CUTS or not any(map(_is_recorded, frame.f_locals.values())):
+            continue
+        name, is_cut, remedy = _CUTS[function]
+        version = sys.modules["scipy"].__version__
+        if ".".join(version.split(".")[:2]) not in TESTED or name not in frame.f_locals:
+            raise NotDifferentiableError(
+                f"the derivatives of SciPy's {function} depend on how it is written, and are "
+                f"tested with SciPy {TESTED[0]} to {TESTED[-1]}, not {version}. Install one of "
+                "those, write the formula in NumPy or as a tg.primitive, or pass .detach()."
+            )
+        value = frame.f_locals[name]
+        if _is_recorded(value) and np.any(is_cut(value)):
+            raise NotDifferentiableError(
+                f"SciPy's {function} would lose part of the gradient of {name} here. {remedy}, "
+                f"write a tg.primitive, or pass {name}.detach()."
+            )
+
+
+def _is_recorded(x: Any) -> bool:
+    return isinstance(x, Tensor) and x.is_recorded
 
 
 class _Largest(Tensor):
-    """The maxima of a Tensor, each of which equals just one of its elements."""
+    """The maxima of `terms`, each of which equals just one of them: that which is `chosen`."""
 
-    __slots__ = ("chosen",)
+    __slots__ = ("chosen", "terms")
     chosen: Tensor
+    terms: Tensor
 
     def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
-        return self.chosen
+        return self.chosen if other is self.terms else super().__eq__(other)
 
 
-def is_splitting_logsumexp() -> bool:
-    """Whether `logsumexp` is asking for the maximum, to take the terms that equal it apart."""
-    frames = calling_frames("scipy")[:1]
-    return any(each.f_code.co_name == "_elements_and_indices_with_max_real" for each in frames)
+def is_special_calling() -> bool:
+    """Whether `scipy.special` is asking. It takes a maximum only to keep `exp` from overflowing."""
+    return any(is_in(frame, "scipy.special") for frame in calling_frames("scipy"))
 
 
-def largest_term(x: Any, axis: Any) -> Tensor:
-    """The maximum for `logsumexp`, which would treat tied terms as one variable.
+def largest_term(x: Any, axis: Any, keepdims: bool) -> Tensor:
+    """The maximum as one of the terms, since `logsumexp` treats all that equal it as one variable.
 
-    That gives a Hessian of 0 at a vector of zeros, and with weights a wrong gradient.
+    With ties, that gives a Hessian of 0 at a vector of zeros, and with weights a wrong gradient.
     """
-    ties = np.where(x == np.max(x, axis, keepdims=True), np.arange(x.size).reshape(x.shape), -1)
+    assert type(x) is Tensor  # From `asarray`. A subclass's `==` would run in place of ours.
+    is_largest = (x == np.max(x, axis, keepdims=True)) | np.isnan(x)
+    ties = np.where(is_largest, np.arange(math.prod(x.shape)).reshape(x.shape), -1)
     chosen = (ties >= 0) & (ties == np.max(ties, axis, keepdims=True))
-    value: Any = np.where(chosen, x, 0).sum(axis, keepdims=True)
+    value: Any = np.where(chosen, x, 0).sum(axis, keepdims=keepdims)
     largest = object.__new__(_Largest)
-    largest._data, largest._node, largest.chosen = value._data, value._node, chosen
+    largest._data, largest._node = value._data, value._node
+    largest.terms, largest.chosen = x, chosen
     largest._grad = largest._name = largest._links = None
     return largest

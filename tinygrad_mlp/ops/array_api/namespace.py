@@ -20,6 +20,7 @@ from ...support.trees import leaves
 from ..common import as_dtype
 from ..special import functions as special_functions
 from ..structure.joining import array
+from ..views import base_of
 from . import for_scipy
 
 __array_api_version__ = "2024.12"
@@ -88,8 +89,12 @@ def _giving_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
     return make
 
 
-for _name in ("arange", "empty", "eye", "from_dlpack", "ones", "zeros"):
+for _name in ("arange", "empty", "eye", "ones", "zeros"):
     globals()[_name] = _giving_tensors(getattr(np, _name))
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: Any = None) -> Any:
+    return asarray(x if isinstance(x, Tensor) else np.from_dlpack(x), device=device, copy=copy)
 
 
 def full(shape: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Any:
@@ -133,13 +138,20 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
 
 
 def max(x: Any, /, *, axis: Any = None, keepdims: Any = False) -> Any:
-    if isinstance(x, Tensor) and x.is_recorded and for_scipy.is_splitting_logsumexp():
-        return for_scipy.largest_term(x, axis)
+    if isinstance(x, Tensor) and x.is_recorded and for_scipy.is_special_calling():
+        return for_scipy.largest_term(x, axis, keepdims)
     return np.max(x, axis=axis, keepdims=keepdims)
 
 
 def reshape(x: Any, /, shape: Any, *, copy: Any = None) -> Any:
-    return np.reshape(x.copy() if copy else x, shape)
+    result = np.reshape(x.copy() if copy else x, shape)
+    if copy is False and 0 not in x.shape and not _is_view(result, x):
+        raise ValueError("this reshape needs a copy. Pass copy=None.")
+    return result
+
+
+def _is_view(part: Any, whole: Any) -> Any:
+    return base_of(part) is whole if isinstance(part, Tensor) else np.may_share_memory(part, whole)
 
 
 def argsort(x: Any, /, *, axis: int = -1, descending: Any = False, stable: Any = True) -> Any:
@@ -177,6 +189,7 @@ linalg = SimpleNamespace(
     | {
         "diagonal": lambda x, /, *, offset=0: np.diagonal(x, offset, -2, -1),
         "outer": np.outer,
+        "pinv": lambda x, /, *, rtol=None: np.linalg.pinv(x, rtol=rtol),  # NumPy's default differs.
         "trace": lambda x, /, *, offset=0, dtype=None: np.trace(x, offset, -2, -1, dtype),
     }
 )

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.primitive import Primitive
+from ...core.tensor import Tensor
+from ...support.diagnostics import NotDifferentiableError
 from ...support.inputs.conversion import value_of
 from ..common import refuse
 from ..dispatch import implements
@@ -41,6 +43,33 @@ def _factors(both: Any, rows: int) -> tuple[Any, Any]:
     return both[..., :rows, :], both[..., rows:, :]
 
 
+def _extra_vectors(vectors: Any, full: Any) -> Any:
+    # `full` is from another call of LAPACK, whose first columns may differ if the rank is not full.
+    count = vectors.shape[-1]
+    q, r = np.linalg.qr(np.concatenate([vectors, full[..., count:]], -1))
+    return np.where(np.diagonal(r, 0, -2, -1)[..., None, :] < 0, -q, q)[..., count:]
+
+
+def _extra_vectors_rule(grad: Any, out: Any, vectors: Any, full: Any) -> Any:
+    # A zero `grad` that is itself being differentiated does not prove that they are unused.
+    if isinstance(grad, Tensor) or np.any(grad != 0):
+        raise NotDifferentiableError(
+            "the extra vectors of a matrix that is not square are arbitrary, and have no "
+            "derivative. Pass full_matrices=False to svd, or mode='reduced' to qr."
+        )
+    return np.zeros_like(vectors)
+
+
+extra_vectors = Primitive(_extra_vectors, _extra_vectors_rule, None, name="extra_vectors")
+
+
+def _completed(vectors: Any, full: Any) -> Any:
+    """Orthonormal columns, made a square matrix with the further ones of NumPy's `full`."""
+    if vectors.shape == full.shape:
+        return vectors
+    return np.concatenate([vectors, extra_vectors(vectors, full)], -1)
+
+
 def _qr_rule(grad: Any, out: Any, a: Any) -> Any:
     (q, r), (grad_q, grad_r) = _factors(out, a.shape[-2]), _factors(grad, a.shape[-2])
     half = _lower_half(r @ grad_r.mT - grad_q.mT @ q)
@@ -58,12 +87,15 @@ class QRResult(NamedTuple):
 @implements(np.linalg.qr)
 def qr(a: Any, mode: str = "reduced") -> Any:
     check_matrices(a, "qr")
-    if mode not in ("reduced", "r"):
-        raise refuse("qr", "mode", mode, "Use 'reduced' or 'r'.")
+    if mode not in ("reduced", "complete", "r"):
+        raise refuse("qr", "mode", mode, "Use 'reduced', 'complete' or 'r'.")
     rows = a.shape[-2]
     q, r = _factors(tall_qr(a[..., :rows]), rows)
     if a.shape[-1] > rows:
         r = np.concatenate([r, q.mT @ a[..., rows:]], -1)
+    elif mode == "complete" and a.shape[-1] < rows:
+        q = _completed(q, np.linalg.qr(value_of(a), "complete").Q)
+        r = np.pad(r, [(0, 0)] * (a.ndim - 2) + [(0, rows - a.shape[-1]), (0, 0)])
     return r if mode == "r" else QRResult(q, r)
 
 
@@ -172,8 +204,8 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     check_matrices(a, "svd")
     if not compute_uv:
         return singular_values(a)
-    if full_matrices and a.shape[-2] != a.shape[-1]:
-        remedy = "The extra vectors of a matrix that is not square are arbitrary: pass False."
-        raise refuse("svd", "full_matrices", True, remedy)
     u, v = _factors(singular_vectors(a), a.shape[-2])
+    if full_matrices and a.shape[-2] != a.shape[-1]:
+        full_u, _, full_vh = np.linalg.svd(value_of(a))
+        u, v = _completed(u, full_u), _completed(v, full_vh.mT)
     return SVDResult(u, singular_values(a), v.mT)

@@ -52,7 +52,8 @@ def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
             if abs(ord) == 2
             else np.abs(floating(x)).sum(axis=-2 if abs(ord) == 1 else -1)
         )
-        result = sizes.max(axis=-1) if ord > 0 else sizes.min(axis=-1)
+        largest = np.max if sizes.shape[-1] else np.sum  # An empty matrix has norm 0.
+        result = largest(sizes, axis=-1) if ord > 0 else sizes.min(axis=-1)
     else:
         raise ValueError(f"a matrix norm is 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}.")
     return result[..., None, None] if keepdims else result

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.inputs.conversion import value_of
+from ...support.inputs.conversion import as_array, value_of
 from ...support.rules.precision import in_float32, is_half
-from ..common import flat, operand
+from ..common import flat, floating, operand
 from ..dispatch import implements
 
 inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT))
@@ -50,18 +50,45 @@ def check_matrices(a: Any, function: str, square: bool = False) -> None:
         raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
 
 
-def _pseudoinverse_rule(grad: Any, out: Any, a: Any) -> Any:
+def _pseudoinverse_rule(grad: Any, out: Any, a: Any, rcond: Any = None) -> Any:
     # The rule of the inverse, plus the parts outside the column space and the row space of `a`.
     columns, rows = grad.mT @ out @ out.mT, out.mT @ out @ grad.mT
-    return -(out.mT @ grad @ out.mT) + (columns - a @ (out @ columns)) + (rows - rows @ out @ a)
+    share = -(out.mT @ grad @ out.mT) + (columns - a @ (out @ columns)) + (rows - rows @ out @ a)
+    return share if rcond is None else share + _share_of_cut_values(grad, a, rcond)
+
+
+def _share_of_cut_values(grad: Any, a: Any, rcond: Any) -> Any:
+    """What the rule above misses if the singular values that `rcond` cuts off are not 0."""
+    known = np.linalg.svd(value_of(a), compute_uv=False)
+    kept = known > known[..., :1] * rcond[..., None]
+    if np.all(kept | (known <= known[..., :1] * _rounding(a))):
+        return 0
+    u, values, vh = np.linalg.svd(a, full_matrices=False)
+    pairs = kept[..., None] & ~kept[..., None, :]  # Each kept value mixes with each that is cut.
+    large, small = np.where(pairs, values[..., None], 1), np.where(pairs, values[..., None, :], 0)
+    ratios = small / large
+    weights = ratios / (large**2 - small**2)
+    turned = u.mT @ grad.mT @ vh.mT
+    return u @ ((weights + weights.mT) * ((ratios + ratios.mT) * turned + turned.mT)) @ vh
+
+
+def _rounding(a: Any) -> Any:
+    """The share of the largest singular value below which the others are rounding errors."""
+    return max(a.shape[-2:]) * np.finfo(a.dtype).eps
 
 
 pseudoinverse = Primitive(np.linalg.pinv, _pseudoinverse_rule)
 
 
 @implements(np.linalg.pinv)
-def pinv(a: Any) -> Any:
-    return pseudoinverse(a)
+def pinv(a: Any, rcond: Any = None, *, rtol: Any = ...) -> Any:
+    if rtol is not ...:
+        if rcond is not None:
+            raise ValueError("rtol and rcond are two names for pinv's cutoff. Pass one of them.")
+        rcond = _rounding(floating(a)) if rtol is None else rtol
+    if rcond is None:
+        return pseudoinverse(a)
+    return pseudoinverse(a, rcond=as_array(value_of(rcond)).copy())
 
 
 def _cofactors(a: Any) -> Any:

@@ -116,7 +116,8 @@ def var(
 
 def _root(total: Any, degree: float) -> Any:
     safe = np.where(total == 0, 1, total)
-    return np.where(total == 0, 0, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
+    at_zero = 0 if degree > 0 else np.inf
+    return np.where(total == 0, at_zero, np.sqrt(safe) if degree == 2 else safe ** (1 / degree))
 
 
 def _root_rule(grad: Any, out: Any, total: Any, degree: float) -> Any:
