@@ -1,10 +1,12 @@
 """The benchmark compares like with like. Nothing here is timed."""
 
+import runpy
+import sys
 from dataclasses import replace
 
 import pytest
 
-from benchmarks import derivatives, job_worker, step_worker
+from benchmarks import derivatives, job_worker, processes, step_worker
 from benchmarks.agreement import check_losses
 from benchmarks.report import job_tables, publish, step_tables
 from benchmarks.workloads import JOBS, WORKLOADS
@@ -51,6 +53,11 @@ def test_a_second_model_learns_from_the_start_again():
     first = train()
     assert first[1] < first[0]
     assert train() == first
+
+
+def test_processes_imports_without_the_module_that_windows_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "resource", None)
+    assert "peak_megabytes" in runpy.run_path(processes.__file__)
 
 
 def test_losses_that_differ_stop_the_run():

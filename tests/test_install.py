@@ -1,9 +1,11 @@
 """What pip is asked to install."""
 
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from packaging.tags import Tag
 
 ROOT = Path(__file__).parent.parent
@@ -28,6 +30,24 @@ def test_pygraphviz_is_required_only_where_it_has_a_wheel(abis, platform, has_wh
         "viz": ["matplotlib>=3.9", *["pygraphviz>=2"] * has_wheel],
         "other": ["scipy"],
     }
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "python", "allowed"),
+    [
+        ("darwin", "x86_64", "3.13", ["0.45.1"]),
+        ("darwin", "x86_64", "3.14", []),
+        ("darwin", "arm64", "3.14", ["0.45.1", "0.50.0"]),
+        ("linux", "x86_64", "3.11", ["0.45.1", "0.50.0"]),
+    ],
+)
+def test_llvmlite_is_required_only_where_it_has_a_wheel(system, machine, python, allowed):
+    config = (ROOT / "pyproject.toml").read_text("utf-8")
+    extras = tomllib.loads(config)["tool"]["hatch"]["metadata"]["hooks"]["custom"]["extras"]
+    place = {"sys_platform": system, "platform_machine": machine, "python_version": python}
+    asked = [x for x in map(Requirement, extras["native"]) if x.marker.evaluate(place)]
+    assert [v for x in asked for v in x.specifier.filter(["0.45.1", "0.50.0"])] == allowed
+    assert runpy.run_path(str(ROOT / ".ci" / "floors.py"))["floors"](config)["llvmlite"] == "0.45"
 
 
 def test_the_floors_are_read_from_the_requirements():

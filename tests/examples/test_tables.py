@@ -1,11 +1,11 @@
 import os
-import signal
 import subprocess
 import sys
 import threading
 import time
 
 import numpy as np
+import psutil
 import pytest
 from distributed import Client
 from sklearn.datasets import load_digits
@@ -41,7 +41,7 @@ def test_a_search_on_dask_equals_a_serial_one_compiles_once_and_survives_a_kille
     def kill_a_busy_worker():
         while not (busy := [address for address, tasks in client.processing().items() if tasks]):
             time.sleep(0.01)
-        os.kill(processes[busy[0]], signal.SIGKILL)
+        psutil.Process(processes[busy[0]]).kill()
 
     example = load("dask_search")
     x, y = load_digits(return_X_y=True)

@@ -31,7 +31,7 @@ def ported(source):
 
 def run(name, library, dtype, edit=lambda source: source):
     """The program's globals, with what it printed under "printed"."""
-    source = edit(PROGRAMS[name].read_text())
+    source = edit(PROGRAMS[name].read_text("utf-8"))
     code = compile(ported(source) if library is tg else source, PROGRAMS[name], "exec")
     names, before = {"__name__": "__main__"}, library.get_default_dtype()
     library.set_default_dtype(getattr(library, dtype))
