@@ -67,6 +67,46 @@ def test_parameters_outside_the_model_are_saved(path):
     assert scale.item() == 3
 
 
+class Own(optim.Optimizer):
+    def step(self):
+        raise NotImplementedError
+
+
+def own_run():
+    model = nn.Linear(1, 1)
+    return model, Own(model.parameters(), {"lr": 0.1, "betas": (0.5, 0.9)})
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"by_step": {1: np.ones(2), "1": np.zeros(2), (2, 3): None, None: 1.5, False: "no"}},
+        {1: 2, "1": 3},
+        {"a/b": np.ones(1), "a": {"b": np.zeros(1)}},
+        {"text": {"$array": "weight"}, "more": {"$value": 1}},
+        {"pair": (1, [np.float32(0.1)]), "seen": {3}, "last": None, "count": np.arange(2)},
+    ],
+)
+def test_an_optimisers_own_state_comes_back_as_it_was(path, state):
+    (model, old), (other, new) = own_run(), own_run()
+    old.state[model.weight], old.state["shared"], old.param_groups[0][7] = state, state, (1,)
+    tg.save(path, model, old)
+    tg.load(path, other, new)
+    assert repr(new.state[other.weight]) == repr(new.state["shared"]) == repr(state)
+    assert repr(new) == repr(old)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [(0, 1, "under 0"), ("0", 1, "under '0'"), ("z", np.ones(1, np.complex64), "complex64")],
+)
+def test_state_that_no_file_can_hold_is_refused(path, key, value, message):
+    model, optimizer = own_run()
+    optimizer.state[key] = value
+    with pytest.raises(TypeError, match=message):
+        tg.save(path, model, optimizer)
+
+
 def test_loading_only_the_model_leaves_the_random_state(path):
     run = new_run()
     tg.save(path, *run)

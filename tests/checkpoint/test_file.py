@@ -1,4 +1,5 @@
 import errno
+import io
 import json
 import os
 import pickle
@@ -14,7 +15,7 @@ from numpy.testing import assert_equal
 
 import tinygrad_mlp as tg
 from tests.checkpoint.runs import everything, network, new_run, train
-from tinygrad_mlp import nn, optim
+from tinygrad_mlp import nn, optim, viz
 from tinygrad_mlp.checkpoint import CheckpointError
 from tinygrad_mlp.checkpoint.file import Contents, read, write
 
@@ -111,7 +112,6 @@ def training_with(**changes):
         (training_with(random={"bit_generator": "PCG64"}), "damaged"),
         (training_with(schedules={"StepLR()": None}), "damaged"),
         (training_with(schedule_records={"StepLR()": [{}]}), "damaged"),
-        (training_with(floors={"7": 0}), "damaged"),
     ],
 )
 def test_a_bad_file_is_named_and_changes_nothing(path, spoil, message):
@@ -192,15 +192,72 @@ def test_paths(tmp_path):
     tg.load(tmp_path / "new" / "folder" / "modèle", model)
 
 
+def test_the_order_of_a_state_dict_is_kept(path):
+    state = {"z": np.ones(1, np.int8), "10": np.ones(3), "2": np.ones(1, np.float32)}
+    tg.save(state, path)
+    assert list(tg.load(path)) == list(state)
+    assert_equal(safetensors.numpy.load_file(path), state)
+    tg.save(path, model := network())
+    assert list(tg.load(path)) == list(model.state_dict())
+    assert all(array.flags.writeable for array in tg.load(path).values())
+
+
+@pytest.mark.parametrize(
+    ("obj", "message"),
+    [
+        ({"__metadata__": np.ones(1)}, "reserves the key '__metadata__'"),
+        ({"tinygrad_mlp/w": np.ones(1)}, "reserved"),
+        ({"note": "x" * 2000}, "safetensors allows"),
+    ],
+)
+def test_what_could_not_be_read_back_saves_nothing(path, monkeypatch, obj, message):
+    monkeypatch.setattr("tinygrad_mlp.checkpoint.file._LARGEST_HEADER", 2000)
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        tg.save(obj, path)
+    assert path.read_bytes() == before
+
+
+def test_an_open_file_stands_for_a_path(path):
+    run, other, buffer = new_run(), new_run(1), io.BytesIO()
+    train(*run, 1)
+    expected = everything(*run)
+    tg.save(buffer, *run)
+    with pytest.raises(CheckpointError, match=r"seek\(0\)"):
+        tg.load(buffer)
+    buffer.seek(0)
+    tg.load(buffer, *other)
+    assert_equal(everything(*other), expected)
+    with path.open("wb") as file:
+        tg.save({"epoch": 3}, file)
+        assert tg.load(path) == {"epoch": 3}
+    with path.open("rb") as file, pytest.raises(CheckpointError, match=r"run\.safetensors"):
+        tg.load(file, network())
+    with pytest.raises(TypeError, match='mode "wb"'):
+        tg.save({}, io.StringIO())
+    with pytest.raises(TypeError, match='mode "rb"'):
+        tg.load(io.StringIO("text"))
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("run", lambda path: tg.save(path, network())),
+        ("graph.dot", lambda path: viz.draw(tg.ones(2)).save(path)),
+    ],
+)
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
-def test_a_failed_write_leaves_the_previous_file_and_no_litter(path, monkeypatch, error):
+def test_a_failed_write_leaves_the_previous_file_and_no_litter(
+    path, monkeypatch, error, name, save
+):
     def fail(_):
         raise error
 
+    path = path.rename(path.with_name(name))
     before = path.read_bytes()
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(type(error)):
-        tg.save(path, network())
+        save(path)
     assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
 
 

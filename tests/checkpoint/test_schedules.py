@@ -1,19 +1,25 @@
 """Schedules through `tg.save` and `tg.load`."""
 
 import collections
-import contextlib
 import pickle
 import warnings
 
 import numpy as np
 import pytest
-from numpy.testing import assert_equal
+from numpy.testing import assert_allclose, assert_equal
 
 import tinygrad_mlp as tg
 from tests.checkpoint.runs import X, Y, everything, new_run
 from tinygrad_mlp.checkpoint.file import read, write
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.optim.lr_scheduler import CosineAnnealingLR, LRScheduler, StepLR
+from tinygrad_mlp.optim.lr_scheduler import (
+    CosineAnnealingLR,
+    LambdaLR,
+    LinearLR,
+    LRScheduler,
+    OneCycleLR,
+    StepLR,
+)
 
 either_order = pytest.mark.parametrize("made", ["before loading", "after loading"])
 
@@ -63,7 +69,7 @@ def resumed(path, build, made="before loading"):
 
 def as_first_released(path):
     contents = read(path)
-    del contents.training["schedule_records"], contents.training["floors"]
+    del contents.training["schedule_records"]
     write(path, contents)
 
 
@@ -228,29 +234,49 @@ def test_a_pickled_schedule_still_knows_its_state(path):
 @either_order
 @pytest.mark.parametrize("is_older", [False, True])
 @pytest.mark.parametrize("floor", [0, 0.01])
-def test_a_longer_schedule_after_a_finished_run_is_told(path, floor, is_older, made):
+def test_a_new_schedule_after_a_finished_run_starts_from_the_first_rate(
+    path, floor, is_older, made
+):
+    def longer(optimizer):
+        return [CosineAnnealingLR(optimizer, 8, floor)]
+
     saved(path, lambda o: [CosineAnnealingLR(o, 4, floor)], epochs=4)
     if is_older:
         as_first_released(path)
-    with pytest.warns(tg.UsageWarning, match="T_max=8.*ran out") as caught:
-        rates(4, *resumed(path, lambda o: [CosineAnnealingLR(o, 8, floor)], made))
-    assert [warning.filename for warning in caught] == [__file__]
+    assert rates(4, *resumed(path, longer, made)) == rates(4, *longer(new_run(lr=1.0)[1]))
 
 
-def test_a_file_knows_the_floor_of_its_schedule(path):
-    saved(path, lambda o: [CosineAnnealingLR(o, 4, 0.01)], epochs=4)
-    with pytest.warns(tg.UsageWarning, match="StepLR.*rate of 0.01"):
-        rates(1, *resumed(path, lambda o: [StepLR(o, 2)]))
+@either_order
+def test_a_warm_up_that_the_file_lacks_starts_from_the_loaded_rate(path, made):
+    saved(path, lambda o: [StepLR(o, 2, 0.5)])
+    assert rates(2, *resumed(path, lambda o: [LinearLR(o, 0.5, 1, 2)], made)) == [0.375, 0.5]
 
 
-@pytest.mark.parametrize(("first_length", "is_told"), [(4, True), (8, False)])
-def test_fit_tells_of_a_spent_rate(path, first_length, is_told):
-    def fit(epochs, length):
-        model, optimizer = new_run()
-        options = {"loss": F.cross_entropy, "checkpoint": path, "resume": True, "epochs": epochs}
-        scheduler = CosineAnnealingLR(optimizer, length)
-        return tg.fit(model, X, Y, optimizer=optimizer, scheduler=scheduler, **options)
+def fitted_rates(path, build, epochs):
+    model, optimizer = new_run(lr=1.0)
+    options = {"loss": F.cross_entropy, "checkpoint": path, "resume": True, "epochs": epochs}
+    return tg.fit(model, X, Y, optimizer=optimizer, scheduler=build(optimizer, epochs), **options)[
+        "lr"
+    ]
 
-    fit(4, first_length)
-    with pytest.warns(tg.UsageWarning, match="ran out") if is_told else contextlib.nullcontext():
-        assert (min(fit(8, 8)["lr"]) == 0) == is_told
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        CosineAnnealingLR,
+        lambda o, epochs: CosineAnnealingLR(o, epochs, 0.01),
+        lambda o, epochs: LinearLR(o, 1, 0, epochs),
+        lambda o, epochs: LambdaLR(o, lambda epoch: 1 - epoch / epochs),
+        lambda o, epochs: OneCycleLR(o, 1, epochs),
+    ],
+)
+def test_a_fit_that_is_extended_goes_on_along_the_longer_schedule(path, build):
+    fitted_rates(path, build, 3)
+    for done, epochs in [(3, 6), (6, 8)]:
+        expected = fitted_rates(path.with_name(f"whole{epochs}"), build, epochs)
+        assert_allclose(fitted_rates(path, build, epochs)[done:], expected[done:], rtol=1e-12)
+
+
+def test_a_schedule_for_the_rest_of_a_fit_starts_from_its_beginning(path):
+    fitted_rates(path, CosineAnnealingLR, 3)
+    assert fitted_rates(path, lambda o, _: CosineAnnealingLR(o, 2), 5)[3:] == [1, 0.5]

@@ -1,4 +1,4 @@
-"""A custom optimiser: by its two hooks, under either of their names, or by a `step` of its own."""
+"""A custom optimiser: by its two hooks, or by a `step` of its own."""
 
 import pickle
 
@@ -11,33 +11,22 @@ from tests.optim.variants import parameters, take_steps
 from tinygrad_mlp import nn, optim
 from tinygrad_mlp.optim.optimizer import parameters_of
 
-NAMES = [("update_parameter", "initial_state"), ("_update", "_initial_state")]
 
+class Doubling:
+    """It doubles the gradient, counts its steps, and leaves the rest to `super()`."""
 
-def doubling(names, *bases):
-    """A class that doubles the gradient, counts its steps, and leaves the rest to `super()`."""
-
-    def update(self, weights, grad, state, group):
-        state[key] += 1
-        getattr(super(cls, self), names[0])(weights, 2 * grad, state, group)
+    def update_parameter(self, weights, grad, state, group):
+        state["count"] += 1
+        super().update_parameter(weights, 2 * grad, state, group)
 
     def initial_state(self, parameter, group):
-        return {**getattr(super(cls, self), names[1])(parameter, group), key: 0}
-
-    cls = type("Doubling", bases, dict(zip(names, [update, initial_state], strict=True)))
-    key = f"steps of {id(cls)}"
-    return cls
+        return {**super().initial_state(parameter, group), "count": 0}
 
 
 @pytest.mark.parametrize("wrap", [lambda step: step, tg.jit], ids=["eager", "jit"])
-@pytest.mark.parametrize("as_mixin", [False, True])
-@pytest.mark.parametrize("second", NAMES)
-@pytest.mark.parametrize("first", NAMES)
-def test_subclasses_and_mixins_may_mix_the_names(first, second, as_mixin, wrap):
-    base = doubling(first, optim.SGD)
-    kind = type("Mixed", (doubling(second), base), {}) if as_mixin else doubling(second, base)
+def test_a_mixin_extends_the_hooks(wrap):
     w = nn.Parameter([0.0])
-    optimizer = kind([w], lr=1)
+    optimizer = type("Mixed", (Doubling, optim.SGD), {})([w], lr=1)
 
     def step():
         optimizer.zero_grad()
@@ -45,16 +34,14 @@ def test_subclasses_and_mixins_may_mix_the_names(first, second, as_mixin, wrap):
         optimizer.step()
 
     wrap(step)()
-    assert w.tolist() == [-4] and list(optimizer.state[w].values()) == [1, 1]
+    assert w.tolist() == [-2] and optimizer.state[w] == {"count": 1}
 
 
-def test_an_attribute_may_have_the_name_of_a_hook():
-    w = nn.Parameter([0.0])
-    optimizer = optim.Adam([w], lr=1)
-    optimizer.initial_state = optimizer.state_dict()
-    w.grad = np.ones(1)
-    optimizer.step()
-    assert w.item() == pytest.approx(-1)
+@pytest.mark.parametrize("name", ["_update", "_initial_state"])
+def test_a_hook_that_would_never_be_called_is_refused(name):
+    with pytest.raises(TypeError, match=f"Own.{name} is never called. Rename"):
+        type("Own", (optim.SGD,), {name: print})
+    assert type("Own", (optim.Optimizer,), {name: print, "step": print})  # Here it is a helper.
 
 
 def test_the_missing_hook_is_named():

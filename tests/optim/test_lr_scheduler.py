@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.optim.variants import parameters
-from tinygrad_mlp import UsageWarning, jit, optim
-from tinygrad_mlp.optim.lr_scheduler import CosineAnnealingLR, LRScheduler, StepLR
+from tinygrad_mlp import jit, optim
+from tinygrad_mlp.optim.lr_scheduler import CosineAnnealingLR, LinearLR, LRScheduler, StepLR
 
 
 @pytest.fixture
@@ -62,32 +62,89 @@ class Ramp(LRScheduler):
         return [rate * self.shares[self.last_epoch] for rate in self.base_lrs]
 
 
-@pytest.mark.parametrize("is_made_early", [False, True])
-@pytest.mark.parametrize(
+in_turn = pytest.mark.parametrize(
     ("first", "second"),
     [
         (lambda o: CosineAnnealingLR(o, 4), lambda o: CosineAnnealingLR(o, 4)),
         (lambda o: CosineAnnealingLR(o, 4), lambda o: CosineAnnealingLR(o, 8, 0.01)),
         (lambda o: CosineAnnealingLR(o, 4, 0.1), lambda o: CosineAnnealingLR(o, 8, 0.1)),
-        (lambda o: CosineAnnealingLR(o, 4, 0.1), lambda o: StepLR(o, 2)),
+        (lambda o: LinearLR(o, 1, 0, 4), lambda o: LinearLR(o, 0.5, 0, 8)),
         (lambda o: Ramp(o, 1, 0.5, 0), lambda o: StepLR(o, 2)),
     ],
 )
-def test_a_schedule_after_one_that_ran_out_is_told_once(optimizer, first, second, is_made_early):
-    first, early = first(optimizer), second(optimizer) if is_made_early else None
+
+
+def alike(optimizer):
+    return optim.SGD(
+        [{key: group[key] for key in ("params", "lr")} for group in optimizer.param_groups]
+    )
+
+
+@in_turn
+def test_a_schedule_after_one_that_ran_out_starts_from_the_first_rates(optimizer, first, second):
+    expected = rates(5, second(alike(optimizer)))
+    rates(4, first(optimizer))
+    assert_allclose(rates(5, second(optimizer)), expected, rtol=1e-12)
+
+
+@in_turn
+def test_a_schedule_that_was_made_before_another_ran_out_raises(optimizer, first, second):
+    first, second = first(optimizer), second(optimizer)
     rates(4, first)
-    with pytest.warns(UsageWarning, match=r'ran out.*group\["lr"\]') as caught:
-        rates(3, early or second(optimizer))
-    assert len(caught) == 1
+    with pytest.raises(ValueError, match="no rate to lower"):
+        second.step()
+    assert second.last_epoch == 0
 
 
-@pytest.mark.parametrize("last_epoch", [-1, 3])
-def test_a_spent_rate_from_a_state_dict_is_told(optimizer, last_epoch):
-    rates(4, CosineAnnealingLR(optimizer, 4))
-    other = optim.SGD([{"params": group["params"]} for group in optimizer.param_groups])
+@pytest.mark.parametrize("way", ["last_epoch", "T_max"])
+def test_a_finished_cosine_is_extended_from_its_state_dicts(optimizer, way):
+    expected, other = rates(9, CosineAnnealingLR(alike(optimizer), 8)), alike(optimizer)
+    rates(4, finished := CosineAnnealingLR(optimizer, 4))
     other.load_state_dict(optimizer.state_dict())
-    with pytest.warns(UsageWarning, match="ran out"):
-        rates(1, CosineAnnealingLR(other, 8, last_epoch=last_epoch))
+    if way == "last_epoch":
+        longer = CosineAnnealingLR(other, 8, last_epoch=3)
+    else:
+        longer = CosineAnnealingLR(other, 4)
+        longer.load_state_dict(finished.state_dict())
+        longer.T_max = 8
+    assert_allclose(rates(5, longer), expected[4:], atol=1e-15)
+
+
+def test_loading_a_spent_optimiser_without_its_schedule_raises(optimizer):
+    longer = CosineAnnealingLR(alike(optimizer), 8)
+    rates(4, CosineAnnealingLR(optimizer, 4))
+    longer.optimizer.load_state_dict(optimizer.state_dict())
+    with pytest.raises(ValueError, match="no rate to lower"):
+        longer.step()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_chain_and_a_written_rate_are_restored_without_the_optimiser(optimizer, order):
+    chains = [[LinearLR(o), Ramp(o, 1, 0.5), StepLR(o, 2)] for o in (optimizer, alike(optimizer))]
+    rates(3, *chains[0])
+    optimizer.param_groups[0]["lr"] = 8.0
+    for old, new in list(zip(*chains, strict=True))[::order]:
+        new.load_state_dict(old.state_dict())
+    assert rates(4, *chains[1]) == rates(4, *chains[0])
+
+
+def test_a_loaded_optimiser_keeps_its_rates_until_the_next_step(optimizer):
+    rates(1, scheduler := StepLR(optimizer, 1, 0.5))
+    state = scheduler.state_dict()
+    optimizer.load_state_dict(optimizer.state_dict())
+    optimizer.param_groups[0]["lr"] = 8.0
+    scheduler.load_state_dict(state)
+    assert rates(1, scheduler) == [[8, 1]]
+    scheduler.load_state_dict(state)
+    assert rates(1, scheduler) == [[0.5, 1]]
+
+
+def test_a_state_for_other_groups_changes_nothing(optimizer):
+    rates(1, scheduler := StepLR(optimizer, 1))
+    other = StepLR(optim.SGD(parameters(), lr=1), 5)
+    with pytest.raises(ValueError, match=r"2 item.*1 parameter group"):
+        other.load_state_dict(scheduler.state_dict())
+    assert (other.last_epoch, other.step_size, other.get_last_lr()) == (0, 5, [1])
 
 
 @pytest.mark.parametrize("rate", [0.5, 1e-9])

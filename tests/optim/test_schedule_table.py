@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import tinygrad_mlp as tg
 from tests.optim.variants import parameters
 from tinygrad_mlp import nn, optim
+from tinygrad_mlp.checkpoint.schedules import records_of
 from tinygrad_mlp.optim import lr_scheduler
 from tinygrad_mlp.optim.lr_scheduler import (
     ExponentialLR,
@@ -20,7 +21,6 @@ from tinygrad_mlp.optim.lr_scheduler import (
     OneCycleLR,
     ReduceLROnPlateau,
 )
-from tinygrad_mlp.optim.schedules.saving import records_of
 
 STEPS = 20
 WATCHED = [5, 4, 4, 3.9, 4.2, 4, np.nan, 3, 3, 3.1, 2.9, 6, 6, 6.2, 6, 6, 1, 1, 1, 1]
@@ -109,8 +109,6 @@ def test_it_follows_pytorch_and_resumes_its_state(name, options, kind):
     assert_allclose(ours.get_last_lr(), theirs.get_last_lr(), rtol=1e-12)
     expected = path_of(theirs, 6)
     late.load_state_dict(theirs.state_dict())
-    for own, group in zip(late.optimizer.param_groups, groups, strict=True):
-        own["lr"] = group["lr"]
     expected += path_of(theirs, STEPS - 6)
     assert_allclose(path_of(ours, STEPS), expected, rtol=1e-12, atol=1e-15)
     assert_allclose(path_of(late, STEPS - 6), expected[6:], rtol=1e-12, atol=1e-15)
@@ -137,7 +135,7 @@ def test_last_epoch_resumes_as_in_pytorch(name, options):
 
 @every_schedule
 @pytest.mark.parametrize(
-    "way", ["state dicts", "deepcopy", "pickle", "made, loaded", "loaded, made"]
+    "way", ["state dicts", "alone", "deepcopy", "pickle", "made, loaded", "loaded, made"]
 )
 @pytest.mark.parametrize("steps", [0, 5, 8])
 def test_it_resumes_exactly(name, options, way, steps, tmp_path):
@@ -150,6 +148,9 @@ def test_it_resumes_exactly(name, options, way, steps, tmp_path):
         resumed = make(optimizer)
         optimizer.load_state_dict(original.optimizer.state_dict())
         resumed.load_state_dict(json.loads(json.dumps(original.state_dict())))
+    elif way == "alone":
+        resumed = make(optimizer)
+        resumed.load_state_dict(original.state_dict())
     elif way == "deepcopy":
         resumed = copy.deepcopy(original)
     elif way == "pickle" and name == "LambdaLR":  # No pickle can hold a lambda.
@@ -165,6 +166,30 @@ def test_it_resumes_exactly(name, options, way, steps, tmp_path):
     assert path_of(resumed, STEPS - steps) == path_of(original, STEPS - steps)
     assert records_of(resumed.optimizer).keys() == records_of(original.optimizer).keys()
     assert [len(twins) for twins in records_of(resumed.optimizer).values()] == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [each for each in SCHEDULES if "Plateau" not in each[0]]
+)
+@pytest.mark.parametrize("steps", [0, 5, 14])
+def test_a_state_without_rates_gives_them_by_the_formula(name, options, steps):
+    original, resumed = (getattr(lr_scheduler, name)(new_optimizer(), **options) for _ in "ab")
+    path_of(original, steps)
+    state = original.state_dict()
+    del state["base_lrs"], state["_last_lr"]
+    resumed.load_state_dict(state)
+    assert_allclose(path_of(resumed, 4), path_of(original, 4), rtol=1e-12, atol=1e-15)
+
+
+@every_schedule
+def test_one_that_is_made_between_the_two_loads_resumes(name, options):
+    original, optimizer = getattr(lr_scheduler, name)(new_optimizer(), **options), new_optimizer()
+    path_of(original, 5)
+    optimizer.load_state_dict(original.optimizer.state_dict())
+    resumed = getattr(lr_scheduler, name)(optimizer, **options)
+    resumed.load_state_dict(original.state_dict())
+    assert resumed.get_last_lr() == original.get_last_lr()
+    assert path_of(resumed, 4) == path_of(original, 4)
 
 
 class Counting:

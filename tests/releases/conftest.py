@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.against import extract
 
-RELEASES = ["091a6ff"]
+RELEASES = ["091a6ff", "2fec7d4"]
 ROOT = Path(__file__).parents[2]
 
 
@@ -26,11 +26,22 @@ class Version(NamedTuple):
         subprocess.run([sys.executable, script, *arguments], env=environment, check=True)
 
 
-@pytest.fixture(scope="session", params=RELEASES)
-def release(request, tmp_path_factory):
+def extracted(commit, tmp_path_factory):
     root = tmp_path_factory.mktemp("release")
-    extract(request.param, root)
+    extract(commit, root)
     return Version(root)
+
+
+@pytest.fixture(scope="session", params=RELEASES)
+def any_release(request, tmp_path_factory):
+    """For the tests of files."""
+    return extracted(request.param, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    """The first one, for the tests of programs."""
+    return extracted(RELEASES[0], tmp_path_factory)
 
 
 @pytest.fixture(scope="session")

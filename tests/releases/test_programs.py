@@ -10,6 +10,9 @@ from tests.test_docs import blocks, pages, run_page
 
 pytestmark = pytest.mark.release
 
+# The changelog's upgrade steps, as replacements in a release's docs.
+UPGRADES = {"def _update(": "def update_parameter(", "def _initial_state(": "def initial_state("}
+
 
 def assert_kept(new, old, where=""):
     """`new` has all that `old` has, to rounding. A dict may have gained entries."""
@@ -43,7 +46,11 @@ def test_the_code_in_its_docs_runs(release, tmp_path):
     with_code = list(filter(blocks, pages(release.root)))
     assert len(with_code) >= 10
     for page in with_code:
-        run_page(page, tmp_path / page.stem)
+        text = page.read_text("utf-8")
+        for old, new in UPGRADES.items():
+            text = text.replace(old, new)
+        (upgraded := tmp_path / page.name).write_text(text, "utf-8")
+        run_page(upgraded, tmp_path / page.stem)
 
 
 def test_every_call_that_it_took_gives_the_same(release, today, tmp_path):
@@ -52,7 +59,7 @@ def test_every_call_that_it_took_gives_the_same(release, today, tmp_path):
     assert_kept(results(today, "calls.py", tmp_path), old)
 
 
-def test_its_files_open_and_resume_as_they_did(release, today, tmp_path):
-    release.run("runs.py", "write", tmp_path)
-    old = results(release, "runs.py", tmp_path, "resume", tmp_path)
+def test_its_files_open_and_resume_as_they_did(any_release, today, tmp_path):
+    any_release.run("runs.py", "write", tmp_path)
+    old = results(any_release, "runs.py", tmp_path, "resume", tmp_path)
     assert_kept(results(today, "runs.py", tmp_path, "resume", tmp_path), old)

@@ -175,14 +175,14 @@ def test_ctrl_c_in_the_middle_of_an_update_lets_the_step_finish(ctrl_c):
     expected = everything(*run)
 
     run = new_run()
-    update = run[1]._update
+    update = run[1].update_parameter
 
     def interrupted_update(*arguments):
-        del run[1]._update
+        del run[1].update_parameter
         ctrl_c()
         update(*arguments)
 
-    run[1]._update = interrupted_update
+    run[1].update_parameter = interrupted_update
     with pytest.raises(KeyboardInterrupt):
         fit(*run, batch_size=None)
     assert_equal(everything(*run), expected)

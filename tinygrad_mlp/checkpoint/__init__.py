@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any, Literal, cast, overload
+from typing import Any, Literal, TypeGuard, cast, overload
 
 from ..core.tensor import Tensor
 from ..nn import Module
@@ -12,9 +12,8 @@ from ..ops.exposed_arrays import state_for
 from ..optim import Optimizer
 from ..support.aliases import Array
 from ..support.pytorch.device import Device, check_device
-from .contents import blaming, capture, restore
-from .file import CheckpointError, FilePath, read, write
-from .objects import pack, unpack
+from .contents import blaming, capture, pack, restore, unpack
+from .file import CheckpointError, File, read, write
 
 __all__ = ["CheckpointError", "load", "save"]
 
@@ -23,7 +22,7 @@ Saveable = Mapping[Any, Any] | list[Any] | tuple[Any, ...] | Tensor | Array
 
 @overload
 def save(
-    path: FilePath,
+    path: File,
     model: Module,
     optimizer: Optimizer | None = None,
     metadata: Mapping[str, str] | None = None,
@@ -31,14 +30,14 @@ def save(
 @overload
 def save(
     obj: Saveable,
-    path: FilePath,
+    path: File,
     /,
     *,
     metadata: Mapping[str, str] | None = None,
 ) -> None: ...
 def save(
-    path: FilePath | Saveable,
-    model: Module | FilePath,
+    path: File | Saveable,
+    model: Module | File,
     optimizer: Optimizer | None = None,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
@@ -47,23 +46,28 @@ def save(
     With `optimizer`, the file also holds its state, its schedules and the random state: all that
     a run needs to go on exactly. `metadata` is text of your own, which
     `safetensors.safe_open(path, "numpy").metadata()` reads back. A file already at `path` stays
-    whole until the new one is. PyTorch's `save(obj, path)` works too, for a state dict or any nest
-    of arrays, numbers and text.
+    whole until the new one is. `path` may also be an open binary file, such as an `io.BytesIO`.
+    PyTorch's `save(obj, path)` works too, for a state dict or any nest of arrays, numbers and text.
     """
-    if isinstance(path, str | os.PathLike):
+    if _is_file(path):
         write(path, capture(cast(Module, model), optimizer), metadata)
-    elif isinstance(model, str | os.PathLike) and optimizer is None:
+    elif _is_file(model) and optimizer is None:
         write(model, pack(path), metadata)
     else:
         raise TypeError(
-            "save needs the name of a file, not an open one: write tg.save(path, model, optimizer) "
-            "or tg.save(obj, path)."
+            "save needs a path or an open binary file: write tg.save(path, model, optimizer) or "
+            "tg.save(obj, path)."
         )
+
+
+def _is_file(value: object) -> TypeGuard[File]:
+    is_open = hasattr(value, "write") and not isinstance(value, Module | Mapping)
+    return is_open or isinstance(value, str | os.PathLike)
 
 
 @overload
 def load(
-    path: FilePath,
+    path: File,
     model: None = None,
     optimizer: None = None,
     *,
@@ -73,7 +77,7 @@ def load(
 ) -> dict[str, Any]: ...
 @overload
 def load(
-    path: FilePath,
+    path: File,
     model: Module,
     optimizer: Optimizer | None = None,
     *,
@@ -83,7 +87,7 @@ def load(
 ) -> None: ...
 @overload
 def load(
-    path: FilePath,
+    path: File,
     model: Module,
     optimizer: Optimizer | None = None,
     *,
@@ -93,7 +97,7 @@ def load(
 ) -> IncompatibleKeys: ...
 @overload
 def load(
-    path: FilePath,
+    path: File,
     model: Module,
     optimizer: Optimizer | None = None,
     *,
@@ -102,7 +106,7 @@ def load(
     weights_only: bool = True,
 ) -> IncompatibleKeys | None: ...
 def load(
-    path: FilePath,
+    path: File,
     model: Module | None = None,
     optimizer: Optimizer | None = None,
     *,
@@ -116,7 +120,8 @@ def load(
     `optimizer`, also restore it, its schedules and the random state. With `strict=False`, pass
     over the model's missing and unexpected keys, and return them. A file that does not fit raises
     `CheckpointError`, a `ValueError`, and changes nothing. Loading runs no code, whatever
-    `weights_only` says, and `map_location` can only be the CPU.
+    `weights_only` says, and `map_location` can only be the CPU. `path` may also be an open binary
+    file, which is read from its position to its end.
     """
     check_device(map_location)
     if model is None:

@@ -1,7 +1,7 @@
 """What a checkpoint holds, and how it is put back: all of it, or none."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,28 @@ from ..core.tensor import Tensor
 from ..nn import Module
 from ..nn._state import IncompatibleKeys
 from ..ops.random import generator, stream
-from ..optim import Optimizer
-from ..optim.optimizer import left_rates, parameters_of, stage_state
-from ..optim.schedules.saving import records_of, stage_records
+from ..optim import Adam, Optimizer
+from ..optim.optimizer import parameters_of, stage_state
 from ..support.aliases import Array
-from .file import CheckpointError, Contents, FilePath
+from ..support.inputs.conversion import as_numbers, value_of
+from .file import CheckpointError, Contents, File, name_of
+from .schedules import records_of, stage_schedules
+from .values import decode, encode
+
+
+def pack(obj: Any) -> Contents:
+    """For `save(obj, path)`. A state dict is stored as a model is, so other tools can read it."""
+    is_flat = isinstance(obj, Mapping) and all(
+        isinstance(key, str) and isinstance(value, Tensor | np.ndarray)
+        for key, value in obj.items()
+    )
+    if is_flat:
+        return Contents({key: as_numbers(value_of(x)) for key, x in obj.items()}, None)
+    return Contents({}, None, other=encode([obj], "obj", keeps_dtypes=False))
+
+
+def unpack(contents: Contents) -> Any:
+    return contents.weights if contents.other is None else decode(contents.other)[0]
 
 
 def capture(model: Module, optimizer: Optimizer | None) -> Contents:
@@ -22,14 +39,18 @@ def capture(model: Module, optimizer: Optimizer | None) -> Contents:
     if optimizer is None:
         return Contents(model.state_dict(), None)
     names, records = _names(model, optimizer), records_of(optimizer)
+    saved = optimizer.state_dict()
+    # In this format, positions are text and Adam's betas are a list.
+    saved["state"] = {str(position): state for position, state in saved["state"].items()}
+    for group in saved["param_groups"] if isinstance(optimizer, Adam) else ():
+        group["betas"] = list(group["betas"])
     training = {
-        "optimizer": {"class": type(optimizer).__name__, **optimizer.state_dict()},
+        "optimizer": {"class": type(optimizer).__name__, **saved},
         "parameters": [
             parameter.numpy() if name is None else name for parameter, name in names.items()
         ],
-        "schedules": {name: twins[-1]["last_epoch"] for name, twins in records.items()},
+        "schedules": {name: equals[-1]["last_epoch"] for name, equals in records.items()},
         "schedule_records": records,
-        "floors": {number: floor for number, (_, floor) in left_rates(optimizer).items()},
         "random": generator().bit_generator.state,
     }
     return Contents(model.state_dict(), training)
@@ -39,11 +60,11 @@ def restore(
     contents: Contents,
     model: Module,
     optimizer: Optimizer | None,
-    path: FilePath,
+    file: File,
     strict: bool = True,
 ) -> IncompatibleKeys:
     _check_types(model, optimizer)
-    with blaming(path):
+    with blaming(file):
         if contents.other is not None:
             raise ValueError(
                 "it holds more than a state dict. Read it with saved = tg.load(path), and pass the "
@@ -65,14 +86,16 @@ def _weights_for(model: Module, contents: Contents) -> dict[str, Array]:
 
 
 @contextlib.contextmanager
-def blaming(path: FilePath) -> Iterator[None]:
+def blaming(file: File) -> Iterator[None]:
     """Report whatever goes wrong in reading a file's contents as that file's fault."""
     try:
         yield
     except (ValueError, RuntimeError) as error:
-        raise CheckpointError(f"cannot load {path}: {error}") from error
+        raise CheckpointError(f"cannot load {name_of(file)}: {error}") from error
     except (LookupError, TypeError, AttributeError, OverflowError) as error:
-        raise CheckpointError(f"cannot load {path}, which is damaged: {error!r}.") from error
+        raise CheckpointError(
+            f"cannot load {name_of(file)}, which is damaged: {error!r}."
+        ) from error
 
 
 def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], None]:
@@ -90,12 +113,7 @@ def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], N
     load_optimizer, order = stage_state(optimizer, saved)
     parameters = [training["parameters"][position] for position in order]
     values = _values_outside(parameters, _names(model, optimizer))
-    records = {name: [{"last_epoch": epoch}] for name, epoch in training["schedules"].items()}
-    load_schedules = stage_records(optimizer, records | training.get("schedule_records", {}))
-    left = {
-        int(number): (saved["param_groups"][int(number)].get("lr"), float(floor))
-        for number, floor in training.get("floors", {}).items()
-    }
+    load_schedules = stage_schedules(optimizer, training)
     bits = np.random.PCG64()
     bits.state = training["random"]
 
@@ -104,7 +122,6 @@ def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], N
         for parameter, value in values.items():
             parameter.data = value
         load_schedules()
-        left_rates(optimizer).update(left)
         stream.get().replace(np.random.Generator(bits))
 
     return finish
@@ -121,7 +138,7 @@ def _values_outside(saved: list[Any], names: dict[Tensor, str | None]) -> dict[T
                 "the optimiser from this model's parameters, in the same order."
             )
         if name is None:
-            values[parameter] = entry.astype(parameter.dtype)
+            values[parameter] = as_numbers(value_of(entry)).astype(parameter.dtype)
     return values
 
 

@@ -2,27 +2,41 @@
 
 import contextlib
 import errno
+import io
 import json
 import os
 import stat
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from ..core.tensor import Tensor
 from ..support.aliases import Array
 from ..support.inputs import bfloat16
+from ..support.inputs.conversion import value_of
+from .values import decode, encode
 
 FilePath = str | os.PathLike[str]
+File = FilePath | IO[bytes]
 
 VERSION = 1
 _PREFIX = "tinygrad_mlp/"  # Sets our keys apart from the model's.
 _VERSION_KEY = f"{_PREFIX}format_version"
 _TRAINING_KEY = f"{_PREFIX}training"
 _OBJECT_KEY = f"{_PREFIX}object"
-_REFERENCE = "$array"
+_REFERENCE, _VALUE = "$array", "$value"
+
+# A safetensors file is the length of its header in 8 bytes, the header in JSON, and the arrays.
+_METADATA = "__metadata__"  # The header's other keys name the arrays.
+_LARGEST_HEADER = 100_000_000  # In bytes. safetensors reads none that is longer.
+_DTYPES = {"BOOL": np.dtype(bool)} | {
+    f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
+    for kind, sizes in {"f": (2, 4, 8), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8)}.items()
+    for size in sizes
+}
 
 
 class CheckpointError(ValueError):
@@ -42,22 +56,70 @@ class Contents(NamedTuple):
     other: Any = None
 
 
-def write(path: FilePath, contents: Contents, metadata: Mapping[str, str] | None = None) -> None:
-    import safetensors.numpy
-
+def write(file: File, contents: Contents, metadata: Mapping[str, str] | None = None) -> None:
     metadata = {} if metadata is None else metadata
     _check_text(metadata)
     if reserved := [key for key in (*contents.weights, *metadata) if key.startswith(_PREFIX)]:
         raise ValueError(f"keys that start with {_PREFIX} are reserved. Rename {reserved[0]!r}.")
+    if _METADATA in contents.weights:
+        raise ValueError(f"safetensors reserves the key {_METADATA!r}. Rename it.")
     arrays = dict(contents.weights)
     metadata = {**metadata, _VERSION_KEY: str(VERSION)}
     if contents.training is not None:
         metadata[_TRAINING_KEY] = json.dumps(_without_arrays(contents.training, _PREFIX, arrays))
     if contents.other is not None:
         metadata[_OBJECT_KEY] = json.dumps(_without_arrays(contents.other, _PREFIX, arrays))
+    payload = _serialized(arrays, metadata)
+    if isinstance(file, str | os.PathLike):
+        replace_file(Path(file), payload)
+        return
+    _check_binary(file, "wb")
+    if (count := file.write(payload)) is not None and count < len(payload):
+        raise OSError(f"{name_of(file)} took only {count} of {len(payload)} bytes.")
+    file.flush()
+
+
+def _serialized(arrays: dict[str, Array], metadata: dict[str, str]) -> bytes:
+    """safetensors' bytes, but with the header in the order of `arrays`."""
+    import safetensors.numpy
+
+    for key, array in arrays.items():
+        if array.dtype.newbyteorder("<") not in _DTYPES.values():
+            raise TypeError(
+                f"{key.removeprefix(_PREFIX)} has dtype {array.dtype}, but a file holds only "
+                "booleans, integers and floats of up to 64 bits. Convert it before saving."
+            )
     # safetensors copies raw memory, whatever the strides say.
     dense = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-    replace_file(Path(path), safetensors.numpy.save(dense, metadata))
+    entries, data = _split(safetensors.numpy.save(dense))
+    ordered = {_METADATA: metadata} | {key: entries[key] for key in arrays}
+    header = json.dumps(ordered, ensure_ascii=False, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)  # So that the arrays stay aligned.
+    if len(header) > _LARGEST_HEADER:
+        raise ValueError(
+            f"the keys, text and Python numbers take {len(header):,} bytes, but safetensors allows "
+            f"{_LARGEST_HEADER:,}. Turn long lists of numbers into arrays."
+        )
+    return b"".join([len(header).to_bytes(8, "little"), header, data])
+
+
+def _split(payload: bytes) -> tuple[dict[str, Any], memoryview]:
+    """A valid file's header, and the bytes of its arrays."""
+    end = 8 + int.from_bytes(payload[:8], "little")
+    return json.loads(payload[8:end]), memoryview(payload)[end:]
+
+
+def name_of(file: File) -> str:
+    """What to call it in an error."""
+    name = file if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
+    return str(name) if isinstance(name, str | os.PathLike) else "the open file"
+
+
+def _check_binary(file: Any, mode: str) -> None:
+    if isinstance(file, io.TextIOBase) or not hasattr(file, "read" if mode == "rb" else "write"):
+        raise TypeError(
+            f'expected a path, or a file opened with mode "{mode}", not a {type(file).__name__}.'
+        )
 
 
 def _check_text(metadata: Any) -> None:
@@ -74,25 +136,31 @@ def _check_text(metadata: Any) -> None:
 def _without_arrays(tree: Any, prefix: str, arrays: dict[str, Array]) -> Any:
     """`tree` for JSON. Its arrays move to `arrays`, each under its path, and leave a reference."""
     key = prefix.removesuffix("/")
-    if isinstance(tree, dict):
-        return {
-            str(name): _without_arrays(item, f"{prefix}{name}/", arrays)
-            for name, item in tree.items()
-        }
-    if isinstance(tree, list | tuple):
-        return list(_without_arrays(dict(enumerate(tree)), prefix, arrays).values())
     if isinstance(tree, np.ndarray):
+        while key in arrays:  # The paths of {"a/b": x} and {"a": {"b": y}} are the same.
+            key += "'"
         arrays[key] = tree
         return {_REFERENCE: key}
     if isinstance(tree, Tensor):  # The state of an optimiser that was written for PyTorch.
-        return _without_arrays(tree.data, prefix, arrays) | {"tensor": True}
-    value = tree.item() if isinstance(tree, np.generic) else tree
-    if not isinstance(value, int | float | str | None):
-        raise TypeError(
-            f"{key.removeprefix(_PREFIX)} is a {type(tree).__name__}, but a checkpoint holds only "
-            "arrays, numbers and text. Remove it before saving."
-        )
-    return value
+        return _without_arrays(value_of(tree), prefix, arrays) | {"tensor": True}
+    if isinstance(tree, list):
+        return [_without_arrays(item, f"{prefix}{i}/", arrays) for i, item in enumerate(tree)]
+    if isinstance(tree, dict) and not isinstance(tree, Counter) and _are_plain_keys(tree):
+        return {
+            name: _without_arrays(item, f"{prefix}{name}/", arrays) for name, item in tree.items()
+        }
+    if isinstance(tree, int | float | str | None) and not isinstance(tree, np.number):
+        return tree
+    if isinstance(tree, Mapping | tuple | set | np.number | np.bool):  # JSON would change these.
+        return {_VALUE: _without_arrays(encode(tree, key.removeprefix(_PREFIX)), prefix, arrays)}
+    raise TypeError(
+        f"{key.removeprefix(_PREFIX)} is a {type(tree).__name__}, but a checkpoint holds only "
+        "arrays, numbers and text. Remove it before saving."
+    )
+
+
+def _are_plain_keys(keys: Iterable[Any]) -> bool:
+    return all(isinstance(key, str) and key not in (_REFERENCE, _VALUE) for key in keys)
 
 
 def replace_file(target: Path, payload: bytes) -> None:
@@ -129,29 +197,39 @@ def _sync(descriptor: int) -> None:
             raise
 
 
-def read(path: FilePath) -> Contents:
+def read(file: File) -> Contents:
     import safetensors
 
-    Path(path).open("rb").close()  # Python's errors name the file and the cause.
+    name = name_of(file)
+    if isinstance(file, str | os.PathLike):
+        payload = Path(file).read_bytes()
+    else:
+        _check_binary(file, "rb")
+        if not (payload := file.read()):
+            raise CheckpointError(f"{name} is empty, or at its end. After saving, call .seek(0).")
+    deserialize: Any = safetensors.deserialize  # Only some of its versions are typed.
     try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            metadata = file.metadata() or {}
-            _check_version(path, metadata.get(_VERSION_KEY, "1"))
-            arrays = _read_arrays(file, path)
+        entries = dict(deserialize(payload))
     except safetensors.SafetensorError as error:
         raise CheckpointError(
-            f"{path} is not a whole safetensors file: it is truncated, damaged or of another "
+            f"{name} is not a whole safetensors file: it is truncated, damaged or of another "
             f"format ({error}). From PyTorch, write it with safetensors.torch.save_model, not "
             "torch.save."
         ) from error
+    header, _ = _split(payload)
+    metadata = header.pop(_METADATA, None) or {}
+    _check_version(name, metadata.get(_VERSION_KEY, "1"))
+    arrays = {key: _array(entries[key], f"{key!r} in {name}") for key in header}
 
     weights = {key: array for key, array in arrays.items() if not key.startswith(_PREFIX)}
     # safetensors.torch.save_model stores tied weights once, and their other names as metadata.
     # In our own files all of it is the user's.
     notes = {} if _VERSION_KEY in metadata else metadata
-    ties = {name: key for name, key in notes.items() if key in weights and name not in weights}
+    ties = {tied: key for tied, key in notes.items() if key in weights and tied not in weights}
 
-    def with_arrays(item: dict[str, Any]) -> Any:
+    def with_values(item: dict[str, Any]) -> Any:
+        if item.keys() == {_VALUE}:
+            return decode(item[_VALUE])
         if _REFERENCE not in item:
             return item
         array = arrays[item[_REFERENCE]]
@@ -159,41 +237,28 @@ def read(path: FilePath) -> Contents:
 
     try:
         training, other = (
-            json.loads(metadata.get(key, "null"), object_hook=with_arrays)
+            json.loads(metadata.get(key, "null"), object_hook=with_values)
             for key in (_TRAINING_KEY, _OBJECT_KEY)
         )
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise CheckpointError(f"the training state in {path} is damaged: {error!r}.") from error
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
+        raise CheckpointError(f"the training state in {name} is damaged: {error!r}.") from error
     return Contents(weights, training, ties, other)
 
 
-def _check_version(path: FilePath, version: str) -> None:
+def _check_version(name: str, version: str) -> None:
     if version != str(VERSION):
         raise CheckpointError(
-            f"{path} has format version {version}, but this tinygrad_mlp reads version {VERSION}. "
+            f"{name} has format version {version}, but this tinygrad_mlp reads version {VERSION}. "
             "Load it with a newer tinygrad_mlp."
         )
 
 
-def _read_arrays(file: Any, path: FilePath) -> dict[str, Array]:
-    keys = file.keys()
-    dtypes = {key: file.get_slice(key).get_dtype() for key in keys}
-    for key, dtype in dtypes.items():
-        if dtype not in ("BF16", "F16", "F32", "F64", "BOOL") and dtype[0] not in "IU":
-            raise CheckpointError(
-                f"{key!r} in {path} has dtype {dtype}, which is not one of NumPy's real types. "
-                "Convert the model to float32 before saving it."
-            )
-    widened = _bfloat16_arrays(path) if "BF16" in dtypes.values() else {}
-    return {key: widened[key] if key in widened else file.get_tensor(key) for key in keys}
-
-
-def _bfloat16_arrays(path: FilePath) -> dict[str, Array]:
-    import safetensors
-
-    deserialize: Any = safetensors.deserialize  # Only some of its versions are typed.
-    return {
-        key: bfloat16.from_bytes(entry["data"], entry["shape"])
-        for key, entry in deserialize(Path(path).read_bytes())
-        if entry["dtype"] == "BF16"
-    }
+def _array(entry: dict[str, Any], name: str) -> Array:
+    if entry["dtype"] == "BF16":
+        return bfloat16.from_bytes(entry["data"], entry["shape"])
+    if entry["dtype"] not in _DTYPES:
+        raise CheckpointError(
+            f"{name} has dtype {entry['dtype']}, which is not one of NumPy's real types. Convert "
+            "the model to float32 before saving it."
+        )
+    return np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])

@@ -8,10 +8,12 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from ..support.usage import warn
-from .options import Group
+from .options import Group, plain
 
 # PyTorch's saved groups hold these. The first two choose only speed, so they may be on.
 _SPEEDS, _SWITCHES = ("foreach", "fused"), ("capturable", "differentiable")
+# Schedules keep these numbers in the groups.
+_LEVELS = {"initial_lr", "max_lr", "min_lr", "max_momentum", "base_momentum"}
 # Options of PyTorch's optimisers, and what other libraries call them. None of these is a label.
 _OPTIONS = {
     *("lr", "eps", "weight_decay", "decoupled_weight_decay", "maximize", "betas", "amsgrad"),
@@ -54,6 +56,9 @@ def loaded_group(own: Group, saved: Mapping[str, Any], options: Collection[str])
     older = {"maximize": False, "decoupled_weight_decay": own.get("decoupled_weight_decay")}
     group = {key: value for key, value in older.items() if key in options}
     group |= {key: _copied(value) for key, value in saved.items()}
+    for key in (group.keys() & _LEVELS).difference(options):
+        if isinstance(own.get(key, 0.0), float):  # Or else it is a label of the user's.
+            group[key] = plain(f"the saved {key}", group[key])
     if _names(own):
         group["param_names"] = own["param_names"]
     return group | {"params": own["params"]}

@@ -10,9 +10,17 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from ..support.inputs.arguments import as_count
 from ..support.pytorch.missing import explain_missing
-from .optimizer import Optimizer
-from .options import Group, as_number, plain, whole
-from .schedules import roster, saving, spent
+from .optimizer import Optimizer, has_loaded_rates
+from .options import as_number, plain, whole
+from .schedule import (
+    LRScheduler,
+    SavedSchedule,
+    current_rates,
+    is_built_in,
+    is_list,
+    notes_of,
+    per_group,
+)
 
 __all__ = [
     "CosineAnnealingLR",
@@ -26,112 +34,67 @@ __all__ = [
     "StepLR",
 ]
 
-
-class LRScheduler:
-    """The base class of schedules. A subclass sets its attributes first, and gives `get_lr`.
-
-    `last_epoch` counts the calls of `step()`. It and any attribute that changes are saved and
-    loaded with the optimiser by `tg.save` and `tg.load`, which know a schedule by its repr.
-    """
-
-    # A slot keeps the notes out of `vars`, from which reprs and state dicts are made.
-    __slots__ = ("__dict__", "__weakref__", "_roster_notes")
-    _roster_notes: roster.Notes
-    _changes_found_rate = True  # If not, it computes each rate afresh.
-    _sets_initial_lr = True
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        groups = _groups_of(optimizer)
-        last_epoch = as_count("last_epoch", last_epoch, least=-1)
-        if last_epoch >= 0 and not all("initial_lr" in group for group in groups):
-            raise ValueError(
-                "last_epoch resumes a schedule, but this optimiser has had none. Load its state "
-                "first, or leave last_epoch out."
-            )
-        description, notes = repr(self), roster.notes_of(self)
-        saving.note_attributes(self)
-        self.optimizer = optimizer
-        self.last_epoch = notes.first_epoch = last_epoch + 1
-        loaded = roster.enrol(self, description)
-        for group in groups if self._sets_initial_lr else ():
-            group.setdefault("initial_lr", group["lr"])
-        if last_epoch == -1 and loaded is not None:
-            saving.resume_new(self, loaded)
-        else:
-            if last_epoch == -1 and type(self).__module__ != __name__:
-                saving.warn_if_unclaimed(self, description)
-            self._start()
-            roster.note_rates(self)
-
-    def get_lr(self) -> list[float]:
-        """Each group's rate for epoch `last_epoch`."""
-        raise NotImplementedError(f"{type(self).__name__} must define get_lr.")
-
-    def _start(self) -> None:
-        self._set_rates()
-
-    def _set_rates(self) -> None:
-        for schedule in (self, *roster.made_for(self.optimizer)):
-            roster.notes_of(schedule).later_rates = None  # To `get_lr`, the last are the current.
-        for group, rate in zip(self.optimizer.param_groups, self.get_lr(), strict=True):
-            group["lr"] = rate
-
-    def step(self) -> None:
-        """Move on by one epoch. Call it after `optimizer.step()`."""
-        found, is_first = roster.current_rates(self.optimizer), not roster.has_run(self)
-        roster.keep_enrolled(self)
-        self.last_epoch += 1
-        try:
-            self._set_rates()
-        except BaseException:
-            self.last_epoch -= 1
-            raise
-        if roster.note_rates(self):
-            floor = self.eta_min if isinstance(self, CosineAnnealingLR) else 0.0
-            newcomer = self if is_first and self._changes_found_rate else None
-            spent.review_step(self.optimizer, found, floor, newcomer)
-
-    def get_last_lr(self) -> list[float]:
-        """Each group's current rate or, if another schedule set that, the rate this one gave."""
-        rates, notes = roster.current_rates(self.optimizer), roster.notes_of(self)
-        # A subclass with its own `step` may call this there, to read the rates that it changes.
-        if notes.later_rates == rates and type(self).step is LRScheduler.step:
-            return list(notes.rates or rates)
-        return rates
-
-    @property
-    def base_lrs(self) -> list[float]:
-        """Each group's rate before any schedule changed it."""
-        return [group.get("initial_lr") or group["lr"] for group in self.optimizer.param_groups]
-
-    def state_dict(self) -> dict[str, Any]:
-        """The settings and `last_epoch`. The rates are in the optimiser's state dict."""
-        return {key: value for key, value in vars(self).items() if key != "optimizer"}
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        keys = self.state_dict()
-        if missing := [key for key in keys if key not in state_dict]:
-            raise ValueError(f"this is no state of {type(self).__name__}: it lacks {missing}.")
-        vars(self).update({key: state_dict[key] for key in keys})
-        roster.notes_of(self).rates = None
-
-    def _picklable(self) -> "LRScheduler | saving.Record":
-        return self
-
-    def _described_by(self, *names: str) -> str:
-        settings = [f"{name}={vars(self)[name]!r}" for name in names]
-        return f"{type(self).__name__}({', '.join(settings)})"
-
-    def __repr__(self) -> str:
-        simple = [key for key, value in vars(self).items() if isinstance(value, int | float | str)]
-        return self._described_by(*(key for key in simple if key != "last_epoch"))
-
-
 _LRScheduler = LRScheduler  # Its older name in PyTorch, which many programs subclass.
 
 
-class StepLR(LRScheduler):
+class _Decay(LRScheduler):
+    """A schedule that is one formula: the factor between the rates of any two epochs.
+
+    A step applies it to the rate that it finds, which keeps the work of other schedules and of the
+    user. Applied to the first rate, it gives the rate of any epoch from the settings alone.
+    """
+
+    # Whether `last_epoch=n` applies the next epoch's factor at once. Each class follows PyTorch's.
+    _steps_when_resumed = False
+
+    def _factor(self, start: int, end: int) -> float:
+        """What the rate is multiplied by from epoch `start` to `end`. -1 is before the first."""
+        raise NotImplementedError
+
+    def _floor(self) -> float:
+        """The factor applies to the part of the rate above this."""
+        return 0.0
+
+    def _scaled(self, rates: list[float], start: int) -> list[float]:
+        floor, factor = self._floor(), self._factor(start, self.last_epoch)
+        return rates if factor == 1 else [floor + (rate - floor) * factor for rate in rates]
+
+    def get_lr(self) -> list[float]:
+        return self._scaled(current_rates(self.optimizer), self.last_epoch - 1)
+
+    def _compute_rates(self) -> None:
+        if is_built_in(self):
+            self._give(self._scaled(self.base_lrs, -1))
+
+    def _start(self) -> None:
+        others = self._others()
+        is_warming_up = bool(others) and notes_of(others[-1]).is_new  # It may start from 0.
+        if self._has_no_rate_left() and not is_warming_up:  # An earlier schedule ran out.
+            self._compute_rates()
+        elif self.last_epoch == 0 or self._steps_when_resumed:
+            self._set_rates()
+
+    def _before_first_step(self) -> None:
+        if self._has_no_rate_left():
+            is_late = any(other.last_epoch > self.last_epoch + 1 for other in self._others()[-1:])
+            if is_late or has_loaded_rates(self.optimizer):
+                raise ValueError(
+                    f"{self!r} has no rate to lower: an earlier schedule ran out after this one "
+                    "was made. Make it when that one has ended, or after loading the optimiser."
+                )
+
+    def _has_no_rate_left(self) -> bool:
+        """Whether each group is at 0 or the floor, although the formula gives more."""
+        is_down = all(rate in (0, self._floor()) for rate in current_rates(self.optimizer))
+        return (
+            is_down and is_built_in(self) and max(self._scaled(self.base_lrs, -1)) > self._floor()
+        )
+
+
+class StepLR(_Decay):
     """Multiply the rate by `gamma` every `step_size` epochs."""
+
+    _steps_when_resumed = True
 
     def __init__(
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
@@ -140,14 +103,14 @@ class StepLR(LRScheduler):
         self.gamma = float(plain("gamma", gamma))
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        is_due = self.last_epoch > 0 and self.last_epoch % self.step_size == 0
-        rates = roster.current_rates(self.optimizer)
-        return [rate * self.gamma if is_due else rate for rate in rates]
+    def _factor(self, start: int, end: int) -> float:
+        return self.gamma ** (end // self.step_size - max(start, 0) // self.step_size)
 
 
-class MultiStepLR(LRScheduler):
+class MultiStepLR(_Decay):
     """Multiply the rate by `gamma` at each epoch in `milestones`, as often as it is listed."""
+
+    _steps_when_resumed = True
 
     def __init__(
         self,
@@ -162,35 +125,33 @@ class MultiStepLR(LRScheduler):
         self.gamma = float(plain("gamma", gamma))
         super().__init__(optimizer, last_epoch)
 
-    def get_lr(self) -> list[float]:
-        factor = self.gamma ** self.milestones[self.last_epoch]
-        return [rate * factor for rate in roster.current_rates(self.optimizer)]
+    def _factor(self, start: int, end: int) -> float:
+        passed = [count for epoch, count in self.milestones.items() if start < epoch <= end]
+        return self.gamma ** sum(passed)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        if "milestones" in state_dict:  # JSON turns the epochs into text.
+            counts = {int(epoch): n for epoch, n in state_dict["milestones"].items()}
+            state_dict = {**state_dict, "milestones": Counter(counts)}
         super().load_state_dict(state_dict)
-        # JSON turns the epochs into text.
-        self.milestones = Counter({int(epoch): n for epoch, n in self.milestones.items()})
 
     def __repr__(self) -> str:
         epochs = sorted(self.milestones.elements())
         return f"{type(self).__name__}(milestones={epochs}, gamma={self.gamma!r})"
 
 
-class ExponentialLR(LRScheduler):
+class ExponentialLR(_Decay):
     """Multiply the rate by `gamma` every epoch."""
 
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         self.gamma = float(plain("gamma", gamma))
         super().__init__(optimizer, last_epoch)
 
-    def _start(self) -> None:
-        """The rate that the schedule finds is its first."""
-
-    def get_lr(self) -> list[float]:
-        return [rate * self.gamma for rate in roster.current_rates(self.optimizer)]
+    def _factor(self, start: int, end: int) -> float:
+        return math.pow(self.gamma, end - max(start, 0))
 
 
-class LinearLR(LRScheduler):
+class LinearLR(_Decay):
     """Scale the rate by a factor that goes from `start_factor` to `end_factor` in equal steps."""
 
     def __init__(
@@ -208,24 +169,19 @@ class LinearLR(LRScheduler):
         self.total_iters = whole("total_iters", total_iters, least=0)
         super().__init__(optimizer, last_epoch)
 
-    def _start(self) -> None:
-        if self.last_epoch == 0:  # A resumed rate has its factor already.
-            self._set_rates()
-
-    def get_lr(self) -> list[float]:
-        epoch, change = self.last_epoch, 1.0
-        if epoch == 0:
-            change = self.start_factor
-        elif epoch <= self.total_iters:
-            before, now = (
-                (self.total_iters - done) * self.start_factor + done * self.end_factor
-                for done in (epoch - 1, epoch)
-            )
-            change = now / before
-        return [rate * change for rate in roster.current_rates(self.optimizer)]
+    def _factor(self, start: int, end: int) -> float:
+        if start >= self.total_iters:
+            return 1.0
+        if end == 0 or self.total_iters == 0:
+            return self.start_factor
+        before, now = (
+            (self.total_iters - done) * self.start_factor + done * self.end_factor
+            for done in (start, min(end, self.total_iters))
+        )
+        return now / (self.total_iters if start < 0 else before)
 
 
-class CosineAnnealingLR(LRScheduler):
+class CosineAnnealingLR(_Decay):
     """Lower the rate to `eta_min` along half a cosine of `T_max` epochs. Then it rises again."""
 
     def __init__(
@@ -235,21 +191,34 @@ class CosineAnnealingLR(LRScheduler):
         self.eta_min = float(plain("eta_min", eta_min))
         super().__init__(optimizer, last_epoch)
 
-    def _start(self) -> None:
-        """The rate that the schedule finds is its first."""
+    @property
+    def T_max(self) -> int:
+        """Raise it to extend a run, even one that has reached `eta_min`."""
+        length: int = vars(self)["T_max"]
+        return length
+
+    @T_max.setter
+    def T_max(self, length: int) -> None:
+        has_ended = "optimizer" in vars(self) and self._height(self.last_epoch) == 0
+        vars(self)["T_max"] = length
+        if has_ended and self._has_no_rate_left():
+            self._compute_rates()
+
+    def _floor(self) -> float:
+        return self.eta_min
+
+    def _height(self, epoch: int) -> float:
+        return (1 + math.cos(math.pi * max(epoch, 0) / self.T_max)) / 2
+
+    def _factor(self, start: int, end: int) -> float:
+        return self._height(end) / self._height(start)
 
     def get_lr(self) -> list[float]:
-        return [self._next_rate(group) for group in self.optimizer.param_groups]
-
-    def _next_rate(self, group: Group) -> float:
-        before, now = (
-            (1 + math.cos(math.pi * epoch / self.T_max)) / 2
-            for epoch in (self.last_epoch - 1, self.last_epoch)
-        )
-        rate: float = group["lr"]
-        if (self.last_epoch - 1) % (2 * self.T_max) == self.T_max:  # At the bottom, `before` is 0.
-            return rate + now * float(group.get("initial_lr", rate) - self.eta_min)
-        return self.eta_min + (rate - self.eta_min) * now / before
+        if self._height(self.last_epoch - 1) > 0:
+            return super().get_lr()
+        # No factor leads up from the bottom, so the rise is added.
+        rises = [(base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]
+        return [sum(pair) for pair in zip(current_rates(self.optimizer), rises, strict=True)]
 
 
 class LambdaLR(LRScheduler):
@@ -258,21 +227,19 @@ class LambdaLR(LRScheduler):
     The functions are not saved: make the schedule with them again, and it resumes.
     """
 
-    _changes_found_rate = False
-
     def __init__(
         self,
         optimizer: Optimizer,
         lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
         last_epoch: int = -1,
     ) -> None:
-        self.lr_lambdas = _for_each_group("lr_lambda", lr_lambda, optimizer)
+        self.lr_lambdas = per_group("lr_lambda", lr_lambda, optimizer)
         if not all(map(callable, self.lr_lambdas)):
             raise TypeError(f"lr_lambda must be a function of the epoch, not {lr_lambda!r}.")
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        functions = _for_each_group("lr_lambdas", self.lr_lambdas, self.optimizer)
+        functions = per_group("lr_lambdas", self.lr_lambdas, self.optimizer)
         factors = [as_number("lr_lambda's result", each(self.last_epoch)) for each in functions]
         return [rate * factor for rate, factor in zip(self.base_lrs, factors, strict=True)]
 
@@ -287,17 +254,24 @@ class LambdaLR(LRScheduler):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         if "lr_lambdas" not in state_dict:
             raise ValueError(f"this is no state of {type(self).__name__}: it lacks lr_lambdas.")
-        states = _for_each_group("the saved lr_lambdas", state_dict["lr_lambdas"], self.optimizer)
+        states = per_group("the saved lr_lambdas", state_dict["lr_lambdas"], self.optimizer)
         super().load_state_dict({**state_dict, "lr_lambdas": self.lr_lambdas})
         for function, state in zip(self.lr_lambdas, states, strict=False):
             if state:
                 vars(function).update(state)
 
-    def _picklable(self) -> LRScheduler | saving.Record:
+    def _compute_rates(self) -> None:
+        self._set_rates()
+
+    def _picklable(self) -> LRScheduler | SavedSchedule:
         # Pickle finds code by its name, which "<lambda>" and "f.<locals>.g" do not allow.
         functions = [getattr(each, "func", each) for each in self.lr_lambdas]  # Of a partial.
         names = [getattr(each, "__qualname__", type(each).__qualname__) for each in functions]
-        return saving.record_of(self) if "<" in "".join(names) else self
+        return (
+            SavedSchedule(notes_of(self).description, self.last_epoch)
+            if "<" in "".join(names)
+            else self
+        )
 
 
 class OneCycleLR(LRScheduler):
@@ -308,8 +282,6 @@ class OneCycleLR(LRScheduler):
     start as fast as it rose. With `cycle_momentum`, the momentum or Adam's first beta goes the
     other way, from `max_momentum` to `base_momentum` and back.
     """
-
-    _changes_found_rate = False
 
     def __init__(
         self,
@@ -353,14 +325,20 @@ class OneCycleLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def _start(self) -> None:
-        if self.last_epoch == 0:  # As in PyTorch, the groups hold the levels from here on.
-            for number, group in enumerate(self.optimizer.param_groups):
-                peak = group["max_lr"] = self.max_lr[number]
-                group["initial_lr"] = peak / self.div_factor
-                group["min_lr"] = group["initial_lr"] / self.final_div_factor
-                if self.cycle_momentum:
-                    group["max_momentum"] = self.max_momentum[number]
-                    group["base_momentum"] = self.base_momentum[number]
+        if self.last_epoch == 0:
+            self._compute_rates()
+        else:  # The loaded groups hold the levels.
+            self._set_rates()
+
+    def _compute_rates(self) -> None:
+        # As in PyTorch, the groups hold the levels from here on.
+        firsts = [peak / self.div_factor for peak in self.max_lr]
+        self._write("max_lr", self.max_lr)
+        self._write("initial_lr", firsts)
+        self._write("min_lr", [first / self.final_div_factor for first in firsts])
+        if self.cycle_momentum:
+            self._write("max_momentum", self.max_momentum)
+            self._write("base_momentum", self.base_momentum)
         self._set_rates()
 
     def get_lr(self) -> list[float]:
@@ -405,7 +383,9 @@ class OneCycleLR(LRScheduler):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         is_pytorchs = "_schedule_phases" in state_dict  # It has few of the settings by name.
-        super().load_state_dict({**self.state_dict(), **state_dict} if is_pytorchs else state_dict)
+        state = {**self.state_dict(), **state_dict} if is_pytorchs else dict(state_dict)
+        state.pop("_last_lr", None)  # It is computed again, together with the momentum.
+        super().load_state_dict(state)
 
     def __repr__(self) -> str:
         return self._described_by(
@@ -444,7 +424,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.cooldown = whole("cooldown", cooldown, least=0)
         self.min_lrs = _numbers("min_lr", min_lr, optimizer)
         # For groups that are added later.
-        self.default_min_lr = None if _is_list(min_lr) else self.min_lrs[0]
+        self.default_min_lr = None if is_list(min_lr) else self.min_lrs[0]
         self.eps = float(plain("eps", eps))
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
@@ -466,7 +446,7 @@ class ReduceLROnPlateau(LRScheduler):
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
 
     def get_lr(self) -> list[float]:
-        rates = roster.current_rates(self.optimizer)
+        rates = current_rates(self.optimizer)
         if self.num_bad_epochs <= self.patience:
             return rates
         cuts = map(max, [rate * self.factor for rate in rates], self._floors())
@@ -480,7 +460,7 @@ class ReduceLROnPlateau(LRScheduler):
     def _floors(self) -> list[float]:
         fits = len(self.min_lrs) == len(self.optimizer.param_groups)
         floors = self.min_lrs if fits or self.default_min_lr is None else self.default_min_lr
-        return _for_each_group("min_lrs", floors, self.optimizer)
+        return per_group("min_lrs", floors, self.optimizer)
 
     def __repr__(self) -> str:
         # One floor is named as one, so that the description outlasts the adding of a group.
@@ -490,30 +470,8 @@ class ReduceLROnPlateau(LRScheduler):
         )
 
 
-def _groups_of(optimizer: Optimizer) -> list[Group]:
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"a schedule needs an optimiser, not a {type(optimizer).__name__}.")
-    return optimizer.param_groups
-
-
-def _is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
-
-
-def _for_each_group(name: str, value: Any, optimizer: Optimizer) -> list[Any]:
-    count = len(_groups_of(optimizer))
-    if not _is_list(value):
-        return [value] * count
-    if len(value) != count:
-        raise ValueError(
-            f"{name} has {len(value)} item(s), but the optimiser has {count} parameter group(s). "
-            "Give one for each."
-        )
-    return list(value)
-
-
 def _numbers(name: str, value: Any, optimizer: Optimizer, below: float = math.inf) -> list[float]:
-    return [float(plain(name, each, below)) for each in _for_each_group(name, value, optimizer)]
+    return [float(plain(name, each, below)) for each in per_group(name, value, optimizer)]
 
 
 def _share(name: str, value: Any) -> float:

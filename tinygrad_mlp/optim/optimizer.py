@@ -1,7 +1,8 @@
 """What all optimisers share: parameter groups, state, and the loop over parameters."""
 
 import copy
-from collections import defaultdict
+import itertools
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -23,7 +24,6 @@ Parameters = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 # float16 has neither a gradient's square nor an `eps`, so such parameters are stepped in float32.
 _HALF_BYTES, _SINGLE = 2, np.dtype(np.float32)
 _PROBE = Tensor(np.zeros((0, 0)))  # Its state has every key, and costs no memory.
-_KEPT_AS_IS = (Tensor, list, tuple, dict, str)  # In state that `initial_state` does not describe.
 
 
 class Optimizer:
@@ -44,8 +44,8 @@ class Optimizer:
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
         self.state: dict[Tensor, State] = defaultdict(dict)
-        self._schedules: dict[str, Any] = {}
-        self._left_rates: dict[int, tuple[Any, float]] = {}
+        self._schedules: list[Any] = []
+        self._has_loaded_rates = False
         items = _ordered(params)
         is_grouped = bool(items) and all(isinstance(item, dict) for item in items)
         for group in items if is_grouped else [{"params": items}]:
@@ -64,18 +64,13 @@ class Optimizer:
         """The arrays and integers that `update_parameter` starts from."""
         return {}
 
-    # Each hook has a second name, which subclasses may define or call just as well. This class
-    # calls these, since a subclass may have an unrelated attribute such as `initial_state`.
-    _update, _initial_state = update_parameter, initial_state
-
     def __init_subclass__(cls, **options: Any) -> None:
-        """Give both names of a hook to the nearest definition of either."""
+        """Refuse a hook with a leading underscore, which would never be called."""
         super().__init_subclass__(**options)
-        for names in (("update_parameter", "_update"), ("initial_state", "_initial_state")):
-            home = next(vars(base) for base in cls.__mro__ if vars(base).keys() & names)
-            for name, other in (names, names[::-1]):
-                if name not in home:
-                    setattr(cls, name, home[other])
+        hooks = {"_update": "update_parameter", "_initial_state": "initial_state"}
+        for base, (wrong, right) in itertools.product(cls.__mro__, hooks.items()):
+            if wrong in vars(base) and right not in vars(base) and not _has_own_step(cls):
+                raise TypeError(f"{base.__name__}.{wrong} is never called. Rename it to {right}.")
 
     def _check(self, group: Group) -> None:
         """Refuse options that make no sense."""
@@ -119,23 +114,23 @@ class Optimizer:
                 grad = parameter._grad
                 if grad is None:
                     continue
-                weights = writable(parameter)
+                weights, state = writable(parameter), states.get(parameter, {})
                 if weights.itemsize != _HALF_BYTES:
-                    self._update(weights, grad, states.get(parameter, {}), group)
+                    self.update_parameter(weights, grad, state, group)
                 else:
                     wide = weights.astype(_SINGLE)
-                    self._update(wide, grad.astype(_SINGLE), states.get(parameter, {}), group)
+                    self.update_parameter(wide, grad.astype(_SINGLE), state, group)
                     weights[...] = wide
         return loss
 
     def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
         """A copy of `state` in the update's dtype, with every key that the options call for."""
-        result, dtype = self._initial_state(parameter, group), parameter.dtype
+        result, dtype = self.initial_state(parameter, group), parameter.dtype
         if dtype.itemsize == _HALF_BYTES:
             narrow = [key for key, value in result.items() if _is_half(value)]
             result, dtype = result | {key: result[key].astype(_SINGLE) for key in narrow}, _SINGLE
         for key, value in state.items():
-            if key not in result and isinstance(value, _KEPT_AS_IS):
+            if key not in result and _is_kept_as_is(value, type(self)):
                 result[key] = _snapshot(value)
                 continue
             expected: Any = result.get(key, 0 if key == "step" else value)
@@ -143,6 +138,8 @@ class Optimizer:
                 continue
             if isinstance(expected, int | float):  # PyTorch keeps its counts in float tensors.
                 result[key] = type(expected)(value)
+                if key == "step" and result[key] < 0 <= expected:
+                    raise ValueError(f"the optimiser's state is damaged: it counts {value} steps.")
                 continue
             array = as_numbers(bfloat16.widened(value))
             if array.shape != np.shape(expected):
@@ -159,6 +156,11 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A snapshot of options and state, in which a parameter is known by its position."""
+        if odd := [key for key in self.state if not (isinstance(key, Tensor) or _is_name(key))]:
+            raise TypeError(
+                f"the optimiser has state under {odd[0]!r}, but a state dict keeps numbers for "
+                "parameters, and other keys must be text. Use a parameter or a name as the key."
+            )
         positions = self._positions()
         state, groups = _under_names(self.state), []
         for group in self.param_groups:
@@ -174,11 +176,10 @@ class Optimizer:
         stage_state(self, state_dict).load()
 
     def __getstate__(self) -> Any:
-        """A schedule that no pickle can hold leaves its record, as in a checkpoint."""
-        schedules = {
-            description: [twin if isinstance(twin, dict) else twin._picklable() for twin in twins]
-            for description, twins in schedules_of(self).items()
-        }
+        """A schedule that no pickle can hold leaves its epoch, as in a checkpoint."""
+        schedules = [
+            each._picklable() if hasattr(each, "_picklable") else each for each in self._schedules
+        ]
         state: Any = super().__getstate__()
         own, *slots = state if isinstance(state, tuple) else (state,)
         own = own | {"_schedules": schedules}
@@ -208,27 +209,21 @@ def parameters_of(optimizer: Optimizer) -> list[Tensor]:
     return [parameter for group in optimizer.param_groups for parameter in group["params"]]
 
 
-def schedules_of(optimizer: Optimizer) -> dict[str, list[Any]]:
-    """By repr: the schedules, and the records that a loaded file holds for those yet to be made."""
-    schedules = optimizer._schedules
-    for description, entry in schedules.items():
-        if not isinstance(entry, list):  # An older pickle has one schedule, or its position.
-            schedules[description] = [{"last_epoch": entry} if isinstance(entry, int) else entry]
-    return schedules
+def schedules_of(optimizer: Optimizer) -> list[Any]:
+    """Its schedules, oldest first, and a `SavedSchedule` for each loaded one yet to be made."""
+    return optimizer._schedules
 
 
-def left_rates(optimizer: Optimizer) -> dict[int, tuple[Any, float]]:
-    """By group number: a rate that was loaded or that a schedule ran down, and its floor."""
-    if not hasattr(optimizer, "_left_rates"):  # It is from an older pickle.
-        optimizer._left_rates = {}
-    return optimizer._left_rates
+def has_loaded_rates(optimizer: Optimizer) -> bool:
+    """Whether it was loaded, and no schedule has stepped or changed the rates since."""
+    return optimizer._has_loaded_rates
 
 
 def prepare(optimizer: Optimizer) -> None:
     """Check the options and create missing state, so that no update can fail half-way."""
     for group in optimizer.param_groups:
         optimizer._check(group)
-        keys = optimizer._initial_state(_PROBE, group).keys()
+        keys = optimizer.initial_state(_PROBE, group).keys()
         if not keys:
             continue
         for parameter in group["params"]:
@@ -289,20 +284,36 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> StagedSt
             own.update(group)
         optimizer.state.clear()
         optimizer.state.update(states)
-        left_rates(optimizer).update(enumerate((group.get("lr"), 0.0) for group in groups))
+        optimizer._has_loaded_rates = True
 
     return StagedState(load, order)
 
 
 def _under_names(state: Mapping[Any, Any]) -> dict[Any, Any]:
     """A copy of what a subclass keeps in `state` under names, for all parameters together."""
-    names = [key for key in state if isinstance(key, str) and not key.isdigit()]
-    return {name: _snapshot(state[name]) for name in names}
+    return {key: _snapshot(value) for key, value in state.items() if _is_name(key)}
+
+
+def _is_name(key: Any) -> bool:
+    return isinstance(key, str) and not key.isdigit()
+
+
+def _has_own_step(kind: type[Optimizer]) -> bool:
+    """Whether the class is written as for PyTorch, without the two hooks."""
+    return kind.step is not Optimizer.step and kind.update_parameter is Optimizer.update_parameter
+
+
+def _is_kept_as_is(value: Any, kind: type[Optimizer]) -> bool:
+    """For state that `initial_state` does not describe. The rest takes the parameter's dtype."""
+    if isinstance(value, Tensor | list | tuple | dict | set | deque | str):
+        return True
+    is_exact = isinstance(value, np.ndarray) and value.dtype.kind != "f"
+    return _has_own_step(kind) and (is_exact or isinstance(value, np.generic | None))
 
 
 def _snapshot(value: Any) -> Any:
     def copied(leaf: Any) -> Any:
-        return Tensor(leaf.data) if isinstance(leaf, Tensor) else copy.deepcopy(leaf)
+        return Tensor(leaf.numpy()) if isinstance(leaf, Tensor) else copy.deepcopy(leaf)
 
     return map_leaves(copied, value)
 

@@ -54,7 +54,7 @@ def _check_coverage(model: Module, optimizer: Optimizer) -> None:
 
 
 def check_rate(optimizer: Optimizer) -> None:
-    """A schedule that is given to `fit` does this itself."""
+    """For a run with no schedule, which would raise the rate again."""
     if all(group.get("lr") == 0 and group.get("initial_lr") for group in optimizer.param_groups):
         warn(
             "an earlier schedule has lowered the learning rate to 0, so nothing will be learned. "

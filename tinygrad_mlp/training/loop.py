@@ -27,7 +27,7 @@ from .inputs.samples import Layout
 from .metrics import Metrics, named_metrics
 from .resuming import resume_run, save_run
 from .step import Step
-from .stepping import check_cycle, check_stepping, step_after_epoch
+from .stepping import check_cycle, check_stepping, extend_schedule, step_after_epoch
 from .weighting import WeightedLoss
 
 
@@ -121,6 +121,7 @@ def fit(
     if _holds_a_run(checkpoint, resume):
         assert checkpoint is not None
         resume_run(checkpoint, model, optimizer, history, stopping, generators)
+        extend_schedule(scheduler, epochs - history.epochs, training.per_epoch)
 
     per_epoch, steps = training.per_epoch, dict[Layout, Step]()
 

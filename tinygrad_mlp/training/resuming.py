@@ -12,6 +12,7 @@ from ..checkpoint.file import FilePath, read, write
 from ..nn import Module
 from ..ops.random import Stream
 from ..optim import Optimizer
+from ..support.aliases import Array
 from .history import EarlyStopping, History
 
 
@@ -54,10 +55,13 @@ def resume_run(
                 "Resume with the same validation, metrics and scheduler."
             )
         history.update({name: list(map(float, values)) for name, values in run["history"].items()})
+        if len({len(values) for values in history.values()}) > 1:
+            raise ValueError("its history is damaged: the lists differ in length.")
         if (stopping is None) != (run["best"] is None):
             raise ValueError("only one of its run and this one has patience. Resume as it began.")
         if stopping is not None:
             history.best_epoch, stopping.best_weights = run["best"]["epoch"], run["best"]["weights"]
+            _check_best(history, stopping.best_weights, contents.weights)
         states = run.get("generators", [])
         if len(states) != len(generators):
             raise ValueError(
@@ -70,3 +74,17 @@ def resume_run(
     restore(contents, model, optimizer, path)
     for generator, each in zip(generators, bits, strict=True):
         generator.replace(np.random.Generator(each))
+
+
+def _check_best(history: History, best: dict[str, Array] | None, latest: dict[str, Array]) -> None:
+    """The best weights are loaded only when training ends, which is too late to find a fault."""
+
+    def layout(weights: dict[str, Array]) -> dict[str, object]:
+        return {key: (np.shape(value), np.asarray(value).dtype) for key, value in weights.items()}
+
+    epoch = history.best_epoch
+    if best is None and epoch is None:  # No loss has been finite.
+        return
+    is_in_run = type(epoch) is int and 0 <= epoch < history.epochs
+    if best is None or not is_in_run or layout(best) != layout(latest):
+        raise ValueError("its best epoch is damaged: the number or the weights do not fit the run.")

@@ -6,7 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 from ..optim import LBFGS, Optimizer
-from ..optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
+from ..optim.lr_scheduler import (
+    CosineAnnealingLR,
+    LinearLR,
+    LRScheduler,
+    OneCycleLR,
+    ReduceLROnPlateau,
+)
+from ..optim.optimizer import schedules_of
+from ..optim.schedule import notes_of, saved_like
 
 
 def check_stepping(
@@ -19,6 +27,25 @@ def check_stepping(
             'fit gives ReduceLROnPlateau a loss, so its mode must be "min". To watch a score, '
             "leave scheduler out and call its step(score) in on_epoch."
         )
+
+
+def extend_schedule(scheduler: LRScheduler | None, epochs_left: int, per_epoch: int | None) -> None:
+    """In a resumed run, let a schedule of a new length go on from where the saved one stopped.
+
+    One that fits into the rest of the run was made for that rest, and starts from its beginning.
+    """
+    if isinstance(scheduler, OneCycleLR):
+        length, left = scheduler.total_steps, epochs_left * (per_epoch or 0)
+    elif isinstance(scheduler, CosineAnnealingLR):
+        length, left = scheduler.T_max, epochs_left
+    elif isinstance(scheduler, LinearLR):
+        length, left = scheduler.total_iters, epochs_left
+    else:
+        return
+    if notes_of(scheduler).is_new and length > left and (alike := saved_like(scheduler)):
+        schedules_of(scheduler.optimizer).remove(alike[-1])
+        scheduler.last_epoch = min(alike[-1].last_epoch, length)
+        scheduler._compute_rates()  # noqa: SLF001
 
 
 def check_cycle(scheduler: LRScheduler | None, steps: int) -> None:

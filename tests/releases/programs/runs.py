@@ -14,6 +14,7 @@ import numpy as np
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn, optim
 from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.optim import lr_scheduler
 from tinygrad_mlp.optim.lr_scheduler import CosineAnnealingLR, StepLR
 
 X = np.sin(np.arange(48.0)).reshape(24, 2)
@@ -21,17 +22,44 @@ Y = (X[:, 0] * X[:, 1] > 0).astype(np.int64)
 
 
 class Adagrad(optim.Optimizer):
-    """A custom optimiser, with the hooks under the names that the first release documented."""
+    """A custom optimiser."""
 
     def __init__(self, params, lr=0.1):
         super().__init__(params, {"lr": lr})
 
-    def _initial_state(self, parameter, group):
+    def initial_state(self, parameter, group):
         return {"sum": np.zeros(parameter.shape, parameter.dtype)}
 
-    def _update(self, weights, grad, state, group):
+    def update_parameter(self, weights, grad, state, group):
         state["sum"] += grad**2
         weights -= group["lr"] * grad / (np.sqrt(state["sum"]) + 1e-3)
+
+    _initial_state, _update = initial_state, update_parameter  # The first release's names.
+
+
+class Counting(lr_scheduler.LRScheduler):
+    """A custom schedule, with each kind of state that a record can hold."""
+
+    def __init__(self, optimizer):
+        self.calls, self.seen, self.total = 0, {}, np.zeros(2, np.float32)
+        super().__init__(optimizer)
+
+    def get_lr(self):
+        self.calls += 1
+        self.seen[self.last_epoch] = ({self.calls}, np.float32(0.1))
+        self.total += self.seen[0][1]
+        return [0.1 / (self.calls + len(self.seen) + float(self.total[0]))]
+
+
+# Those of the second release. Each is a list of schedules for an optimiser.
+SCHEDULES = [
+    lambda o: [lr_scheduler.LinearLR(o), lr_scheduler.MultiStepLR(o, [1, 3], 0.5)],
+    lambda o: [lr_scheduler.ExponentialLR(o, 0.9), lr_scheduler.ExponentialLR(o, 0.9)],
+    lambda o: [lr_scheduler.LambdaLR(o, lambda epoch: 1 / (1 + epoch))],
+    lambda o: [lr_scheduler.OneCycleLR(o, 0.1, 20)],
+    lambda o: [lr_scheduler.ReduceLROnPlateau(o, patience=1)],
+    lambda o: [Counting(o)],
+]
 
 
 # Between them, these have every key that an optimiser's state can have.
@@ -48,11 +76,13 @@ OPTIMIZERS = [
 ]
 
 
-def new_run(kind, options, seed):
+def new_run(kind, options, seed, schedules=None):
     tg.manual_seed(seed)
     hidden = [nn.Linear(2, 4, bias=False), nn.BatchNorm1d(4), nn.Tanh(), nn.Dropout(0.2)]
     model = nn.Sequential(*hidden, nn.Linear(4, 2))
     optimizer = kind(model.parameters(), **options)
+    if schedules is not None:
+        return model, optimizer, schedules(optimizer)
     return model, optimizer, [StepLR(optimizer, 3, gamma=0.5), CosineAnnealingLR(optimizer, 9)]
 
 
@@ -63,7 +93,7 @@ def train(model, optimizer, schedulers):
             F.cross_entropy(model(x), y).backward()
             optimizer.step()
         for scheduler in schedulers:
-            scheduler.step()
+            scheduler.step(*[1.0] * hasattr(scheduler, "patience"))
     return snapshot(model, optimizer)
 
 
@@ -79,20 +109,10 @@ def snapshot(model, optimizer):
     return {"weights": model.state_dict(), "state": state, "lr": rate, "next": tg.rand().item()}
 
 
-def doubling_rule(grad, out, x):
-    return 2 * grad
-
-
-def doubling(x):
-    return 2 * x
-
-
 def every_layer():
     convolutional = [nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.MaxPool2d(2), nn.AvgPool2d(1)]
     dense = [nn.Flatten(), nn.GELU(), nn.MLP([8, 4, 3], np.sin), nn.LayerNorm(3), nn.Dropout()]
-    others = [nn.Embedding(3, 2), nn.LSTMCell(2, 2), nn.Perceptron(2), nn.CrossEntropyLoss()]
-    others += [nn.BCELoss(), nn.MSELoss(), nn.ModuleDict({"a": nn.ReLU()})]
-    return nn.Sequential(*convolutional, *dense, nn.Softmax(1)).eval(), others
+    return nn.Sequential(*convolutional, *dense, nn.Softmax(1)).eval()
 
 
 def write(folder):
@@ -100,36 +120,48 @@ def write(folder):
         run = new_run(kind, options, seed=0)
         train(*run)
         tg.save(folder / f"saved{number}", *run[:2])
-        (folder / f"pickled{number}").write_bytes(pickle.dumps(run))
         fit(*new_run(kind, options, seed=0), 2, folder / f"fit{number}")
-    model, others = every_layer()
-    tg.save(folder / "model", model)
-    extras = [
-        others,
-        tg.jit(model),
-        tg.primitive(doubling, doubling_rule),
-        tg.ones(2, 2).max(dim=0),
-    ]
-    extras += [getattr(package, name) for package in (F, nn.init) for name in package.__all__]
-    (folder / "pickled_model").write_bytes(pickle.dumps((model, extras)))
+    tg.save(folder / "model", every_layer())
+    for number, schedules in enumerate(SCHEDULES if hasattr(lr_scheduler, "LambdaLR") else ()):
+        model, optimizer, made = run = new_run(optim.Adam, {}, 0, schedules)
+        train(*run)
+        tg.save(folder / f"schedules{number}", model, optimizer)
+        if not isinstance(made[0], Counting):  # Its state has a set, which that release refused.
+            tg.save(
+                [each.state_dict() for each in (model, optimizer, *made)], folder / f"dicts{number}"
+            )
+
+
+def resume_schedules(folder):
+    found = {}
+    for number, schedules in enumerate(SCHEDULES):
+        if (path := folder / f"schedules{number}").exists():
+            run = new_run(optim.Adam, {}, 1, schedules)
+            tg.load(path, *run[:2])
+            found[f"{path.name}, made before"] = train(*run)
+            model, optimizer, _ = new_run(optim.Adam, {}, 1, lambda _: [])
+            tg.load(path, model, optimizer)
+            found[f"{path.name}, made after"] = train(model, optimizer, schedules(optimizer))
+        if (path := folder / f"dicts{number}").exists():
+            model, optimizer, made = run = new_run(optim.Adam, {}, 1, schedules)
+            for each, state in zip((model, optimizer, *made), tg.load(path), strict=True):
+                each.load_state_dict(state)
+            found[path.name] = train(*run)
+    return found
 
 
 def resume(folder, results):
-    found = {}
+    found = resume_schedules(folder)
     for number, (kind, options) in enumerate(OPTIMIZERS):
         label = f"{kind.__name__} {options}"
         run = new_run(kind, options, seed=1)
         tg.load(folder / f"saved{number}", *run[:2])
         found[f"tg.load, {label}"] = train(*run)
-        found[f"pickle, {label}"] = train(*pickle.loads((folder / f"pickled{number}").read_bytes()))
         copy = shutil.copy(folder / f"fit{number}", results.with_suffix(".fit"))
         found[f"tg.fit, {label}"] = fit(*new_run(kind, options, seed=1), 4, copy)
-    images, (model, _) = np.cos(np.arange(72.0)).reshape(2, 1, 6, 6), every_layer()
+    images, model = np.cos(np.arange(72.0)).reshape(2, 1, 6, 6), every_layer()
     tg.load(folder / "model", model)
     found["a model alone"] = model(images).numpy()
-    model, (_, compiled, custom, *_) = pickle.loads((folder / "pickled_model").read_bytes())
-    found["a pickled model"] = [model(images).numpy(), compiled(images).numpy()]
-    found["a pickled op"] = tg.hessian(lambda x: custom(x) ** 2)(1.0)
     results.write_bytes(pickle.dumps(found))
 
 
