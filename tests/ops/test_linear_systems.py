@@ -156,19 +156,3 @@ def test_extra_vectors_are_orthogonal_at_any_rank_and_have_no_derivative():
 def test_norms_of_nothing():
     assert np.linalg.matrix_norm(tg.zeros(0, 3), ord=2).item() == 0
     assert np.linalg.vector_norm(tg.zeros(0), ord=-1).item() == np.inf
-
-
-@pytest.mark.parametrize(
-    "f",
-    [
-        lambda a: np.linalg.pinv(a, rtol=0.6),
-        lambda a: np.linalg.svd(a).U[:, :3],
-        lambda a: np.linalg.qr(a, "complete").Q[:, :3],
-    ],
-)
-def test_these_options_compile_and_batch(f):
-    gradient, stack = tg.grad(lambda a: np.sin(f(a)).sum()), normal(3, 4, 3)
-    compiled, wanted = tg.jit(gradient), [gradient(a) for a in stack]
-    np.testing.assert_allclose([compiled(a) for a in stack], wanted, atol=1e-12)
-    np.testing.assert_allclose(tg.vmap(gradient)(stack), wanted, atol=1e-12)
-    assert gradient(stack[0].astype(np.float32)).dtype == np.float32

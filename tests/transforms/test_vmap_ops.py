@@ -91,3 +91,20 @@ def test_reading_and_writing_by_any_index(data):
     arrays = [x, np.array([0.5, -1, 2])]
     expected = with_gradients(with_indices(looped), arrays)
     assert_close(with_gradients(with_indices(tg.vmap), arrays), expected, 1e-8)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda a: np.linalg.pinv(a, rtol=0.6),
+        lambda a: np.linalg.svd(a).U[:, :3],
+        lambda a: np.linalg.qr(a, "complete").Q[:, :3],
+    ],
+)
+def test_linalg_options_whose_rules_look_at_values(f):
+    stack = np.random.default_rng((3, 4, 3)).normal(size=(3, 4, 3))
+    gradient = tg.grad(lambda a: np.sin(f(a)).sum())
+    compiled, wanted = tg.jit(gradient), [gradient(a) for a in stack]
+    np.testing.assert_allclose([compiled(a) for a in stack], wanted, atol=1e-12)
+    np.testing.assert_allclose(tg.vmap(gradient)(stack), wanted, atol=1e-12)
+    assert gradient(stack[0].astype(np.float32)).dtype == np.float32
