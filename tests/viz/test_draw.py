@@ -396,6 +396,14 @@ def test_long_edges_of_a_long_loop_become_tags(tmp_path):
     assert "60 paths meet" in drawing.save(tmp_path / "page.html").read_text("utf-8")
 
 
+def test_a_node_with_many_inputs_in_a_crowded_graph_has_one_tag_that_names_them():
+    inputs = [leaf(1.0, f"x{number}") for number in range(20)]
+    picture = Picture(viz.draw(*[np.stack(inputs) for _ in range(20)]))
+    tags = [" ".join(lines) for lines in picture.nodes if lines[0].startswith("x0,")]
+    assert tags == [", ".join(f"x{number}" for number in range(19))] * 20
+    assert sorted(line.label for line in picture.edges) == ["20th"] * 20 + ["×19"] * 20
+
+
 def test_a_wide_graph_is_cut_in_edges_too_and_in_little_memory():
     x = leaf(np.ones(2000), "x")
     loss = np.stack([x[i] for i in range(2000)]).sum()

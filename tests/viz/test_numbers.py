@@ -24,8 +24,12 @@ def test_elements_read_back_and_only_zero_reads_as_zero(array):
     assert list(matrices) == list(np.ndindex(array.shape[:-2]))
     shown = np.vectorize(number)([*matrices.values()])
     assert shown.shape[1:] == (1, 1, *array.shape)[-2:]
-    np.testing.assert_allclose(shown.ravel(), array.ravel(), rtol=0, atol=6e-3 * abs(array).max())
+    np.testing.assert_allclose(shown.ravel(), array.ravel(), rtol=5.1e-3, atol=0)
     np.testing.assert_array_equal(np.sign(shown).ravel(), np.sign(array.ravel()))
+
+
+def test_a_small_number_gets_the_digits_that_are_asked_for():
+    assert format_number(1.00001e-4, 6) == "1.00001e−4" and format_number(9.996e-5) == "9.996e−5"
 
 
 def test_statistics_leave_out_and_count_what_is_not_finite():

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.viz.reading import AWKWARD_NAMES, leaf, named
+import tinygrad_mlp as tg
+from tests.viz.reading import AWKWARD_NAMES, leaf, named, number
 from tinygrad_mlp import Tensor, nn, viz
 from tinygrad_mlp.nn import functional as F
 
@@ -255,6 +256,71 @@ def test_search_and_the_list_of_parameters_lead_to_nodes(visit):
     page.click(".entry >> text=weight_hh")
     assert "∂output/∂weight_hh" in panel(page) and is_readable(page, ".inspected")
     assert page.is_hidden("#origin")
+
+
+def test_small_numbers_beside_a_large_one_keep_their_digits(visit):
+    page = visit(viz.draw(Tensor([1400, 2.5, 0.6], name="x")))
+    assert page.locator("#v0 text").all_text_contents()[-3:] == ["1400", "2.5", "0.6"]
+    assert page.locator("#panel td").all_text_contents() == ["1400", "2.5", "0.6"]
+
+
+def encoder():
+    return nn.Sequential(*[nn.TransformerEncoderLayer(4, 2, 4, dropout=0.0) for _ in range(3)])
+
+
+def tower():
+    """The name 1.weight is also part of 11.weight, which comes first."""
+    return nn.Sequential({str(name): nn.Linear(4, 4) for name in range(11, 0, -1)})
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "name"),
+    [
+        (encoder, {}, "2.linear1.weight"),
+        (encoder, {"depth": 1}, "1.linear2.weight"),
+        (encoder, {"max_nodes": 3}, "2.linear1.weight"),
+        (tower, {"max_nodes": 201}, "1.weight"),
+    ],
+    ids=["repeated", "folded", "left out", "part of another name"],
+)
+def test_search_and_the_list_show_a_parameters_own_gradient(visit, make, options, name):
+    model, x, y = make(), tg.randn(3, 2, 4), tg.randn(3, 2, 4)
+    page = visit(viz.draw_model(model, x, loss=F.mse_loss, targets=y, **options))
+    F.mse_loss(model(x), y).backward()
+    expected = dict(model.named_parameters())[name].grad.ravel()
+
+    def shown():
+        assert page.inner_text("h1") == name
+        return [*map(number, page.locator(".gradient td").all_text_contents())]
+
+    page.fill("#search", name)
+    page.keyboard.press("Enter")
+    assert shown() == pytest.approx(expected, rel=5.1e-3)
+    page.click("#parameters")
+    assert page.locator(".entry").count() == len(model.named_parameters())
+    page.get_by_role("button", name=name, exact=True).click()
+    assert shown() == pytest.approx(expected, rel=5.1e-3)
+
+
+@pytest.mark.parametrize("make", [nn.Parameter, lambda value: leaf(value, "w")])
+def test_left_out_weights_are_each_listed_though_they_are_called_alike(visit, make):
+    y, weights = leaf(1.0), [make(2.0) for _ in range(9)]
+    for weight in weights:
+        y = y * weight
+    page = visit(viz.draw(y, max_nodes=5))
+    page.click("#parameters")
+    assert page.locator(".entry").count() == 10
+
+
+def test_a_graph_in_which_each_node_reads_all_earlier_ones(visit):
+    states = [leaf(0.5)]
+    for _ in range(90):
+        states.append(np.stack(states).mean())
+    page = visit(viz.draw(states[-1]))
+    assert page.locator(".node:not(.tag)").count() == 181
+    assert page.locator(".tag").count() < 100 and page.locator(".edge").count() < 300
+    page.fill("#slider", "179")  # The last stack. One line comes from a tag, and one from a node.
+    assert page.locator(".edge.active").count() == 2 and is_readable(page, ".node.active")
 
 
 def test_the_jump_to_an_infinite_gradient_in_the_middle_of_a_long_graph(visit):

@@ -3,12 +3,14 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.contour import ContourSet
 from matplotlib.figure import Figure
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import Tensor, nn, viz
 from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.viz.palette import tint
 
 X = np.array([[0.0, 0.0], [0.2, 1.0], [0.8, 0.0], [1.0, 1.0]])
 Y = np.array([0, 0, 1, 1])
@@ -61,6 +63,48 @@ def test_each_class_has_its_region(ax, gives_labels):
     viz.plot_decision_boundary(model, X, [0, 1, 2, 3], ax=ax, resolution=40)
     regions = [c.get_paths()[0] for c in ax.collections if isinstance(c, ContourSet) and c.filled]
     np.testing.assert_array_equal([region.contains_points(X) for region in regions], np.eye(4))
+
+
+def colours_under_the_points(ax):
+    """For each point, its own colour as a region would have it, and that of its region."""
+    regions = [c for c in ax.collections if isinstance(c, ContourSet) and c.filled]
+    return [
+        (tint(to_hex(dots.get_facecolor()[0]), 0.2), to_hex(region.get_facecolor()[0]))
+        for dots in ax.collections
+        if not isinstance(dots, ContourSet)
+        for point in dots.get_offsets()
+        for region in regions
+        if region.get_paths()[0].contains_point(point)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("model", "classes"),
+    [
+        (lambda x: np.stack([0.4 - x[:, 0], x[:, 0] - 0.4], axis=1), ["versicolor", "setosa"]),
+        (lambda x: np.stack([0.4 - x[:, 0], x[:, 0] - 0.4], axis=1), [7, 3]),
+        (lambda x: 9 * (x[:, 0] - 0.4), ["versicolor", "setosa"]),
+    ],
+)
+def test_regions_take_the_colours_of_names_only_if_their_order_is_given(model, classes):
+    told, untold = Figure().subplots(2)
+    y = np.array(classes)[Y]
+    viz.plot_decision_boundary(model, X, y, classes=np.array(classes), ax=told, resolution=9)
+    pairs = colours_under_the_points(told)
+    assert len(pairs) == 4 and all(own == region for own, region in pairs)
+    assert [text.removeprefix("class ") for text in legend(told)[:2]] == [*map(str, classes)]
+    viz.plot_decision_boundary(model, X, y, ax=untold, resolution=9)
+    assert colours_under_the_points(untold) == []
+    np.testing.assert_allclose(boundary(untold)[:, 0], 0.4)
+
+
+@pytest.mark.parametrize(
+    ("classes", "message"),
+    [(["a", "c"], "lacks 'b'"), (["a", "b", "a"], "twice"), (["a", "b"], "3 output")],
+)
+def test_bad_classes(classes, message):
+    with pytest.raises(ValueError, match=message):
+        viz.plot_decision_boundary(nn.Linear(2, 3), X, ["a", "a", "b", "b"], classes=classes)
 
 
 def test_the_model_runs_in_eval_mode_and_is_left_as_it_was(ax):

@@ -6,7 +6,7 @@ from typing import Any
 from .. import nn
 from ..core.tensor import Tensor
 from .dot.cards import Detail
-from .dot.long_edges import tag_long_edges
+from .dot.long_edges import tag_edges
 from .dot.source import Direction, Style, to_dot
 from .drawing import Drawing
 from .graph.folding import cut
@@ -103,7 +103,7 @@ def _finish(
         mark_gradient_origin(whole, *culprit)
         graph = _shortened(whole, max_nodes, depth)  # Again, now that it is known what must stay.
         measure(graph, gradients=gradients)
-    tag_long_edges(graph)
+    tag_edges(graph)
     return Drawing(to_dot(graph, style), lambda: graph_page(graph, style))
 
 

@@ -63,14 +63,16 @@ class Numbers:
 
 
 def _aligned(elements: list[float], peak: float) -> list[str]:
-    """Equally many decimals for all, so that columns line up. Only a zero is written as zero."""
+    """Equally many decimals, so that columns line up, but more where they would be 0.5% off."""
     if len(elements) == 1 or not 0.01 <= peak < 1e4 or isinstance(elements[0], int):
         return [format_number(x, 4 if len(elements) == 1 else 3) for x in elements]
     most = 4 if peak < 0.1 else 3 - max(math.floor(math.log10(peak)), 0)
     exact = (n for n in range(most) if all(abs(x - round(x, n)) < 1e-7 * peak for x in elements))
     decimals = next(exact, most)
     return [
-        f"{x:.{decimals}f}".replace("-", "−") if round(x, decimals) else format_number(x, 1)
+        f"{x:.{decimals}f}".replace("-", "−")
+        if abs(round(x, decimals) - x) < 0.005 * abs(x)
+        else format_number(x, 3)
         for x in elements
     ]
 
@@ -110,7 +112,7 @@ def format_number(number: float, digits: int = 4) -> str:
         text = "NaN"
     elif number and abs(number) < 1e-3:
         mantissa, exponent = f"{number:.{digits - 1}e}".split("e")
-        text = f"{float(mantissa):.3g}e{int(exponent)}"
+        text = f"{float(mantissa):.{digits}g}e{int(exponent)}"
     else:
         text = f"{number + 0.0:.{digits}g}".replace("e+0", "e").replace("e+", "e")
     return text.replace("inf", "∞").replace("-", "−")

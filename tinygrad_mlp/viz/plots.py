@@ -32,6 +32,7 @@ def plot_decision_boundary(
     x: Any,
     y: Any,
     *,
+    classes: Iterable[Any] | None = None,
     ax: Axes | None = None,
     threshold: float | None = None,
     resolution: int = 200,
@@ -42,12 +43,20 @@ def plot_decision_boundary(
     single output picks the higher class above `threshold`, which the legend gives. By default that
     is the midpoint of the two labels, or 0 if the outputs look like logits for labels 0 and 1.
     A Module is run in eval mode, and left as it was.
+
+    Output i stands for the label i, or for `classes[i]`. Other labels, such as names, do not say
+    which output is theirs, so without `classes` the regions between the boundaries stay white.
     """
     points, labels = checked_points(x, y)
     lows, highs = limits_around(points)
     grid = np.meshgrid(*np.linspace(lows, highs, resolution).T)
     outputs = _predict(model, np.stack([axis.ravel() for axis in grid], axis=1))
-    classes = _classes(outputs, np.unique(labels))
+    seen, names = np.unique(labels).tolist(), checked_classes(classes, labels)
+    is_matched = bool(names) or not needs_classes(set(seen), outputs.shape[1])
+    if names or not is_matched:
+        names = names or seen
+        seen, labels = [*range(len(names))], np.array([*map(names.index, labels.tolist())])
+    classes = _classes(outputs, seen, may_lack_some=classes is None)
     if outputs.shape[1] > 1:
         scores, threshold = outputs, None
     elif len(classes) > 2:
@@ -63,7 +72,7 @@ def plot_decision_boundary(
         # Positive where this class scores highest, so its zero contour is the boundary.
         lead = scores[:, index] - np.delete(scores, index, axis=1).max(axis=1)
         lead = np.clip(lead, -1e30, 1e30).reshape(grid[0].shape)
-        if np.any(lead >= 0):
+        if is_matched and np.any(lead >= 0):
             ax.contourf(*grid, lead, levels=[0, np.inf], colors=[tint(colour, 0.2)])
         if np.any(lead > 0) and np.any(lead < 0):
             ax.contour(*grid, lead, levels=[0], colors=INK, linewidths=1)
@@ -76,13 +85,13 @@ def plot_decision_boundary(
                 marker=_MARKERS[index % len(_MARKERS)],
                 edgecolors="white",
                 linewidths=0.5,
-                label=label if isinstance(label, str) else f"class {label:g}",
+                label=class_name(names[index] if names else label),
                 zorder=3,
             )
-    names = [str(name) for name in getattr(x, "columns", ("x₀", "x₁"))]
+    axes = [str(name) for name in getattr(x, "columns", ("x₀", "x₁"))]
     ax.set(xlim=(lows[0], highs[0]), ylim=(lows[1], highs[1]))
-    ax.set_xlabel(names[0], parse_math=False)
-    ax.set_ylabel(names[1], parse_math=False)
+    ax.set_xlabel(axes[0], parse_math=False)
+    ax.set_ylabel(axes[1], parse_math=False)
     if threshold is not None:
         ax.plot([], [], color=INK, linewidth=1, label=f"ŷ = {threshold:g}")
     add_legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=4, frameon=False)
@@ -100,6 +109,29 @@ def checked_points(x: Any, y: Any) -> tuple[Array, Array]:
     if not (points.size and np.isfinite(points).all()):
         raise ValueError("x must hold at least one point, and no NaN or infinity.")
     return points, labels
+
+
+def checked_classes(classes: Iterable[Any] | None, labels: Array) -> list[Any]:
+    """The labels in the order of the model's outputs, or an empty list if none is given."""
+    if classes is None:
+        return []
+    order = [x.item() if isinstance(x, np.generic) else x for x in classes]
+    lacking = [x for x in dict.fromkeys(labels.tolist()) if x not in order]
+    if lacking or len(set(order)) < len(order):
+        fault = f"lacks {lacking[0]!r}" if lacking else "has one twice"
+        raise ValueError(f"classes must list each label of y once, but {order} {fault}.")
+    return order
+
+
+def needs_classes(labels: set[Any], outputs: int) -> bool:
+    """Whether the labels leave open which output stands for each."""
+    if not all(isinstance(label, int | float) for label in labels):
+        return True
+    return outputs > 1 and len(labels) <= outputs and not labels <= set(range(outputs))
+
+
+def class_name(label: Any) -> str:
+    return f"class {label:g}" if isinstance(label, int | float) else str(label)
 
 
 def limits_around(points: Array) -> tuple[Array, Array]:
@@ -127,23 +159,22 @@ def _predict(model: Callable[[Any], Any], points: Array) -> Array:
     return outputs.reshape(len(points), -1)
 
 
-def _classes(outputs: Array, seen: Array) -> list[Any]:
+def _classes(outputs: Array, seen: list[Any], *, may_lack_some: bool) -> list[Any]:
     """What the model chooses among: the labels seen, with any of 0, 1, ... that the points lack."""
-    classes: list[Any] = seen.tolist()
     count = max(outputs.shape[1], 2)
-    if len(classes) < count and set(classes) <= set(range(count)):
+    if may_lack_some and set(seen) < set(range(count)):
         return list(range(count))
-    gives_labels = outputs.shape[1] == 1 and len(classes) > 2 and np.isin(outputs, seen).all()
-    if len(classes) != count and not gives_labels:
+    gives_labels = outputs.shape[1] == 1 and len(seen) > 2 and np.isin(outputs, seen).all()
+    if len(seen) != count and not gives_labels:
         raise ValueError(
-            f"y has {len(classes)} class(es), but the model gives {outputs.shape[1]} output(s) per "
-            "point. Give a score for each class, or a single one for two classes."
+            f"the labels are of {len(seen)} class(es), but the model gives {outputs.shape[1]} "
+            "output(s) per point. Give a score for each class, or a single one for two classes."
         )
-    return classes
+    return seen
 
 
 def usual_threshold(classes: list[Any], outputs: Array) -> float:
-    low, high = (0, 1) if isinstance(classes[0], str) else classes
+    low, high = classes
     # Probabilities, and a regression on 0 and 1, stay near that range. Logits leave it.
     are_logits = (low, high) == (0, 1) and np.any(np.abs(outputs - 0.5) > 1)
     return 0.0 if are_logits else float(low + high) / 2

@@ -12,11 +12,11 @@ import pytest
 from PIL import Image
 
 import tinygrad_mlp as tg
-from tests.viz.reading import AWKWARD_NAMES, lesson
+from tests.viz.reading import AWKWARD_NAMES, lesson, number
 from tests.viz.watching import patients
 from tinygrad_mlp import nn, viz
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.viz.palette import SERIES
+from tinygrad_mlp.viz.palette import MUTED, SERIES
 
 
 def watched(model, data, *points, steps=40, **options):
@@ -31,18 +31,12 @@ def pixels(address):
     return np.array(Image.open(file).convert("RGB")).astype(int)
 
 
-def one_hot_loss(scores, y):
-    return F.cross_entropy(scores, np.eye(2)[y])
-
-
 @pytest.mark.parametrize(
     ("outputs", "loss"),
     [
         (2, F.cross_entropy),
-        (2, one_hot_loss),
-        (2, lambda scores, y: -scores.log_softmax(-1)[np.arange(len(y)), y].mean()),
+        (2, lambda scores, y: F.mse_loss(scores, np.eye(2)[y])),
         (1, lambda scores, y: F.binary_cross_entropy_with_logits(scores[:, 0], y)),
-        (1, lambda scores, y: patients.hinge(scores[:, 0], y)),
         (1, lambda scores, y: F.mse_loss(scores[:, 0], y)),
     ],
 )
@@ -58,6 +52,124 @@ def test_the_boundary_and_the_points_are_found_in_a_plain_loop(outputs, loss, tm
     red, _, blue = pixels(plane["frames"][-1]["picture"]).transpose(2, 0, 1)
     assert (red > blue)[:20].all() and (red < blue)[-20:].all()  # Orange above, and blue below.
     assert [column["shown"] for column in plane["columns"]] == [2, 4, outputs]
+
+
+def second_class_first(scores, y):
+    p = F.sigmoid(scores[:, -1])
+    return -((1 - y) * np.log(1 - p) + y * np.log(p)).mean()
+
+
+def reordered(scores, y):
+    order = np.arange(len(y))[::-1]
+    return F.cross_entropy(scores[order], y[order])
+
+
+def two_clusters():
+    y = np.arange(40) % 2
+    return tg.rand(40, 2).numpy() + 2.0 * y[:, None] - 1.5, y
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        second_class_first,
+        reordered,
+        lambda scores, y: F.cross_entropy(scores, 1 - y) / 9 + F.cross_entropy(scores, y),
+        lambda scores, y: F.binary_cross_entropy_with_logits(scores[:, 1], y, pos_weight=2.0),
+    ],
+)
+def test_labels_that_no_loss_declares_are_not_guessed(loss):
+    replay = watched(nn.Linear(2, 2), two_clusters(), loss=loss, steps=3)._replay()
+    assert set(replay.point_colours()) == {MUTED}
+    assert [x for _, x in replay.key()] == ["output 0 largest", "output 1 largest", "label unknown"]
+
+
+@pytest.mark.parametrize("names", [["versicolor", "setosa"], [7, 3]])
+@pytest.mark.parametrize("jit", [False, "native"])
+def test_names_follow_the_targets_even_if_the_model_learns_the_opposite(names, jit):
+    (x, y), model = two_clusters(), nn.Linear(2, 2, dtype=np.float32)
+    options = {"optimizer": tg.optim.SGD(model.parameters(), lr=0.5), "epochs": 3, "jit": jit}
+    with viz.watch(model, x, np.array(names)[y]) as run:
+        tg.fit(model, np.float32(x), y, loss=lambda s, y: F.cross_entropy(-s, y), **options)
+    assert run._replay().point_colours() == [SERIES[label] for label in y]
+
+
+def test_names_that_the_training_does_not_explain_are_asked_for():
+    x, y = two_clusters()
+    run = watched(nn.Linear(2, 2), (x, y), x + 0.01, np.array(["b", "a"])[y], steps=3)
+    with pytest.warns(tg.UsageWarning, match="'b' and 'a' are grey.*classes="):
+        assert set(run._replay().point_colours()) == {MUTED}
+
+
+def points_on_the_page(page):
+    """Each point's colour, and that of the region under it."""
+    picture = pixels(page.get_attribute(".boundary image", "href"))
+    dots = page.locator(".boundary circle").evaluate_all(
+        "dots => dots.map((dot) => ['cx', 'cy', 'fill'].map((name) => dot.getAttribute(name)))"
+    )
+    under = [
+        picture[int(float(y) * len(picture)), int(float(x) * len(picture))] for x, y, _ in dots
+    ]
+    return [dot[2] for dot in dots], [SERIES[int(red > blue)] for red, _, blue in under]
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize(
+    ("outputs", "loss", "classes"),
+    [
+        (2, F.cross_entropy, None),
+        (1, lambda scores, y: F.binary_cross_entropy_with_logits(scores[:, 0], y), None),
+        (1, lambda scores, y: F.mse_loss(scores[:, 0], 2 * y - 1), None),
+        (1, second_class_first, ["versicolor", "setosa"]),
+    ],
+)
+def test_named_points_lie_on_their_own_colour(visit, outputs, loss, classes):
+    (x, y), model = two_clusters(), nn.Linear(2, outputs)
+    _, train = patients.run(model, (x, y), lr=0.05, steps=60, loss=loss)
+    with viz.watch(model, x, np.array(["versicolor", "setosa"])[y], classes=classes) as run:
+        train()
+    page = visit(run)
+    own, under = points_on_the_page(page)
+    assert own == under == [SERIES[label] for label in y]
+    assert page.locator(".boundary .key span").all_text_contents() == ["versicolor", "setosa"]
+
+
+@pytest.mark.browser
+def test_the_points_of_a_hand_written_loss_are_grey_unless_their_labels_are_given(visit):
+    x, y = two_clusters()
+    page = visit(watched(nn.Linear(2, 1), (x, y), loss=second_class_first, steps=60))
+    assert set(points_on_the_page(page)[0]) == {MUTED}
+    assert "label unknown" in page.inner_text(".boundary")
+    page = visit(watched(nn.Linear(2, 1), (x, y), x, y, loss=second_class_first, steps=60))
+    own, under = points_on_the_page(page)
+    assert own == under == [SERIES[label] for label in y]
+
+
+@pytest.mark.browser
+def test_the_page_gives_each_step_the_loss_of_the_table(visit):
+    (x, y), model = tg.data.moons(20), nn.Linear(2, 2)
+    optimizer = tg.optim.SGD(model.parameters(), lr=0.01)
+    with viz.watch(model) as run:
+        for step in range(1, 121):
+            optimizer.zero_grad()
+            F.cross_entropy(
+                model(x * (1000 if step == 101 else 1)), 1 - y if step == 101 else y
+            ).backward()
+            optimizer.step()
+    page, table = visit(run), run.table()
+    assert 102 in table["step"] and table["loss"].max() > 10
+    for index, (step, loss) in enumerate(zip(table["step"], table["loss"], strict=True)):
+        page.fill("#slider", str(index))
+        assert page.inner_text("#counter") == f"step {step}"
+        assert number(page.locator(".overview b").first.inner_text()) == pytest.approx(loss, 5e-3)
+
+
+@pytest.mark.browser
+def test_a_boundary_from_an_earlier_step_says_so(visit, monkeypatch):
+    monkeypatch.setattr("tinygrad_mlp.viz.page.history._MOST_PLANE_FRAMES", 2)
+    page = visit(watched(nn.Linear(2, 2), tg.data.moons(9), steps=5))
+    page.keyboard.press("ArrowLeft")
+    assert (page.inner_text("#counter"), page.inner_text(".boundary b")) == ("step 4", "at step 1")
 
 
 def test_each_frame_is_the_model_as_it_was_and_replaying_changes_nothing():

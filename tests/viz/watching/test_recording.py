@@ -137,6 +137,27 @@ def test_a_weight_penalty_and_a_hinge_are_not_taken_for_a_layers_output():
     assert run.table()["activation_rms"] == approx([rms(model(x).numpy())])
 
 
+@pytest.mark.parametrize("jit", [False, True])
+def test_each_loss_is_the_mean_until_the_next_sample_though_the_run_is_read_meanwhile(jit):
+    model, losses = nn.Linear(3, 1), []
+    optimizer = optim.SGD(model.parameters(), lr=0.01)
+
+    def step(x):
+        optimizer.zero_grad()
+        loss = np.square(model(x)).mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    step = tg.jit(step) if jit else step
+    with viz.watch(model) as run:
+        for _ in range(60):
+            losses.append(step(tg.randn(4, 3)).item())
+            run.table()
+    table = run.table()
+    assert table["loss"] == approx([x.mean() for x in np.split(losses, table["step"][1:] - 1)])
+
+
 def test_updates_are_seen_without_an_optimiser_and_after_accumulation():
     model, x = nn.Linear(3, 1), np.ones(3)
     with viz.watch(model) as run:
@@ -201,6 +222,8 @@ def test_mistakes_are_told():
     ]:
         with pytest.raises(error, match=message), viz.watch(*arguments):
             pass
+    with pytest.raises(ValueError, match="give x and y"), viz.watch(model, classes="ab"):
+        pass
     with pytest.warns(tg.UsageWarning, match="no backward pass"), viz.watch(model) as run:
         model(np.ones(2))
     assert run.findings == [] and len(run.table()["step"]) == 0

@@ -12,6 +12,7 @@ from ..palette import MUTED, ORIGIN
 from .cards import Detail, card
 from .forks import Fork, forks
 from .legend import LOOKS, footer
+from .long_edges import FEW_INPUTS
 from .markup import FONT, cell, table, text
 from .strokes import gradient_stroke
 
@@ -21,6 +22,7 @@ _Placed = tuple[tuple[Call, ...], dict[str, str]]  # A node's boxes, and its att
 _TAG = {"shape": "plaintext", "margin": "0.03,0", "class": "tag"}
 _POINT = {"shape": "point", "width": "0.07", "height": "0.07", "color": MUTED, "class": "tag fork"}
 _STRAIGHT = {"weight": "12"}  # Graphviz keeps heavy edges straight.
+_NAMES_IN_A_LINE = 8
 _BOX_FILLS = ("#f8f9fb", "#eef1f5")
 
 
@@ -61,29 +63,44 @@ def to_dot(graph: Graph, style: Style) -> str:
         label = f"<{card(vertex, formula_of.get(vertex), style.detail)}>"
         look = LOOKS[vertex.role] | ({"color": ORIGIN, "penwidth": "3"} if vertex.origin else {})
         nodes.append((vertex.scope, {"id": name, "label": label, **look}))
-    nodes += [
-        (user.scope, {"id": f"tag{index}", "label": f"<{text(display_name(edge.source))}>", **_TAG})
-        for index, (edge, user) in enumerate(graph.edges())
-        if edge.is_tagged
-    ]
+    numbers = {edge: index for index, (edge, _) in enumerate(graph.edges())}
+    for user in graph.vertices:
+        for edges in _lines_into(user):
+            if edges[0].is_tagged:
+                tag = {"id": f"tag{numbers[edges[0]]}", "label": f"<{_tag_label(edges)}>", **_TAG}
+                nodes.append((user.scope, tag))
     points = {fork: f"fork{index}" for index, fork in enumerate(forks(graph))}
     nodes += [(fork.scope, {"id": name, **_POINT}) for fork, name in points.items()]
     _add_nodes(dot, nodes, 0, style.direction)
-    _add_edges(dot, graph, ids, points, formula_of, style.direction)
+    _add_edges(dot, graph, ids, numbers, points, formula_of, style.direction)
     return str(dot.source)
+
+
+def _lines_into(user: Vertex) -> list[list[Edge]]:
+    """The edges that each line stands for: one, except that many tagged ones share a line."""
+    tagged = [edge for edge in user.inputs if edge.is_tagged]
+    if len(tagged) <= FEW_INPUTS:
+        return [[edge] for edge in user.inputs]
+    return [tagged, *[[edge] for edge in user.inputs if not edge.is_tagged]]
+
+
+def _tag_label(edges: list[Edge]) -> str:
+    names = [display_name(edge.source) for edge in edges]
+    lines = [names[at : at + _NAMES_IN_A_LINE] for at in range(0, len(names), _NAMES_IN_A_LINE)]
+    return text(",\n".join(map(", ".join, lines)))
 
 
 def _add_edges(
     dot: Any,
     graph: Graph,
     ids: dict[Vertex, str],
+    numbers: dict[Edge, int],
     points: dict[Fork, str],
     formula_of: dict[Vertex, str],
     direction: Direction,
 ) -> None:
     """Add the edges, with the hints that make Graphviz lay the graph out as a person would."""
     uses = Counter(edge.source for edge, _ in graph.edges())
-    numbers = {edge: index for index, (edge, _) in enumerate(graph.edges())}
     last_forks = {edge: name for fork, name in points.items() for edge in fork.edges}
     has_boxes = any(vertex.scope for vertex in graph.vertices)
     depths: dict[Vertex, int] = {}
@@ -105,11 +122,12 @@ def _add_edges(
         depth = max((depths[edge.source] for edge in path_edges), default=0)
         main_path.update(edge for edge in path_edges if depths[edge.source] == depth)
         depths[user] = depth + bool(user.inputs)
-        for edge in user.inputs:
+        for edges in _lines_into(user):
+            edge = edges[0]
             tail = f"tag{numbers[edge]}" if edge.is_tagged else ids[edge.source]
             ends = [last_forks.get(edge, tail), ids[user]]
-            attributes = {"id": f"e{numbers[edge]}", **_line_attributes([edge], uses)}
-            if label := _edge_label(edge, numbered):
+            attributes = {"id": f"e{numbers[edge]}", **_line_attributes(edges, uses)}
+            if label := _edge_label(edges, numbered):
                 attributes["label"] = f"<{text(f' {label} ', MUTED, 9)}>"
             if edge in main_path:
                 attributes.update(_STRAIGHT)
@@ -117,7 +135,9 @@ def _add_edges(
                 attributes["minlen"] = "2"  # Room to turn before the first inner box.
             if edge in beside:
                 attributes["minlen"] = "0"
-            if edge in beside[1:]:  # Within a rank, Graphviz puts an edge's tail first.
+            if len(edges) > 1:  # The step-through page finds the line by any of its edges' ids.
+                attributes["class"] = " ".join(f"e{numbers[each]}" for each in edges)
+            elif edge in beside[1:]:  # Within a rank, Graphviz puts an edge's tail first.
                 ends.reverse()
                 attributes.update({"dir": "back", "class": "reversed"})
             dot.edge(*ends, **attributes)
@@ -136,11 +156,12 @@ def _add_edges(
 
 
 def _line_attributes(edges: list[Edge], uses: Counter[Vertex]) -> dict[str, str]:
-    """The look of a line that stands for `edges`, which all start at one tensor."""
+    """The look of a line that stands for `edges`."""
     source, shares = edges[0].source, [edge.share for edge in edges]
     # Together, the edges out of a tensor carry its whole gradient. That may be known even where
     # their separate contributions are not.
-    is_whole = len(edges) == uses[source] and any(edge.reached for edge in edges)
+    own = [edge for edge in edges if edge.source is source]
+    is_whole = len(own) == len(edges) == uses[source] and any(edge.reached for edge in edges)
     if is_whole and source.grad and (len(edges) > 1 or not shares[0]):
         shares = [source.grad]
     peaks = [share.peak for share in shares if share]
@@ -186,11 +207,11 @@ def _formula_shows_order(vertex: Vertex, formula_of: dict[Vertex, str]) -> bool:
     return vertex in formula_of and len(names) == len(sources)
 
 
-def _edge_label(edge: Edge, numbered: bool) -> str | None:
-    if edge.count > 1:
-        return f"×{edge.count:,}"
-    if edge.position is None or not numbered:
+def _edge_label(edges: list[Edge], numbered: bool) -> str | None:
+    if (count := sum(edge.count for edge in edges)) > 1:
+        return f"×{count:,}"
+    if edges[0].position is None or not numbered:
         return None
-    number = edge.position + 1
+    number = edges[0].position + 1
     ending = "th" if number % 100 in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(number % 10)
     return f"{number}{ending or 'th'}"

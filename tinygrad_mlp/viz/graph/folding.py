@@ -106,9 +106,15 @@ def _omitted(gap: list[Vertex]) -> Vertex:
         remarks.append(counted(rest, "other"))
     title = f"{counted(len(gap), 'node')} left out"
     omitted = Vertex("omitted", (), gap[-1].dtype, title=title, remarks=remarks)
-    found = [p for vertex in gap for p in (vertex, *vertex.parameters) if p.kind == "parameter"]
+    found = [p for vertex in gap for p in (vertex, *vertex.parameters) if _may_be_trained(p)]
     omitted.parameters, omitted.origin = list(dict.fromkeys(found)), origin_among(gap)
     return omitted
+
+
+def _may_be_trained(vertex: Vertex) -> bool:
+    """A weight may also be a plain Tensor, with a name and `requires_grad`."""
+    is_named_input = vertex.kind == "input" and bool(vertex.name)
+    return vertex.kind == "parameter" or (is_named_input and vertex.node is not None)
 
 
 def merge(graph: Graph, merged_into: Mapping[Vertex, Vertex], hidden: set[Vertex]) -> Graph:

@@ -71,6 +71,9 @@ class Vertex:
     sole_op: Primitive | None = None  # Of a folded module that is no more than one op.
     twins: list[Vertex] = field(default_factory=list)  # Itself, in the other repeats of its block.
 
+    # Its copies keep it, so a parameter that is folded into several nodes is known to be one.
+    serial: int = field(default_factory=itertools.count().__next__)
+
     value: Numbers | None = None
     grad: Numbers | None = None
     value_is_stored: bool = False  # Read from the Tensor as it is now, not from the graph.

@@ -89,9 +89,7 @@ class Lesson:
             if vertex in steps:
                 about.append(remark(f"Go to its {name} step", step=steps[vertex]))
         gradients = [
-            self.backward.gradient_term(each, "as stored" * each.grad_is_stored)
-            for each in (vertex, *vertex.parameters)
-            if each.grad is not None
+            self._gradient(each) for each in (vertex, *vertex.parameters) if each.grad is not None
         ]
         sections = [section("", about), section("Value", [value_term(vertex)] * is_whole)]
         words = [op_name(vertex), *[f"{call.path} {call.type_name}" for call in vertex.scope[1:]]]
@@ -101,19 +99,28 @@ class Lesson:
             "sections": [*sections, section("Gradient", gradients)],
         }
 
+    def _gradient(self, vertex: Vertex) -> Json:
+        return self.backward.gradient_term(vertex, "as stored" * vertex.grad_is_stored)
+
     def _parameters(self) -> list[Json]:
-        """Each leads to its own node, or to the one that it is folded into."""
-        found: dict[str, Json] = {}
+        """Each leads to its own node. One that has none brings a panel of its own."""
+        found: dict[int, Json] = {}
         for vertex in self.graph.vertices:
             is_trained = vertex.kind == "parameter" or (vertex.kind == "input" and vertex.grad)
             own = [vertex] if is_trained else vertex.parameters
             for each in [twin for first in own for twin in (first, *first.twins)]:
                 size = [f"|grad| {format_number(each.grad.peak, 2)}"] if each.grad else []
-                facts, name = (
-                    ", ".join([str(each.shape), *each.remarks, *size]),
+                name, facts = (
                     symbol_of(each).text,
+                    ", ".join([str(each.shape), *each.remarks, *size]),
                 )
-                found.setdefault(name, {"name": name, "facts": facts, "node": self.ids[vertex]})
+                entry: Json = {"name": name, "facts": facts, "node": self.ids[vertex]}
+                if each is not vertex:
+                    about = f"{each.kind}, {facts}. The marked node stands for it and others."
+                    gradient = [self._gradient(each)] if each.grad else []
+                    sections = [section("", [remark(about)]), section("Gradient", gradient)]
+                    entry["panel"] = {"title": name, "sections": sections}
+                found.setdefault(each.serial, entry)
         return list(found.values())
 
     def _origin(self) -> Json | None:

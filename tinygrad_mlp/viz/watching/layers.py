@@ -85,7 +85,7 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
         name, parents = built_in_name(node.op), [p for p in node.parents if p is not None]
         used = {weights[parent] for parent in parents if parent in weights}
         arriving = [flows[parent] for parent in parents if parent in flows]
-        if used and name in _VIEWS and not _has_array(node.options):  # Else it is an embedding.
+        if used and name in _VIEWS and not has_array(node.options):  # Else it is an embedding.
             weights[node] = used.pop()
         elif len(used) == 1:
             layer = used.pop()
@@ -116,7 +116,7 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
     return outputs
 
 
-def _has_array(options: dict[str, Any]) -> bool:
+def has_array(options: dict[str, Any]) -> bool:
     return any(getattr(option, "shape", ()) for option in leaves(options))
 
 

@@ -4,7 +4,8 @@ While the model trains, only its state is copied. It is run on a grid when a pic
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,10 +23,18 @@ from ...support.inputs.conversion import Mapped, value_of
 from ...support.memory import Dropped, untrimmed
 from ...support.trees import leaves
 from ...support.usage import muted
+from ..graph.notation import built_in_name
 from ..numbers import counted, root_mean_square
 from ..palette import BLUE, MUTED, ORANGE, SERIES, rgb
-from ..plots import checked_points, limits_around, usual_threshold
-from .layers import Layer, Output, by_unit, layers_of, outputs_in
+from ..plots import (
+    checked_classes,
+    checked_points,
+    class_name,
+    limits_around,
+    needs_classes,
+    usual_threshold,
+)
+from .layers import Layer, Output, by_unit, has_array, layers_of, outputs_in
 from .samples import spread
 
 MAP_SIZE, NEURON_SIZE = 96, 24  # In pixels.
@@ -34,32 +43,38 @@ _MOST_POINTS, _LATER_POINTS = 500, 16  # To show; and to take from a batch once 
 _MOST_BYTES = 32 << 20  # Of copies of the model's state.
 
 
+_Points = dict[tuple[float, float], Any]  # Each with its label, or None.
+
+
 class Plane:
     """The points that a model has been trained on, and its state at some of the samples."""
 
-    def __init__(self, model: nn.Module, x: Any, y: Any) -> None:
+    def __init__(self, model: nn.Module, x: Any, y: Any, classes: Iterable[Any] | None) -> None:
         self.model = model
         self.tensors = [tensor for _, tensor in (*model.named_parameters(), *model.named_buffers())]
         self.states: dict[int, list[Array]] = {}  # By step.
-        self.points: dict[tuple[float, float], Any] = {}  # Each with its label, or None.
+        self.trained: _Points = {}  # From the batches, with the loss's targets as labels.
+        self.points = self.trained  # Those to show.
         self.axis_names = [str(name) for name in getattr(x, "columns", ("x₀", "x₁"))]
         self.dtype: np.dtype[Any] = np.dtype(float)
-        self._is_given, self._samples, self._stride = x is not None, 0, 1
-        if x is not None:
-            points, labels = checked_points(x, y)
-            self._add_points(points, labels.tolist())
-            self.dtype = self.tensors[0].dtype
+        self._given = None if x is None else checked_points(x, y)
+        self._samples, self._stride = 0, 1
+        self._classes: list[Any] = []
+        if self._given is not None:
+            points, labels = self._given
+            self.points, self.dtype = {}, self.tensors[0].dtype
+            self._classes = checked_classes(classes, labels)
+            _add_points(self.points, points, labels.tolist())
 
     def wants(self, model_input: Any) -> bool:
         shape: Any = () if isinstance(model_input, Mapped) else getattr(model_input, "shape", ())
-        is_planar = len(shape) in (1, 2) and shape[-1] == 2 and hasattr(model_input, "dtype")
-        return is_planar and not self._is_given
+        return len(shape) in (1, 2) and shape[-1] == 2 and hasattr(model_input, "dtype")
 
-    def add(self, step: int, points: Any, labels: Any) -> None:
+    def add(self, step: int, points: Any, targets: Any) -> None:
         if points is not None:
             points = np.atleast_2d(points)
             self.dtype = points.dtype if points.dtype.kind == "f" else self.dtype
-            self._add_points(points, _labels(labels, len(points)))
+            _add_points(self.trained, points, _labels(targets, len(points)))
         if self.points and self._samples % self._stride == 0:
             self.add_last(step)
         self._samples += 1
@@ -73,36 +88,60 @@ class Plane:
             self.states, self._stride = dict(list(self.states.items())[::2]), 2 * self._stride
         self.states[step] = state
 
-    def _add_points(self, points: Array, labels: list[Any]) -> None:
-        # Not the first few, since a whole data set may be sorted by class.
-        rows = spread(range(len(points)), max(_MOST_POINTS - len(self.points), _LATER_POINTS))
-        for row, (x, y) in zip(rows, points[rows].tolist(), strict=True):
-            if abs(x + y) < np.inf and self.points.get((x, y)) is None:
-                self.points[x, y] = labels[row]
+    @np.errstate(over="ignore")
+    def class_numbers(self, outputs: int) -> dict[Any, Any] | None:
+        """The numbers by which the model knows the given labels. None if they are those numbers."""
+        if self._classes:
+            return {label: number for number, label in enumerate(self._classes)}
+        if self._given is None or not needs_classes(set(self._given[1].tolist()), outputs):
+            return None
+        points, labels = self._given
+        # In float32, since the model may have got a rounded copy of the points.
+        trained = np.array(list(self.trained), np.float32).tolist()
+        target_at = dict(zip(map(tuple, trained), self.trained.values(), strict=True))
+        targets = map(target_at.get, map(tuple, points.astype(np.float32).tolist()))
+        pairs = Counter(x for x in zip(labels.tolist(), targets, strict=True) if x[1] is not None)
+        # A point may occur twice, with different labels. So each label takes its commonest target.
+        numbers = dict(pair for pair, _ in reversed(pairs.most_common()))
+        return numbers if len(set(numbers.values())) == len(numbers) else {}
 
 
-def labels_in(nodes: list[Node], outputs: list[Output], model_input: Any) -> list[Any]:
-    """What may be the targets: the constants that are used after the last layer, oldest first."""
+def _add_points(kept: _Points, points: Array, labels: list[Any]) -> None:
+    # Not the first few, since a whole data set may be sorted by class.
+    rows = spread(range(len(points)), max(_MOST_POINTS - len(kept), _LATER_POINTS))
+    for row, (x, y) in zip(rows, points[rows].tolist(), strict=True):
+        if abs(x + y) < np.inf and kept.get((x, y)) is None:
+            kept[x, y] = labels[row]
+
+
+def targets_in(nodes: list[Node], outputs: list[Output], model_input: Any) -> Any:
+    """The operand that the loss's op declares as its targets. None unless there is just one."""
     if not outputs or len(outputs[0].arrays) > 1:  # The model ran twice, so whose are they?
-        return []
-    rows = model_input.shape[0] if len(model_input.shape) == 2 else 1
-    found = []
-    for node in nodes:
-        if node.order > outputs[-1].first_use and node.op and "mask" not in node.op.roles:
-            constants = [x for x, p in zip(node.args, node.parents, strict=True) if p is None]
-            found += [*constants, *leaves(node.options)]
-    arrays = [x for x in found if hasattr(x, "dtype") and not isinstance(x, Dropped | type)]
-    return [x for x in arrays if len(x.shape) < 3 and (x.shape[:1] == (rows,) or rows == 1)][:2]
+        return None
+    later = [node for node in nodes if node.order > outputs[-1].first_use]
+    if any(built_in_name(node.op) == "index" and has_array(node.options) for node in later):
+        return None  # The rows may no longer be in the order of the points.
+    found = [
+        operand
+        for node in later
+        if node.op is not None
+        for operand, parent, role in zip(node.args, node.parents, node.op.roles, strict=False)
+        if role in ("labels", "targets") and parent is None
+    ]
+    if len(found) != 1 or isinstance(found[0], Dropped):
+        return None
+    is_one_point = len(model_input.shape) == 1
+    has_a_row_each = getattr(found[0], "shape", ())[:1] == model_input.shape[:1]
+    return found[0] if is_one_point or has_a_row_each else None
 
 
-def _labels(candidates: list[Any], rows: int) -> list[Any]:
-    for array in map(np.asarray, candidates):
-        table = array.reshape(rows, -1)
-        is_row_numbers = rows > 2 and np.array_equal(table.ravel(), np.arange(rows))
-        if table.shape[1] == 1 and not is_row_numbers:
-            return list(table[:, 0].astype(float).tolist())
-        if table.shape[1] > 1 and np.allclose(table.sum(axis=1), 1):
-            return list(table.argmax(axis=1).astype(float).tolist())
+def _labels(targets: Any, rows: int) -> list[Any]:
+    if targets is not None:
+        table = np.asarray(targets, float).reshape(rows, -1)
+        if table.shape[1] == 1:
+            return list(table[:, 0].tolist())
+        if np.allclose(table.sum(axis=1), 1):
+            return list(table.argmax(axis=1).tolist())
     return [None] * rows
 
 
@@ -148,41 +187,49 @@ class Replay:
         )
         self.lows, self.highs = limits_around(self.points)
         self._layers: dict[Any, Layer] = {x.weight: x for x in layers_of(plane.model)}
-        self._labels = labels = spread(list(plane.points.values()), _MOST_POINTS)
         with self._as_at(self.steps[-1]):
-            outputs = self._run(self.points).data.reshape(len(labels), -1)
-        known = sorted({label for label in labels if label is not None and label == label})
+            outputs = self._run(self.points).numpy().reshape(len(self.points), -1)
+        count = outputs.shape[1]
+        labels = [x if x == x else None for x in spread(list(plane.points.values()), _MOST_POINTS)]
+        self._names: dict[Any, str] = {}  # By number.
+        self.unmatched: list[Any] = []  # The given labels for which no number is known.
+        if (numbers := plane.class_numbers(count)) is not None:
+            self._names = {number: class_name(label) for label, number in numbers.items()}
+            self.unmatched = [x for x in dict.fromkeys(labels) if x not in (None, *numbers)]
+            labels = [numbers.get(label) for label in labels]
+        self._labels, known = labels, sorted({x for x in labels if x is not None})
+
         self.classes: list[Any] = []  # It stays empty for a regression.
-        if outputs.shape[1] > 1 and (known or outputs.shape[1] > 2):
-            are_numbers = set(known) <= set(range(outputs.shape[1]))
-            self.classes = list(range(outputs.shape[1])) if are_numbers else known
-        elif len(known) == 2:
+        self._picks_largest = count > 1 and set(known) <= set(range(count))
+        if self._picks_largest:
+            self.classes = list(range(count))
+        elif count == 1 and len(known) == 2:
             self.classes, self._middle = known, usual_threshold(known, outputs)
-            low, high = (0, 1) if isinstance(known[0], str) else known
+            low, high = known
             self._reach = (high - low) / 2 if self._middle == (low + high) / 2 else 4.0
-        self._picks_largest = outputs.shape[1] > 1 and len(self.classes) == outputs.shape[1]
-        if not self._picks_largest and (len(known) != 2 or outputs.shape[1] > 1):
-            are_values = len(known) > 1 and not isinstance(known[0], str)
-            values = np.nan_to_num(known if are_values else outputs[:, 0])
-            self.classes, self._middle = [], float(values.max() / 2 + values.min() / 2)
-            self._reach = float(values.max() - self._middle) or 1.0
+        else:
+            values = np.nan_to_num(np.array(known if len(known) > 1 else outputs[:, 0], float))
+            # Without labels, the outputs may be scores, whose sign is what counts.
+            has_signs = len(known) < 2 and values.min() < 0 < values.max()
+            self._middle = 0.0 if has_signs else float(values.max() / 2 + values.min() / 2)
+            self._reach = float(np.abs(values - self._middle).max()) or 1.0
 
     def key(self) -> list[tuple[str, str]]:
         """Colours and their meanings."""
         if not self.classes:
-            ends = (self._middle - self._reach, self._middle + self._reach)
-            return [(colour, f"{end:.3g}") for colour, end in zip(SERIES, ends, strict=False)]
-        return [
-            (SERIES[number % len(SERIES)], label if isinstance(label, str) else f"class {label:g}")
-            for number, label in enumerate(self.classes)
-        ]
+            meanings = [f"{self._middle + sign * self._reach:.3g}" for sign in (-1, 1)]
+        elif set(self._labels) == {None} and not self._names:
+            meanings = [f"output {number} largest" for number in self.classes]
+        else:
+            meanings = [self._names.get(number, class_name(number)) for number in self.classes]
+        key = [(SERIES[at % len(SERIES)], meaning) for at, meaning in enumerate(meanings)]
+        return key + [(MUTED, "label unknown")] * (None in self._labels)
 
     def point_colours(self) -> list[str]:
         colours = {label: key[0] for label, key in zip(self.classes, self.key(), strict=False)}
         if colours:
             return [colours.get(label, MUTED) for label in self._labels]
-        values = [np.nan if isinstance(x, str | None) else x for x in self._labels]
-        shades = signed_colours((np.array(values) - self._middle) / self._reach)
+        shades = signed_colours((np.array(self._labels, float) - self._middle) / self._reach)
         return ["#" + bytes(shade).hex() for shade in shades]
 
     @np.errstate(all="ignore")

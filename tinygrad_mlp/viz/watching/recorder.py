@@ -17,7 +17,7 @@ from ...support.trees import leaves
 from ..numbers import root_mean_square
 from .breakdown import Inquiry
 from .layers import Layer, Output, by_unit, layers_of, outputs_in
-from .plane import Plane, labels_in
+from .plane import Plane, targets_in
 from .samples import EVEN_STEPS, Distribution, Reading, Record, Track
 
 DEAD_AFTER = 128
@@ -37,7 +37,7 @@ class Pass(NamedTuple):
     gradients: list[Any]  # For each of the model's parameters, or None.
     outputs: list[Output]
     points: Any  # The model's input, if it is in the plane.
-    labels: Any
+    targets: Any  # Those of the points, if they are known.
 
 
 class _Pending(NamedTuple):
@@ -122,10 +122,10 @@ class Recorder:
         outputs = outputs_in(nodes, lambda node: self._layers.get(owner_of(node)))
         found = {owner_of(node): grads[node] for node in nodes if not node.op and node in grads}
         gradients = [value_of(found.get(parameter)) for parameter in self._names]
-        points = labels = None
+        points = targets = None
         if self.plane.wants(model_input):
-            points, labels = model_input, labels_in(nodes, outputs, model_input)
-        return Pass(root.value if root.size == 1 else None, gradients, outputs, points, labels)
+            points, targets = model_input, targets_in(nodes, outputs, model_input)
+        return Pass(root.value if root.size == 1 else None, gradients, outputs, points, targets)
 
     def check(self, root: Node, grads: dict[Node, Any], real: Callable[[Any], Any]) -> None:
         if self._record.breakdown is None:
@@ -147,8 +147,11 @@ class Recorder:
         self._pending = _Pending(step, self._weights())
         work = sum(np.size(x) for x in leaves([arrays.gradients, arrays.outputs]))
         self._next_sample = step + 1 + (3 * step if work > _HEAVY else step) // EVEN_STEPS
+        self._note_mean_loss()
+        self._loss_total, self._loss_count = 0.0, 0
         record.sampled.append(step)
-        self._note_loss(step, arrays.loss)
+        if arrays.loss is not None:  # It stays if the steps do not report their losses.
+            record.losses[step] = np.asarray(arrays.loss).item()
         gradients = dict(zip(self._names, arrays.gradients, strict=True))
         self._note_unmoved(gradients)
         for layer, track in self._tracks.items():
@@ -163,18 +166,14 @@ class Recorder:
         for output in arrays.outputs:
             self._order.setdefault(output.layer)
             self._note_output(output, self._tracks[output.layer])
-        self.plane.add(step, arrays.points, arrays.labels)
+        self.plane.add(step, arrays.points, arrays.targets)
 
     def _weights(self) -> dict[Tensor, Array]:
         return {parameter: parameter.data.copy("K") for parameter in self._names}
 
-    def _note_loss(self, step: int, own: Any) -> None:
-        """The mean loss since the last sample, or else this step's own."""
-        if self._loss_count:
-            self._record.losses[self._steps] = self._loss_total / self._loss_count
-        elif own is not None:
-            self._record.losses[step] = np.asarray(own).item()
-        self._loss_total, self._loss_count = 0.0, 0
+    def _note_mean_loss(self) -> None:
+        if self._loss_count and self._record.sampled:
+            self._record.losses[self._record.sampled[-1]] = self._loss_total / self._loss_count
 
     def _note_output(self, output: Output, track: Track) -> None:
         track.activation, track.is_last = output.activation, output.is_last
@@ -220,8 +219,7 @@ class Recorder:
         record = self._record
         if self._pending is not None and self._note_update():
             self._pending = None
-        if self._loss_count:
-            self._note_loss(self._steps, None)
+        self._note_mean_loss()
         self._note_unmoved({})
         record.steps, record.trainable = self._steps, len(self._trainable)
         record.tracks = [self._tracks[layer] for layer in {**self._order, **self._tracks}]

@@ -3,7 +3,7 @@
 import contextlib
 import html
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from ..numbers import counted
 from ..page.history import history_page
 from .figure import animation, figure
 from .findings import Finding, findings_of
+from .findings.course import listed
 from .plane import Plane, Replay
 from .recorder import Recorder
 from .samples import Record
@@ -48,8 +49,7 @@ class Run:
         """Columns for `pandas.DataFrame`, with a row for each sampled step and each layer."""
         record = self._record()
         names, steps = [track.layer.name for track in record.tracks], record.sampled
-        known = np.array(list(record.losses), int)
-        losses = np.array([*record.losses.values(), np.nan])[known.searchsorted(steps)]
+        losses = [record.losses.get(step, np.nan) for step in steps]
         columns = {
             "step": np.repeat(np.array(steps, int), len(names)),
             "layer": np.tile(names, len(steps)),
@@ -77,13 +77,20 @@ class Run:
 
     def _replay(self) -> Replay | None:
         try:
-            return Replay(self._plane) if self._plane.states else None
+            replay = Replay(self._plane) if self._plane.states else None
         except Exception as error:  # The rest of the record is still worth seeing.
             warn(
                 "the decision boundary is left out, because the model does not run on a batch of "
                 f"points of shape (n, 2): {type(error).__name__}: {error}"
             )
             return None
+        if replay is not None and replay.unmatched:
+            warn(
+                f"the points labelled {listed([*map(repr, replay.unmatched)])} are grey, since "
+                "the training did not show which output stands for them. List the labels in the "
+                "order of the outputs: viz.watch(model, x, y, classes=[...])."
+            )
+        return replay
 
     def _repr_html_(self) -> str | None:
         if not self._record().sampled:
@@ -102,12 +109,18 @@ class Run:
 
 @contextlib.contextmanager
 def watch(
-    model: nn.Module, x: ArrayLike | None = None, y: ArrayLike | None = None
+    model: nn.Module,
+    x: ArrayLike | None = None,
+    y: ArrayLike | None = None,
+    *,
+    classes: Iterable[Any] | None = None,
 ) -> Iterator[Run]:
     """Record how `model` trains inside a `with` block, by `tg.fit` or any loop, compiled or not.
 
     It changes no weight and no random number. For a model of points in the plane, the pictures
     also replay its decision boundary, under points from its batches, or under `x` and `y`.
+    `classes` lists the labels of `y` in the order of the model's outputs. Without it, a name goes
+    with the target that the loss got for the same points.
 
     >>> model = nn.Linear(3, 1)
     >>> with watch(model) as run:
@@ -121,7 +134,9 @@ def watch(
         raise ValueError(f"{type(model).__name__} has no parameters, so there is nothing to watch.")
     if (x is None) != (y is None):
         raise ValueError("give both the points x and their labels y, or neither.")
-    recorder = Recorder(model, Plane(model, x, y))
+    if classes is not None and y is None:
+        raise ValueError("classes orders the labels in y, so give x and y too.")
+    recorder = Recorder(model, Plane(model, x, y, classes))
     run: Any = Run(recorder)
     try:
         with use_mode(watchers=(*current_mode().watchers, recorder)):

@@ -122,7 +122,8 @@ class Record:
     tracks: list[Track]  # In the order in which the model uses them.
     steps: int = 0
     sampled: list[int] = field(default_factory=list)
-    losses: dict[int, float] = field(default_factory=dict)  # Each a mean since the one before.
+    losses: dict[int, float] = field(default_factory=dict)
+    """By sampled step: the mean loss from that step until the next sample."""
     unmoved: dict[str, float | None] = field(default_factory=dict)
     """The trainable parameters that are as they began, each with its largest gradient, if any."""
     trainable: int = 0

@@ -166,7 +166,7 @@ function showStep(index, follows = true) {
   const soFar = (key) => new Set(steps.slice(0, index + 1).flatMap((each) => each[key] ?? []));
   const [values, gradients] = [soFar("values"), soFar("gradients")];
   for (const part of svg.querySelectorAll(".node:not(.tag), .edge")) {
-    const ids = [part.id, ...part.classList]; // The line into a fork has its branches' ids as classes.
+    const ids = [part.id, ...part.classList]; // A line that stands for several edges has their ids as classes.
     part.classList.toggle("no-value", !ids.some((id) => values.has(id)));
     part.classList.toggle("no-gradient", !ids.some((id) => gradients.has(id)));
     part.classList.toggle("active", ids.some((id) => step.active?.includes(id)));
@@ -186,36 +186,37 @@ function goTo(index) {
 
 // Inspecting and finding
 
-function inspect(id) {
+function inspect(id, content = nodes[id]) {
   player.pause();
   svg.querySelector(".inspected")?.classList.remove("inspected");
   byId(id).classList.add("inspected");
-  showPanel("NODE", nodes[id], true);
+  showPanel("NODE", content, true);
 }
 
-function reveal(id) {
+function reveal(entry) {
   chosenScale = null;
-  bringIntoView(byId(id));
-  inspect(id);
+  bringIntoView(byId(entry.node));
+  inspect(entry.node, entry.panel);
 }
 
 function showList(phase, title, entries) {
   player.pause();
-  const rows = entries.map(({ name, facts, node }) =>
-    element("div", "entry", link(name, () => reveal(node)), element("span", "label", facts)));
+  const rows = entries.map((entry) =>
+    element("div", "entry", link(entry.name, () => reveal(entry)), element("span", "label", entry.facts)));
   fillPanel(phase, title, rows.length ? [element("section", "", ...rows)] : [], true);
 }
 
 function search(query) {
-  const words = query.normalize("NFKC").toLowerCase().split(/\s+/); // So that t3 finds t₃.
-  const has = (text) => words.every((word) => text.normalize("NFKC").toLowerCase().includes(word));
+  const plain = (text) => text.normalize("NFKC").toLowerCase(); // So that t3 finds t₃.
+  const has = (text) => plain(query).split(/\s+/).every((word) => plain(text).includes(word));
   const all = Object.entries(nodes)
     .filter(([, { words }]) => words !== null)
     .map(([node, { title, words }]) => ({ node, name: title, facts: words }));
-  const folded = parameters.filter(({ name, node }) => name !== nodes[node].title);
+  const folded = parameters.filter((entry) => entry.panel);
   const found = [...all, ...folded].filter(({ name, facts }) => has(`${name} ${facts}`));
-  const isItsName = ({ name }) => has(name.split(" = ")[0]);
-  return [...found.filter(isItsName), ...found.filter((entry) => !isItsName(entry))];
+  // The very name comes first, then names that hold the query, then all else that does.
+  const rank = (name) => (plain(name) === plain(query) ? 0 : has(name) ? 1 : 2);
+  return found.sort((a, b) => rank(a.name.split(" = ")[0]) - rank(b.name.split(" = ")[0]));
 }
 
 function setUpFinding() {
@@ -227,7 +228,7 @@ function setUpFinding() {
   });
   input.addEventListener("keydown", ({ key }) => {
     const [first] = key === "Enter" && input.value.trim() ? search(input.value.trim()) : [];
-    if (first) reveal(first.node);
+    if (first) reveal(first);
     if (first || key === "ArrowDown") (panel.querySelector(".entry button") ?? panel).focus();
   });
   bind(null, ["/"], () => input.select());

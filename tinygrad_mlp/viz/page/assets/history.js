@@ -169,7 +169,7 @@ function boundaryFigure() {
   made.append(tick("x", 0, number(left)), tick("x", 0.5, plane.axes[0]), tick("x end", 1, number(right)));
   made.append(tick("y", 0, number(top)), tick("y", 0.5, plane.axes[1]), tick("y", 1, number(bottom)));
   painters.push((step) => image.setAttribute("href", planeAt(step).picture));
-  const boundary = figure("the model's output", null, made, key(plane.key));
+  const boundary = figure("the model's output", (step) => `at step ${planeAt(step).step.toLocaleString("en")}`, made, key(plane.key));
   boundary.className = "boundary";
   return boundary;
 }
