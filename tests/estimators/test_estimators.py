@@ -15,9 +15,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import tinygrad_mlp as tg
-from benchmarks.estimators import cross_validate
+from benchmarks.estimators import SCORES, cross_validate
 from tinygrad_mlp import nn, viz
 from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor, base, training
+from tinygrad_mlp.estimators.restraint import noise_penalty
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, Y = datasets.make_blobs(90, 4, centers=3, cluster_std=3, random_state=0)
@@ -81,6 +82,36 @@ def test_it_has_scikit_learns_parameters_and_attributes(name):
 def test_the_defaults_work(table, least):
     """A seed moves scikit-learn's own scores by about half a point, and wine's by one."""
     assert np.mean([cross_validate("tinygrad_mlp", table, seed)[0] for seed in range(3)]) > least
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "table",
+    ["clean_curve", "noisy_curve", "noisy_wide_table", "noisy_categories", "flipped_labels"],
+)
+def test_the_defaults_are_as_good_as_scikit_learns(table):
+    """The classifiers differ only by their random numbers, which move the log loss by some 3%."""
+    ours, theirs = (
+        np.mean([cross_validate(library, table, seed)[0] for seed in range(2)])
+        for library in ("tinygrad_mlp", "scikit-learn")
+    )
+    assert ours > (1.05 * theirs if SCORES[table] == "neg_log_loss" else theirs)
+
+
+def test_large_noisy_targets_are_not_overfitted():
+    x, y = datasets.make_regression(1200, 20, n_informative=3, noise=150, random_state=0)
+    models = [MLPRegressor(alpha=alpha, random_state=0) for alpha in ("auto", 1e-4)]
+    restrained, free = (each.fit(x[:200], y[:200]).score(x[200:], y[200:]) for each in models)
+    assert restrained > free + 0.1
+
+
+def test_the_noise_penalty_reads_weights_as_repeats_and_any_table():
+    x, counts = np.random.default_rng(0).normal(3, 0.9, size=(90, 20)), 1 + Y
+    expected = noise_penalty(x.repeat(counts, axis=0), None, 10, 0.2)
+    assert expected > 0
+    for table in (x, x.astype(np.float32), scipy.sparse.csr_matrix(x)):
+        assert noise_penalty(table, counts, 10, 0.2) == approx(expected)
+    assert noise_penalty(x, np.full(90, 1e-6), 10, 0.2) == approx(noise_penalty(x, None, 10, 0.2))
 
 
 @pytest.mark.parametrize(

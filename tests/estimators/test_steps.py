@@ -124,7 +124,14 @@ def test_every_shared_parameter_is_compared():
 @pytest.mark.parametrize("name", ["MLPClassifier", "MLPRegressor"])
 def test_the_defaults_are_scikit_learns(name):
     theirs = getattr(neural_network, name)().get_params()
+    theirs |= {"alpha": "auto"} if name == "MLPRegressor" else {}
     assert theirs.items() <= getattr(estimators, name)().get_params().items()
+
+
+def test_on_standard_targets_the_regressors_own_defaults_change_nothing(twins):
+    ours, theirs = twins("outputs", alpha=1e-4)
+    y = (SCORES - SCORES.mean(axis=0)) / SCORES.std(axis=0)
+    assert_same(ours.set_params(alpha="auto", scale_target="auto").fit(X, y), theirs.fit(X, y))
 
 
 # The quick suite takes every setting on one task, and the plain settings on every task.
@@ -191,10 +198,12 @@ def test_a_table_that_stays_sparse(twins, monkeypatch):
 
 
 def test_scaled_targets_take_its_steps_on_standardised_ones(twins):
-    ours, theirs = twins("outputs")
-    y = 500 + SCORES * [1, 40, 0.01]
+    ours, theirs = twins("outputs", **STALLING)
+    y = 500 + SCORES * [1, 4, 0.01]
     ours.set_params(scale_target="auto").fit(X, y)
+    theirs.set_params(tol=ours.tol / y.var(axis=0).mean())  # Ours is in the targets' own units.
     theirs.fit(X, (y - y.mean(axis=0)) / y.std(axis=0))
+    assert ours.n_iter_ == theirs.n_iter_ < 40
     expected = theirs.predict(X) * y.std(axis=0) + y.mean(axis=0)
     np.testing.assert_allclose(ours.predict(X), expected, rtol=1e-12)
 

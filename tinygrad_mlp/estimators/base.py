@@ -23,7 +23,7 @@ from .network import dense, from_factory, outputs_of, perceptron
 from .progress import Converged, Progress, Schedule
 from .scales import scaling_advice
 from .solvers import SOLVERS, options_of
-from .training import Loss, Table, hold_out, train
+from .training import Loss, Penalty, Table, hold_out, train
 
 Factory = Callable[[int, int], nn.Module]
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -79,7 +79,7 @@ class BaseMLP(BaseEstimator):
         self.__dict__.update((name, parameters[name]) for name in self._get_param_names())
 
     def _encode(
-        self, y: Any, weights: Array | None, is_first: bool, classes: Any
+        self, X: Any, y: Any, weights: Array | None, is_first: bool, classes: Any
     ) -> tuple[Array, Array | None]:
         """The targets and the weights for the loss. It sets `n_outputs_` if `is_first`."""
         raise NotImplementedError
@@ -100,6 +100,16 @@ class BaseMLP(BaseEstimator):
         names = ("activation", "dropout", "normalization", "module")
         sizes = np.atleast_1d(self.hidden_layer_sizes).tolist()
         return {"hidden_layer_sizes": sizes, **{name: getattr(self, name) for name in names}}
+
+    def _penalty(self) -> Penalty:
+        return Penalty(self.alpha)
+
+    def _tolerance(self) -> float:
+        """`tol`, in the units of the loss or the score that is watched."""
+        return self.tol
+
+    def _initial_gain(self) -> float:
+        return 1.0
 
     def _around(self, network: nn.Module, dtype: Any) -> nn.Module:
         """What becomes `module_`."""
@@ -183,7 +193,7 @@ class BaseMLP(BaseEstimator):
             if not weights.any():
                 raise ValueError("sample_weight must have at least one non-zero number.")
         self._dtype: Any = X.dtype
-        target, weights = self._encode(dense(y), weights, is_first, classes)
+        target, weights = self._encode(X, dense(y), weights, is_first, classes)
         if is_first or self.random_state != self._seeded_by:
             self._seeded_by: Any = self.random_state
             self._seed = check_random_state(self.random_state).randint(2**31)
@@ -217,7 +227,14 @@ class BaseMLP(BaseEstimator):
             if not all(isinstance(size, int) and size > 0 for size in hidden):
                 raise ValueError(f"hidden_layer_sizes must be positive integers, not {hidden}.")
             sizes = [X.shape[1], *hidden, self.n_outputs_]
-            return perceptron(sizes, self.activation, self.dropout, self.normalization, X.dtype)
+            return perceptron(
+                sizes,
+                self.activation,
+                self.dropout,
+                self.normalization,
+                X.dtype,
+                self._initial_gain(),
+            )
         if self.dropout or self.normalization:
             raise ValueError(
                 "dropout and normalization are for the default layers, which module replaces. Put "
@@ -291,7 +308,8 @@ class BaseMLP(BaseEstimator):
         method_of(self._network, "train")()
         try:
             with drawing_from(self._stream):
-                train(self._network, table, self._loss(), self.alpha, self._optimizer, **options)
+                loss, penalty = self._loss(), self._penalty()
+                train(self._network, table, loss, penalty, self._optimizer, **options)
         except FloatingPointError as error:
             advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
             raise ValueError(

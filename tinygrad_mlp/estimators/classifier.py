@@ -92,7 +92,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         return self._partial_fit(X, y, sample_weight, classes)
 
     def _encode(
-        self, y: Any, weights: Array | None, is_first: bool, classes: Any
+        self, X: Any, y: Any, weights: Array | None, is_first: bool, classes: Any
     ) -> tuple[Array, Array | None]:
         y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
         check_classification_targets(y)

@@ -22,14 +22,23 @@ _MOST_ROWS = 8192
 
 
 def perceptron(
-    sizes: Sequence[int], activation: Any, dropout: float, normalization: str | None, dtype: Any
+    sizes: Sequence[int],
+    activation: Any,
+    dropout: float,
+    normalization: str | None,
+    dtype: Any,
+    gain: float,
 ) -> nn.Sequential:
-    """Each hidden layer is Linear, any norm, the activation and any dropout."""
+    """Each hidden layer is Linear, any norm, the activation and any dropout.
+
+    The initial outputs are about `gain` times as large as scikit-learn's.
+    """
     network = nn.Sequential()
     for number, (inputs, outputs) in enumerate(itertools.pairwise(sizes), 2):
         layer = nn.Linear(inputs, outputs, dtype=dtype)
         # Glorot and Bengio's bound, with scikit-learn's factor for sigmoids.
         bound = ((2 if activation == "logistic" else 6) / (inputs + outputs)) ** 0.5
+        bound *= gain ** (1 / (len(sizes) - 1))
         for parameter in layer.parameters():
             nn.init.uniform_(parameter, -bound, bound)
         network.append(layer)

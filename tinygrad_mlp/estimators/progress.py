@@ -40,6 +40,7 @@ class Progress:
         self.estimator, self.rows, self.score = estimator, rows, score
         (self.group,) = optimizer.param_groups
         self.best_weights: dict[str, Array] | None = None
+        self._tolerance = estimator._tolerance()  # noqa: SLF001
         self._rule = estimator.learning_rate if estimator.solver == "sgd" else "constant"
         rate = estimator.learning_rate_init
         settings = (estimator.solver, self._rule, rate, estimator.power_t, score is None)
@@ -72,7 +73,7 @@ class Progress:
 
     def _adjust_or_stop(self, merit: float) -> None:
         settings, rate, best, waited = self.schedule
-        waited = 0 if merit >= best + self.estimator.tol else waited + 1
+        waited = 0 if merit >= best + self._tolerance else waited + 1
         patience = self.estimator.n_iter_no_change
         if self._rule == "invscaling":
             rate = self._decayed_rate()

@@ -16,12 +16,15 @@ from ..nn.models.mlp import as_layer
 from ..support.aliases import Array
 from .base import BaseMLP, Factory, if_stochastic
 from .network import Rescale
-from .training import Loss, Table, summed
+from .restraint import initial_gain, noise_penalty
+from .training import Loss, Penalty, Table, summed
 
 
 class MLPRegressor(RegressorMixin, BaseMLP):
     """scikit-learn's `MLPRegressor`, with its parameters and attributes, and these besides.
 
+    - `alpha`: "auto" is scikit-learn's 0.0001. When Adam starts on the squared error of targets
+      that were scaled down, "auto" adds a penalty that grows with the loss, against overfitting.
     - `activation`: also "gelu", "silu", "elu", "leaky_relu", "softplus", a Module or a function.
     - `dropout`: the share of each hidden layer's outputs to drop. `normalization`: "batch" or
       "layer", before each activation.
@@ -39,6 +42,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **BaseMLP._parameter_constraints,  # noqa: SLF001
+        "alpha": [*BaseMLP._parameter_constraints["alpha"], StrOptions({"auto"})],  # noqa: SLF001
         "loss": [StrOptions({"squared_error", "absolute_error", "huber", "poisson"}), callable],
         "scale_target": ["boolean", StrOptions({"auto"})],
     }
@@ -50,7 +54,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         activation: str | Callable[..., Any] = "relu",
         *,
         solver: str = "adam",
-        alpha: float = 1e-4,
+        alpha: float | str = "auto",
         batch_size: int | str = "auto",
         learning_rate: str = "constant",
         learning_rate_init: float = 1e-3,
@@ -85,12 +89,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return self._partial_fit(X, y, sample_weight)
 
     def _encode(
-        self, y: Any, weights: Array | None, is_first: bool, classes: Any
+        self, X: Any, y: Any, weights: Array | None, is_first: bool, classes: Any
     ) -> tuple[Array, Array | None]:
         y = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
         y, is_counts = y.reshape(len(y), -1), self.loss == "poisson"
         if is_counts and y.min() < 0:
             raise ValueError("loss='poisson' needs targets that are not negative.")
+        self._per_loss = 0.0
         if is_first:
             self.n_outputs_ = y.shape[1]
             self.out_activation_ = "exp" if is_counts else "identity"
@@ -101,6 +106,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
                 # Equal targets, as in a first call with one row, say only how large they are.
                 scale = np.where(is_counts | (spread <= 1e-12 * np.abs(mean)), np.abs(mean), spread)
                 self._mean, self._scale = mean * (not is_counts), np.where(scale > 0, scale, 1)
+                if self._sees_all_rows and self._is_restrained():
+                    size = np.hypot(mean, spread).mean()
+                    reach = self.max_iter * self.learning_rate_init
+                    self._per_loss = noise_penalty(X, weights, size, reach)
         elif y.shape[1] != self.n_outputs_:
             raise ValueError(
                 f"y has {y.shape[1]} column(s), but the network has {self.n_outputs_}."
@@ -112,6 +121,24 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if self.scale_target != "auto":
             return bool(self.scale_target)
         return self._sees_all_rows and self.module is None and not callable(self.loss)
+
+    def _is_restrained(self) -> bool:
+        return self.solver == "adam" and self.loss == "squared_error" and self.module is None
+
+    def _initial_gain(self) -> float:
+        if not self._is_restrained():
+            return 1.0
+        return initial_gain(float(self._scale.mean()), self.n_features_in_)
+
+    def _penalty(self) -> Penalty:
+        return Penalty(1e-4, self._per_loss) if self.alpha == "auto" else Penalty(self.alpha)
+
+    def _tolerance(self) -> float:
+        """Scaling the targets down shrinks the loss, and must not end a fit sooner."""
+        if self.early_stopping or self.loss not in ("squared_error", "poisson"):
+            return self.tol
+        shrinkage = np.mean(self._scale ** (1 if self.loss == "poisson" else 2))
+        return float(self.tol / max(shrinkage, 1))
 
     def _fixed_settings(self) -> dict[str, Any]:
         """The loss decides whether the network gives logarithms, and may decide on the scaling."""

@@ -29,6 +29,13 @@ class Table(NamedTuple):
         return Table(*[None if each is None else each[rows] for each in self])  # type: ignore[arg-type]
 
 
+class Penalty(NamedTuple):
+    """The factor of `Σ w²` is `alpha/2` over a batch's weight, plus `per_loss` times its loss."""
+
+    alpha: float
+    per_loss: float = 0.0
+
+
 def hold_out(table: Table, share: float, classes: Array | None, seed: int) -> tuple[Table, Table]:
     """Rows to train on and rows to score, with the `classes` in proportion if they allow it."""
     rows = len(table.target)
@@ -62,7 +69,7 @@ def train(
     network: nn.Module,
     table: Table,
     loss: Loss,
-    alpha: float,
+    penalty: Penalty,
     optimizer: optim.Optimizer,
     *,
     dtype: Any,
@@ -72,7 +79,7 @@ def train(
     epochs: int = 1,
     on_epoch: Callable[..., None] | None = None,
 ) -> None:
-    """A batch's loss is `(Σ weight × row's loss + alpha/2 × Σ w²) / Σ weight`, over its rows."""
+    """A batch's loss is the weighted mean over its rows, plus the penalty."""
     rows = len(table.target)
     batch_size, x = min(batch_size, rows), table.x.astype(dtype, copy=False)
     model, inputs = network, x
@@ -81,11 +88,12 @@ def train(
     else:
         model, inputs, jit = ByRowNumber(network, x), np.arange(rows), False
     if table.weights is None:
-        penalised = _mean_loss(loss, _penalty(network, alpha, dtype))
+        penalised = _mean_loss(loss, _penaliser(network, penalty, dtype))
     else:
         unit = table.weights.mean()  # Weights in this unit are safely within float32's range.
         model, inputs = _WithWeights(model), (inputs, (table.weights / unit).astype(dtype))
-        penalised = _weighted_loss(loss, _penalty(network, alpha / unit, dtype))
+        penalty = penalty._replace(alpha=penalty.alpha / unit)
+        penalised = _weighted_loss(loss, _penaliser(network, penalty, dtype))
     has_norm = any(isinstance(layer, nn.BatchNorm1d) for _, layer in network.named_modules())
     fit(
         model,
@@ -103,31 +111,36 @@ def train(
     )
 
 
-def _penalty(network: nn.Module, alpha: float, dtype: Any) -> Callable[[], Tensor]:
+def _penaliser(network: nn.Module, penalty: Penalty, dtype: Any) -> Loss:
     matrices = [p for p in method_of(network, "parameters")() if p.ndim > 1]
-    # As a Tensor it is an input of the compiled step, so a search over alpha compiles once.
-    strength = Tensor(alpha / 2, dtype=dtype)
-    return lambda: strength * sum((w * w).sum() for w in matrices)
+    # As Tensors they are inputs of the compiled step, so a search over alpha compiles once.
+    alpha, per_loss = (Tensor(each, dtype=dtype) for each in penalty)
+
+    def add_penalty(value: Tensor, mass: Any) -> Tensor:
+        factor = alpha / 2 / mass + per_loss * value.detach()
+        return value + factor * sum((w * w).sum() for w in matrices)
+
+    return add_penalty
 
 
-def _mean_loss(loss: Loss, penalty: Callable[[], Tensor]) -> Loss:
+def _mean_loss(loss: Loss, add_penalty: Loss) -> Loss:
     def penalised(output: Tensor, target: Tensor) -> Tensor:
         value = loss(output, target)
         if value.ndim:  # A loss that was written for weights.
             value = value.mean()
-        return value + penalty() / len(target)
+        return add_penalty(value, len(target))
 
     return penalised
 
 
-def _weighted_loss(loss: Loss, penalty: Callable[[], Tensor]) -> Loss:
+def _weighted_loss(loss: Loss, add_penalty: Loss) -> Loss:
     mean_of_products = WeightedLoss(loss)
 
     def penalised(output_and_weights: tuple[Tensor, Any], target: Tensor) -> Tensor:
         output, weights = output_and_weights
-        total, mass = mean_of_products(output, target, weights) * len(target), weights.sum()
-        # A batch that weighs nothing has no gradient.
-        return (total + penalty()) / np.where(mass > 0, mass, np.inf)
+        mass = weights.sum()
+        mass = np.where(mass > 0, mass, np.inf)  # A batch that weighs nothing has no gradient.
+        return add_penalty(mean_of_products(output, target, weights) * len(target) / mass, mass)
 
     return penalised
 
