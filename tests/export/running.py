@@ -34,7 +34,7 @@ def run(opened, *inputs):
 def assert_matches(opened, model, *inputs):
     with np.errstate(all="ignore"):
         result = model.eval()(*map_leaves(tg.Tensor, inputs))
-    expected = [np.asarray(getattr(x, "data", x)) for x in leaves(result) if x is not None]
+    expected = [tg.as_tensor(x).numpy() for x in leaves(result) if x is not None]
     for found, array in zip(run(opened, *inputs), expected, strict=True):
         assert (found.shape, found.dtype) == (array.shape, array.dtype)
         np.testing.assert_allclose(found, array, rtol=1e-5, atol=1e-5)

@@ -1,24 +1,21 @@
 """Custom code, the file's interface, and what is refused."""
 
-import json
+import builtins
+import math
+import tracemalloc
 
 import numpy as np
 import onnx
-import pandas as pd
 import pytest
 import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn import preprocessing
-from sklearn.decomposition import PCA
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline
 
 import tinygrad_mlp as tg
+from tests.export.programs import is_exported
 from tests.export.running import Function, assert_exports, assert_matches, floats, run, session
 from tests.ops.table import OPS
 from tinygrad_mlp import nn, testing
-from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor
 
 mish = tg.primitive(lambda x: x * np.tanh(np.log1p(np.exp(x))), lambda grad, out, x: grad)
 
@@ -52,6 +49,13 @@ CODE = {
     "rearranging": lambda x: np.tile(np.roll(np.repeat(x, 2, 1), 1, 2), 2)[::-1],
     "products": lambda x: np.einsum("bij,bkj", x, x).sum() + np.tensordot(x, np.ones(4), 1),
     "masks": lambda x: (np.triu(x) > 0) & ~np.isnan(x),
+    "numbers from the batch size": lambda x: x / len(x) ** 0.5 + len(x) // 16 - x.size % 5,
+    "arrays from the batch size": lambda x: x * np.sqrt(np.arange(len(x)))[:, None, None],
+    "a choice by the batch size": lambda x: np.where(x.shape[0] == 33, x, -x),
+    "a branch that every size takes": lambda x: x / max(len(x), 1) if len(x) else -x,
+    "two batches in one": lambda x: np.subtract(*np.split(np.concatenate([x, x * x]), 2)),
+    "a table sliced to the batch": lambda x: x + tg.arange(300.0)[: len(x), None, None],
+    "vmap": tg.vmap(lambda row: row * row.sum(0)),
     "a branch on a setting": lambda x: x if x.ndim == 3 else -x,
 }
 
@@ -93,6 +97,44 @@ def test_any_index_reads_and_writes_as_in_numpy(index, tmp_path_factory):
     assert exports_or_is_refused(f, [np.arange(24.0).reshape(2, 3, 4)], tmp_path_factory)
 
 
+CORNERS = {
+    "a transposed matrix times a vector": (
+        lambda x: np.swapaxes(x, 1, 2) @ np.float32([1, 2, 3, 4]),
+        np.arange(24, dtype=np.float32).reshape(2, 4, 3),
+    ),
+    "a vector times a transposed matrix": (lambda x: x[0] @ x.T, np.arange(6.0).reshape(2, 3)),
+    "float division": (lambda x: (x // 0.1, x % 0.1, x % -7), np.array([[1, 0.5, 2, 1.7e19]])),
+    "integer division": (lambda x: (x // x[:, ::-1], x % 0), np.array([[-(2**63), 0, 7, -1]])),
+    "a reversed slice of nothing": (lambda x: x[-2::-1].sum(0), np.ones((1, 3))),
+    "negative positions": (lambda x: x[np.arange(-1, len(x))], np.arange(3.0)),
+    "reductions of nothing": (lambda x: (x[1:].prod(0), x[1:].T @ x[1:]), np.ones((1, 3))),
+    "large integers": (
+        lambda x: (x**5, x.sum(1), x.argmax(1), x.max(1), np.maximum(x, 2**31)),
+        np.array([[2001, 2**60, 2**60 + 1]]),
+    ),
+    "uint64": (lambda x: (x > 5, x.max(1), np.sort(x)), np.uint64([[2**63 + 1, 3]])),
+    "narrow integers": (lambda x: (x < 256, np.reciprocal(x), x.sum()), np.uint8([[1, 2, 255]])),
+    "NaN": (
+        lambda x: (x.max(1), x.argmin(1), np.sort(x), np.maximum(x, 0)),
+        np.array([[1, np.nan, np.inf, -1]]),
+    ),
+    "hypot": (lambda x: np.hypot(x, 1), np.float32([[1e20]])),
+}
+
+
+@pytest.mark.parametrize("name", CORNERS)
+def test_where_the_runtime_differs_from_numpy(name, tmp_path):
+    model, x = Function(CORNERS[name][0]), CORNERS[name][1]
+    assert_matches(session(tg.export_onnx(tmp_path / "model.onnx", model, x)), model, x)
+
+
+@pytest.mark.parametrize(
+    "seeds", [range(40), pytest.param(range(40, 1500), marks=pytest.mark.slow)], ids=str
+)
+def test_random_programs_are_right_or_refused(seeds, tmp_path):
+    assert sum(is_exported(seed, tmp_path) for seed in seeds) >= 0.9 * len(seeds)
+
+
 class Pair(nn.Module):
     def __init__(self):
         self.layer, self.norm, self.drop = nn.Linear(4, 2), nn.BatchNorm1d(2), nn.Dropout()
@@ -125,6 +167,13 @@ def test_names_dtypes_and_two_free_sizes(tmp_path):
     np.testing.assert_allclose(run(opened, queries, keys)[0], expected, atol=1e-5)
 
 
+def forgiving(x):
+    try:
+        return x * float(len(x))
+    except Exception:
+        return x
+
+
 def looping(x):
     return np.stack([row * 2 for row in x])
 
@@ -133,12 +182,13 @@ def looping(x):
     ("function", "cause", "line"),
     [
         (lambda x: x if x.sum() > 0 else -x, "a branch on a computed value", "x.sum() > 0"),
-        (lambda x: x[x > 0], "computed mask|another batch size", "x[x > 0]"),
+        (lambda x: x[x > 0], "computed mask", "x[x > 0]"),
         (lambda x: x + tg.randn(*x.shape), "a random draw", "tg.randn"),
         (lambda x: np.linalg.inv(x[:, :, :3]), "inv", "np.linalg.inv"),
         (lambda x: scipy.special.gamma(x), "the ufunc gamma", "special.gamma"),
-        (lambda x: x * np.sqrt(np.arange(len(x)))[:, None, None], "from the batch size", "np.sqrt"),
-        (looping, "another batch size", "row * 2"),
+        (lambda x: x[:, 0, :1].squeeze(), "squeeze", "squeeze()"),
+        (looping, "batch size as a plain number", "row * 2"),
+        (forgiving, "batch size as a plain number", "float(len(x))"),
     ],
 )
 def test_what_cannot_be_exported_names_the_line_and_leaves_no_file(function, cause, line, tmp_path):
@@ -157,19 +207,60 @@ def test_what_cannot_be_exported_names_the_line_and_leaves_no_file(function, cau
         lambda x: np.concatenate([2 * x[at : at + 32] for at in range(0, len(x), 32)]),
         lambda x: x / min(len(x), 32),
         lambda x: x / max(len(x) - 1, 1),
-        lambda x: x + len(x) // 16,
+        lambda x: x * (2 if len(x) == 9 else 1),
+        lambda x: x * {9: 2}.get(x.shape[0], 1),
+        lambda x: -x if x.shape == (777, 2) else x,
+        lambda x: x * math.sqrt(x.size),
     ],
 )
 def test_a_branch_on_the_batch_size_is_refused_even_from_one_row_of_zeros(function, tmp_path):
-    with pytest.raises(tg.ExportError, match="another batch size") as error:
+    with pytest.raises(tg.ExportError, match=r"batch size|plain number") as error:
         tg.export_onnx(tmp_path / "model.onnx", Function(function), np.zeros((1, 2)))
     assert "lambda x" in str(error.value)
 
 
-def test_a_branch_at_the_examples_own_length_is_refused(tmp_path):
-    model = Function(lambda x: x * 2 if len(x) == 64 else x)
-    with pytest.raises(tg.ExportError, match="another batch size"):
-        tg.export_onnx(tmp_path / "model.onnx", model, np.ones((64, 2)))
+def test_python_and_numpy_are_left_as_they_were(tmp_path):
+    before = builtins.len, np.zeros, np.prod
+    with pytest.raises(tg.ExportError):
+        tg.export_onnx(tmp_path / "model.onnx", Function(looping), np.ones((1, 2)))
+    assert (builtins.len, np.zeros, np.prod) == before
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        self.last = 0
+
+    def forward(self, x):
+        self.last = x + self.last
+        return self.last
+
+
+def test_state_and_other_sources_of_randomness_are_refused(tmp_path):
+    rng, model = np.random.default_rng(0), Remembering()
+    with pytest.raises(tg.ExportError, match="kept from an earlier call"):
+        tg.export_onnx(tmp_path / "model.onnx", model, np.ones((1, 2)))
+    assert model.last == 0
+    for f in (lambda x: x + rng.random(2), lambda x: x * (np.random.rand() < 2)):  # noqa: NPY002
+        with pytest.raises(tg.ExportError, match="differs from the next"):
+            tg.export_onnx(tmp_path / "model.onnx", Function(f), np.ones((1, 2)))
+
+
+def test_memory_does_not_grow_with_the_batch(tmp_path):
+    tracemalloc.start()
+    try:
+        tg.export_onnx(tmp_path / "model.onnx", Function(lambda x: x @ x.T), np.ones((5000, 2)))
+        assert tracemalloc.get_traced_memory()[1] < 20e6  # A tenth of that product.
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_model_beyond_the_formats_limit_is_refused(tmp_path, monkeypatch):
+    model, path = nn.Linear(100, 100), tmp_path / "model.onnx"
+    size = tg.export_onnx(path, model, np.ones((1, 100))).stat().st_size
+    monkeypatch.setattr("tinygrad_mlp.export.graph.MOST_BYTES", size - 1)
+    with pytest.raises(tg.ExportError, match="less than 2 GB"):
+        tg.export_onnx(path, model, np.ones((1, 100)))
+    assert path.stat().st_size == size
 
 
 def test_equally_long_examples_share_a_size_only_if_the_model_needs_that(tmp_path):
@@ -177,7 +268,9 @@ def test_equally_long_examples_share_a_size_only_if_the_model_needs_that(tmp_pat
     opened = session(tg.export_onnx(tmp_path / "model.onnx", model, *floats(*[(4,)] * 3)(1)))
     assert [x.shape[0] for x in opened.get_inputs()] == ["batch", "batch", "batch_2"]
     assert_matches(opened, model, *floats((4,), (4,))(2), *floats((4,))(7))
-    with pytest.raises(Exception, match="Reshape"):  # And not a mean over the wrong count.
+    with pytest.raises(
+        Exception, match="inputs_differ_in_length"
+    ):  # And not a mean over the wrong count.
         run(opened, *floats((4,))(2), *floats((4,), (4,))(1))
 
 
@@ -190,65 +283,3 @@ def test_bad_arguments(tmp_path):
         tg.export_onnx(tmp_path / "model.onnx", np.sin, np.ones(3))
     with pytest.raises(ValueError, match="needs an example"):
         tg.export_onnx(tmp_path / "model.onnx", nn.ReLU())
-
-
-X = (np.random.default_rng(0).normal(size=(40, 3)) * [1, 10, 100] + 50).astype(np.float32)
-QUICK = {"hidden_layer_sizes": 5, "max_iter": 20, "random_state": 0, "learning_rate_init": 0.01}
-unconverged = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
-
-@unconverged
-@pytest.mark.parametrize(
-    "y", [np.array(["a", "bé", "c"])[np.arange(40) % 3], 7 * (X[:, 0] > 50), X[:, 1] > 50, X > 50]
-)
-def test_a_classifier_gives_its_own_labels(y, tmp_path):
-    model = MLPClassifier(dropout=0.2, normalization="batch", **QUICK).fit(X / np.float64(99), y)
-    label, probabilities = run(session(tg.export_onnx(tmp_path / "m.onnx", model, X[:1])), X / 99)
-    np.testing.assert_array_equal(label, model.predict(X / 99))
-    np.testing.assert_allclose(probabilities, model.predict_proba(X / 99), atol=1e-5)
-    assert model.module_[0].weight.dtype == np.float64
-
-
-@unconverged
-@pytest.mark.parametrize("scaler", ["Standard", "MinMax", "MaxAbs", "Robust"])
-@pytest.mark.parametrize("y", [1000 + 50 * X[:, 0], X[:, :2]])
-def test_a_regressor_in_a_pipeline_in_a_search(scaler, y, tmp_path):
-    pipeline = make_pipeline(getattr(preprocessing, f"{scaler}Scaler")(), MLPRegressor(**QUICK))
-    frame = pd.DataFrame(X, columns=["a", "b", "c"])
-    search = GridSearchCV(pipeline, {"mlpregressor__alpha": [0.1]}, cv=2).fit(frame, y)
-    path = tg.export_onnx(tmp_path / "m.onnx", search, frame[:2])
-    np.testing.assert_allclose(run(session(path), X)[0], search.predict(frame), rtol=1e-5)
-    assert json.loads(onnx.load(path).metadata_props[0].value) == ["a", "b", "c"]
-    with pytest.raises(ValueError, match="columns"):
-        tg.export_onnx(path, search, frame[["b", "a", "c"]])
-
-
-@unconverged
-def test_other_steps_are_refused_with_a_remedy(tmp_path):
-    pipeline = make_pipeline(PCA(2), MLPRegressor(**QUICK)).fit(X, X[:, 0])
-    with pytest.raises(tg.ExportError, match=r"PCA.*pipeline\[-1\]"):
-        tg.export_onnx(tmp_path / "m.onnx", pipeline, X)
-
-
-@unconverged
-def test_a_search_in_a_pipeline(tmp_path):
-    search = GridSearchCV(MLPRegressor(**QUICK), {"alpha": [0.1]}, cv=2)
-    pipeline, path = make_pipeline(preprocessing.StandardScaler(), search), tmp_path / "m.onnx"
-    with pytest.raises(tg.ExportError, match="Fit the search first"):
-        tg.export_onnx(path, pipeline, X)
-    tg.export_onnx(path, pipeline.fit(X, X[:, 0]), X)
-    np.testing.assert_allclose(run(session(path), X)[0], pipeline.predict(X), rtol=1e-5)
-    with pytest.raises(ValueError, match="rows of 3 features"):
-        tg.export_onnx(path, pipeline, X[:1, :1])
-
-
-@unconverged
-def test_other_ways_to_predict_are_refused(tmp_path):
-    class Strict(MLPClassifier):
-        def predict(self, X):
-            return self.predict_proba(X)[:, 1] > 0.9
-
-    with pytest.raises(tg.ExportError, match="Strict's own predict"):
-        tg.export_onnx(tmp_path / "m.onnx", Strict(**QUICK).fit(X, X[:, 0] > 50), X)
-    with pytest.raises(tg.ExportError, match=r"sklearn's PCA.*skl2onnx"):
-        tg.export_onnx(tmp_path / "m.onnx", PCA(2).fit(X), X)

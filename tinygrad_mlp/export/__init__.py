@@ -1,8 +1,8 @@
-"""`tg.export_onnx`: one more back end of the traced program.
+"""`tg.export_onnx`, and the converter that skl2onnx uses for our estimators.
 
-`examples` runs the model at several batch sizes, and `sizes` finds the one program behind them all.
-`lowering` writes its statements as the nodes of a `graph`, with `arithmetic` and `indexing`.
-`expansions` spells out NumPy functions that the tracer would not look into. `models` is the rest.
+`tracing` runs a model on the stand-ins of `array`, whose shapes hold the `sizes` of free axes. Each
+NumPy call writes nodes of a `graph`, by its rule in `arithmetic`, `reductions`, `shapes` or
+`indexing`. `converter` hands such a graph to skl2onnx, and `tables` has that convert a pipeline.
 """
 
 from .errors import ExportError

@@ -1,13 +1,19 @@
 """Why a model cannot be exported."""
 
+from ..support.python.threads import context_variable
+from ..support.usage import users_line
+
 
 class ExportError(RuntimeError):
     """A model does something that an ONNX file could not repeat. No file has been written."""
 
 
-class Unsupported(Exception):
-    """Raised where the user's line is not known: what cannot be exported, and the remedy."""
+refusals = context_variable("refusals", list[Exception]())
+"""Those of the running trace. They fail it even if the model, or NumPy, catches them."""
 
-    def at(self, line: str) -> ExportError:
-        what, remedy = self.args
-        return ExportError(f"tg.export_onnx cannot export {what}, at\n  {line}\n{remedy}")
+
+def refusal(what: str, remedy: str) -> ExportError:
+    """An error to raise, which names the running line of the model."""
+    error = ExportError(f"tg.export_onnx cannot export {what}, at\n  {users_line()}\n{remedy}")
+    refusals.get([]).append(error)
+    return error

@@ -1,152 +1,220 @@
 """NumPy's indexing, for reading and for writing."""
 
-from collections.abc import Sequence
+import itertools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arithmetic import working
-from .errors import Unsupported
-from .graph import END, INT, Graph, Wire
-from .sizes import Linear
+from ..ops.common import along
+from .array import Symbolic, example_of, is_symbolic, lift, node, rule, writable
+from .errors import refusal
+from .graph import BOOL, INT, graph
+from .reductions import working
+from .shapes import range_length
+from .sizes import Size, as_shape, broadcast_shapes, is_same, larger, smaller
+
+_COMBINING = {np.add: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}
 
 
-class Positions(NamedTuple):
-    """An integer array in an index."""
-
-    wire: Wire
-    ndim: int
+def _is_mask(entry: Any) -> bool:
+    return bool(np.asarray(example_of(entry)).dtype == BOOL)
 
 
-def spelt_out(index: Sequence[Any], ndim: int) -> list[Any]:
-    """With slices for the axes that it leaves out. An Ellipsis stays, as it separates arrays."""
-    missing = [slice(None)] * (ndim - sum(x is not None and x is not ... for x in index))
-    at = next((at for at, entry in enumerate(index) if entry is ...), len(index))
-    return [*index[:at], *missing, *index[at:]]
+def _spelt_out(index: Any, ndim: int) -> list[Any]:
+    """With integers for masks, and slices for the axes that it leaves out.
+
+    An Ellipsis stays, as it separates arrays.
+    """
+    entries: list[Any] = []
+    for entry in index if isinstance(index, tuple) else (index,):
+        if type(entry) is slice:
+            bounds = (entry.start, entry.stop, entry.step)
+            entries.append(slice(*[None if x is None else as_shape(x)[0] for x in bounds]))
+        elif not _is_mask(entry):
+            is_integer = isinstance(entry, np.integer) and not is_symbolic(entry)
+            entries.append(int(entry) if is_integer else entry)
+        elif is_symbolic(entry) or not np.ndim(entry):
+            raise refusal(
+                "an index by a computed mask, whose result has no fixed shape",
+                "Use np.where, or multiply by the mask.",
+            )
+        else:
+            entries += np.nonzero(entry)
+    missing = [slice(None)] * (ndim - sum(x is not None and x is not ... for x in entries))
+    at = next((at for at, entry in enumerate(entries) if entry is ...), len(entries))
+    return [*entries[:at], *missing, *entries[at:]]
 
 
-def read(graph: Graph, wire: Wire, ndim: int, index: Sequence[Any]) -> Wire:
-    """The index holds slices, None, Ellipsis, integers, `Linear`s and `Positions`."""
-    index = spelt_out(index, ndim)
-    picks = [at for at, x in enumerate(index) if isinstance(x, int | Linear | Positions)]
+def _range(part: slice, side: Any) -> tuple[Any, Any, int]:
+    """`part.indices(side)`, where any of them but the step may depend on the batch."""
+    step = 1 if part.step is None else int(part.step)
+    low, high = (0, side) if step > 0 else (-1, side - 1)
+
+    def place(bound: Any, default: Any) -> Any:
+        if bound is None:
+            return default
+        if bound >= 0 if type(bound) is int else is_same(larger(bound, 0), bound):
+            return smaller(bound, high)
+        is_negative = smaller(larger(-bound, 0), 1)
+        return larger(smaller(bound + side * is_negative, high), low)
+
+    first, last = (low, high) if step > 0 else (high, low)
+    return place(part.start, first), place(part.stop, last), step
+
+
+def _sliced(a: Any, axis: int, part: slice) -> Any:
+    start, stop, step = _range(part, a.shape[axis])
+    shape = [*a.shape[:axis], range_length(start, stop, step), *a.shape[axis + 1 :]]
+    if step < 0:  # Slice moves a start before the first element to that element.
+        return node("Gather", a, np.arange(start, stop, step), shape=shape, axis=axis)
+    if step == 1 and is_same(shape, a.shape):
+        return a
+    return node("Slice", a, [start], [stop], [axis], [step], shape=shape)
+
+
+@rule(operator.getitem)
+def _read(array: Any, index: Any) -> Any:
+    a, index = array, _spelt_out(index, array.ndim)
+    picks = [at for at, x in enumerate(index) if not _is_basic(x)]
     are_adjacent = not picks or picks[-1] - picks[0] < len(picks)
     entries = [entry for entry in index if entry is not ...]
     if new_axes := [at for at, entry in enumerate(entries) if entry is None]:
-        wire = graph.op("Unsqueeze", wire, graph.integers(new_axes))
-    wire = sliced(graph, wire, {at: x for at, x in enumerate(entries) if type(x) is slice})
-    arrays = {
-        at: x if isinstance(x, Positions) else Positions(graph.reshape(graph.integers([x]), []), 0)
-        for at, x in enumerate(entries)
-        if isinstance(x, int | Linear | Positions)
-    }
-    rank = max((positions.ndim for positions in arrays.values()), default=0)
-    if not rank or len(arrays) == 1:
-        for axis, positions in reversed(arrays.items()):
-            wire = graph.op("Gather", wire, graph.cast(positions.wire, INT), axis=axis)
-        return wire
-
-    rest = [axis for axis in range(len(entries)) if axis not in arrays]
-    wires = [graph.cast(positions.wire, INT) for positions in arrays.values()]
-    together = wires[0]
-    for each in wires[1:]:
-        together = graph.op("Add", together, each)  # For the shape that they broadcast to.
-    shape, last = graph.op("Shape", together), graph.integers([-1])
-    columns = [graph.op("Unsqueeze", graph.op("Expand", each, shape), last) for each in wires]
-    wire = graph.transpose(wire, [*arrays, *rest])
-    wire = graph.op("GatherND", wire, graph.op("Concat", *columns, axis=-1))
-    before = min(arrays) if are_adjacent else 0  # NumPy then puts their axes in their place.
-    order = [*range(rank, rank + before), *range(rank), *range(rank + before, rank + len(rest))]
-    return graph.transpose(wire, order)
+        a = np.expand_dims(a, new_axes)
+    for axis, entry in enumerate(entries):
+        a = _sliced(a, axis, entry) if type(entry) is slice else a
+    arrays = {at: lift(x, INT) for at, x in enumerate(entries) if not _is_basic(x)}
+    together = broadcast_shapes(*[x.shape for x in arrays.values()])
+    if not together or len(arrays) == 1:
+        for axis, places in reversed(arrays.items()):
+            shape = [*a.shape[:axis], *together, *a.shape[axis + 1 :]]
+            a = node("Gather", a, places, shape=shape, axis=axis)
+    else:
+        a = np.moveaxis(a, list(arrays), range(len(arrays)))
+        places = np.stack([np.broadcast_to(x, together) for x in arrays.values()], -1)
+        a = node("GatherND", a, places, shape=[*together, *a.shape[len(arrays) :]])
+        first = min(arrays) if are_adjacent else 0  # NumPy then puts their axes in their place.
+        a = np.moveaxis(a, range(len(together)), range(first, first + len(together)))
+    result = Symbolic(a.wire, a.shape)
+    result.put = lambda new: _write(array, tuple(index), new)
+    return result
 
 
-def sliced(graph: Graph, wire: Wire, slices: dict[int, slice]) -> Wire:
-    slices = {axis: each for axis, each in slices.items() if each != slice(None)}
-    if not slices:
-        return wire
-    steps = [each.step or 1 for each in slices.values()]
-    if any(isinstance(step, Linear) for step in steps):
-        raise Unsupported("a slice whose step is the batch size", "Reshape, and index that axis.")
-    pairs = list(zip(slices.values(), steps, strict=True))
-    starts = [(0 if step > 0 else -1) if x.start is None else x.start for x, step in pairs]
-    stops = [(END if step > 0 else -END) if x.stop is None else x.stop for x, step in pairs]
-    return graph.op("Slice", wire, *map(graph.integers, (starts, stops, list(slices), steps)))
+def _is_basic(entry: Any) -> bool:
+    return entry is None or entry is ... or type(entry) is slice
 
 
-class Block(NamedTuple):
-    """What a basic index without steps selects: a range along each of the axes that it narrows."""
+@rule(np.take)
+def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
+    a = lift(a)
+    a, axis = (a.reshape(a.size), 0) if axis is None else (a, axis % a.ndim)
+    return a[along(axis, lift(indices, INT))]
 
-    ranges: dict[int, tuple[int, int]]
-    dropped: list[int]  # The axes that an integer picks from.
+
+@rule(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
+    arr = lift(arr)
+    arr, axis = (arr.reshape(arr.size), 0) if axis is None else (arr, axis)
+    index = list(np.indices(arr.shape, sparse=True))
+    index[axis] = indices
+    return arr[tuple(index)]
 
 
-def block_of(index: Sequence[Any], shape: Sequence[Any]) -> Block | None:
-    """None for any other index, and for one that narrows a free axis."""
-    block = Block({}, [])
-    for axis, entry in enumerate(x for x in spelt_out(index, len(shape)) if x is not ...):
-        if type(entry) is slice and entry == slice(None):
-            continue
-        if entry is None or not isinstance(side := shape[axis], int):
-            return None
-        if type(entry) is int:
-            block.dropped.append(axis)
+# Writing.
+
+
+class _Filling(NamedTuple):
+    """An array that was written part by part along one axis, as a convolution's windows are."""
+
+    old: Symbolic
+    axis: int
+    parts: dict[tuple[int, int], Symbolic]
+
+
+def _fitted(new: Any, shape: Any) -> Any:
+    """NumPy lets the values have spare leading axes of length 1."""
+    return np.broadcast_to(new.reshape(new.shape[max(new.ndim - len(shape), 0) :]), shape)
+
+
+@rule(operator.setitem)
+def _write(a: Any, index: Any, values: Any) -> None:
+    new = lift(values, a.dtype)
+    mask = index[0] if isinstance(index, tuple) and len(index) == 1 else index
+    if is_symbolic(mask) and mask.dtype == BOOL and not new.ndim:
+        a.store(np.where(mask[..., *[None] * (a.ndim - mask.ndim)], new, a))
+        return
+    new, entries = _fitted(new, _read(a, index).shape), _spelt_out(index, a.ndim)
+    if (block := _block(entries, a.shape)) is None:
+        a.store(_scattered(a, index, new, "none"))
+    else:
+        sides = [block[at][1] - block[at][0] if at in block else x for at, x in enumerate(a.shape)]
+        a.store(_with_block(a, new.reshape(sides), block))
+
+
+def _block(entries: list[Any], shape: Any) -> dict[int, tuple[int, int]] | None:
+    """The range of each axis that an index narrows. None if it has steps, arrays or sizes."""
+    block = {}
+    for axis, entry in enumerate(x for x in entries if x is not ... and x is not None):
+        side = shape[axis]
+        if type(entry) is int and type(side) is int:
             entry = slice(entry % side, entry % side + 1)
-        if type(entry) is not slice or Linear in map(type, (entry.start, entry.stop, entry.step)):
+        if type(entry) is not slice:
             return None
-        start, stop, step = entry.indices(side)
-        if step != 1 or stop <= start:
-            return None
-        if stop - start < side:
-            block.ranges[axis] = start, stop
+        start, stop, step = _range(entry, side)
+        if not is_same([start, stop, step], [0, side, 1]):
+            if Size in map(type, (start, stop, side)) or step != 1 or stop <= start:
+                return None
+            block[axis] = start, stop
     return block
 
 
-def fitted(
-    graph: Graph, new: Wire, given: Sequence[Any], block: Block, shape: Sequence[Any]
-) -> Wire:
-    """`new`, of shape `given`, in the shape of the block."""
-    sides = [
-        block.ranges[axis][1] - block.ranges[axis][0] if axis in block.ranges else side
-        for axis, side in enumerate(shape)
-    ]
-    region = [side for axis, side in enumerate(sides) if axis not in block.dropped]
-    if list(given) != region:
-        new = graph.expand(new, region)
-    return graph.reshape(new, sides) if block.dropped or len(given) > len(region) else new
-
-
-def with_block(graph: Graph, old: Wire, new: Wire, ranges: dict[int, tuple[int, int]]) -> Wire:
-    """`old`, with `new` in place of a block."""
-    if not ranges:
+def _with_block(old: Any, new: Any, block: dict[int, tuple[int, int]]) -> Any:
+    """One Concat, which also takes in the parts that were written before along the same axis."""
+    if not block:
         return new
-    (axis, (start, stop)), *rest = ranges.items()
-    if rest:
-        new = with_block(graph, sliced(graph, old, {axis: slice(start, stop)}), new, dict(rest))
-    before, after = (sliced(graph, old, {axis: x}) for x in (slice(start), slice(stop, None)))
-    return graph.op("Concat", *[before] * (start > 0), new, after, axis=axis)
+    (axis, (start, stop)), *rest = block.items()
+    new = _with_block(old[along(axis, slice(start, stop))], new, dict(rest))
+    filling = graph().fillings.get(old.wire)
+    if not filling or filling.axis != axis or any(a < stop and start < b for a, b in filling.parts):
+        filling = _Filling(Symbolic(old.wire, old.shape), axis, {})
+    parts = filling.parts | {(start, stop): Symbolic(new.wire, new.shape)}
+    cuts = sorted({0, old.shape[axis], *itertools.chain(*parts)})
+    pieces = [
+        parts[each] if each in parts else _sliced(filling.old, axis, slice(*each))
+        for each in itertools.pairwise(cuts)
+    ]
+    result = node("Concat", *pieces, shape=old.shape, axis=axis)
+    graph().fillings[result.wire] = filling._replace(parts=parts)
+    return result
 
 
-def scattered(
-    graph: Graph, old: Wire, ndim: int, index: Sequence[Any], new: Wire, how: str
-) -> Wire:
+def _scattered(old: Any, index: Any, new: Any, how: str) -> Any:
     """`old[index] = new` for any index, by the flat positions that the index selects.
 
     `how` is ONNX's word for combining them, such as "add", or "none".
     """
-    shape, flat = graph.op("Shape", old, dtype=INT), graph.integers([-1])
-    numbered = graph.op(
-        "Reshape", graph.count_up(graph.op("Size", old, dtype=INT)), shape, allowzero=1
-    )
-    positions = read(graph, numbered, ndim, index)
-    data, updates = (graph.cast(x, working(old.dtype)) for x in (old, new))
-    # Adding zeros broadcasts. ONNX Runtime's Expand does not, if no position is selected.
-    updates = graph.op(
-        "Add", updates, graph.cast(graph.op("Sub", positions, positions), data.dtype)
-    )
-    wires = [graph.op("Reshape", each, flat) for each in (data, positions, updates)]
-    result = graph.op("ScatterElements", *wires, reduction=how)
-    return graph.cast(graph.op("Reshape", result, shape, allowzero=1), old.dtype)
+    positions = _read(lift(np.arange(old.size)).reshape(old.shape), index)
+    data, updates = (lift(x, working(old.dtype)) for x in (old, _fitted(new, positions.shape)))
+    flat = [np.ravel(x) for x in (data, positions, updates)]
+    options = {} if how == "none" else {"reduction": how}
+    return node("ScatterElements", *flat, **options).reshape(old.shape)
 
 
-def nonzero(graph: Graph, mask: Any) -> list[Positions]:
-    """The integer arrays that a constant mask stands for."""
-    return [Positions(graph.constant(each, INT), 1) for each in np.nonzero(mask)]
+@rule(np.ufunc.at)
+def _at(ufunc: np.ufunc, a: Any, index: Any, values: Any) -> Any:
+    is_extreme = ufunc in (np.maximum, np.minimum)
+    is_lossy = not np.can_cast(np.result_type(a, lift(values)), a.dtype, "same_kind")
+    if ufunc not in _COMBINING or is_lossy or (is_extreme and a.dtype == np.uint64):
+        return NotImplemented
+    new = lift(values, writable(a).dtype)
+    result = _scattered(a, index, new, _COMBINING[ufunc])
+    if is_extreme and a.dtype.kind == "f":  # The runtime passes over a NaN.
+        result = np.where(_scattered(np.isnan(a), index, np.isnan(new), "add"), np.nan, result)
+    a.store(result)
+    return None
+
+
+@rule(np.copyto)
+def _copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    new = lift(src, writable(dst).dtype)
+    dst.store(_fitted(new if where is True else np.where(where, new, dst), dst.shape))

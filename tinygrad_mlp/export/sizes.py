@@ -1,256 +1,251 @@
-"""One program for every batch size.
+"""The batch size as a traced value.
 
-A trace fixes all shapes. So the function is traced at several sizes, and each number that differs
-between those programs is written as a formula in the size. One more trace confirms the formulas.
+The length of a free axis is a `Size`: a polynomial in the inputs' lengths. So `x.reshape(n, -1)`
+knows that its last axis is fixed, and `n > 0` is known to hold. A comparison that holds for only
+some lengths is a computed value, on which no branch can be exported.
 """
 
 from __future__ import annotations
 
-import dataclasses
-import itertools
+import collections
+import functools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..compiler import calls
-from ..compiler.program import Program, Value
-from ..compiler.staging import Staged
-from ..support.aliases import Array
-from ..support.trees import leaves, map_leaves, rebuild
-from .errors import ExportError, Unsupported
-
-Sizes = tuple[int, ...]
-"""One for each free axis."""
-
-# The library picks some algorithms by size, and sizes may coincide with others in the model. If
-# either makes the programs differ, other sizes will do.
-_STARTS = (5, 11, 21, 2)
-VARIES = Unsupported(
-    "code that does something else for another batch size",
-    "The first axis of each input is free, so use array operations along it, and no Python loop or "
-    "branch. A Python number may depend on it only as a + b * len(x). A sequence model needs "
-    "batch_first=True.",
-)
+from ..support.aliases import Threshold
+from .array import Symbolic, example_of, lift
+from .errors import refusal
+from .graph import INT, Wire, graph
 
 
-@dataclass(frozen=True)
-class Linear:
-    """A number that is `offset + slopes · sizes`."""
+class Unknown(NamedTuple):
+    """An integer that only the running file knows, such as an input's length or half of that."""
 
-    offset: Any
-    slopes: tuple[Any, ...]
+    wire: Wire
+    example: int
+    least: float
+    is_input: bool = False
 
-    def at(self, sizes: Sizes) -> Any:
-        return self.offset + sum(
-            slope * size for slope, size in zip(self.slopes, sizes, strict=True)
+
+Terms = dict[tuple[Unknown, ...], int]
+"""The coefficient of each sorted product of unknowns."""
+
+
+class Size(Symbolic):
+    """An integer that depends on the lengths of the inputs, and on nothing else."""
+
+    def __init__(self, terms: Terms, example: Any) -> None:
+        self.terms, self.example, self.graph = terms, example, graph()
+        self.shape, self.dtype, self.view = (), INT, None
+
+    @property
+    def wire(self) -> Wire:
+        self.check_is_current()
+        add, multiply = (functools.partial(graph().op, kind) for kind in ("Add", "Mul"))
+        products = []
+        for unknowns, coefficient in sorted(self.terms.items()):
+            factors = [each.wire for each in unknowns]
+            if coefficient != 1 or not factors:
+                factors.append(graph().constant(coefficient, INT))
+            products.append(functools.reduce(multiply, factors))
+        return functools.reduce(add, products)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        # A NumPy integer's operators come here, as in `np.prod(shape) * n`.
+        if ufunc in _ARITHMETIC and method == "__call__" and not kwargs and _are_integers(inputs):
+            return _size(_ARITHMETIC[ufunc](*inputs), ufunc(*example_of(inputs)))
+        return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
+
+    def __neg__(self) -> Any:
+        return self * -1
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __repr__(self) -> str:
+        return "<varies with the batch>"
+
+    def _as_plain(self, *args: Any, **kwargs: Any) -> Any:
+        raise refusal(
+            "code that needs the batch size as a plain number, as a Python loop over rows does",
+            "The first axis of each input is free. Use its length in shapes, slices and NumPy's "
+            "arithmetic, and not in range(), int() or the math module. A sequence model needs "
+            "batch_first=True.",
         )
 
-
-class Irregular:
-    """A side that is no such number, as a product of two sizes is not."""
+    __index__ = __int__ = __float__ = __round__ = __array__ = __hash__ = _as_plain
 
 
-@dataclass(frozen=True)
-class Pattern:
-    """A constant whose shape varies: `first`, plus `steps[axis]` for each place along such an axis.
-
-    That covers zeros, ones and ranges.
-    """
-
-    first: Array  # With length 1 along the axes that vary.
-    steps: dict[int, Array]
-    shape: tuple[int | Linear, ...]
-
-    def at(self, sizes: Sizes) -> Array:
-        shape = [side.at(sizes) if isinstance(side, Linear) else side for side in self.shape]
-        total = self.first
-        for axis, step in self.steps.items():
-            places = np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - axis - 1))
-            total = total + step * places.astype(step.dtype)
-        return np.broadcast_to(total, shape)
+def unknown(wire: Wire, example: int, least: float, is_input: bool = False) -> Size:
+    return Size({(Unknown(wire, int(example), least, is_input),): 1}, int(example))
 
 
-def general_program(
-    stage: Callable[[Sizes], Staged], count: int, confirming: Sizes | None = None
-) -> Staged:
-    """The traced program with a `Linear` for each number that varies, in arguments and in shapes.
-
-    A constant that varies holds a `Linear` or a `Pattern`. `confirming` is for the last trace.
-    """
-    errors = []
-    for start in _STARTS if confirming is None else _STARTS[:1]:
-        base = np.arange(start, start + 3 * count, 3)
-        last = base + 2 + np.arange(count) if confirming is None else np.array(confirming)
-        sizes = [tuple(each.tolist()) for each in (base, *(base + np.eye(count, dtype=int)), last)]
-        staged = [stage(each) for each in sizes]
-        try:
-            return _Merger(sizes).merge(staged)
-        except ExportError as error:
-            errors.append(error)
-    raise errors[0]
+def _are_integers(items: Sequence[Any]) -> bool:
+    return all(type(x) in (Size, int, np.int64) for x in items)
 
 
-def elements_at(staged: Staged, sizes: Sizes) -> int:
-    """About how many elements a general program computes in all."""
-
-    def length(side: Any) -> Any:
-        if isinstance(side, Irregular):
-            return max(sizes) ** 2
-        return side.at(sizes) if isinstance(side, Linear) else side
-
-    values = (*staged.arguments, *staged.program.statements)
-    return sum(math.prod(map(length, value.shape)) for value in values)
+def _terms(x: Any) -> Terms:
+    return x.terms if type(x) is Size else {(): int(x)} if x else {}
 
 
-def results_at(staged: Staged, sizes: Sizes, arguments: Sequence[Array]) -> list[Any]:
-    """What a general program computes on arguments of these sizes."""
-    program = staged.program
-    results = {value: tensor.data for value, tensor in staged.tensors.items()}
-    results.update(zip(staged.arguments, arguments, strict=True))
-
-    def fixed(x: Any) -> Any:
-        if type(x) is Value:
-            return results[x] if not x.is_constant else fixed(x.constant)
-        if type(x) is slice:
-            return slice(*map(fixed, (x.start, x.stop, x.step)))
-        return x.at(sizes) if isinstance(x, Linear | Pattern) else -1 if type(x) is Irregular else x
-
-    for value in program.statements:
-        args, kwargs = map_leaves(fixed, (value.args, value.kwargs))
-        if value.call in (calls.RESHAPE, calls.BROADCAST):
-            args = (*args, [*map(fixed, value.shape)])
-        results[value] = value.function(*args, **kwargs)
-    return [*map(fixed, program.outputs)]
+def _size(terms: Terms, example: Any) -> Any:
+    """A plain integer, if the unknowns have cancelled."""
+    return Size(terms, example) if any(terms) else example
 
 
-class _Merger:
-    def __init__(self, sizes: list[Sizes]) -> None:
-        self.sizes = sizes
-        self.twins: dict[Value, tuple[Value, ...]] = {}
-        self.merged: dict[Value, Value] = {}
+def _collected(pairs: Any) -> Terms:
+    totals: collections.Counter[tuple[Unknown, ...]] = collections.Counter()
+    for unknowns, coefficient in pairs:
+        totals[tuple(sorted(unknowns))] += coefficient
+    return {unknowns: total for unknowns, total in totals.items() if total}
 
-    def merge(self, staged: list[Staged]) -> Staged:
-        first, programs = staged[0], [each.program for each in staged]
-        try:
-            inputs = [
-                self._note(values) for values in zip(*[p.inputs for p in programs], strict=True)
-            ]
-        except ValueError:
-            raise VARIES.at("the call of the model") from None
-        statements = []
-        for values in itertools.zip_longest(*[program.statements for program in programs]):
-            try:
-                statements.append(self._statement(values))
-            except Unsupported as error:
-                lines = [value.line for value in values if value is not None and value.line]
-                raise error.at(lines[0] if lines else "the model's result") from None
-        try:
-            outputs = self._tree([program.outputs for program in programs])
-        except Unsupported as error:
-            raise error.at("the model's result") from None
-        return dataclasses.replace(
-            first,
-            program=Program(first.program.name, inputs, statements, outputs, {}),
-            arguments=[self.merged[value] for value in first.arguments],
-            tensors={self.merged[value]: tensor for value, tensor in first.tensors.items()},
-        )
 
-    def _note(self, values: Sequence[Value], **fields: Any) -> Value:
-        if len({(len(value.shape), value.dtype) for value in values}) > 1:
-            raise VARIES
-        shape = tuple(map(self._side, zip(*[value.shape for value in values], strict=True)))
-        self.twins[values[0]] = tuple(values)
-        self.merged[values[0]] = dataclasses.replace(values[0], shape=shape, **fields)
-        return self.merged[values[0]]
+def _sum(a: Any, b: Any) -> Terms:
+    return _collected([*_terms(a).items(), *_terms(b).items()])
 
-    def _statement(self, values: Sequence[Any]) -> Value:
-        if (
-            None in values
-            or len({(x.call, getattr(x.function, "function", x.function)) for x in values}) > 1
-        ):
-            if values[0] is not None and values[0].call is calls.OPAQUE:  # It is refused later.
-                return self._note([values[0]] * len(values))
-            raise VARIES
-        if values[0].call in (calls.RESHAPE, calls.BROADCAST):  # Its own shape says the rest.
-            return self._note(values, args=self._tree([x.args[:1] for x in values]))
-        args, kwargs = self._tree([(value.args, value.kwargs) for value in values])
-        return self._note(values, args=args, kwargs=kwargs)
 
-    def _tree(self, trees: Sequence[Any]) -> Any:
-        items = [leaves(tree) for tree in trees]
-        if len(set(map(len, items))) > 1:
-            raise VARIES
-        return rebuild(trees[0], map(self._leaf, zip(*items, strict=True)))
+def _product(a: Any, b: Any) -> Terms:
+    return _collected((x + y, p * q) for x, p in _terms(a).items() for y, q in _terms(b).items())
 
-    def _leaf(self, versions: Sequence[Any]) -> Any:
-        first = versions[0]
-        if len(set(map(type, versions))) > 1:
-            raise VARIES
-        if type(first) is Value:
-            if all(value.is_constant for value in versions):
-                return self._constant(versions)
-            if self.twins.get(first) != tuple(versions):
-                raise VARIES
-            return self.merged[first]
-        if type(first) is slice:
-            return slice(*self._tree([(x.start, x.stop, x.step) for x in versions]))
-        if all(each is first or each == first for each in versions):
-            return first
-        if type(first) in (int, float) and (linear := self._linear(versions)):
-            return linear
-        raise VARIES
 
-    def _side(self, sides: Sequence[int]) -> Any:
-        return sides[0] if len(set(sides)) == 1 else self._linear(sides) or Irregular()
+def _leading(x: Any) -> tuple[tuple[Unknown, ...], int]:
+    return max(_terms(x).items(), key=lambda term: (len(term[0]), term[0]))
 
-    def _linear(self, numbers: Sequence[Any]) -> Linear | None:
-        base, *moved, last = numbers
-        slopes = tuple(each - base for each in moved)
-        found = Linear(base - Linear(0, slopes).at(self.sizes[0]), slopes)
-        return found if abs(found.at(self.sizes[-1]) - last) <= 1e-12 * abs(last) else None
 
-    def _constant(self, values: Sequence[Value]) -> Value:
-        if self.twins.get(values[0]) == tuple(values):
-            return self.merged[values[0]]
-        arrays = [np.asarray(value.constant) for value in values]
-        if all(np.array_equal(x, arrays[0], equal_nan=x.dtype.kind == "f") for x in arrays):
-            return self._note(values)
-        merged = self._note(values)
-        if not merged.shape:
-            merged.constant = self._linear([x.item() for x in arrays])
-        elif not any(isinstance(side, Irregular) for side in merged.shape):
-            merged.constant = self._pattern(arrays, merged.shape)
-        if not isinstance(merged.constant, Linear | Pattern):
-            raise Unsupported(
-                "an array that is made in NumPy from the batch size",
-                "Zeros, ones and ranges of that length are fine. Compute any other from the input.",
-            )
-        return merged
+def _quotient(a: Any, b: Any) -> Terms:
+    """By long division if that leaves no remainder, and otherwise a new unknown."""
+    quotient, rest = {}, a
+    while _terms(rest):
+        (above, p), (below, q) = _leading(rest), _leading(b)
+        if p % q or collections.Counter(below) - collections.Counter(above):
+            bound = 0 if least(a) >= 0 and least(b) >= 0 else -math.inf
+            whole = np.floor_divide(lift(a, INT), lift(b, INT))
+            return unknown(whole.wire, example_of(a) // example_of(b), bound).terms
+        unknowns = tuple((collections.Counter(above) - collections.Counter(below)).elements())
+        quotient[unknowns] = p // q
+        example = p // q * math.prod(each.example for each in unknowns)
+        rest = rest - _size({unknowns: p // q}, example) * b
+    return quotient
 
-    def _pattern(self, arrays: list[Array], shape: tuple[Any, ...]) -> Pattern | None:
-        array, axes = arrays[0], [at for at, side in enumerate(shape) if isinstance(side, Linear)]
 
-        def corner(moved: int | None) -> Array:
-            starts = {axis: int(axis == moved) for axis in axes}
-            return array[
-                tuple(
-                    slice(starts[at], starts[at] + 1) if at in axes else slice(None)
-                    for at in range(len(shape))
-                )
-            ]
+_ARITHMETIC: dict[Any, Any] = {
+    np.add: _sum,
+    np.subtract: lambda a, b: _sum(a, -b),
+    np.multiply: _product,
+    np.floor_divide: _quotient,
+    np.remainder: lambda a, b: _terms(a - a // b * b),
+}
 
-        first = corner(None)
-        steps = {
-            axis: corner(axis) - first
-            for axis in axes
-            if first.dtype != bool and not np.array_equal(corner(axis), first, equal_nan=True)
-        }
-        found = Pattern(first, steps, shape)
-        fits = all(
-            np.array_equal(found.at(each), x, equal_nan=x.dtype.kind == "f")
-            for each, x in zip(self.sizes, arrays, strict=True)
-        )
-        return found if fits else None
+
+def least(x: Any) -> float:
+    """A lower bound."""
+    total: float = 0
+    for unknowns, coefficient in _terms(x).items():
+        if unknowns and (coefficient < 0 or any(each.least < 0 for each in unknowns)):
+            return -math.inf
+        total += coefficient * math.prod(each.least for each in unknowns)
+    return total
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Whether two lengths, or two shapes, are known to be equal whatever the inputs."""
+    if isinstance(a, list | tuple):
+        return len(a) == len(b) and all(map(is_same, a, b))
+    return _terms(a) == _terms(b)
+
+
+def _share(a: Any, b: Any) -> bool:
+    """If these differ only in which of some equally long inputs they measure, tie those inputs."""
+    unknowns = {each for product in _terms(a - b) for each in product}
+    lengths = {each.example for each in unknowns}
+    are_inputs = len(unknowns) > 1 and all(each.is_input for each in unknowns)
+    if not are_inputs or len(lengths) > 1 or example_of(a) != example_of(b):
+        return False
+    graph().shared_sizes.append({each.wire for each in unknowns})
+    return True
+
+
+def common(sides: Sequence[Any]) -> Any:
+    """The one length of axes that an operator needs to be equal, and that the runtime checks."""
+    for side in sides[1:]:
+        _share(sides[0], side)
+    return next((side for side in sides if type(side) is not Size), sides[0])
+
+
+def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
+    np.broadcast_shapes(*example_of(shapes))
+    shapes = tuple(map(as_shape, shapes))
+    ndim = max(map(len, shapes), default=0)
+    columns = zip(*[(1,) * (ndim - len(shape)) + shape for shape in shapes], strict=True)
+    return tuple(functools.reduce(_broadcast_side, column) for column in columns)
+
+
+def _broadcast_side(a: Any, b: Any) -> Any:
+    if is_same(a, 1) or is_same(b, 1):
+        return b if is_same(a, 1) else a
+    if type(a) is not Size or type(b) is not Size or is_same(a, b) or _share(a, b):
+        return common([a, b])
+    side: Any = np.where(np.equal(a, 1), b, a)
+    return unknown(side.wire, side.example, max(min(least(a), least(b)), 0))
+
+
+def as_shape(shape: Any) -> tuple[Any, ...]:
+    sides = shape if np.ndim(example_of(shape)) else [shape]
+    return tuple(side if type(side) is Size else int(side) for side in sides)
+
+
+def larger(a: Any, b: Any) -> Any:
+    if least(a - b) >= 0 or least(b - a) >= 0:
+        return a if least(a - b) >= 0 else b
+    if _leading(a - b)[1] < 0:  # One form for both orders, so that equal sizes look equal.
+        a, b = b, a
+    excess = np.maximum(a - b, 0)
+    return b + unknown(excess.wire, excess.example, 0)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    return a + b - larger(a, b)
+
+
+def _define_arithmetic(name: str, ufunc: np.ufunc, is_reflected: bool) -> None:
+    method = f"__{'r' * is_reflected}{name}__"
+
+    def apply(self: Size, other: Any) -> Any:
+        if not _are_integers([other]):
+            return getattr(Symbolic, method)(self, other)
+        operands = (other, self) if is_reflected else (self, other)
+        example = getattr(operator, name)(*example_of(operands))
+        return _size(_ARITHMETIC[ufunc](*operands), example)
+
+    setattr(Size, method, apply)
+
+
+def _define_comparison(name: str) -> None:
+    def apply(self: Size, other: Any) -> Any:
+        compare = getattr(operator, name)
+        if type(other) is Threshold:
+            return compare(self.example, other)
+        if type(other) is float and other.is_integer():
+            other = int(other)
+        if _are_integers([other]):
+            if name in ("eq", "ne") and _share(self, other):
+                return name == "eq"
+            low, high = least(self - other), -least(other - self)
+            # The answer changes only around 0, so these few differences stand for all.
+            answers = {compare(min(max(each, low), high), 0) for each in (-1, 0, 1)}
+            if len(answers) == 1:
+                return answers.pop()
+        return getattr(Symbolic, f"__{name}__")(self, other)
+
+    setattr(Size, f"__{name}__", apply)
+
+
+for _name, _ufunc in zip(("add", "sub", "mul", "floordiv", "mod"), _ARITHMETIC, strict=True):
+    _define_arithmetic(_name, _ufunc, is_reflected=False)
+    _define_arithmetic(_name, _ufunc, is_reflected=True)
+for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
+    _define_comparison(_name)

@@ -1,76 +1,84 @@
-"""An estimator, alone or at the end of a pipeline, as a function of a table."""
+"""An estimator, alone or at the end of a pipeline, as a file that skl2onnx puts together."""
 
 import copy
-from collections.abc import Callable
+import functools
+import json
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn import preprocessing
-from sklearn.pipeline import Pipeline
+import onnx
+import scipy.sparse
+from skl2onnx import convert_sklearn
+from skl2onnx.operator_converters.imputer_op import convert_sklearn_imputer
+from sklearn.base import is_classifier
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import MaxAbsScaler, Normalizer
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
-from ..core.tensor import Tensor
-from ..estimators import MLPClassifier, MLPRegressor
-from ..estimators.network import dense
 from ..support.aliases import Array
+from ..support.python.extras import require
+from .converter import ESTIMATORS, add_function, convert, declare_outputs, tensor_type
 from .errors import ExportError
+from .graph import IR_VERSION, OPSET
+
+_ALONE = "Or export pipeline[-1] alone, with an example from pipeline[:-1].transform(X)."
+_ROWS_AT_A_TIME = 256
+_TEXT_OPTIONS = {
+    "tokenexp": r"[\pL\pN_]{2,}",  # scikit-learn's words. skl2onnx's own pattern is ASCII.
+    "locale": "C.UTF-8" if sys.platform == "linux" else None,  # Many servers have no other.
+}
 
 
-class Predictor(nn.Module):
-    """Its outputs are "label" and "probabilities", or "prediction"."""
-
-    def __init__(self, estimator: Any) -> None:
-        *scalers, last = _steps(estimator)
-        kind = next((x for x in (MLPClassifier, MLPRegressor) if isinstance(last, x)), None)
-        if kind is None:
-            remedy = (
-                "Fit the search first, with refit on."
-                if hasattr(last, "refit")
-                else "For any other, use skl2onnx."
-            )
-            raise ExportError(
-                "tg.export_onnx takes the estimators of tinygrad_mlp.estimators, not "
-                f"{type(last).__module__.partition('.')[0]}'s {type(last).__name__}. {remedy}"
-            )
-        for name in ("predict", "predict_proba"):
-            if getattr(type(last), name, None) is not getattr(kind, name, None):
-                raise ExportError(
-                    f"tg.export_onnx cannot export {type(last).__name__}'s own {name}. Write it "
-                    "as a Module around module_, and export that."
-                )
-        check_is_fitted(last)
-        self.scalings = list(map(_scaling, scalers))
-        self.estimator, self.module = last, copy.deepcopy(last.module_)
-        self.columns: Array | None = getattr([*scalers, last][0], "feature_names_in_", None)
-        self.features: int = last.n_features_in_
-        self.classes: Array | None = None  # What the numbers of the output "label" stand for.
-        if isinstance(last, MLPClassifier) and not last._is_multilabel:  # noqa: SLF001
-            self.classes = np.array(last.classes_.tolist())
-
-    def example(self, table: Any) -> Array:
-        """Checked rows. A table of any dtype but float64 stands for float32."""
-        given = list(getattr(table, "columns", ()))
-        if given and self.columns is not None and given != self.columns.tolist():
-            raise ValueError(f"the example has the columns {given}, not {self.columns.tolist()}.")
-        rows = np.asarray(dense(table))
-        if rows.shape[1:] != (self.features,):
-            raise ValueError(
-                f"the example must be rows of {self.features} features, such as X[:1], but it has "
-                f"shape {rows.shape}."
-            )
-        return rows if rows.dtype == np.float64 else rows.astype(np.float32)
-
-    def forward(self, X: Tensor) -> dict[str, Any]:
-        for scale in self.scalings:
-            X = scale(X)
-        estimator, scores = self.estimator, self.module(X)
-        if isinstance(estimator, MLPRegressor):
-            return {"prediction": estimator._predictions(scores)}  # noqa: SLF001
-        return {
-            "label": estimator._choices(scores),  # noqa: SLF001
-            "probabilities": estimator._probabilities(scores),  # noqa: SLF001
-        }
+def pipeline_file(model: Any, table: Any) -> Any:
+    """The ONNX model, after a check that it predicts as `model` does for the rows of `table`."""
+    *steps, last = _steps(model)
+    _check_estimator(last)
+    first = [*steps, last][0]
+    columns = getattr(first, "feature_names_in_", None)
+    inputs = _inputs(first, table, columns)
+    outputs = ["label", "probabilities"] if is_classifier(last) else ["prediction"]
+    steps = copy.deepcopy(steps)
+    for step in _parts(steps):
+        _prepare(step)
+    try:
+        file = convert_sklearn(
+            Pipeline([(f"step{at}", step) for at, step in enumerate([*steps, last])]),
+            type(last).__name__,
+            [(name, tensor_type(x.dtype, [None, x.shape[1]])) for name, x in inputs.items()],
+            final_types=[(name, None) for name in outputs],
+            target_opset={"": OPSET, "ai.onnx.ml": 3},
+            options=dict.fromkeys([CountVectorizer, TfidfVectorizer], _TEXT_OPTIONS),
+            custom_parsers={type(last): _parse},
+            custom_conversion_functions={
+                type(last): functools.partial(convert, as_predict=True),
+                SimpleImputer: _convert_imputer,
+                Normalizer: _converter(_normalized),
+                MaxAbsScaler: _converter(_scaled_and_clipped),
+            },
+            custom_shape_calculators={
+                type(last): functools.partial(declare_outputs, as_predict=True),
+                SimpleImputer: _declare_imputed,
+            },
+        )
+    except ExportError:
+        raise
+    except Exception as error:
+        raise ExportError(f"skl2onnx cannot convert this pipeline: {error}\n{_ALONE}") from error
+    file.ir_version, file.producer_name = IR_VERSION, "tinygrad_mlp"
+    notes = {"classes": getattr(last, "classes_", None), "feature_names": columns}
+    onnx.helper.set_model_props(
+        file, {key: json.dumps(x.tolist()) for key, x in notes.items() if x is not None}
+    )
+    if steps:
+        _compare(file, model.predict_proba if is_classifier(last) else model.predict, table, inputs)
+    return file
 
 
 def _steps(estimator: Any) -> list[Any]:
@@ -82,37 +90,162 @@ def _steps(estimator: Any) -> list[Any]:
     return [] if estimator in (None, "passthrough") else [estimator]
 
 
-def _scaling(scaler: Any) -> Callable[[Tensor], Any]:
-    kind = type(scaler)
-    if kind not in (
-        preprocessing.StandardScaler,
-        preprocessing.RobustScaler,
-        preprocessing.MaxAbsScaler,
-        preprocessing.MinMaxScaler,
-    ):
+def _parts(steps: list[Any]) -> Iterator[Any]:
+    """The fitted transformers in these, at any depth."""
+    for step in [each for given in steps for each in _steps(given)]:
+        if isinstance(step, ColumnTransformer):
+            yield from _parts(list(step.named_transformers_.values()))
+        elif isinstance(step, FeatureUnion):
+            yield from _parts([each for _, each in step.transformer_list])
+        else:
+            yield step
+
+
+def _check_estimator(last: Any) -> None:
+    kind = next((each for each in ESTIMATORS if isinstance(last, each)), None)
+    if kind is None:
+        is_search = hasattr(last, "refit")
         raise ExportError(
-            f"tg.export_onnx cannot export the {kind.__name__} of this pipeline: only "
-            "scikit-learn's four linear scalers. Export pipeline[-1] with an example from "
-            "pipeline[:-1].transform(X), and convert the other steps with skl2onnx."
+            "tg.export_onnx takes the estimators of tinygrad_mlp.estimators, not "
+            f"{type(last).__module__.partition('.')[0]}'s {type(last).__name__}. "
+            + ("Fit the search first, with refit on." if is_search else "For that, use skl2onnx.")
         )
-    check_is_fitted(scaler)
-    centre, spread, limits = 0.0, scaler.scale_, None
-    if kind is preprocessing.MinMaxScaler:
-        centre, spread, limits = (
-            -scaler.min_ / scaler.scale_,
-            1 / scaler.scale_,
-            scaler.feature_range,
+    for name in ("predict", "predict_proba"):
+        if getattr(type(last), name, None) is not getattr(kind, name, None):
+            raise ExportError(
+                f"tg.export_onnx cannot export {type(last).__name__}'s own {name}. Write it "
+                "as a Module around module_, and export that."
+            )
+    check_is_fitted(last)
+
+
+def _parse(scope: Any, model: Any, inputs: Any, custom_parsers: Any = None) -> Any:
+    """skl2onnx would give a classifier's probabilities as a list of dicts."""
+    operator = scope.declare_local_operator("TinygradMlp", model)
+    operator.inputs = inputs
+    for _ in range(2 if is_classifier(model) else 1):
+        operator.outputs.append(scope.declare_local_variable("result", inputs[0].type))
+    return operator.outputs
+
+
+def _inputs(first: Any, table: Any, columns: Array | None) -> dict[str, Any]:
+    """The example as the file takes it: one matrix, or the columns of a DataFrame by name."""
+    given = list(getattr(table, "columns", ()))
+    if given and columns is not None and given != columns.tolist():
+        raise ValueError(f"the example has the columns {given}, not {columns.tolist()}.")
+    parts = {str(name): np.asarray(table[name])[:, None] for name in given}
+    if not isinstance(first, ColumnTransformer) and not any(map(_is_text, parts.values())):
+        parts = {}
+    if not parts:
+        rows = table.tocsr() if scipy.sparse.issparse(table) else np.asarray(table)
+        rows = rows[:, None] if rows.ndim == 1 and _is_text(rows) else rows
+        width = getattr(first, "n_features_in_", 1)
+        if rows.shape[1:] != (width,) or not rows.shape[0]:
+            raise ValueError(
+                f"the example must be rows of {width} features, such as X[:100], but it has "
+                f"shape {rows.shape}."
+            )
+        parts = {"X": rows}
+    floats = np.float64 if any(x.dtype == np.float64 for x in parts.values()) else np.float32
+    return {name: x.astype(object if _is_text(x) else floats) for name, x in parts.items()}
+
+
+def _is_text(array: Any) -> bool:
+    if array.dtype.kind != "O":
+        return bool(array.dtype.kind == "U")
+    return any(isinstance(x, str) for x in array.flat) or not any(
+        isinstance(x, int | float) and x == x for x in array.flat
+    )
+
+
+def _prepare(step: Any) -> None:
+    """Refuse the settings that skl2onnx converts wrongly, which a few rows may not show."""
+    wrong = ["sublinear_tf"] if getattr(step, "sublinear_tf", False) else []
+    if isinstance(step, CountVectorizer):
+        usual = CountVectorizer()
+        wrong += [x for x in ("analyzer", "token_pattern") if vars(step)[x] != vars(usual)[x]]
+        wrong += ["stop_words"] if step.stop_words and step.ngram_range[1] > 1 else []
+        # The vocabulary lacks them already, and skl2onnx would drop a row that is a stop word.
+        step.stop_words = None
+    if wrong:
+        raise ExportError(
+            f"skl2onnx would not convert the {wrong[0]} of this {type(step).__name__} exactly. "
+            f"Fit it with the default. {_ALONE}"
         )
-    elif kind is preprocessing.MaxAbsScaler:
-        limits = (-1, 1)
-    elif getattr(scaler, "with_mean", False) or getattr(scaler, "with_centering", False):
-        centre = scaler.mean_ if kind is preprocessing.StandardScaler else scaler.center_
 
-    def scale(x: Tensor) -> Any:
-        # In float64, since a column's mean may be far larger than its spread.
-        scaled = (x.astype(np.float64) - centre) / (1.0 if spread is None else spread)
-        return (
-            np.clip(scaled, *limits) if limits and getattr(scaler, "clip", False) else scaled
-        ).astype(x.dtype)
 
-    return scale
+# Common steps for which skl2onnx's own converters give other results.
+
+
+def _converter(transform: Any) -> Any:
+    def convert_step(scope: Any, operator: Any, container: Any) -> None:
+        function = functools.partial(transform, operator.raw_operator)
+        add_function(
+            scope, operator, container, operator.output_full_names, function, nn.Identity()
+        )
+
+    return convert_step
+
+
+def _normalized(step: Any, X: Any) -> Any:
+    """skl2onnx's takes the largest number for the largest size, and divides zeros by zero."""
+    norms = np.linalg.norm(X, {"l1": 1, "l2": 2, "max": np.inf}[step.norm], 1, keepdims=True)
+    return X / np.where(norms < 10 * np.finfo(X.dtype).eps, 1, norms)
+
+
+def _scaled_and_clipped(step: Any, X: Any) -> Any:
+    """skl2onnx's ignores `clip`."""
+    limit = 1 if getattr(step, "clip", False) else np.inf
+    return np.clip(X / step.scale_.astype(X.dtype), -limit, limit)
+
+
+def _imputed(step: Any, X: Any) -> Any:
+    """skl2onnx's lacks float64, keeps empty columns, and adds no indicator."""
+    fills, missing = step.statistics_.astype(X.dtype), step.missing_values
+    is_missing = np.isnan(X) if np.isnan(missing) else missing == X
+    parts = [np.where(is_missing, fills, X)[:, ~np.isnan(fills)]]
+    if step.add_indicator:
+        parts.append(is_missing[:, step.indicator_.features_].astype(X.dtype))
+    return np.concatenate(parts, axis=1)
+
+
+def _declare_imputed(operator: Any) -> None:
+    given, width = operator.inputs[0], len(operator.raw_operator.get_feature_names_out())
+    operator.outputs[0].type = type(given.type)([given.get_first_dimension(), width])
+
+
+def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
+    step = operator.raw_operator
+    if _is_text(step.statistics_):
+        step.missing_values = str(step.missing_values)  # The runtime reads a NaN as "nan".
+        convert_sklearn_imputer(scope, operator, container)
+    else:
+        _converter(_imputed)(scope, operator, container)
+
+
+def _compare(file: Any, predict: Any, table: Any, inputs: dict[str, Any]) -> None:
+    """The other steps' converters are not ours, and some leave out settings without a word."""
+    runtime = require("onnxruntime", extra="onnx", purpose="tg.export_onnx of a pipeline")
+    names = [each.name for each in file.graph.input]  # skl2onnx has replaced any spaces and signs.
+    try:
+        session = runtime.InferenceSession(file.SerializeToString())
+    except Exception as error:
+        raise ExportError(
+            f"ONNX Runtime cannot load what skl2onnx makes of this pipeline: {error}\n"
+            f"Some steps need a float32 example. {_ALONE}"
+        ) from error
+    count = next(iter(inputs.values())).shape[0]
+    for start in range(0, count, _ROWS_AT_A_TIME):
+        rows = np.arange(start, min(start + _ROWS_AT_A_TIME, count))
+        expected = predict(_safe_indexing(table, rows))
+        arrays = [
+            x[rows].toarray() if scipy.sparse.issparse(x) else x[rows] for x in inputs.values()
+        ]
+        try:
+            found = session.run(None, dict(zip(names, arrays, strict=True)))[-1]
+            np.testing.assert_allclose(found, expected, 0, 1e-4 * np.abs(expected).max())
+        except Exception as error:
+            raise ExportError(
+                f"what skl2onnx makes of this pipeline differs from it on the example: {error}\n"
+                f"If rounding is the cause, pass a float64 example. {_ALONE}"
+            ) from error

@@ -56,5 +56,5 @@ def fraction(name: str, value: float) -> float:
 def check_broadcast(name: str, x: Tensor, shape: tuple[int, ...]) -> None:
     """Refuse a weight or mask that does not stretch to `shape`, or would enlarge it."""
     trailing = zip(x.shape[::-1], shape[::-1], strict=False)
-    if x.ndim > len(shape) or any(size not in (1, full) for size, full in trailing):
+    if x.ndim > len(shape) or any(size not in (full, 1) for size, full in trailing):
         raise ValueError(f"{name} of shape {x.shape} must broadcast to {shape}.")

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy import ndarray
 
-from .aliases import Array
+from .aliases import Array, Threshold
 from .inputs import labels
 from .inputs.conversion import PLAIN, StandIn, TensorBase, as_numbers
 
 if TYPE_CHECKING:
     from ..core.node import Node
 
-_SHARE_FROM_BYTES = 1 << 14
+_SHARE_FROM_BYTES = Threshold(1 << 14)
 _snapshots: weakref.WeakValueDictionary[Any, Array] = weakref.WeakValueDictionary()
 
 

@@ -8,7 +8,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
-from ...support.aliases import MaybeNone
+from ...support.aliases import MaybeNone, Threshold
 from ...support.inputs.arguments import as_count
 from ...support.pytorch.device import check_device
 from ...support.rules.precision import in_float32
@@ -17,7 +17,7 @@ from ..module import Module
 from ..parameter import Parameter, filled, random_weight
 from .resetting import redraw
 
-_SMALL = 8192
+_SMALL = Threshold(8192)
 
 
 def _product(x: Any, matrix: Any) -> Any:

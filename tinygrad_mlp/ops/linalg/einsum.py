@@ -53,12 +53,11 @@ contracted = Primitive(_einsum, _einsum_rule, variadic=True)
 def einsum(*operands: Any, optimize: Any = False) -> Any:
     subscripts, arrays = _as_text(operands)
     terms, result = _explicit_subscripts(subscripts, arrays)
-    not_length_one = {
-        letter
+    sizes = [
+        pair
         for term, array in zip(terms, arrays, strict=True)
-        for letter, size in zip(term, array.shape, strict=True)
-        if size != 1
-    }
+        for pair in zip(term, array.shape, strict=True)
+    ]
     # The rule handles neither a letter twice in a term nor broadcasting. So take diagonals, and
     # squeeze out the axes that would be broadcast.
     for position, (term, array) in enumerate(zip(terms, arrays, strict=True)):
@@ -69,7 +68,9 @@ def einsum(*operands: Any, optimize: Any = False) -> Any:
             array = np.diagonal(array, 0, first, last)
             term = term[:first] + term[first + 1 : last] + term[last + 1 :] + repeated
         stretched = [
-            i for i, letter in enumerate(term) if letter in not_length_one and array.shape[i] == 1
+            i
+            for i, (letter, size) in enumerate(zip(term, array.shape, strict=True))
+            if any(each == letter and other != size for each, other in sizes) and size == 1
         ]
         if stretched:
             array = np.squeeze(array, tuple(stretched))

@@ -113,6 +113,8 @@ class Attributes:
         """The number of elements, as in NumPy. `size()` and `size(dim)` are PyTorch's."""
         if use_in(sys._getframe(1)).is_read:  # NumPy would promote float32 beside a `Size`.
             return self._data.size  # type: ignore[return-value]
+        if type(self._data.size) is not int:  # It varies with the batch, in an export.
+            return lambda dim=None: self.shape if dim is None else self.shape[dim]  # type: ignore[return-value]
         size = Size(self._data.size)
         size.shape = self._data.shape
         return size

@@ -73,7 +73,7 @@ class Shapes:
 
     def expand(self: Tensor, *sizes: Sizes) -> Tensor:
         """A read-only view, broadcast to the given shape. A length of −1 stays as it is."""
-        wanted = np.atleast_1d(packed(sizes)).tolist()
+        wanted = list(given) if np.iterable(given := packed(sizes)) else [given]
         shape = [self.shape[i - len(wanted)] if n == -1 else n for i, n in enumerate(wanted)]
         return shapes.broadcast_to(self, shape)
 

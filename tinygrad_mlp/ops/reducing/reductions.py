@@ -110,7 +110,8 @@ def var(
     a = floating(as_dtype(a, dtype))
     if is_half(a):
         return in_float32(var, a, axis, ddof=ddof, keepdims=keepdims, correction=correction)
-    freedom = max(_count(a.shape, axis) - ddof_or_correction(ddof, correction), 0)
+    count, ddof = _count(a.shape, axis), ddof_or_correction(ddof, correction)
+    freedom = count - ddof if count >= ddof else 0
     return sum_(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims) / freedom
 
 

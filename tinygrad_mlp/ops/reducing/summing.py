@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...support.aliases import Array, Threshold
 from ..common import Axes
 
-_MANY_ROWS = 128  # With fewer, NumPy's own reduction is used.
-_LONGEST_DOT = 4096  # Beyond this, NumPy's pairwise sum is as quick, and more accurate.
+_MANY_ROWS = Threshold(128)  # With fewer, NumPy's own reduction is used.
+_LONGEST_DOT = Threshold(4096)  # Beyond it, NumPy's pairwise sum is as quick, and more accurate.
 
 
 @functools.lru_cache(maxsize=64)
@@ -30,7 +30,7 @@ def column_sums(matrix: Any) -> Any:
 
 def _is_short_rows(x: Any, axis: Axes) -> bool:
     is_last = x.ndim > 1 and (axis in (-1, x.ndim - 1) or axis == (-1,))
-    return is_last and 0 < x.shape[-1] <= _LONGEST_DOT and x.size >= _MANY_ROWS * x.shape[-1]
+    return is_last and 0 < x.shape[-1] <= _LONGEST_DOT and x.size // x.shape[-1] >= _MANY_ROWS
 
 
 def sums(x: Any, axis: Axes) -> Any:

@@ -117,6 +117,9 @@ def append(arr: Any, values: Any, axis: int | None = None) -> Any:
 def _split(function: Any, ary: Any, sections: Any, axis: int) -> list[Any]:
     axis = normalize_axis_index(axis, ary.ndim)
     runs = function(np.arange(ary.shape[axis]), value_of(sections))
+    if np.ndim(sections) == 0:  # From lengths alone, which an exported file can follow.
+        cuts = itertools.accumulate(map(len, runs), initial=0)
+        return [ary[along(axis, slice(*bounds))] for bounds in itertools.pairwise(cuts)]
     return [ary[along(axis, slice(run[0], run[-1] + 1) if len(run) else slice(0))] for run in runs]
 
 

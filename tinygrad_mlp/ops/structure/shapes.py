@@ -40,7 +40,7 @@ def _store_transposed(base: Any, new: Any, axes: tuple[int, ...]) -> Any:
 @implements(np.reshape)
 def reshape(a: Any, shape: Any, order: str = "C") -> Any:
     if order == "F":
-        return reshape(a.T, tuple(np.atleast_1d(shape).tolist()[::-1])).T
+        return reshape(a.T, tuple(shape)[::-1] if np.iterable(shape) else shape).T
     if order != "C":
         raise refuse("reshape", "order", order, "Use 'C' or 'F': a Tensor's layout is not fixed.")
     return view(reshaped, _store_reshaped, a, shape=tuple(shape) if type(shape) is list else shape)

@@ -162,7 +162,7 @@ def _axis_first(x: Any, axis: int) -> Tensor:
 def _check_sizes(pairs: list[tuple[Any, int]], batches: list[Tensor]) -> None:
     if not batches:
         raise ValueError("no argument is mapped. Give an integer for one of them in in_axes.")
-    if len({len(batch) for batch in batches}) > 1:
+    if any(len(batch) != len(batches[0]) for batch in batches):
         found = ", ".join(f"axis {axis} of {np.shape(x)}" for x, axis in pairs)
         raise ValueError(
             f"the mapped axes must have one length, but they are {found}. Give None in in_axes for "

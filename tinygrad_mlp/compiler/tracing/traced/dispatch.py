@@ -6,7 +6,6 @@ import numpy as np
 
 from ....core.tensor import Tensor
 from ....support.inputs.conversion import StandIn
-from ....support.python.threads import context_variable
 from ....support.trees import leaves, map_leaves
 from ... import calls
 from ...opaque import Opaque
@@ -16,12 +15,6 @@ from .array import Traced, as_index, as_operand, example_of, record
 from .canonical import CANONICAL, DIRECT, on_examples, reduce
 from .unknown import record_unknown, writable
 from .unprofiled import unprofiled
-
-expansions = context_variable("expansions", dict[Any, Any]())
-"""Further ways to trace NumPy's functions, for a reader of programs that cannot call them.
-
-Unlike the canonical ones, they need not round or lay out their results as NumPy does.
-"""
 
 
 def _defers(kind: type) -> bool:
@@ -41,8 +34,6 @@ def array_function(self: Traced, function: Any, types: Any, args: Any, kwargs: A
         result = unprofiled((*args, *rest.values()), lambda: _canonical(function, args, rest))
         if result is not NotImplemented and (out := kwargs.get("out")) is not None:
             result = _write(out, result) if _fits(result, out) else NotImplemented
-    if result is NotImplemented and function in expansions.get():
-        result = expansions.get()[function](*args, **kwargs)
     return record_unknown(function, args, kwargs) if result is NotImplemented else result
 
 
