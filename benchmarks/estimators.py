@@ -35,7 +35,7 @@ def load(table: str, seed: int) -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(seed)
     if table.endswith("curve"):  # Four of twelve columns count, and two of those as a product.
         x = rng.normal(size=(1000, 12))
-        y = 50 + 10 * (np.tanh(2 * x[:, 0]) + x[:, 1] * x[:, 2] / 2 + np.maximum(x[:, 3], 0))
+        y = 10 * (np.tanh(2 * x[:, 0]) + x[:, 1] * x[:, 2] / 2 + np.maximum(x[:, 3], 0))
         return x, y + rng.normal(size=1000) * (12 if table == "noisy_curve" else 0)
     if table == "noisy_wide_table":
         return datasets.make_regression(600, 80, n_informative=8, noise=120, random_state=seed)

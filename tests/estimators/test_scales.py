@@ -44,9 +44,10 @@ def test_other_tables(x, words):
         MLPClassifier(**QUICK).fit(x, SIGNAL > 0)
 
 
-def test_a_divergence_names_the_column():
+@pytest.mark.parametrize("factor", [1, 1e31])  # The second passes float32's range.
+def test_a_divergence_names_the_column(factor):
     with pytest.raises(ValueError, match=r"diverged.*column 1 runs"):
-        MLPRegressor(solver="sgd", **QUICK).fit(TIMES, SIGNAL)
+        MLPRegressor(solver="sgd", **QUICK).fit(TIMES * [1, factor], SIGNAL)
 
 
 def test_partial_fit_says_so_once_the_loss_stalls():

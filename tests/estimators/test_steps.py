@@ -12,7 +12,10 @@ from sklearn.utils.validation import has_fit_parameter
 from tinygrad_mlp import estimators, nn
 from tinygrad_mlp.estimators import training
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore:.*`iprint` options:DeprecationWarning",  # From scikit-learn 1.6, under a newer SciPy.
+)
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(23, 4))
 SCORES = X[:, :3] + RNG.normal(size=(23, 3)) / 2

@@ -119,8 +119,8 @@ class BaseMLP(BaseEstimator):
         return None
 
     def _advice(self) -> str:
-        """For a fit that has not converged, although its features are scaled."""
-        return "Raise max_iter or learning_rate_init."
+        """Any further remedy for a fit that fails although its features are scaled."""
+        return ""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train from new weights or, with `warm_start`, from the present ones."""
@@ -157,9 +157,9 @@ class BaseMLP(BaseEstimator):
         advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
         if advice and not shortfall:
             is_poor = self._error_left(outputs_of(self._network, table.x), table) > _POOR
-            shortfall = "fits even its training rows poorly" if is_poor else ""
+            shortfall = "fits even its training rows poorly." if is_poor else ""
         if shortfall:
-            message = f"{type(self).__name__} {shortfall}. {advice or self._advice()}"
+            message = f"{type(self).__name__} {shortfall} {advice or self._advice()}".rstrip()
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
     @contextlib.contextmanager
@@ -271,7 +271,10 @@ class BaseMLP(BaseEstimator):
         progress = Progress(self, self._optimizer, len(table.target), score)
         if self._run_epochs(table, self.max_iter, progress):
             return ""
-        return f"stopped at max_iter={self.max_iter} before it converged"
+        return (
+            f"stopped at max_iter={self.max_iter} before it converged. Raise it, or "
+            "learning_rate_init."
+        )
 
     def _run_epochs(self, table: Table, epochs: int, progress: Progress) -> bool:
         """Whether training has converged."""
@@ -292,12 +295,13 @@ class BaseMLP(BaseEstimator):
         self.n_iter_ = min(result.nit, self.max_iter)
         self.loss_ = self.best_loss_ = float(result.fun)
         self.loss_curve_.append(self.loss_)
-        if result.success:
+        # SciPy also reports success if its steps have shrunk to nothing on a steep slope.
+        if result.success and np.abs(result.jac).max() <= max(abs(self.loss_), self.tol, 1):
             return ""
         if result.nit >= self.max_iter or result.nfev > self.max_fun:
             limit = "max_iter" if result.nit >= self.max_iter else "max_fun"
-            return f"stopped at {limit}={getattr(self, limit)} before it converged"
-        return "stopped before it converged, as its line search found no lower loss"
+            return f"stopped at {limit}={getattr(self, limit)} before it converged. Raise it."
+        return "stopped before it converged, as its line search found no lower loss."
 
     def _train(self, table: Table, **options: Any) -> None:
         """Between fits the network is in eval mode, and in the dtype of the table."""
@@ -312,9 +316,8 @@ class BaseMLP(BaseEstimator):
                 train(self._network, table, loss, penalty, self._optimizer, **options)
         except FloatingPointError as error:
             advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
-            raise ValueError(
-                f"training diverged. {advice or 'Lower learning_rate_init, or scale the targets.'}"
-            ) from error
+            remedy = advice or f"Lower learning_rate_init. {self._advice()}".rstrip()
+            raise ValueError(f"training diverged. {remedy}") from error
         finally:
             method_of(self._network, "astype")(self._dtype)
             method_of(self._network, "eval")()

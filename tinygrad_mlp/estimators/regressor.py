@@ -149,7 +149,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
 
     def _advice(self) -> str:
         is_open = self.scale_target == "auto" and not self._scales_target()
-        return super()._advice() + " For large targets, set scale_target=True." * is_open
+        return "For large targets, set scale_target=True." if is_open else ""
 
     def _around(self, network: nn.Module, dtype: Any) -> nn.Module:
         link = {"link": as_layer(np.exp)} if self.out_activation_ == "exp" else {}

@@ -32,9 +32,9 @@ def noise_penalty(x: Any, weights: Array | None, target_size: float, reach: floa
     """
     weights = np.ones(x.shape[0]) if weights is None else weights
     shares, rows = weights / weights.sum(), max(weights.sum(), np.count_nonzero(weights))
-    x = x.astype(np.float64, copy=False)
-    variance = shares @ row_norms(x, squared=True) - np.sum((x.T @ shares) ** 2)
-    variance = min(variance, x.shape[1])  # One unscaled column must not silence the others.
+    means = x.T @ shares.astype(x.dtype)  # In any other dtype, the table would be copied.
+    variance = shares @ row_norms(x, squared=True) - np.square(means, dtype=np.float64).sum()
+    variance = np.fmin(variance, x.shape[1])  # One unscaled column must not silence the others.
     # Noise pulls on the weights in proportion to √(the columns' total variance / rows).
     pull = np.sqrt(max(variance - _HARMLESS_VARIANCE, 0) / rows)
     return float(_STRENGTH * pull * (1 - 1 / max(target_size, 1)) * min(_DEFAULT_REACH / reach, 1))

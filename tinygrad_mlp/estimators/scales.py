@@ -17,7 +17,7 @@ _MOST_NAMED = 3
 def scaling_advice(x: Any, names: Any = None) -> str:
     """Sentences about the unscaled columns of `x`, or "" if it has none."""
     with np.errstate(over="ignore"):
-        sizes = row_norms(x.T.astype(np.float64, copy=False)) / np.sqrt(x.shape[0])
+        sizes = row_norms(x.T) / np.sqrt(x.shape[0])
     lows, highs = (np.ravel(dense(each)).astype(float) for each in (x.min(axis=0), x.max(axis=0)))
     is_narrow = (highs - lows < _SMALLEST_RANGE) & (highs - lows > _ROUNDING * sizes.max())
     columns = sorted(np.flatnonzero((sizes > _LARGEST_SIZE) | is_narrow), key=lambda i: -sizes[i])

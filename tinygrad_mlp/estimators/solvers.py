@@ -39,6 +39,9 @@ class LBFGS(optim.LBFGS):
         def loss_and_gradient(weights: Array) -> tuple[float, Array]:
             problem.move_to(weights)
             loss, grad = problem.evaluate()
+            if not np.isfinite(loss):
+                # SciPy would take that for convergence. From a high loss, it backs away.
+                return 2 * abs(problem.first_result) + 1, np.zeros_like(weights)
             return loss, grad.astype(np.float64)
 
         self.result = scipy.optimize.minimize(

@@ -81,7 +81,9 @@ def train(
 ) -> None:
     """A batch's loss is the weighted mean over its rows, plus the penalty."""
     rows = len(table.target)
-    batch_size, x = min(batch_size, rows), table.x.astype(dtype, copy=False)
+    batch_size = min(batch_size, rows)
+    with np.errstate(over="raise"):  # A number too large for `dtype` counts as a divergence.
+        x = table.x.astype(dtype, copy=False)
     model, inputs = network, x
     if isinstance(x, np.ndarray) or math.prod(x.shape) <= MOST_DENSE:
         inputs = dense(x)
