@@ -28,8 +28,8 @@ def main() -> None:
     print(f"best: {search.best_params_}")
     print(f"held-out accuracy: {search.score(test, y_test):.3f}")
 
-    rows = test.astype(np.float32)  # The example's dtype becomes the file's.
-    path = tg.export_onnx("out/wine.onnx", search, rows[:1])
+    rows = test.astype(np.float32)  # The file takes this dtype, and is checked on these rows.
+    path = tg.export_onnx("out/wine.onnx", search, rows)
     session = onnxruntime.InferenceSession(path)
     labels, probabilities = session.run(["label", "probabilities"], {"X": rows.to_numpy()})
     print(f"labels that differ in ONNX Runtime: {np.sum(labels != search.predict(test))}")

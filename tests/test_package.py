@@ -21,6 +21,7 @@ HEAVY = {
     "scipy",
     "sklearn",
     "onnx",
+    "skl2onnx",
     "torch",
     "jax",
     "safetensors",

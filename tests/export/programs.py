@@ -33,6 +33,7 @@ EXACT = """
     ({a} // 2).astype('int8') if {a}.dtype.kind == 'i' else {a}; {a}.astype('float32').astype(float)
     {a} * np.ones((1, 1, 1), {a}.dtype); {a} + np.zeros((1, 1), {a}.dtype); F.relu({a})
     np.where(~({a} > 0), {b}, {a}); F.max_pool1d({a}, 2); {a}[..., 0] - {a}[..., 1]
+    {a}[1:]; {a}[:-2]
     np.max({a}, {axis}); np.min({a}, {axis}, keepdims=True); np.max({a}); np.any({a}, {axis})
     np.all({a}, {axis}); np.argmax({a}, {axis}); np.argmin({a}); np.count_nonzero({a}, {axis})
     np.sort({a}, {axis}); np.argsort({a}, {axis}, kind='stable'); np.diff({a}, axis={axis})
@@ -56,10 +57,10 @@ EXACT = """
 # These round floats, so a later step could turn a last digit into a large difference. On floats
 # they come last, or before steps that only move elements.
 ROUNDING = """
-    {a} / {b}; {a} / {number}; 1 / {a}; np.reciprocal({a}); {a} ** 2; {a} ** 3; {a} ** 5
+    {a} / divisor({b}); {a} / {number}; np.reciprocal(divisor({a})); {a} ** 2; {a} ** 3; {a} ** 5
     abs({a}) ** 0.5; {a} / len({a}) ** 0.5; np.hypot({a}, {b}); np.logaddexp({a}, {b})
     np.{function}({a}); np.{function}({a}); np.{function}({a}); np.{function}({a} / 4)
-    scipy.special.erf({a}); scipy.special.expit({a}); np.round({a}, 1); 1 / {a} * {b}
+    scipy.special.erf({a}); scipy.special.expit({a}); np.round({a}, 1); 1 / divisor({a}) * {b}
     {a} * scipy.special.expit({a}); F.gelu({a}); F.softplus({a}); F.softmax({a}, {axis})
 """
 # These add up floats, in an order of their own, so they get numbers of one sign and a modest size.
@@ -76,6 +77,8 @@ SUMS = """
     np.einsum('bi,bj,b->ji', {a}, {a}, {a}[:, 0]); ({a} * 0.1) @ {a}.mT / 3; F.avg_pool1d({a}, 2)
     {a} @ {a}.mT * np.full((1, 1, 1), 3, {a}.dtype); np.moveaxis({a}, 0, -2) @ np.moveaxis({a}, 0, -1)
     F.relu({a} @ const(({a}.shape[-1], 2)) + const((1, 2))); {a}.T @ {a} + {a}[:1]; {a}[0] @ {a}.T
+    moved({a}, {seed}) @ moved({b}, {k}); moved({a}, {seed}) @ const(moved({a}, {seed}).shape[-1:])
+    moved({a}, {seed}) @ moved({a}[:1], {seed}).mT; moved({a}[None], {seed}) @ moved({a}, {k})
 """
 MOVES = "{a}; {a}; {a}.T; {a}[{part}]; {a}[..., None]; {a}.reshape(-1); {a} * 2; {a} > np.inf"
 FUNCTIONS = """exp log sqrt tanh sin cos tan sinh cosh arcsin arccos arctan arcsinh arccosh arctanh
@@ -103,8 +106,17 @@ def through(array, view):
     return other
 
 
+def moved(array, seed):
+    return np.transpose(array, random.Random(seed).sample(range(array.ndim), array.ndim))
+
+
 def const(shape):
-    return np.broadcast_to(np.float32(0.5), shape) * np.arange(1, np.prod(shape) + 1).reshape(shape)
+    return np.arange(1, np.prod(shape) + 1).reshape(shape).astype("float32") / 2
+
+
+def divisor(array):
+    """A file does not keep the sign of a zero, which would choose between two infinities."""
+    return np.where(array == 0, 0, array)
 
 
 def tame(array):
@@ -114,7 +126,7 @@ def tame(array):
 
 
 NAMES = {"np": np, "scipy": scipy, "tame": tame, "F": tg.nn.functional}
-NAMES |= {f.__name__: f for f in (put, add_at, through, const)}
+NAMES |= {f.__name__: f for f in (put, add_at, through, moved, const, divisor)}
 
 
 def values(rng, shape, dtype):
@@ -163,6 +175,7 @@ class Program:
                 k=choice([-2, -1, 0, 1, 3]),
                 number=f"({choice(NUMBERS)})",
                 part=f"{bounds[0]}:{bounds[1]}:{choice(['', '', 2, -1, -1, -2])}",
+                seed=self.random.randrange(99),
                 function=choice(FUNCTIONS),
             )
             self.lines.append(line.strip())

@@ -103,17 +103,25 @@ CORNERS = {
         np.arange(24, dtype=np.float32).reshape(2, 4, 3),
     ),
     "a vector times a transposed matrix": (lambda x: x[0] @ x.T, np.arange(6.0).reshape(2, 3)),
+    "moved axes times a vector": (
+        lambda x: np.transpose(x, (1, 0, 2)) @ np.float32([1, 2]),
+        np.arange(12, dtype=np.float32).reshape(2, 3, 2),
+    ),
     "float division": (lambda x: (x // 0.1, x % 0.1, x % -7), np.array([[1, 0.5, 2, 1.7e19]])),
     "integer division": (lambda x: (x // x[:, ::-1], x % 0), np.array([[-(2**63), 0, 7, -1]])),
     "a reversed slice of nothing": (lambda x: x[-2::-1].sum(0), np.ones((1, 3))),
     "negative positions": (lambda x: x[np.arange(-1, len(x))], np.arange(3.0)),
     "reductions of nothing": (lambda x: (x[1:].prod(0), x[1:].T @ x[1:]), np.ones((1, 3))),
+    "extremes of no rows": (
+        lambda x: (x[1:].argmax(1), x[1:].max(1), np.sort(x[1:], 0), x[:, 1:].argmin(0)),
+        np.ones((1, 1, 3)),
+    ),
     "large integers": (
         lambda x: (x**5, x.sum(1), x.argmax(1), x.max(1), np.maximum(x, 2**31)),
         np.array([[2001, 2**60, 2**60 + 1]]),
     ),
     "uint64": (lambda x: (x > 5, x.max(1), np.sort(x)), np.uint64([[2**63 + 1, 3]])),
-    "narrow integers": (lambda x: (x < 256, np.reciprocal(x), x.sum()), np.uint8([[1, 2, 255]])),
+    "narrow integers": (lambda x: (x < 256, x * x, x.sum()), np.uint8([[1, 2, 255]])),
     "NaN": (
         lambda x: (x.max(1), x.argmin(1), np.sort(x), np.maximum(x, 0)),
         np.array([[1, np.nan, np.inf, -1]]),

@@ -148,7 +148,7 @@ _INTEGER_FORMULAS: dict[str, Callable[..., Any]] = {
     "maximum": lambda a, b: np.where(a > b, a, b),
     "minimum": lambda a, b: np.where(a < b, a, b),
     "absolute": lambda x: np.where(x < 0, -x, x),
-    "reciprocal": lambda x: np.where(x == 0, np.reciprocal(0), x * (np.abs(x) == 1)),
+    "reciprocal": lambda x: NotImplemented,  # NumPy's result for 0 depends on the processor.
     "floor_divide": lambda a, b: _integer_divmod(a, b)[0],
     "remainder": lambda a, b: _integer_divmod(a, b)[1],
     "isinf": lambda x: x != x,
@@ -169,7 +169,7 @@ def _integer_power(base: Any, exponent: Any) -> Any:
 def _unsigned(name: str, operands: list[Any]) -> Any:
     """For uint64, which is computed as int64, and so is negative from 2**63 on."""
     signed = [lift(x, INT) for x in operands]
-    if name in ("floor_divide", "remainder", "reciprocal"):
+    if name in ("floor_divide", "remainder"):
         raise refusal(f"{name} of uint64", "Convert it with .astype(np.int64) first.")
     if name in ("absolute", "sign"):
         return signed[0] if name == "absolute" else signed[0] != 0

@@ -309,7 +309,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
     def result(at: int, example: Any, made: Any) -> Symbolic:
         assert example_of(made.shape) == np.shape(example), (function, made, np.shape(example))
-        new = Symbolic(lift(made, np.result_type(example)).wire, made.shape, example)
+        is_empty = any(type(side) is int and side == 0 for side in made.shape)
+        # Several operators give the wrong shape for no elements, or fail.
+        content = _nothing(made.shape) if is_empty else made
+        new = Symbolic(lift(content, np.result_type(example)).wire, made.shape, example)
         if is_symbolic(first) and isinstance(example, np.ndarray) and owner(new) is owner(first):
             new.view = View(first, first.wire, lambda: again()[at])
             new.put = made.store if owner(made) is owner(first) else made.put
@@ -320,6 +323,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
     pairs = enumerate(zip(leaves(expected), leaves(found), strict=True))
     return rebuild(expected, [result(at, *pair) for at, pair in pairs])
+
+
+def _nothing(shape: Sequence[Any]) -> Any:
+    return node("ConstantOfShape", list(shape), shape=shape, dtype=np.float32)
 
 
 def _on_examples(function: Any) -> Callable[..., Any]:

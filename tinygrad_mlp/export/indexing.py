@@ -107,7 +107,7 @@ def _is_basic(entry: Any) -> bool:
 @rule(np.take)
 def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
     a = lift(a)
-    a, axis = (a.reshape(a.size), 0) if axis is None else (a, axis % a.ndim)
+    a, axis = (a.reshape(a.size), 0) if axis is None or not a.ndim else (a, axis % a.ndim)
     return a[along(axis, lift(indices, INT))]
 
 

@@ -32,6 +32,11 @@ def _never_empty(a: Any, axis: int, neutral: int) -> Any:
     return np.concatenate([a, extra], axis)
 
 
+def _cut_to(a: Any, shape: Any) -> Any:
+    """Without what came of the elements that `_never_empty` added."""
+    return a[tuple(slice(None if least(side) > 0 else side) for side in shape)]
+
+
 def _reduced(kind: str, a: Any, axes: Any) -> Any:
     shape = [1 if axis in axes else side for axis, side in enumerate(a.shape)]
     return node(f"Reduce{kind}", a, list(axes), shape=shape) if axes else a
@@ -171,8 +176,11 @@ def _first_positions(a: Any, count: Any, axis: int, largest: bool = False) -> An
     keys = lift(a, working(a.dtype))
     if a.dtype == np.uint64:  # As int64, those from 2**63 on would come first.
         keys = keys + np.iinfo(INT).min
-    shape = _resized(a.shape, axis, count)
-    return node("TopK", keys, [count], shape=shape, dtype=INT, axis=axis, largest=int(largest))
+    for other in range(a.ndim):
+        keys = keys if other == axis else _never_empty(keys, other, 0)
+    options = {"dtype": INT, "axis": axis, "largest": int(largest)}
+    found = node("TopK", keys, [count], shape=_resized(keys.shape, axis, count), **options)
+    return _cut_to(found, _resized(a.shape, axis, count))
 
 
 def _arg_extreme(kind: str, a: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
@@ -214,17 +222,19 @@ def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> An
 
 
 def matmul(a: Any, b: Any) -> Any:
-    """Always of matrices: ONNX Runtime's optimiser takes a vector for one, and gets it wrong."""
+    """Always at equal ranks: ONNX Runtime's optimiser errs or crashes on others, if transposed."""
     if b.ndim == 1:
         return matmul(a, b[:, None])[..., 0]
     if a.ndim == 1:
         return matmul(a[None], b)[..., 0, :]
-    common([a.shape[-1], b.shape[-2]])
-    if min(least(a.shape[-1]), least(b.shape[-2])) <= 0:
-        a = np.concatenate([a, np.zeros_like(a, shape=(*a.shape[:-1], 1))], -1)
-        b = np.concatenate([b, np.zeros_like(b, shape=(*b.shape[:-2], 1, b.shape[-1]))], -2)
-    shape = (*broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    return node("MatMul", *[lift(x, working(x.dtype)) for x in (a, b)], shape=shape)
+    a, b = (np.expand_dims(x, tuple(range(max(a.ndim, b.ndim) - x.ndim))) for x in (a, b))
+    inner = common([a.shape[-1], b.shape[-2]])
+    stacked, sides = broadcast_shapes(a.shape[:-2], b.shape[:-2]), (a.shape[-2], b.shape[-1])
+    a, b = a.reshape(*a.shape[:-1], inner), b.reshape(*b.shape[:-2], inner, sides[1])
+    for axis in (a.ndim - 2, a.ndim - 1):
+        a, b = (_never_empty(lift(x, working(x.dtype)), axis, 0) for x in (a, b))
+    product = node("MatMul", a, b, shape=(*stacked, a.shape[-2], b.shape[-1]))
+    return _cut_to(product, (*stacked, *sides))
 
 
 @rule(np.tensordot)

@@ -142,7 +142,7 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
             "squeeze() without an axis, which also drops the axis of a batch of one row",
             "Name the axis, as in squeeze(-1).",
         )
-    axes = [at for at in axes_of(axis, a.ndim) if is_same(a.shape[at], 1)]
+    axes = [at for at in axes_of(axis, a.ndim) if axis is not None or a.shape[at] == 1]
     return a.reshape([side for at, side in enumerate(a.shape) if at not in axes])
 
 
