@@ -75,7 +75,8 @@ SUMS = """
     np.tensordot({a}, {a}, ({axis}, {axis})); np.vdot({a}, {a}); np.einsum('i...,i...', {a}, {b})
     np.einsum('...ij,...kj->...ki', {a}, {b}); np.einsum('...i->...', {a})
     np.einsum('bi,bj,b->ji', {a}, {a}, {a}[:, 0]); ({a} * 0.1) @ {a}.mT / 3; F.avg_pool1d({a}, 2)
-    {a} @ {a}.mT * np.full((1, 1, 1), 3, {a}.dtype); np.moveaxis({a}, 0, -2) @ np.moveaxis({a}, 0, -1)
+    {a} @ {a}.mT * np.full((1, 1, 1), 3, {a}.dtype)
+    np.moveaxis({a}, 0, -2) @ np.moveaxis({a}, 0, -1)
     F.relu({a} @ const(({a}.shape[-1], 2)) + const((1, 2))); {a}.T @ {a} + {a}[:1]; {a}[0] @ {a}.T
     moved({a}, {seed}) @ moved({b}, {k}); moved({a}, {seed}) @ const(moved({a}, {seed}).shape[-1:])
     moved({a}, {seed}) @ moved({a}[:1], {seed}).mT; moved({a}[None], {seed}) @ moved({a}, {k})

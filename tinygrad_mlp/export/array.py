@@ -67,7 +67,6 @@ class Symbolic(StandIn):
     if TYPE_CHECKING:  # The operators are added below.
 
         def __mul__(self, other: Any) -> Any: ...
-        def __ne__(self, other: object) -> Any: ...
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:

@@ -99,8 +99,13 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
     return [np.swapaxes(x, 0, 1) if indexing == "xy" and len(xi) > 1 else x for x in grids]
 
 
-rule(np.tril)(lambda m, k=0: np.where(_tri(*m.shape[-2:], k=k), m, False))
-rule(np.triu)(lambda m, k=0: np.where(_tri(*m.shape[-2:], k=k - 1), False, m))
+def _lower(m: Any, k: int) -> Any:
+    """As in NumPy, a vector stands for each row of a square."""
+    return _tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k)
+
+
+rule(np.tril)(lambda m, k=0: np.where(_lower(m, k), m, False))
+rule(np.triu)(lambda m, k=0: np.where(_lower(m, k - 1), False, m))
 rule(np.copy)(lambda a, order="K": a)
 rule(np.astype)(lambda x, dtype, *, copy=True: x)
 rule(np.real)(lambda val: val)

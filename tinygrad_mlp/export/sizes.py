@@ -64,7 +64,7 @@ class Size(Symbolic):
         return self * -1
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(operator.ne(self, 0))
 
     def __repr__(self) -> str:
         return "<varies with the batch>"
