@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import PoissonRegressor
+from sklearn.metrics import mean_poisson_deviance
 
 from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor
 
@@ -64,3 +66,33 @@ def test_it_is_quiet_if_the_fit_is_good_or_the_columns_are_scaled():
     assert MLPClassifier(**QUICK).fit(large, SIGNAL > 0).score(large, SIGNAL > 0) > 0.95
     useless = np.c_[NOISE, np.ones(200), 1e-16 * NOISE, np.arange(200) == 0]
     assert MLPClassifier(**QUICK).fit(useless, SIGNAL > 0).score(useless, SIGNAL > 0) < 0.7
+
+
+def counts(seed):
+    """Columns of size 20, on which the first predictions are as large as e⁴⁰."""
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(0, 34, (100, 5))
+    return x, rng.poisson(np.exp(x[:, 0] / 40 + 1))
+
+
+@pytest.mark.filterwarnings("ignore:.*line search")  # In float32, also at the optimum.
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_lbfgs_reaches_the_optimum_from_the_cliff_of_a_poisson_loss(dtype, seed):
+    x, y = counts(seed)
+    best = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(x, y).predict(x)
+    model = MLPRegressor("poisson", (), solver="lbfgs", dtype=dtype, random_state=seed)
+    try:
+        model.fit(x, y)
+    except ValueError as error:  # Its first loss or gradient is past float32's range.
+        assert dtype is np.float32 and str(error) == "training diverged. Scale the features."
+    else:
+        found, least = (mean_poisson_deviance(y, each) for each in (model.predict(x), best))
+        assert found == pytest.approx(least, rel=1e-3)
+
+
+def test_a_descent_that_ends_far_below_a_constant_warns():
+    model = MLPRegressor("poisson", (), solver="sgd", random_state=0)
+    with pytest.warns(ConvergenceWarning, match="poorly. Scale the features, or lower"):
+        model.fit(*counts(0))
+    assert model.score(*counts(0)) < -1

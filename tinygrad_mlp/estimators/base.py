@@ -30,6 +30,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 _AUTO = 200  # The most rows in a batch, by default.
 _POOR = 0.25  # A fit is poor if it leaves this share of the error of a constant prediction.
+_RUINED = 2  # Even the median, which some losses aim at, leaves no more than this.
 _COUNT = Interval(numbers.Integral, 1, None, closed="left")
 _POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
 _NOT_NEGATIVE = Interval(numbers.Real, 0, None, closed="left")
@@ -131,7 +132,7 @@ class BaseMLP(BaseEstimator):
             table = self._prepare(X, y, sample_weight, is_first)
             self._new_optimizer()
             shortfall = self._search(table) if self.solver == "lbfgs" else self._descend(table)
-        self._warn_if_failed(table, shortfall, stacklevel=3)
+        self._warn_if_failed(table, shortfall, stacklevel=3, is_whole=True)
         return self
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -149,18 +150,27 @@ class BaseMLP(BaseEstimator):
             self._run_epochs(table, 1, progress)
         # Only here, where `fit` would have stopped, is a poor score a failure.
         if progress.schedule.epochs_without_gain == self.n_iter_no_change + 1:
-            self._warn_if_failed(table, "", stacklevel=4)
+            self._warn_if_failed(table, "", stacklevel=4, is_whole=False)
         return self
 
-    def _warn_if_failed(self, table: Table, shortfall: str, stacklevel: int) -> None:
+    def _warn_if_failed(
+        self, table: Table, shortfall: str, stacklevel: int, is_whole: bool
+    ) -> None:
         """An unscaled column can stall training so early that it seems to have converged."""
         advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
-        if advice and not shortfall:
-            is_poor = self._error_left(outputs_of(self._network, table.x), table) > _POOR
-            shortfall = "fits even its training rows poorly." if is_poor else ""
+        # One block of rows, or a loss of the user's own, may rightly score below a constant.
+        if not shortfall and (advice or (is_whole and not callable(self.loss))):
+            error = self._error_left(outputs_of(self._network, table.x), table)
+            if error > (_POOR if advice else _RUINED):
+                shortfall, advice = "fits even its training rows poorly.", advice or self._remedy()
         if shortfall:
             message = f"{type(self).__name__} {shortfall} {advice or self._advice()}".rstrip()
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
+
+    def _remedy(self) -> str:
+        """For a fit that went astray although no column stands out."""
+        rate = "" if self.solver == "lbfgs" else ", or lower learning_rate_init"
+        return f"Scale the features{rate}. {self._advice()}".rstrip()
 
     @contextlib.contextmanager
     def _restored_on_error(self) -> Iterator[None]:
@@ -316,8 +326,7 @@ class BaseMLP(BaseEstimator):
                 train(self._network, table, loss, penalty, self._optimizer, **options)
         except FloatingPointError as error:
             advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
-            remedy = advice or f"Lower learning_rate_init. {self._advice()}".rstrip()
-            raise ValueError(f"training diverged. {remedy}") from error
+            raise ValueError(f"training diverged. {advice or self._remedy()}") from error
         finally:
             method_of(self._network, "astype")(self._dtype)
             method_of(self._network, "eval")()

@@ -12,6 +12,9 @@ from ..optim.optimizer import State
 from ..optim.options import Group
 from ..support.aliases import Array
 
+_AT_A_LIMIT = 1  # SciPy's status once the moves or the evaluations are used up.
+_LEAST_GAIN = 0.01  # A new search must take this share off the loss to earn another.
+
 
 class Adam(optim.Adam):
     """`eps` is added to `√v` before `v` is corrected for its bias, so it weighs more at first."""
@@ -44,17 +47,27 @@ class LBFGS(optim.LBFGS):
                 return 2 * abs(problem.first_result) + 1, np.zeros_like(weights)
             return loss, grad.astype(np.float64)
 
-        self.result = scipy.optimize.minimize(
-            loss_and_gradient,
-            problem.weights().astype(np.float64),
-            method="L-BFGS-B",
-            jac=True,
-            options={
-                "maxiter": group["max_iter"],
-                "maxfun": group["max_eval"],
-                "gtol": group["tolerance_grad"],
-            },
-        )
+        weights, lowest, moves = problem.weights().astype(np.float64), np.inf, 0
+        while True:
+            self.result = result = scipy.optimize.minimize(
+                loss_and_gradient,
+                weights,
+                method="L-BFGS-B",
+                jac=True,
+                options={
+                    "maxiter": group["max_iter"] - moves,
+                    "maxfun": group["max_eval"] - problem.evaluations,
+                    "gtol": group["tolerance_grad"],
+                },
+            )
+            result.nit, result.nfev = result.nit + moves, problem.evaluations
+            # After a cliff, as an exponential has, the curvature that SciPy remembers shrinks its
+            # steps to nothing. If it stops on a slope, a new search starts without that memory.
+            is_on_slope = np.abs(result.jac).max() > max(group["tolerance_grad"], 1)
+            if result.status == _AT_A_LIMIT or not (is_on_slope and result.fun < lowest):
+                break
+            weights, moves = result.x, result.nit
+            lowest = result.fun - _LEAST_GAIN * abs(result.fun)
         problem.move_to(self.result.x)
         return self.result.fun
 
