@@ -179,3 +179,10 @@ def test_skl2onnx_takes_ours_as_it_takes_scikit_learns(kind, y, settings):
         np.testing.assert_array_equal(first, pipeline.predict(X))
         rows = [[x[c] for c in pipeline.classes_] if type(x) is dict else x for x in rest[0]]
         np.testing.assert_allclose(rows, pipeline.predict_proba(X), atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[D]", "datetime64[ns]"])
+def test_dates_as_labels_are_refused(dtype, tmp_path):
+    model = MLPClassifier(**QUICK).fit(X, (np.arange(40) % 2).astype(dtype))
+    with pytest.raises(tg.ExportError, match="labels as text"):
+        tg.export_onnx(tmp_path / "m.onnx", model, X)

@@ -53,6 +53,8 @@ def tensor_type(dtype: np.dtype[Any], shape: list[Any]) -> Any:
 
 def _labels(estimator: Any, as_predict: bool) -> Any:
     """skl2onnx's labels are text or int64, where `predict` gives the classes' own dtype."""
+    if estimator.classes_.dtype.kind in "mM":
+        raise ExportError("ONNX has no dates or durations. Fit on labels as text: y.astype(str).")
     classes = np.array(estimator.classes_.tolist())
     return classes if as_predict or classes.dtype.kind == "U" else classes.astype(np.int64)
 

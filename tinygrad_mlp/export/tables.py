@@ -108,7 +108,7 @@ def _check_estimator(last: Any) -> None:
         raise ExportError(
             "tg.export_onnx takes the estimators of tinygrad_mlp.estimators, not "
             f"{type(last).__module__.partition('.')[0]}'s {type(last).__name__}. "
-            + ("Fit the search first, with refit on." if is_search else "For that, use skl2onnx.")
+            + ("Fit the search first, with refit on." if is_search else "skl2onnx may convert it.")
         )
     for name in ("predict", "predict_proba"):
         if getattr(type(last), name, None) is not getattr(kind, name, None):
