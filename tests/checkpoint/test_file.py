@@ -286,3 +286,10 @@ def test_saving_again_keeps_links_and_permissions(path):
     tg.save(link, network())
     assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o662
     assert read(path).training is None
+
+
+@pytest.mark.parametrize("rest", [{}, {"epoch": 3}])
+@pytest.mark.parametrize("dtype", [str, object])
+def test_an_array_of_text_is_refused_by_name(tmp_path, dtype, rest):
+    with pytest.raises(TypeError, match=r"'classes' is an array of text.*tolist"):
+        tg.save({"classes": np.array(["cat", "dog"], dtype), **rest}, tmp_path / "file")

@@ -16,7 +16,7 @@ from ..support.aliases import Array
 from ..support.inputs.conversion import as_numbers, value_of
 from .file import CheckpointError, Contents, File, name_of
 from .schedules import records_of, stage_schedules
-from .values import decode, encode
+from .values import decode, encode, storable
 
 
 def pack(obj: Any) -> Contents:
@@ -26,7 +26,8 @@ def pack(obj: Any) -> Contents:
         for key, value in obj.items()
     )
     if is_flat:
-        return Contents({key: as_numbers(value_of(x)) for key, x in obj.items()}, None)
+        arrays = {key: storable(value_of(x), f"the entry {key!r}") for key, x in obj.items()}
+        return Contents(arrays, None)
     return Contents({}, None, other=encode([obj], "obj", keeps_dtypes=False))
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor
+from ..support.aliases import Array
 from ..support.inputs.conversion import as_numbers
 
 _CONTAINERS: dict[str, Any] = {
@@ -31,7 +32,7 @@ def encode(value: Any, place: str, keeps_dtypes: bool = True) -> Any:
             items = sorted(value, key=repr) if kind is set else value
             return [kind.__name__, [encode(item, place, keeps_dtypes) for item in items]]
     if isinstance(value, np.ndarray):
-        return as_numbers(value)
+        return storable(value, place)
     plain = value.item() if isinstance(value, np.number | np.bool) else value
     if not isinstance(plain, Tensor | int | float | str | None):
         raise TypeError(
@@ -42,6 +43,14 @@ def encode(value: Any, place: str, keeps_dtypes: bool = True) -> Any:
     if keeps_dtypes and isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return ["scalar", [plain], value.dtype.name, []]
     return plain
+
+
+def storable(array: Any, place: str) -> Array:
+    if array.dtype.kind in "UT" or (array.dtype == object and str in map(type, array.flat)):
+        raise TypeError(
+            f"{place} is an array of text, which a file cannot hold. Save its .tolist()."
+        )
+    return as_numbers(array)
 
 
 def decode(value: Any) -> Any:
