@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tinygrad_mlp as tg
+import tinygrad_mlp.torch as torch
 
 COMMON = {"deadline": None, "database": None, "suppress_health_check": [HealthCheck.too_slow]}
 settings.register_profile("quick", max_examples=15, derandomize=True, **COMMON)
@@ -19,4 +20,5 @@ settings.load_profile("quick")  # `pytest --hypothesis-profile=thorough` overrid
 def seeded():
     tg.manual_seed(0)
     yield
-    tg.set_default_dtype(tg.float64)  # A page of the docs sets it.
+    tg.set_default_dtype(tg.float64)
+    torch.set_default_dtype(torch.float32)

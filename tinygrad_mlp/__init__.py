@@ -4,15 +4,15 @@ import builtins
 import importlib
 from typing import TYPE_CHECKING, Any
 
+import numpy
 from numpy import dtype, finfo, iinfo
 from numpy import e as e
 from numpy import inf as inf
 from numpy import nan as nan
 from numpy import pi as pi
 
-from . import accelerator, autograd, backends, cuda, linalg, ops  # noqa: F401
+from . import linalg, ops  # noqa: F401
 from .anomaly import AnomalyError, detect_anomaly
-from .autograd import inference_mode, is_grad_enabled, set_grad_enabled
 from .core.gradients import gradients
 from .core.mode import enable_grad, no_grad
 from .core.tensor import Tensor
@@ -25,6 +25,7 @@ from .ops.constructors import (
     from_numpy,
     full,
     full_like,
+    get_default_dtype,
     linspace,
     ones,
     ones_like,
@@ -34,11 +35,14 @@ from .ops.constructors import (
     randn,
     randn_like,
     randperm,
+    set_default_dtype,
     tensor,
     zeros,
     zeros_like,
 )
 from .ops.custom import primitive, register_ufunc
+from .ops.dispatch import TABLE
+from .ops.protocols import WITHOUT_DERIVATIVE
 from .ops.pytorch.arithmetic import (
     add,
     addcdiv,
@@ -83,13 +87,8 @@ from .ops.pytorch.comparisons import (
     lt,
     ne,
 )
+from .ops.pytorch.dtypes import bool as bool
 from .ops.pytorch.dtypes import (
-    BoolTensor,
-    ByteTensor,
-    DoubleTensor,
-    FloatTensor,
-    IntTensor,
-    LongTensor,
     double,
     float16,
     float32,
@@ -103,7 +102,6 @@ from .ops.pytorch.dtypes import (
     short,
     uint8,
 )
-from .ops.pytorch.dtypes import bool as bool
 from .ops.pytorch.dtypes import float as float
 from .ops.pytorch.dtypes import int as int
 from .ops.pytorch.indexing import (
@@ -117,6 +115,7 @@ from .ops.pytorch.indexing import (
     scatter,
     scatter_add,
 )
+from .ops.pytorch.modes import inference_mode, is_grad_enabled, set_grad_enabled
 from .ops.pytorch.reductions import all as all
 from .ops.pytorch.reductions import (
     amax,
@@ -206,10 +205,7 @@ from .ops.pytorch.unary import (
 )
 from .ops.pytorch.unary import round as round
 from .ops.random import Generator, manual_seed
-from .support.default_dtype import get_default_dtype, set_default_dtype
-from .support.inputs.foreign_operators import adapt_operators
-from .support.pytorch.device import device
-from .support.pytorch.missing import no_attribute
+from .support.device import device
 from .support.usage import UsageWarning
 from .transforms import (
     grad,
@@ -225,13 +221,11 @@ from .transforms import (
 )
 
 if TYPE_CHECKING:
-    from . import data, distributions, nn, optim, testing, utils, viz
+    from . import data, distributions, nn, optim, testing, viz
     from .checkpoint import load, save
     from .compiler import JitError, jit
     from .export import ExportError, export_onnx
     from .training import fit
-
-adapt_operators()
 
 __version__ = "0.1.0"
 
@@ -242,19 +236,12 @@ clip, concat = clamp, cat
 # `int`, `e`, `inf`, `nan` and `pi`. They are left out so that `import *` hides no name of Python's.
 __all__ = [
     "AnomalyError",
-    "BoolTensor",
-    "ByteTensor",
-    "DoubleTensor",
     "ExportError",
-    "FloatTensor",
     "Generator",
-    "IntTensor",
     "JitError",
-    "LongTensor",
     "Size",
     "Tensor",
     "UsageWarning",
-    "accelerator",
     "acos",
     "add",
     "addcdiv",
@@ -272,8 +259,6 @@ __all__ = [
     "atan",
     "atan2",
     "atanh",
-    "autograd",
-    "backends",
     "bernoulli",
     "bincount",
     "bmm",
@@ -288,7 +273,6 @@ __all__ = [
     "cos",
     "cosh",
     "count_nonzero",
-    "cuda",
     "cumprod",
     "cumsum",
     "data",
@@ -450,7 +434,6 @@ __all__ = [
     "unflatten",
     "unique",
     "unsqueeze",
-    "utils",
     "value_and_grad",
     "var",
     "viz",
@@ -463,7 +446,7 @@ __all__ = [
 ]
 
 # Imported on first use, which keeps `import tinygrad_mlp` quick.
-_SUBMODULES = ("data", "distributions", "nn", "optim", "testing", "utils", "viz")
+_SUBMODULES = ("data", "distributions", "nn", "optim", "testing", "viz")
 _HOMES = {
     "ExportError": "export",
     "export_onnx": "export",
@@ -480,7 +463,14 @@ def _import_on_demand(name: str) -> Any:
         return importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise no_attribute(__name__, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}.{_advice(name)}", name="")
+
+
+def _advice(name: str) -> str:
+    function = getattr(numpy, name) if name in numpy.__all__ else None
+    if callable(function) and function in {*TABLE, *WITHOUT_DERIVATIVE}:
+        return f" Use np.{name}, which takes Tensors."
+    return " For PyTorch's names, write `import tinygrad_mlp.torch as torch`."
 
 
 if not TYPE_CHECKING:  # To a type checker, a module with `__getattr__` has every name.

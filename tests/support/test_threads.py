@@ -56,21 +56,20 @@ with use_mode(inside_transform=True, observer=Observer()), reporting_to(object()
     assert printed(script) == ["True", "None", "False", "True"]
 
 
-def test_a_context_that_is_passed_on_purpose_keeps_the_mode():
+def test_a_task_keeps_the_mode_that_it_was_made_in():
     script = """
 async def in_a_task():
     return records()
 
 async def main():
     with tg.no_grad():
-        print(await asyncio.to_thread(records))
         task = asyncio.create_task(in_a_task())
     print(await task, await asyncio.to_thread(records))
     print(await asyncio.get_running_loop().run_in_executor(None, records))
 
 asyncio.run(main())
 """
-    assert printed(script) == ["False", "False", "True", "True"]
+    assert printed(script) == ["False", "True", "True"]
 
 
 def test_every_context_variable_is_made_by_the_helper():

@@ -1,17 +1,15 @@
 """Models and training runs in safetensors files."""
 
 import os
-import sys
 from collections.abc import Mapping
 from typing import Any, Literal, TypeGuard, cast, overload
 
 from ..core.tensor import Tensor
 from ..nn import Module
 from ..nn._state import IncompatibleKeys
-from ..ops.exposed_arrays import state_for
 from ..optim import Optimizer
 from ..support.aliases import Array
-from ..support.pytorch.device import Device, check_device
+from ..support.device import Device, check_device
 from .contents import blaming, capture, pack, restore, unpack
 from .file import CheckpointError, File, read, write
 
@@ -131,6 +129,6 @@ def load(
             )
         contents = read(path)
         with blaming(path):
-            return state_for(sys._getframe(1), unpack(contents))
+            return unpack(contents)
     report = restore(read(path), model, optimizer, path, strict)
     return None if strict else report

@@ -9,7 +9,9 @@ import numpy as np
 from ..core.tensor import Tensor
 from ..nn import Module
 from ..nn._state import IncompatibleKeys
+from ..nn.module import weights_of
 from ..ops.random import generator, stream
+from ..ops.slots import writable
 from ..optim import Adam, Optimizer
 from ..optim.optimizer import parameters_of, stage_state
 from ..support.aliases import Array
@@ -19,11 +21,13 @@ from .schedules import records_of, stage_schedules
 from .values import decode, encode
 
 
-def pack(obj: Any) -> Contents:
-    """For `save(obj, path)`. A state dict is stored as a model is, so other tools can read it."""
+def pack(obj: Any, weights: Any = Tensor | np.ndarray) -> Contents:
+    """For `save(obj, path)`. A state dict is stored as a model is, so other tools can read it.
+
+    That is a dict by names whose values are all of the type `weights`.
+    """
     is_flat = isinstance(obj, Mapping) and all(
-        isinstance(key, str) and isinstance(value, Tensor | np.ndarray)
-        for key, value in obj.items()
+        isinstance(key, str) and isinstance(value, weights) for key, value in obj.items()
     )
     if is_flat:
         return Contents({key: as_numbers(value_of(x)) for key, x in obj.items()}, None)
@@ -37,7 +41,7 @@ def unpack(contents: Contents) -> Any:
 def capture(model: Module, optimizer: Optimizer | None) -> Contents:
     _check_types(model, optimizer)
     if optimizer is None:
-        return Contents(model.state_dict(), None)
+        return Contents(weights_of(model), None)
     names, records = _names(model, optimizer), records_of(optimizer)
     saved = optimizer.state_dict()
     # In this format, positions are text and Adam's betas are a list.
@@ -47,13 +51,14 @@ def capture(model: Module, optimizer: Optimizer | None) -> Contents:
     training = {
         "optimizer": {"class": type(optimizer).__name__, **saved},
         "parameters": [
-            parameter.numpy() if name is None else name for parameter, name in names.items()
+            value_of(parameter).copy() if name is None else name
+            for parameter, name in names.items()
         ],
         "schedules": {name: equals[-1]["last_epoch"] for name, equals in records.items()},
         "schedule_records": records,
         "random": generator().bit_generator.state,
     }
-    return Contents(model.state_dict(), training)
+    return Contents(weights_of(model), training)
 
 
 def restore(
@@ -120,7 +125,7 @@ def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], N
     def finish() -> None:
         load_optimizer()
         for parameter, value in values.items():
-            parameter.data = value
+            writable(parameter)[...] = value
         load_schedules()
         stream.get().replace(np.random.Generator(bits))
 

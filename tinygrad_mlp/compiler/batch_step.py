@@ -18,7 +18,7 @@ _FREE_TRACES = 8
 
 
 class BatchStep(Compiled[..., float]):
-    """`step` takes a batch as `count` Tensors, and gives a float.
+    """`step` takes a batch as `count` Tensors of one `kind`, and gives a float.
 
     If `is_optional`, a step that cannot be compiled runs as it is, with no warning or error. One
     that needs a new trace more often than once in `steps_per_trace` ends up running as it is too.
@@ -28,12 +28,14 @@ class BatchStep(Compiled[..., float]):
         self,
         step: Callable[..., float],
         count: int,
+        kind: type[Tensor],
         backend: str,
         is_optional: bool,
         steps_per_trace: float,
     ) -> None:
         super().__init__(step, backend)
         self._count, self._is_optional, self._is_given_up = count, is_optional, False
+        self._tensor_class = kind
         self._data: Sequence[Array] = ()  # What the loops fetch their rows from.
         self._recurrences: WeakKeyDictionary[Variant, Recurrence | None] = WeakKeyDictionary()
         self._loops: WeakKeyDictionary[Variant, tuple[Any, Any]] = WeakKeyDictionary()
@@ -73,7 +75,7 @@ class BatchStep(Compiled[..., float]):
         if variant not in self._loops:
             build, recurrence = variant.executable.batch_loop, self._recurrences[variant]
             # The entry checks these arguments, and the loop then gathers each batch into them.
-            args = tuple(wrap(array[batches[0]]) for array in self._data)
+            args = tuple(wrap(array[batches[0]], None, self._tensor_class) for array in self._data)
             self._loops[variant] = build and recurrence and build(recurrence, self._data), args
         loop, args = self._loops[variant]
         if loop is None:

@@ -63,7 +63,7 @@ def to_program(f: Callable[..., Any], *args: Any) -> Staged:
 
         def stand_in(x: Any) -> Any:
             if isinstance(x, Tensor):
-                return wrap(next(remaining))
+                return wrap(next(remaining), None, x._tensor_class)
             return next(remaining) if _is_array(x) else x
 
         result = map_leaves(_as_value, f(*rebuild(args, map(stand_in, given))))

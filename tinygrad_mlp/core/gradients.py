@@ -20,7 +20,7 @@ from .backward import RuleCaller, Saved, call_rule, careful_rule, differentiate,
 from .mode import use_mode
 from .node import Node, ancestry
 from .primitive import Primitive
-from .tensor import Tensor, wrap
+from .tensor import Tensor, as_kind, kind_of, wrap
 
 _barrier = Barrier(Primitive)  # For gradients whose own derivative is not known.
 
@@ -55,6 +55,7 @@ def gradients(
     if not isinstance(output, Tensor):
         raise TypeError(f"the output must be a Tensor, not {type(output).__name__}.")
     root, seed = start(output._node, grad)
+    inputs = list(inputs)
     nodes = [x._node if isinstance(x, Tensor) else None for x in inputs]
     targets = diagnostics.checked_targets(nodes, root)
 
@@ -70,7 +71,7 @@ def gradients(
             callers = (_on_tensors(call_rule), _on_tensors(careful_rule))
             seed = wrap(as_array(seed))
             if isinstance(grad, Tensor):  # It may have a graph of its own.
-                seed = grad.astype(root.dtype, copy=False)
+                seed = as_kind(grad, Tensor).astype(root.dtype, copy=False)  # Rules are NumPy's.
         grads = differentiate(root, seed, targets, within, callers)
         results = [_result(grads.get(node), node, create_graph) for node in targets]
         if create_graph:  # At a corner, such as a norm's at 0, a second derivative is a guess.
@@ -79,7 +80,7 @@ def gradients(
             for node, message in corners(again, call_rule, value_of(seed), grads, is_curved):
                 lost = _saved_tensors(node)[0]
                 results = [_barrier.op(x, lost, message=message, is_fatal=False) for x in results]
-        return results
+        return [as_kind(result, kind_of([output, *inputs])) for result in results]
 
 
 def _result(grad: Any, target: Node, create_graph: bool) -> Tensor:

@@ -23,9 +23,6 @@ Rule = Callable[..., Any]
 class Primitive:
     """A differentiable function. Arrays in give an array; any Tensor in gives a Tensor."""
 
-    roles: tuple[str | None, ...] = ()  # These two defaults serve older pickles.
-    at_zero: str | None = None
-
     def __init__(
         self,
         forward: Callable[..., Any],
@@ -55,13 +52,15 @@ class Primitive:
         # Unwrap: split each input into its array and the node that made it.
         args: list[Any] = []
         parents: list[Node | None] = []
-        has_tensor, has_more_to_keep, layout = False, False, None
+        kind, has_more_to_keep, layout = None, False, None
         for x in inputs:
             if isinstance(x, Tensor):
                 args.append(x._data)
                 parents.append(x._node)
-                has_tensor = True
-                has_more_to_keep = has_more_to_keep or x._name is not None
+                if kind is None or kind is Tensor:  # As `kind_of`, without the cost of a call.
+                    kind = x._tensor_class
+                if x._name is not None or (x._links is not None and x._links.is_exposed()):
+                    has_more_to_keep = True
             else:
                 args.append(x if type(x) in PLAIN else as_numbers(x))
                 parents.append(None)
@@ -80,7 +79,7 @@ class Primitive:
                 value = observer.forward(self, self.forward, args, options)
         except ValueError as error:
             diagnostics.raise_with_shapes(error, self, args)
-        if not has_tensor:
+        if kind is None:
             return value
         if type(value) is not ndarray or value.dtype.kind != "f":
             value, layout = outputs.as_one(value, self.name, options)  # Several share one node.
@@ -94,7 +93,7 @@ class Primitive:
             node = Node(self, value, args, parents, options)
             if has_more_to_keep:
                 keep_constants(node, inputs, args)
-        result = wrap(value, node)
+        result = wrap(value, node, kind)
         if observer is not None:
             observer.computed(self, inputs, options, result)
         if node is not None and (unswept or node.size > KEPT_SIZE):

@@ -7,8 +7,10 @@ one. That is why a node can save arrays without copying them.
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..support import diagnostics
@@ -45,6 +47,9 @@ class Tensor(Methods):
     _grad: Array | None
     _name: str | None
     _links: Any  # Ties to Tensors that NumPy would make views of this one: see `ops.views`.
+    # A kind of Tensor is a class that results inherit from their inputs. The other is PyTorch's.
+    _tensor_class: ClassVar[type[Tensor]]
+    _default_dtype: ClassVar[np.dtype[Any]] = np.dtype(np.float64)
 
     def __init__(
         self,
@@ -54,7 +59,7 @@ class Tensor(Methods):
         dtype: DTypeLike | None = None,
         name: str | None = None,
     ) -> None:
-        self._data = initial_data(data, dtype, requires_grad)
+        self._data = initial_data(data, dtype, requires_grad, self._default_dtype)
         self._node = self._grad = self._links = None
         self._name = name
         self.requires_grad = requires_grad
@@ -98,7 +103,7 @@ class Tensor(Methods):
             owner = node.owner() if node.owner else None
             if owner is not None and owner._node is node:
                 if owner._grad is not None:
-                    owner._grad = as_array(owner._grad + grads[node])
+                    owner._replace_grad(as_array(owner._grad + grads[node]))
                 elif node.op is None and is_private(grads[node]):
                     owner._grad = grads[node]
                 else:
@@ -108,6 +113,10 @@ class Tensor(Methods):
                 if not retain_graph:
                     release(node)
 
+    def _replace_grad(self, grad: Array) -> None:
+        """Give an existing gradient a new value. Whoever holds the old array keeps that."""
+        self._grad = grad
+
     def retain_grad(self) -> None:
         """Have `backward()` fill this Tensor's `.grad` although it is not a leaf."""
         if self._node is None:
@@ -115,15 +124,32 @@ class Tensor(Methods):
         self._node.owner = weakref.ref(self)
 
 
-def wrap(array: Array, node: Node | None = None) -> Tensor:
+Tensor._tensor_class = Tensor
+
+
+def kind_of(values: Iterable[Any]) -> type[Tensor]:
+    """The kind of a result: that of the first Tensor or Module that is not plain, if any."""
+    for value in values:
+        if (kind := getattr(type(value), "_tensor_class", Tensor)) is not Tensor:
+            return kind
+    return Tensor
+
+
+def wrap(array: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:
     """A Tensor around an array that nothing will write to. It copies and checks nothing."""
-    tensor = object.__new__(Tensor)
+    tensor = object.__new__(kind)
     tensor._data = array
     tensor._node = node
     tensor._grad = tensor._name = tensor._links = None
     return tensor
 
 
-def as_tensor(value: Any) -> Tensor:
+def as_tensor(value: Any, kind: type[Tensor] = Tensor) -> Tensor:
     """`value` if it is a Tensor, and otherwise a constant Tensor of it."""
-    return value if isinstance(value, Tensor) else wrap(own_copy(value))
+    return value if isinstance(value, Tensor) else wrap(own_copy(value), None, kind)
+
+
+def as_kind(value: Any, kind: type[Tensor]) -> Tensor:
+    """`as_tensor`, and of that kind. A Tensor of another kind keeps its place in the graph."""
+    tensor = as_tensor(value, kind)
+    return tensor if tensor._tensor_class is kind else wrap(tensor._data, tensor._node, kind)

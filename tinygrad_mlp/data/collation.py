@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, as_tensor, wrap
+from ..core.tensor import Tensor, as_tensor, kind_of, wrap
 from ..support.inputs.conversion import as_numbers, value_of
 from ..support.trees import map_leaves
 
@@ -23,20 +23,25 @@ def default_collate(batch: Sequence[Any]) -> Any:
     >>> x.shape, y.tolist()
     ((2, 3), [0, 1])
     """
+    return collate(batch, Tensor)
+
+
+def collate(batch: Sequence[Any], kind: type[Tensor]) -> Any:
+    """`default_collate`, which makes Tensors of this kind from numbers and arrays."""
     if not len(batch):
         raise ValueError("a batch needs at least one sample.")
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
     if isinstance(first, _NUMBERS) or hasattr(first, "__array__"):
-        return _stacked(batch)
+        return _stacked(batch, kind_of(batch) if kind is Tensor else kind)
     if isinstance(first, Mapping):
         _check_alike([set(sample) for sample in batch], "the keys")
-        parts = {key: default_collate([sample[key] for sample in batch]) for key in first}
+        parts = {key: collate([sample[key] for sample in batch], kind) for key in first}
         return _like(first, parts)
     if isinstance(first, Sequence):
         _check_alike([len(sample) for sample in batch], "the length")
-        columns = [default_collate(column) for column in zip(*batch, strict=True)]
+        columns = [collate(column, kind) for column in zip(*batch, strict=True)]
         return type(first)(*columns) if hasattr(first, "_fields") else columns
     raise TypeError(
         "a sample must be made of Tensors, arrays, numbers and text, in tuples, lists or dicts, "
@@ -44,24 +49,24 @@ def default_collate(batch: Sequence[Any]) -> Any:
     )
 
 
-def convert(sample: Any) -> Any:
+def convert(sample: Any, kind: type[Tensor] = Tensor) -> Any:
     """A sample that is not batched, with its arrays as Tensors."""
 
     def converted(x: Any) -> Any:
         is_numeric = isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf"
-        return as_tensor(x) if is_numeric else x
+        return as_tensor(x, kind) if is_numeric else x
 
     return map_leaves(converted, sample)
 
 
-def _stacked(samples: Sequence[Any]) -> Any:
+def _stacked(samples: Sequence[Any], kind: type[Tensor]) -> Any:
     if all(isinstance(sample, _NUMBERS) for sample in samples):
-        return wrap(as_numbers(np.array(samples)))
+        return wrap(as_numbers(np.array(samples)), None, kind)
     arrays = [as_numbers(value_of(sample)) for sample in samples]
     _check_alike([array.shape for array in arrays], "the shape")
     if any(isinstance(sample, Tensor) and sample.is_recorded for sample in samples):
         return np.stack(samples)
-    return wrap(np.stack(arrays))
+    return wrap(np.stack(arrays), None, kind)
 
 
 def _check_alike(found: list[Any], what: str) -> None:

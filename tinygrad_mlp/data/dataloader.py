@@ -1,9 +1,10 @@
 """The loader, which makes a data set's samples into batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Generic, NamedTuple
+from functools import partial
+from typing import Any, ClassVar, Generic, NamedTuple
 
-from ..core.tensor import Tensor, wrap
+from ..core.tensor import Tensor, kind_of, wrap
 from ..ops.random import Stream, checked_generator
 from ..support.aliases import Array
 from ..support.inputs.arguments import as_count
@@ -40,6 +41,11 @@ class DataLoader(Generic[Sample]):
     (2, 1) [5, 6]
     (1, 1) [7]
     """
+
+    _tensor_class: ClassVar[type[Tensor]] = (
+        Tensor  # Of the batches that it makes of numbers and arrays.
+    )
+    _default_collate = staticmethod(default_collate)
 
     def __init__(
         self,
@@ -80,7 +86,9 @@ class DataLoader(Generic[Sample]):
         self.dataset, self.batch_size, self.drop_last = dataset, batch_size, drop_last
         self.sampler: Any = sampler
         self.batch_sampler: Any = batch_sampler
-        default = convert if batch_sampler is None else default_collate
+        default: Any = partial(convert, kind=self._tensor_class)
+        if batch_sampler is not None:
+            default = self._default_collate
         self.collate_fn: Callable[[Any], Any] = default if collate_fn is None else collate_fn
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -99,10 +107,13 @@ class DataLoader(Generic[Sample]):
             return (collate(dataset[index]) for index in self.sampler)
         if (epoch := _whole_epoch(self)) is not None:
             return epoch.batches()
-        if collate is default_collate and (found := tensors_behind(dataset)) is not None:
+        if collate is self._default_collate and (found := tensors_behind(dataset)) is not None:
             tensors, picked = found
             indices = map(as_indices, map(list, batches))
-            return (_rows(tensors, each if picked is None else picked[each]) for each in indices)
+            return (
+                _rows(tensors, x if picked is None else picked[x], self._tensor_class)
+                for x in indices
+            )
         if hasattr(dataset, "__getitems__"):
             return (collate(dataset.__getitems__(batch)) for batch in batches)
         return (collate([dataset[index] for index in batch]) for batch in batches)
@@ -118,10 +129,11 @@ class Epoch(NamedTuple):
     tensors: Sequence[Any]
     rows: Array
     batch_size: int
+    kind: type[Tensor]
 
     def batches(self) -> Iterator[list[Tensor]]:
-        tensors, rows, size = self
-        return (_rows(tensors, rows[i : i + size]) for i in range(0, len(rows), size))
+        tensors, rows, size, kind = self
+        return (_rows(tensors, rows[i : i + size], kind) for i in range(0, len(rows), size))
 
 
 def plain_epoch(loader: Any) -> Epoch | None:
@@ -139,16 +151,20 @@ def generators_of(loader: Any) -> list[Stream]:
 
 
 def _whole_epoch(loader: DataLoader[Any]) -> Epoch | None:
-    found = tensors_behind(loader.dataset) if loader.collate_fn is default_collate else None
+    is_default = loader.collate_fn is loader._default_collate  # noqa: SLF001
+    found = tensors_behind(loader.dataset) if is_default else None
     if found is None or (drawn := whole_epoch(loader.batch_sampler)) is None:
         return None
     (tensors, picked), (order, size) = found, drawn
-    return Epoch(tensors, order if picked is None else picked[order], size)
+    return Epoch(tensors, order if picked is None else picked[order], size, loader._tensor_class)
 
 
-def _rows(tensors: Sequence[Any], rows: Array) -> list[Tensor]:
+def _rows(tensors: Sequence[Any], rows: Array, kind: type[Tensor]) -> list[Tensor]:
+    kind = kind_of(tensors) if kind is Tensor else kind
     return [
-        x[rows] if isinstance(x, Tensor) and x.requires_grad else wrap(value_of(x)[rows])
+        x[rows]
+        if isinstance(x, Tensor) and x.requires_grad
+        else wrap(value_of(x)[rows], None, kind)
         for x in tensors
     ]
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Tensor
+from ..support.inputs.conversion import value_of
 
 
 class Constraint(NamedTuple):
@@ -14,7 +15,7 @@ class Constraint(NamedTuple):
     ndim: int = 0  # How many trailing axes make up one value: 1 for a vector, 2 for a matrix.
 
     def check(self, x: Tensor, subject: str) -> None:
-        if not np.all(self.holds(x.data)):
+        if not np.all(self.holds(value_of(x))):
             raise ValueError(
                 f"{subject} must be {self.description}, and some of it is not, or is NaN."
             )

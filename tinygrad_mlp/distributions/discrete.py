@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, as_tensor
 from ..ops.random import generator
 from ..ops.special.functions import special as sp
+from ..support.inputs.conversion import value_of
 from .constraints import (
     BOOLEAN,
     COUNT,
@@ -128,7 +129,7 @@ class Categorical(Distribution):
     @property
     def mean(self) -> Tensor:
         """NaN, as in PyTorch: categories have no order."""
-        return Tensor(np.full(self.batch_shape, np.nan, self._dtype))
+        return as_tensor(np.full(self.batch_shape, np.nan, self._dtype), self._tensor_class)
 
     @property
     def variance(self) -> Tensor:
@@ -203,5 +204,5 @@ class Poisson(Distribution):
         return np.where(is_small, summed, expanded).astype(self._dtype)
 
     def sample(self, sample_shape: SampleShape = ()) -> Tensor:
-        counts = generator().poisson(self.rate.data, self._extended_shape(sample_shape))
-        return Tensor(counts, dtype=self._dtype)
+        counts = generator().poisson(value_of(self.rate), self._extended_shape(sample_shape))
+        return as_tensor(counts, self._tensor_class).astype(self._dtype)

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.mode import no_grad
-from ..core.tensor import Tensor, as_tensor
+from ..core.tensor import Tensor, as_kind, as_tensor, kind_of
 from ..ops.common import as_dtype
 from ..support.aliases import Shape
-from ..support.default_dtype import get_default_dtype
 from ..support.inputs.arguments import as_count
 from ..support.rules.precision import wide_dtype
 from .constraints import REAL, Constraint
@@ -28,6 +27,9 @@ class Distribution:
     """
 
     _support = REAL
+    _tensor_class: type[Tensor] = (
+        Tensor  # Of its results. Parameters of another kind pass theirs on.
+    )
 
     def __init__(
         self,
@@ -39,11 +41,11 @@ class Distribution:
         self.event_shape: Shape = tuple(event_shape)
         self._validates = validate_args is None or validate_args
         self._given: dict[str, Tensor] = {}
-        self._dtype = get_default_dtype()
+        self._dtype = self._tensor_class._default_dtype
 
     def __repr__(self) -> str:
         parts = [
-            f"{name}: {x.item() if x.size == 1 else f'shape {x.shape}'}"
+            f"{name}: {x.item() if x.numel() == 1 else f'shape {x.shape}'}"
             for name, x in self._given.items()
         ]
         return f"{type(self).__name__}({', '.join(parts)})"
@@ -100,6 +102,7 @@ class Distribution:
     def _take(self, **parameters: tuple[Any, Constraint]) -> None:
         """Check and keep the parameters, and take the batch shape and the dtype from them."""
         batch_shapes, dtypes = {}, []
+        self._tensor_class = kind_of([self, *(value for value, _ in parameters.values())])
         for name, (value, constraint) in parameters.items():
             subject = f"{name} of {type(self).__name__}"
             x = self._given[name] = as_tensor(value)
@@ -114,7 +117,7 @@ class Distribution:
             batch_shapes[name] = x.shape[: x.ndim - constraint.ndim]
             if x.dtype.kind == "f" and type(value) is not float:  # Python's numbers adapt.
                 dtypes.append(x.dtype)
-        self._dtype = wide_dtype(np.result_type(*dtypes or [self._dtype]))
+        self._dtype = wide_dtype(np.result_type(*dtypes or [self._tensor_class._default_dtype]))
         self.batch_shape = common_shape(f"the batch shapes of {type(self).__name__}", batch_shapes)
 
     def _one_of(self, **choices: tuple[Any, Constraint]) -> dict[str, tuple[Any, Constraint]]:
@@ -129,7 +132,8 @@ class Distribution:
 
         Nothing computed is kept, so a distribution follows its Tensors as they are trained.
         """
-        return stretched(as_dtype(self._given[name], self._dtype), self.batch_shape + inner)
+        given = as_kind(self._given[name], self._tensor_class)
+        return stretched(as_dtype(given, self._dtype), self.batch_shape + inner)
 
     def _value(self, value: ArrayLike, support: Constraint | None = None) -> Any:
         """An argument of `log_prob`, checked and as floats."""

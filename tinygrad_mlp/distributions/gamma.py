@@ -5,18 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, as_tensor
 from ..ops.constructors import randn
 from ..ops.elementwise.selection import choose
 from ..ops.random import generator
 from ..ops.special.functions import special as sp
 from ..support.aliases import Shape
+from ..support.inputs.conversion import value_of
 from .constraints import NONNEGATIVE, POSITIVE, POSITIVE_VECTOR, REAL, SIMPLEX, UNIT_INTERVAL
 from .distribution import Distribution, SampleShape
 
 
 def _standard_gamma(concentration: Tensor, shape: Shape) -> Tensor:
-    return Tensor(generator().standard_gamma(concentration.data, shape), dtype=concentration.dtype)
+    draws = generator().standard_gamma(value_of(concentration), shape)
+    return as_tensor(draws, concentration._tensor_class).astype(concentration.dtype)
 
 
 def _positive(x: Any) -> Tensor:

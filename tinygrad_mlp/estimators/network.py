@@ -12,8 +12,10 @@ from .. import nn
 from ..core.mode import no_grad
 from ..core.tensor import Tensor
 from ..nn.models.mlp import as_layer
+from ..nn.module import given_to
 from ..ops.random import preserved_random_state
 from ..support.aliases import Array
+from ..support.inputs.conversion import value_of
 
 _NORMS = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
 MOST_DENSE = 1 << 24
@@ -101,7 +103,7 @@ def _takes_sparse(module: nn.Module) -> bool:
 def applied(module: nn.Module, rows: Any) -> Any:
     """The module's output. A first linear layer multiplies sparse rows as they are."""
     if not (scipy.sparse.issparse(rows) and _takes_sparse(module)):
-        return module(Tensor(dense(rows)))
+        return module(given_to(module, Tensor(dense(rows))))
     first, *rest = _layers(module)
     x = rows @ first.weight.T + (0 if first.bias is None else first.bias)
     for layer in rest:
@@ -114,7 +116,7 @@ def outputs_of(module: nn.Module, x: Any) -> Array:
     """A few rows at a time, so that memory is bounded."""
     stays_sparse = scipy.sparse.issparse(x) and _takes_sparse(module)
     size = _MOST_ROWS if stays_sparse else max(min(MOST_DENSE // x.shape[1], _MOST_ROWS), 1)
-    parts = [applied(module, x[at : at + size]).data for at in range(0, x.shape[0], size)]
+    parts = [value_of(applied(module, x[at : at + size])) for at in range(0, x.shape[0], size)]
     return np.concatenate(parts)
 
 
@@ -125,4 +127,4 @@ class ByRowNumber(nn.Module):
         self.network, self.table = network, table
 
     def forward(self, numbers: Tensor) -> Any:
-        return applied(self.network, self.table[numbers.numpy()])
+        return applied(self.network, self.table[value_of(numbers)])

@@ -15,7 +15,7 @@ import numpy as np
 from .. import nn
 from ..core.mode import use_mode
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor, wrap
+from ..core.tensor import Tensor, kind_of, wrap
 from ..nn.module import method_of
 from ..nn.rehearsal import Rehearsal
 from ..ops.random import Stream, drawing_from
@@ -123,7 +123,7 @@ class _Examples:
                 for name, x in zip(self.names, self.arrays, strict=True)
             ]
             sizes, inputs = self._inputs(wires)
-            remaining = map(wrap, inputs)
+            remaining = (wrap(x, None, kind_of([self.model])) for x in inputs)
             arguments = map_leaves(
                 lambda x: next(remaining) if isinstance(x, np.ndarray) else x, self.tree
             )

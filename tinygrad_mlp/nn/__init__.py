@@ -1,9 +1,5 @@
 """Modules, layers and losses, with PyTorch's names, weight layouts and state keys."""
 
-import sys
-from typing import TYPE_CHECKING
-
-from ..support.pytorch.missing import explain_missing
 from . import functional, init, utils
 from .activations import (
     ELU,
@@ -153,19 +149,3 @@ __all__ = [
     "init",
     "utils",
 ]
-
-# Pickles name things by their file, and those of the first release have these directly in `nn`.
-for _folder, _files in {
-    "activations": ("gelu", "softmax"),
-    "layers": (
-        *("dropout", "embedding", "flatten", "linear", "normalization", "attention", "recurrent"),
-    ),
-    "layers.spatial": ("convolution", "pooling"),
-    "models": ("containers", "mlp", "perceptron"),
-}.items():
-    for _file in _files:
-        sys.modules[f"{__name__}.{_file}"] = sys.modules[f"{__name__}.{_folder}.{_file}"]
-
-
-if not TYPE_CHECKING:
-    __getattr__ = explain_missing(__name__)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor, as_tensor, wrap
-from ..support.default_dtype import get_default_dtype
 from ..support.inputs import labels
 from ..support.inputs.conversion import as_numbers, value_of
 from ..support.rules.precision import wide
@@ -17,7 +16,7 @@ def as_float(x: Any) -> Tensor:
     return (
         tensor
         if tensor._data.dtype.kind == "f"
-        else wrap(labels.cast(tensor._data, get_default_dtype()))
+        else wrap(labels.cast(tensor._data, tensor._default_dtype), None, tensor._tensor_class)
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.tensor import Tensor
+from ..ops.slots import writable
 from ..support.aliases import Array
 from ..support.inputs import bfloat16
 from ..support.inputs.conversion import as_numbers, value_of
@@ -52,7 +53,7 @@ def load_state(
         raise ValueError(f"the state does not fit the model, so nothing was loaded:{listed}")
 
     for key, array in staged.values():
-        tensors[key].data = array
+        writable(tensors[key])[...] = array
     return IncompatibleKeys(missing, unexpected)
 
 

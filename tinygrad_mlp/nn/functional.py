@@ -1,8 +1,5 @@
 """The layers and losses as functions. Each takes arrays or Tensors, and gives a Tensor."""
 
-from typing import TYPE_CHECKING
-
-from ..support.pytorch.missing import explain_missing
 from .activations.elementwise import (
     elu,
     identity,
@@ -94,7 +91,3 @@ __all__ = [
     "step",
     "tanh",
 ]
-
-
-if not TYPE_CHECKING:
-    __getattr__ = explain_missing(__name__)

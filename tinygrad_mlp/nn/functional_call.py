@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..core.tensor import Tensor, as_tensor
+from ..core.tensor import Tensor, as_tensor, wrap
 from ..ops.common import floating
 from ..ops.slots import DATA, NODE
 from ..ops.views import update
+from ..support.inputs.conversion import value_of
 from .module import Module, all_tensors
 
 
@@ -24,26 +25,30 @@ def functional_call(
     """
     given = _by_tensor(module, [parameters] if isinstance(parameters, Mapping) else parameters)
     # The module's Tensors stay the same objects, so this reaches all that refers to them.
-    before = [(own, _value_of(own)) for own in given]
-    values = [_value_of(new) for new in given.values()]
+    before = [(own, _slots_of(own)) for own in given]
+    values = [_slots_of(new) for new in given.values()]
     try:
         for own, value in zip(given, values, strict=True):
-            _set_value(own, value)
+            _set_slots(own, value)
         result = module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
-        updated = [(new, own.detach()) for own, new in given.items() if own.data is not new.data]
+        updated = [
+            (new, wrap(value_of(own)))
+            for own, new in given.items()
+            if value_of(own) is not value_of(new)
+        ]
     finally:
         for own, value in before:
-            _set_value(own, value)
+            _set_slots(own, value)
     for new, value in updated:
         update(new, value)
     return result
 
 
-def _value_of(tensor: Tensor) -> Any:
+def _slots_of(tensor: Tensor) -> Any:
     return getattr(tensor, DATA), getattr(tensor, NODE)
 
 
-def _set_value(tensor: Tensor, value: Any) -> None:
+def _set_slots(tensor: Tensor, value: Any) -> None:
     setattr(tensor, DATA, value[0])
     setattr(tensor, NODE, value[1])
 

@@ -1,7 +1,7 @@
 """Initialisers. Each overwrites a Tensor or an array in place, unrecorded, and returns it."""
 
 import math
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from ..core.mode import no_grad
 from ..core.tensor import Tensor
 from ..ops.random import Generator, normal_like, uniform_like
 from ..support.aliases import Array
-from ..support.pytorch.missing import explain_missing
+from ..support.inputs.conversion import size_of
 
 __all__ = [
     "calculate_gain",
@@ -149,12 +149,15 @@ def _centred_uniform(tensor: Filled, deviation: float, generator: Generator | No
 
 
 def _fans(tensor: Tensor | Array) -> dict[str, int]:
-    if tensor.ndim < 2 or tensor.size == 0:
+    if tensor.ndim < 2 or size_of(tensor) == 0:
         raise ValueError(
             f"fan-in and fan-out need a weight of shape (out, in, ...), but got {tensor.shape}. "
             "For a bias, use zeros_."
         )
-    return {"fan_in": tensor.size // tensor.shape[0], "fan_out": tensor.size // tensor.shape[1]}
+    return {
+        "fan_in": size_of(tensor) // tensor.shape[0],
+        "fan_out": size_of(tensor) // tensor.shape[1],
+    }
 
 
 def _xavier_deviation(tensor: Tensor | Array, gain: float) -> float:
@@ -166,7 +169,3 @@ def _kaiming_deviation(tensor: Tensor | Array, a: float, mode: str, nonlinearity
     if mode not in fans:
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}.")
     return calculate_gain(nonlinearity, a) / math.sqrt(fans[mode])
-
-
-if not TYPE_CHECKING:
-    __getattr__ = explain_missing(__name__)

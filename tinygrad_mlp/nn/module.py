@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import reprlib
-import sys
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -13,16 +12,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.mode import current_mode
-from ..core.tensor import Tensor
-from ..ops.exposed_arrays import state_for
+from ..core.tensor import Tensor, as_kind, kind_of
 from ..ops.methods.spellings import NOT_GIVEN, dtype_for
-from ..support.aliases import Array
+from ..ops.slots import set_data, zero_grad
+from ..support.aliases import Array, Shape
+from ..support.device import Device, check_device, no_device
 from ..support.inputs.arguments import NotAnIntegerError
-from ..support.inputs.conversion import PLAIN
+from ..support.inputs.conversion import PLAIN, value_of
 from ..support.listeners.hooks import RemovableHandle
-from ..support.pytorch.device import Device, check_device, no_device
-from ..support.pytorch.missing import mark_missing
-from ..support.usage import warn
+from ..support.trees import map_leaves
 from ..transforms.recomputation import Recomputed
 from ._hooks import Hook, add_hook, run_with_hooks
 from ._state import IncompatibleKeys, load_state
@@ -32,6 +30,7 @@ if TYPE_CHECKING:
     from .summary import Summary
 
 Inputs = ParamSpec("Inputs")
+Part = TypeVar("Part", bound=type)
 Output = TypeVar("Output", covariant=True)
 
 
@@ -49,10 +48,36 @@ class Module:
     """
 
     training = True
-    _buffers: Mapping[str, bool] = {}  # Whether each is saved. Replaced, never changed in place.
+    _is_saved: Mapping[str, bool] = {}  # For each buffer. Replaced, never changed in place.
     _call_hooks: tuple[Hook, ...] = ()  # Likewise.
     _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that the repr shows.
     _trained: ClassVar[tuple[str, ...]] = ()  # The attributes that a layer made as Parameters.
+    _tensor_class: ClassVar[type[Tensor]] = (
+        Tensor  # Of its parameters, and of the data that it is given.
+    )
+    _nestings: ClassVar[tuple[type, ...]] = (list, tuple, dict, deque)  # Searched for members.
+
+    @classmethod
+    def _counterpart(cls, part: Part) -> Part:
+        """The class to build a part from: `part`, or its counterpart in the layer's namespace."""
+        return part
+
+    def _new_parameter(self, shape: Shape | int, dtype: DTypeLike | None) -> Parameter:
+        """Zeros, for `reset_parameters` to fill."""
+        return self._counterpart(Parameter)(np.zeros(shape, float_dtype(dtype, self._tensor_class)))
+
+    def _set_attribute(self, name: str, value: Any) -> None:
+        is_data = isinstance(value, Tensor | np.ndarray) and not isinstance(value, Parameter)
+        if is_data and isinstance(getattr(self, name, None), Parameter):
+            raise TypeError(
+                f"{type(self).__name__}.{name} is a Parameter, and would no longer be trained or "
+                f"saved. Assign nn.Parameter(value), or set .{name}.data. For a computed weight, "
+                "call the layer's function in nn.functional."
+            )
+        object.__setattr__(self, name, value)
+
+    if not TYPE_CHECKING:  # To a type checker, a class with `__setattr__` takes every name.
+        __setattr__ = _set_attribute
 
     def forward(self, *inputs: Any, **options: Any) -> Tensor | Any:
         """The computation. Write it in a subclass, and run it by calling the module itself."""
@@ -106,14 +131,14 @@ class Module:
         return _unique(_members(self, Module))
 
     def children(self) -> list[Module]:
-        return _listed([child for _, child in self.named_children()])
+        return [child for _, child in self.named_children()]
 
     def named_parameters(self, *, recurse: bool = True) -> list[tuple[str, Parameter]]:
         """Each parameter once, frozen ones included, under the first path that leads to it."""
         return _unique(_gather(self, _own_parameters, recurse))
 
     def parameters(self, recurse: bool = True) -> list[Parameter]:
-        return _listed([parameter for _, parameter in self.named_parameters(recurse=recurse)])
+        return [parameter for _, parameter in self.named_parameters(recurse=recurse)]
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """PyTorch's spelling of setting an attribute to a Parameter, or to None."""
@@ -125,10 +150,10 @@ class Module:
 
     def register_buffer(self, name: str, tensor: Any, persistent: bool = True) -> None:
         """Set an attribute that is state but not trained. If `persistent`, it is saved too."""
-        if not name or "." in name or (hasattr(self, name) and name not in self._buffers):
+        if not name or "." in name or (hasattr(self, name) and name not in self._is_saved):
             raise ValueError(f"a buffer needs an unused name without dots, not {name!r}.")
-        setattr(self, name, tensor if tensor is None or type(tensor) is Tensor else Tensor(tensor))
-        self._buffers = {**self._buffers, name: persistent}
+        setattr(self, name, None if tensor is None else _as_buffer(self, tensor))
+        self._is_saved = {**self._is_saved, name: persistent}
 
     def named_buffers(self, *, recurse: bool = True) -> list[tuple[str, Tensor]]:
         return _unique(_gather(self, _own_buffers, recurse))
@@ -138,14 +163,13 @@ class Module:
 
     def state_dict(self) -> dict[str, Array]:
         """Copies of the parameters and persistent buffers. A tied weight is under all its paths."""
-        state = {key: tensor.numpy() for key, tensor in _gather(self, _own_state)}
-        return state_for(sys._getframe(1), state)
+        return {key: value_of(tensor).copy() for key, tensor in state_of(self).items()}
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True
     ) -> IncompatibleKeys:
         """Copy values in, keeping each Tensor and its dtype. On an error nothing has changed."""
-        return load_state(dict(_gather(self, _own_state)), state_dict, strict)
+        return load_state(state_of(self), state_dict, strict)
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Call `fn` on every module, children before their parent."""
@@ -181,15 +205,15 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         for parameter in method_of(self, "parameters")():
-            if parameter.grad is not None:
-                parameter.grad = None if set_to_none else np.zeros_like(parameter.grad)
+            zero_grad(parameter, set_to_none)
 
     def astype(self, dtype: DTypeLike) -> Self:
         """Convert the float parameters and buffers in place."""
-        target = float_dtype(dtype)
+        target = float_dtype(dtype, self._tensor_class)
         tensors = [t for t in (*self.parameters(), *self.buffers()) if t.dtype.kind == "f"]
-        for tensor, array in [(t, t.data.astype(target, copy=False)) for t in tensors]:
-            tensor.data = array
+        converted = [(t, value_of(t).astype(target)) for t in tensors if t.dtype != target]
+        for tensor, array in converted:
+            set_data(tensor, array)
         return self
 
     def to(
@@ -245,24 +269,6 @@ class Module:
         return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
 
 
-mark_missing(Module, "nn.Module")
-
-
-class _IterableOnce(list[Any]):
-    """A list that `next` can read too, as it can PyTorch's generators."""
-
-    _rest: Iterator[Any] | None = None
-
-    def __next__(self) -> Any:
-        self._rest = self._rest or iter(self)
-        return next(self._rest)
-
-
-def _listed(items: list[Any]) -> list[Any]:
-    """A plain list, unless the method's caller may go on to `next(model.parameters())`."""
-    return _IterableOnce(items) if "next" in sys._getframe(2).f_code.co_names else items
-
-
 def _register(module: Module, name: str, member: Any, kind: type) -> None:
     if not isinstance(member, kind | None):
         raise TypeError(
@@ -285,6 +291,26 @@ def all_tensors(module: Module) -> dict[str, Tensor]:
     return dict(_gather(module, _own_parameters) + _gather(module, _own_buffers))
 
 
+def weights_of(module: Module) -> dict[str, Array]:
+    """Its `state_dict()`, which a subclass may define, as arrays that nothing will change."""
+    state = module.state_dict().items()
+    return {key: value_of(x).copy() if isinstance(x, Tensor) else x for key, x in state}
+
+
+def given_to(module: object, inputs: Any) -> Any:
+    """Inputs for a model. PyTorch's kind takes no arrays, so it gets Tensors of its own."""
+    if (kind := kind_of([module])) is Tensor:
+        return inputs
+    return map_leaves(
+        lambda x: as_kind(x, kind) if isinstance(x, Tensor | np.ndarray) else x, inputs
+    )
+
+
+def state_of(module: Module) -> dict[str, Tensor]:
+    """The Tensors whose values a state dict holds, under every path that leads to one."""
+    return dict(_gather(module, _own_state))
+
+
 def _members(module: Module, kind: type) -> list[tuple[str, Any]]:
     """The values of one kind in a module's attributes, however deep in lists, tuples and dicts."""
     found: dict[str, Any] = {}
@@ -293,7 +319,7 @@ def _members(module: Module, kind: type) -> list[tuple[str, Any]]:
         if isinstance(value, kind):
             if found.setdefault(path, value) is not value:
                 raise ValueError(f"two members have the path {path}. Give them distinct keys.")
-        elif isinstance(value, (list, tuple, dict, deque)) and id(value) not in enclosing:
+        elif isinstance(value, module._nestings) and id(value) not in enclosing:
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
                 search(f"{path}.{key}", item, (*enclosing, id(value)))
         elif type(value) is Recomputed:
@@ -330,28 +356,27 @@ def _gather(
 
 
 def _own_parameters(module: Module) -> list[tuple[str, Any]]:
-    for name in module._trained:
-        if not isinstance(vars(module).get(name), Parameter | None) and name not in module._buffers:
-            warn(
-                f"{type(module).__name__}.{name} is no longer a Parameter, so it is not trained "
-                f"or saved. Assign nn.Parameter(value), or set .{name}.data. For a computed "
-                "weight, call the layer's function in nn.functional."
-            )
     return _members(module, Parameter)
+
+
+def _as_buffer(module: Module, value: Any) -> Tensor:
+    if isinstance(value, Tensor) and not isinstance(value, Parameter):
+        return as_kind(value, kind_of([value, module]))
+    return as_kind(Tensor(value), module._tensor_class)
 
 
 def _own_buffers(module: Module) -> list[tuple[str, Any]]:
     found = []
-    for name in module._buffers:
+    for name in module._is_saved:
         if (value := getattr(module, name, None)) is not None:
             if not isinstance(value, Tensor):  # The user has assigned a plain array since.
-                value = vars(module)[name] = Tensor(value)
+                value = vars(module)[name] = _as_buffer(module, value)
             found.append((name, value))
     return found
 
 
 def _own_state(module: Module) -> list[tuple[str, Any]]:
-    saved = [(name, buffer) for name, buffer in _own_buffers(module) if module._buffers[name]]
+    saved = [(name, buffer) for name, buffer in _own_buffers(module) if module._is_saved[name]]
     return _own_parameters(module) + saved
 
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.mode import no_grad, observing
+from ..support.inputs.conversion import size_of
 from ..support.listeners.observers import Observer, Options, Run
 from ..support.trees import leaves
-from .module import Module, method_of
+from .module import Module, given_to, method_of
 from .rehearsal import Rehearsal
 
 
@@ -21,8 +22,8 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
     shapes = _output_shapes(model, inputs, options) if inputs or options else {}
     rows = [("Layer", "Type", "Output shape", "Parameter shapes", "Parameters")]
     for path, module in model.named_modules():
-        own = [f"{name} {p.shape}" for name, p in module.named_parameters(recurse=False)]
-        size = sum(parameter.size for parameter in method_of(module, "parameters")())
+        own = [f"{name} {tuple(p.shape)}" for name, p in module.named_parameters(recurse=False)]
+        size = sum(size_of(parameter) for parameter in method_of(module, "parameters")())
         output = " or ".join(dict.fromkeys(shapes.get(id(module), [])))
         rows.append((path or "(model)", type(module).__name__, output, ", ".join(own), f"{size:,}"))
 
@@ -35,9 +36,9 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
         for column in columns
     ]
     header, *lines = map("  ".join, zip(*padded, strict=True))
-    total = sum(parameter.size for parameter in method_of(model, "parameters")())
+    total = sum(size_of(parameter) for parameter in method_of(model, "parameters")())
     frozen = sum(
-        parameter.size
+        size_of(parameter)
         for parameter in method_of(model, "parameters")()
         if not parameter.requires_grad
     )
@@ -52,7 +53,7 @@ class _OutputShapes(Observer):
 
     def module(self, module: Module, run: Run, args: Sequence[Any], options: Options) -> Any:
         result = run(*args, **options)
-        shapes = [str(leaf.shape) for leaf in leaves(result) if hasattr(leaf, "shape")]
+        shapes = [str(tuple(leaf.shape)) for leaf in leaves(result) if hasattr(leaf, "shape")]
         self.by_module.setdefault(id(module), []).append(", ".join(shapes))
         return result
 
@@ -62,5 +63,5 @@ def _output_shapes(model: Module, inputs: Sequence[Any], options: Options) -> di
     with Rehearsal(model), no_grad(), observing(shapes):
         for module in method_of(model, "modules")():
             module.training = False  # So that batch norm accepts a single example.
-        model(*inputs, **options)
+        model(*given_to(model, inputs), **given_to(model, options))
     return shapes.by_module

@@ -4,19 +4,34 @@
 the shape, and the only `device` is the CPU.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.tensor import Tensor
-from ..support.default_dtype import get_default_dtype
-from ..support.pytorch.device import Device, check_device
+from ..core.tensor import Tensor, as_kind, kind_of
+from ..support.device import Device, check_device
 from . import random
 from .common import operand
 from .methods.spellings import NOT_GIVEN, Sizes
 from .random import Generator
+
+
+def get_default_dtype() -> np.dtype[Any]:
+    """The dtype of new parameters, and of Tensors made from Python's floats: at first float64."""
+    return Tensor._default_dtype
+
+
+def set_default_dtype(d: DTypeLike) -> None:
+    """Set that dtype for the whole process. Existing Tensors, and arrays, keep their own."""
+    Tensor._default_dtype = as_default_dtype(d)
+
+
+def as_default_dtype(d: DTypeLike) -> np.dtype[Any]:
+    if d is None or np.dtype(d) not in (np.float16, np.float32, np.float64):
+        raise TypeError(f"the default dtype is float16, float32 or float64, not {d!r}.")
+    return np.dtype(d)
 
 
 def as_shape(sizes: tuple[Any, ...], by_keyword: Any = None) -> tuple[int, ...]:
@@ -35,11 +50,17 @@ def _new(
     return Tensor(values, requires_grad, dtype=dtype, name=name)
 
 
-def _dtype_like(other: ArrayLike, dtype: DTypeLike | None, needs_floats: bool) -> DTypeLike | None:
-    own: np.dtype[Any] = operand(other).dtype
-    if dtype is not NOT_GIVEN:
-        return dtype
-    return None if needs_floats and own.kind != "f" else own
+def _like(
+    make: Callable[..., Tensor], other: Any, dtype: Any, requires_grad: bool, **options: Any
+) -> Tensor:
+    """What a constructor makes in the shape, the kind and by default the dtype of `other`."""
+    own, kind = operand(other).dtype, kind_of([other])
+    needs_floats = requires_grad or make in (rand, randn)
+    if dtype is NOT_GIVEN or (dtype is None and kind is not Tensor):
+        dtype = kind._default_dtype if needs_floats and own.kind != "f" else own
+    made = as_kind(make(np.shape(other), dtype=dtype, **options), kind)
+    made.name = options["name"]
+    return made.requires_grad_(requires_grad)
 
 
 def tensor(
@@ -253,10 +274,7 @@ def zeros_like(
     device: Device = None,
 ) -> Tensor:
     """Zeros with the shape and dtype of `other`."""
-    dtype = _dtype_like(other, dtype, needs_floats=requires_grad)
-    return zeros(
-        np.shape(other), dtype=dtype, requires_grad=requires_grad, name=name, device=device
-    )
+    return _like(zeros, other, dtype, requires_grad, name=name, device=device)
 
 
 def empty_like(
@@ -280,8 +298,7 @@ def ones_like(
     device: Device = None,
 ) -> Tensor:
     """Ones with the shape and dtype of `other`."""
-    dtype = _dtype_like(other, dtype, needs_floats=requires_grad)
-    return ones(np.shape(other), dtype=dtype, requires_grad=requires_grad, name=name, device=device)
+    return _like(ones, other, dtype, requires_grad, name=name, device=device)
 
 
 def full_like(
@@ -294,15 +311,7 @@ def full_like(
     device: Device = None,
 ) -> Tensor:
     """One value, with the shape and dtype of `other`."""
-    dtype = _dtype_like(other, dtype, needs_floats=requires_grad)
-    return full(
-        np.shape(other),
-        fill_value,
-        dtype=dtype,
-        requires_grad=requires_grad,
-        name=name,
-        device=device,
-    )
+    return _like(full, other, dtype, requires_grad, name=name, device=device, fill_value=fill_value)
 
 
 def rand_like(
@@ -315,15 +324,7 @@ def rand_like(
     generator: Generator | None = None,
 ) -> Tensor:
     """`rand` with the shape and float dtype of `other`."""
-    dtype = _dtype_like(other, dtype, needs_floats=True)
-    return rand(
-        np.shape(other),
-        dtype=dtype,
-        requires_grad=requires_grad,
-        name=name,
-        device=device,
-        generator=generator,
-    )
+    return _like(rand, other, dtype, requires_grad, name=name, device=device, generator=generator)
 
 
 def randn_like(
@@ -336,12 +337,4 @@ def randn_like(
     generator: Generator | None = None,
 ) -> Tensor:
     """`randn` with the shape and float dtype of `other`."""
-    dtype = _dtype_like(other, dtype, needs_floats=True)
-    return randn(
-        np.shape(other),
-        dtype=dtype,
-        requires_grad=requires_grad,
-        name=name,
-        device=device,
-        generator=generator,
-    )
+    return _like(randn, other, dtype, requires_grad, name=name, device=device, generator=generator)

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -90,8 +89,6 @@ def is_custom(op: Primitive | None) -> bool:
 class Isolated(Wrapper):
     """A function that cannot write to its arguments, nor later to its result."""
 
-    is_rule = False  # This default serves older pickles.
-
     def __init__(self, function: Callable[..., Any], role: str, is_rule: bool = False) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self.role, self.is_rule = function, role, is_rule
@@ -131,7 +128,3 @@ def _read_only(x: Any) -> Any:
         x.flags.writeable = False
         return x
     return np.broadcast_to(x, x.shape) if isinstance(x, np.ndarray) else x  # Stand-ins too.
-
-
-# A pickle names each class by its file, and those of the first release have this one in `core`.
-sys.modules[__name__.replace(".ops.", ".core.")] = sys.modules[__name__]

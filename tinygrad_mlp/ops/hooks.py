@@ -6,8 +6,8 @@ from typing import Any
 
 from ..core.mode import current_mode, use_mode
 from ..core.node import Node
-from ..core.tensor import Tensor, as_tensor, wrap
-from ..support.inputs.conversion import Mapped, as_array
+from ..core.tensor import Tensor, as_kind, as_tensor
+from ..support.inputs.conversion import Mapped
 from ..support.listeners.hooks import RemovableHandle, in_use, of_holder
 from .slots import owner_of
 
@@ -21,7 +21,7 @@ def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> Removabl
         raise RuntimeError("a value inside tg.vmap takes no hook. Put it on an argument or result.")
     owner = owner_of(node) if node.op is None else None
     holder: Any = node if owner is None else owner
-    hook = _Hook(function)
+    hook = _Hook(function, tensor._tensor_class)
     _announce(function, holder, is_called=False)
     holder._hooks = (*of_holder(holder), hook)
     in_use.add(weakref.ref(hook, in_use.discard))
@@ -38,16 +38,14 @@ def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> Removabl
 
 
 class _Hook:
-    def __init__(self, function: Callable[[Tensor], Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[[Tensor], Any], kind: type[Tensor]) -> None:
+        self.function, self.kind = function, kind
 
     def __call__(self, node: Node, grad: Any) -> Any:
         is_recorded = isinstance(grad, Tensor)
         _announce(self.function, None if node.op else owner_of(node), is_called=True)
         with use_mode(recording=is_recorded):
-            given = (
-                grad.astype(node.dtype) if is_recorded else wrap(as_array(grad).astype(node.dtype))
-            )
+            given = as_kind(grad, self.kind).astype(node.dtype)
             result = self.function(given)
             new = given if result is None else as_tensor(result)
             if new.shape != node.shape:
@@ -55,7 +53,7 @@ class _Hook:
                     f"a hook must return None or a gradient of shape {node.shape}, not {new.shape}."
                 )
             new = new.astype(node.dtype)
-        return new if is_recorded else new._data
+        return as_kind(new, Tensor) if is_recorded else new._data
 
 
 def _announce(function: Callable[..., Any], holder: Any, is_called: bool) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, wrap
+from ..core.tensor import Tensor, kind_of, wrap
 from ..support.diagnostics import NotDifferentiableError
 from ..support.inputs.conversion import as_array, value_of
 from ..support.rules.precision import wide_dtype
-from ..support.trees import maker
+from ..support.trees import leaves, maker
 from .common import operand, promoted
 from .dispatch import REGISTERED, TABLE
 from .reducing.softmax import logsumexp
@@ -134,7 +134,7 @@ def _on_values(function: Any, args: Any, kwargs: dict[str, Any], harmless: bool)
         return np.broadcast_to(value._data, value.shape)  # Read-only: graphs may have saved it.
 
     result = function(*map(unwrap, args), **{key: unwrap(v) for key, v in kwargs.items()})
-    return _as_tensors(result, copy=not harmless)
+    return _as_tensors(result, not harmless, kind_of(leaves([list(args), kwargs])))
 
 
 def _no_rule(function: Any, kwargs: dict[str, Any]) -> NotDifferentiableError:
@@ -151,18 +151,18 @@ def _no_rule(function: Any, kwargs: dict[str, Any]) -> NotDifferentiableError:
     )
 
 
-def _as_tensors(result: Any, copy: bool) -> Any:
+def _as_tensors(result: Any, copy: bool, kind: type[Tensor]) -> Any:
     if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf":
-        return wrap(as_array(result).copy() if copy else as_array(result))
+        return wrap(as_array(result).copy() if copy else as_array(result), None, kind)
     if isinstance(result, tuple | list):
-        return maker(result)([_as_tensors(item, copy) for item in result])
+        return maker(result)([_as_tensors(item, copy, kind) for item in result])
     return result
 
 
 def logical(ufunc: np.ufunc, *inputs: Any) -> Tensor:
     """A comparison, or another ufunc whose result has no gradient."""
     arrays = [x if type(x) in (int, float, bool) else value_of(operand(x)) for x in inputs]
-    return wrap(as_array(ufunc(*arrays)))
+    return wrap(as_array(ufunc(*arrays)), None, kind_of(inputs))
 
 
 TABLE.update(

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..support.device import Device, check_device
 from ..support.python.threads import context_variable, set_to
-from ..support.pytorch.device import Device, check_device
 
 
 class Stream:

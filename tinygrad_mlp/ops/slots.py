@@ -1,14 +1,18 @@
 """All that code outside `core` and `ops` may do with a Tensor's private slots.
 
-The array needs nothing here: it is `tensor.data`, or `value_of(x)` if `x` need not be a Tensor.
+The array is `value_of(x)`. The library never uses `.data`, `.grad`, `.size` or `.numpy()` of a
+user's Tensor, since those mean something else for PyTorch's kind.
 """
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..core.node import Node
 from ..core.tensor import Tensor
 from ..support.aliases import Array
-from ..support.ownership import is_private
+from .views import set_data as set_data
+from .views import writable as writable
 
 DATA, GRAD, NODE, LINKS = "_data", "_grad", "_node", "_links"
 """The slots by name, for `tg.jit`, which intercepts them and writes code that reads them."""
@@ -36,11 +40,11 @@ def stored_grad(tensor: Tensor) -> Array | None:
     return tensor._grad
 
 
-def writable(tensor: Tensor) -> Array:
-    """The array, for an update in place. It is copied first if anything else can see it."""
-    if not is_private(tensor._data):
-        tensor._data, tensor._links = tensor._data.copy("K"), None
-    return tensor._data
+def zero_grad(tensor: Tensor, set_to_none: bool) -> None:
+    if set_to_none:
+        tensor._grad = None
+    elif tensor._grad is not None:
+        tensor._replace_grad(np.zeros_like(tensor._grad))
 
 
 class Contents(NamedTuple):

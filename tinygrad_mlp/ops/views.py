@@ -2,14 +2,15 @@
 
 An update gives a Tensor a new array and node. So that it still reaches the Tensors that NumPy would
 make views, each view is tied to its base: writing to a view updates the base, and updating a base
-recomputes its views.
+recomputes its views. A Tensor that is no view is a root. Roots that share memory but not a graph,
+as after PyTorch's `detach()`, are twins, and an update of one reaches the others too.
 """
 
 import contextlib
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -28,8 +29,25 @@ Store = Callable[..., Tensor]
 """`store(base, new, **options)` gives the base with the viewed elements replaced by `new`."""
 
 
+class Memory:
+    """The array that twins share, and whether a NumPy array of the user's shares it too."""
+
+    def __init__(self) -> None:
+        self.twins: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
+        self._exposed: tuple[int, Callable[[], Any]] = (0, lambda: None)
+
+    def expose(self, array: Any, outside: Any) -> None:
+        """While `outside` lives, updates are written into `array`, and graphs keep copies of it."""
+        self._exposed = id(array), weakref.ref(outside)
+
+    def outside(self, array: Any = None) -> Any:
+        """What `expose` was given, if it lives and `array`, if given, is the one exposed."""
+        identity, outside = self._exposed
+        return outside() if array is None or id(array) == identity else None
+
+
 class Links:
-    """A Tensor's base, if it is a view, and its own views."""
+    """A Tensor's base, if it is a view, and its own views and twins."""
 
     base: Tensor | None = None
     base_array: Any
@@ -37,6 +55,20 @@ class Links:
     window: Any = None  # The view as NumPy has it. The Tensor's own array may be a copy of it.
     views: list[weakref.ref[Tensor]] | None = None
     prune_at = 8
+    memory: Memory | None = None  # Only a root has one.
+    owns_base = False  # Whether its bases were made for it alone, so that only twins share them.
+    copied_from: tuple[weakref.ref[Tensor], bool] | None = None  # See the function of this name.
+
+    def root_memory(self) -> Memory | None:
+        links: Links | None = self
+        while links is not None and links.base is not None:
+            links = links.base._links
+        return links and links.memory
+
+    def is_exposed(self) -> bool:
+        """Whether a NumPy array of the user's can write to the Tensor."""
+        memory = self.memory if self.base is None else self.root_memory()
+        return memory is not None and memory.outside() is not None
 
 
 def base_of(tensor: Tensor) -> Tensor | None:
@@ -44,16 +76,52 @@ def base_of(tensor: Tensor) -> Tensor | None:
     return None if tensor._links is None else tensor._links.base
 
 
+def root_of(tensor: Tensor) -> Tensor:
+    """The Tensor at the end of the chain of bases."""
+    while (base := base_of(tensor)) is not None:
+        tensor = base
+    return tensor
+
+
+def links_of(tensor: Tensor) -> Links:
+    """Its links, which are made on first use."""
+    links: Links = tensor._links or Links()
+    tensor._links = links
+    return links
+
+
 def is_tied(links: Links | None) -> bool:
-    """Whether a Tensor with these links is a view, or has one."""
+    """Whether anything else sees an update of a Tensor with these links."""
     if links is None:
         return False
-    return links.base is not None or any(ref() is not None for ref in links.views or ())
+    if links.base is not None and not links.owns_base:
+        return True
+    memory = links.root_memory()
+    has_twin = memory is not None and (len(memory.twins) > 1 or links.is_exposed())
+    return has_twin or any(ref() is not None for ref in links.views or ())
+
+
+def _twins(root: Tensor) -> list[Tensor]:
+    """The other roots that still have its array."""
+    memory = root._links and root._links.memory
+    found = memory.twins.values() if memory else ()
+    return [twin for twin in found if twin is not root and twin._data is root._data]
+
+
+def _is_exposed(root: Tensor) -> bool:
+    memory = root._links and root._links.memory
+    return memory is not None and memory.outside(root._data) is not None
 
 
 def window(tensor: Tensor) -> Any:
     """The array that NumPy would have here. Its strides decide what is a view of it."""
     return tensor._data if base_of(tensor) is None else tensor._links.window
+
+
+def is_contiguous(tensor: Tensor, order: Literal["C", "F"] = "C") -> bool:
+    """Whether NumPy would have its elements in that order, with no gaps."""
+    array = window(tensor)
+    return not isinstance(array, np.ndarray) or array.flags[order]
 
 
 def view(op: Primitive, store: Store | None, base: Any, **options: Any) -> Any:
@@ -68,16 +136,14 @@ def view(op: Primitive, store: Store | None, base: Any, **options: Any) -> Any:
 
 def link(result: Tensor, base: Tensor, base_array: Any, part: Any, recipe: Any) -> None:
     """Note in `result` that it is a view of `base`."""
-    links = result._links = result._links or Links()
+    links = links_of(result)
     links.base, links.base_array, links.window, links.recipe = base, base_array, part, recipe
 
 
 def tie(result: Tensor, base: Tensor, *details: Any) -> None:
     """`link`, and also have updates of `base` reach `result`."""
     link(result, base, *details)
-    if base._links is None:
-        base._links = Links()
-    views = base._links.views or []
+    views = links_of(base).views or []
     if len(views) >= base._links.prune_at:  # Pruning ever more rarely costs constant time a view.
         views = [ref for ref in views if ref() is not None]
         base._links.prune_at = 2 * len(views) + Links.prune_at
@@ -91,7 +157,7 @@ def _look(op: Primitive, base: Tensor, options: dict[str, Any]) -> tuple[Tensor,
     part = result._data if whole is base._data else op.forward(whole, **options)
     node, source = result._node, base._node
     is_assigned = source and source.op and source.op.name == "assign" and source.size > KEPT_SIZE
-    if node and is_assigned and result.size < base.size:
+    if node and is_assigned and result._data.size < base._data.size:
         # The base is being filled item by item. A graph that held on to it, or to a view of it,
         # would keep one whole version of it for each step.
         node.args = shrink(node.args)
@@ -145,7 +211,10 @@ def update(target: Updated, new: Tensor) -> Updated:
         _, store, options = root._links.recipe
         root, new = base, store(base, new, **options)
     data = new._data
-    if isinstance(data, np.ndarray) and data.strides != root._data.strides:
+    if _is_exposed(root):
+        root._data[...] = data
+        data = root._data
+    elif isinstance(data, np.ndarray) and data.strides != root._data.strides:
         data = np.empty_like(root._data)  # An update keeps the layout, so that views stay views.
         data[...] = new._data
     _replace(root, data, new._node if current_mode().recording else root._node)
@@ -156,14 +225,17 @@ def become_view(target: Updated, shape: tuple[int, ...]) -> Updated:
     """Make `target` a view of its former self, with more or fewer axes of length 1."""
     if target._node is not None and target._node.op is None:
         _writable_base(target)
-        target.data = target._data.reshape(shape)
+        set_data(target, target._data.reshape(shape))
         return target
     # A twin takes over its ties to its base and its views, and becomes its base.
-    twin = wrap(target._data, target._node)
+    twin = wrap(target._data, target._node, target._tensor_class)
     with use_mode(recording=True):
         new = twin.reshape(shape)
     if (links := target._links) is not None:
         links.views, twin._links = links.views or [], links
+        if links.memory is not None:
+            del links.memory.twins[id(target)]
+            links.memory.twins[id(twin)] = twin
         for each in [ref() for ref in links.views]:
             if each is not None and base_of(each) is target:
                 each._links.base = twin
@@ -171,7 +243,7 @@ def become_view(target: Updated, shape: tuple[int, ...]) -> Updated:
             others = [ref for ref in links.base._links.views or () if ref() is not target]
             links.base._links.views = [*others, weakref.ref(twin)]
     target._data, target._node, target._grad, target._links = new._data, new._node, None, None
-    if links is not None and new.size:
+    if links is not None and new._data.size:
         op, _, options = recipe = new._links.recipe
         tie(target, twin, twin._data, op.forward(window(twin), **options), recipe)
     return target
@@ -188,10 +260,13 @@ def can_overwrite(tensor: Tensor) -> bool:
         return current_mode().observer is None and is_private(tensor._data)
     while (base := _writable_base(tensor)) is not None:
         tensor = base
-    if current_mode().observer is not None:
-        return False
-    is_own = type(tensor._data) is np.ndarray and tensor._data.base is None
-    if not (is_own and tensor._data.flags.writeable) or (held := _arrays_of_views(tensor)) is None:
+    return current_mode().observer is None and (_is_exposed(tensor) or _is_unshared(tensor))
+
+
+def _is_unshared(root: Tensor) -> bool:
+    """Whether only the root, its twins and their views hold its array."""
+    is_own = type(root._data) is np.ndarray and root._data.base is None
+    if not (is_own and root._data.flags.writeable) or (held := _arrays_of_views(root)) is None:
         return False
     # `held` has an array once for each reference that is known, and so doubles their number.
     known = Counter(map(id, held))
@@ -199,8 +274,9 @@ def can_overwrite(tensor: Tensor) -> bool:
 
 
 def _arrays_of_views(root: Tensor) -> list[Any] | None:
-    """Each reference to an array that `root` and its views have. None if a view is a copy."""
-    held, pending = [root._data], [root]
+    """Each reference to an array that it, its twins and their views have. None if one is a copy."""
+    pending = [root, *_twins(root)]
+    held = [each._data for each in pending]
     while pending:
         base = pending.pop()
         for ref in base._links.views or ():
@@ -211,6 +287,63 @@ def _arrays_of_views(root: Tensor) -> list[Any] | None:
                 held += [each._data, links.window, links.base_array, each._data.base]
                 pending.append(each)
     return held
+
+
+def writable(tensor: Tensor) -> Any:
+    """The array, for an unrecorded write that its views and twins are to see, and no graph."""
+    if is_private(tensor._data):
+        return tensor._data
+    if tensor._links is None:
+        tensor._data = tensor._data.copy("K")
+    elif not is_tied(tensor._links):
+        tensor._data, tensor._links = tensor._data.copy("K"), None
+    elif not (_is_exposed(root := root_of(tensor)) or _is_unshared(root)):
+        _replace(root, root._data.copy("K"), root._node)
+    return tensor._data
+
+
+def set_data(tensor: Tensor, array: Any) -> None:
+    """Give it a copy of an array of any shape and dtype. Its views and twins stay behind."""
+    node = tensor._node
+    if node is not None and array.dtype.kind != "f":
+        array = array.astype(node.dtype)
+    if node is not None and (array.shape, array.dtype) != (node.shape, node.dtype):
+        if node.op is not None:
+            raise ValueError(
+                f"a computed Tensor's data must stay {node.dtype} of shape {node.shape}. "
+                "Use .reshape() or .astype(), or .detach() it first."
+            )
+        node.shape, node.dtype, node.size = array.shape, array.dtype, array.size
+    if tensor._grad is not None:
+        fits = tensor._grad.shape == array.shape
+        tensor._grad = tensor._grad.astype(array.dtype, copy=False) if fits else None
+    tensor._data = array.copy()
+    if tensor._links is not None and tensor._links.memory is not None:
+        tensor._links.memory.twins.pop(id(tensor), None)
+    tensor._links = None
+
+
+def copied_from(copy: Tensor, source: Tensor, is_assignable: bool = False) -> Tensor:
+    """Note that `copy` is a Tensor of its own, where PyTorch gives a view of `source`.
+
+    `is_assignable` says that NumPy's programs assign to such a copy by index.
+    """
+    links_of(copy).copied_from = weakref.ref(root_of(source)), is_assignable
+    return copy
+
+
+def refuse_write_to_copy(tensor: Tensor, by_index: bool = False) -> None:
+    """Stop a line such as `t.detach().zero_()`, which is meant for `t` and would miss it."""
+    links = root_of(tensor)._links
+    if links is None or links.copied_from is None:
+        return
+    source, is_assignable = links.copied_from
+    if source() is not None and not (by_index and is_assignable):
+        raise RuntimeError(
+            "this Tensor is a copy, from detach(), flatten() or a single element, so the write "
+            "would not reach the original. To change that, write to it under tg.no_grad(), as in "
+            "t[0] = 0, or use tinygrad_mlp.torch. To change only the copy, .clone() it first."
+        )
 
 
 def _writable_base(tensor: Tensor) -> Tensor | None:
@@ -240,7 +373,7 @@ def _writable_base(tensor: Tensor) -> Tensor | None:
 
 def _replace(root: Tensor, data: Any, node: Node | None) -> None:
     """Give `root` a new array and node, and recompute its views from them. Leaves stay leaves."""
-    pending = [(root, data, node)]
+    pending = [(root, data, node), *[(twin, data, twin._node) for twin in _twins(root)]]
     while pending:
         tensor, data, node = pending.pop()
         old_node = tensor._node
@@ -256,8 +389,12 @@ def _replace(root: Tensor, data: Any, node: Node | None) -> None:
                 continue
             links = dependent._links
             op, _, options = links.recipe
+            links.base_array, own = data, dependent._node
+            if tensor._node is old_node and not (own and own.released):  # Only the values change.
+                links.window = op.forward(window(tensor), **options)
+                pending.append((dependent, links.window, own))
+                continue
             # A view that was taken under no_grad stays out of the graph.
-            with use_mode(recording=old_node is None or dependent._node is not None):
+            with use_mode(recording=old_node is None or own is not None):
                 fresh, links.window = _look(op, tensor, options)
-            links.base_array = data
             pending.append((dependent, fresh._data, fresh._node))

@@ -4,9 +4,6 @@ Start at `optimizer.py`. `foreach` and `fused` choose among PyTorch's implementa
 They are accepted, and as there is one implementation here, not kept.
 """
 
-from typing import TYPE_CHECKING
-
-from ..support.pytorch.missing import explain_missing
 from . import lr_scheduler
 from .adagrad import Adadelta, Adagrad
 from .adam import Adam, AdamW
@@ -26,7 +23,3 @@ __all__ = [
     "RMSprop",
     "lr_scheduler",
 ]
-
-
-if not TYPE_CHECKING:
-    __getattr__ = explain_missing(__name__)

@@ -11,7 +11,7 @@ from ..core.tensor import Tensor
 from ..ops.slots import stored_grad, writable
 from ..support.aliases import Array
 from ..support.inputs import bfloat16
-from ..support.inputs.conversion import as_numbers, value_of
+from ..support.inputs.conversion import as_numbers, size_of, value_of
 from ..support.python.interrupts import deferred_interrupt
 from ..support.usage import warn
 from .line_search import Point, strong_wolfe
@@ -107,7 +107,7 @@ class LBFGS(Optimizer):
             raise
 
     def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
-        size, dtype = sum(each.size for each in group["params"]), _dtype(group["params"])
+        size, dtype = sum(size_of(each) for each in group["params"]), _dtype(group["params"])
 
         def vector(value: Any) -> Array:
             array = as_numbers(bfloat16.widened(value))
@@ -143,12 +143,12 @@ class Problem:
         self.first_result: Any = None
 
     def weights(self) -> Array:
-        return self._joined(parameter.data for parameter in self._parameters)
+        return self._joined(value_of(parameter) for parameter in self._parameters)
 
     def move_to(self, weights: Array) -> None:
         start = 0
         for parameter in self._parameters:
-            part = weights[start : (start := start + parameter.size)]
+            part = weights[start : (start := start + size_of(parameter))]
             writable(parameter)[...] = part.reshape(parameter.shape)
 
     def evaluate(self) -> tuple[float, Array]:

@@ -6,10 +6,9 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, SupportsFloat
+from typing import Any, SupportsFloat
 
 from ..support.inputs.arguments import as_count
-from ..support.pytorch.missing import explain_missing
 from .optimizer import Optimizer, has_loaded_rates
 from .options import as_number, plain, whole
 from .schedule import (
@@ -484,7 +483,3 @@ def _one_of(name: str, value: str, first: str, second: str) -> str:
     if value not in (first, second):
         raise ValueError(f'{name} must be "{first}" or "{second}", not {value!r}.')
     return str(value)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = explain_missing(__name__)

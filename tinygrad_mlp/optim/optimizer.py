@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.mode import enable_grad
-from ..core.tensor import Tensor
-from ..ops.slots import node_of, writable
+from ..core.tensor import Tensor, kind_of, wrap
+from ..ops.slots import node_of, writable, zero_grad
 from ..support.aliases import Array
 from ..support.inputs import bfloat16
-from ..support.inputs.conversion import as_numbers
+from ..support.inputs.conversion import as_numbers, value_of
 from ..support.trees import map_leaves
 from .groups import check_keys, loaded_group, saved_order
 from .options import Group
@@ -98,8 +98,8 @@ class Optimizer:
             for parameter in group["params"]:
                 if set_to_none:
                     parameter._grad = None
-                elif parameter._grad is not None:
-                    parameter._grad = np.zeros_like(parameter._grad)
+                else:
+                    zero_grad(parameter, set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `.grad` stays as it was.
@@ -131,7 +131,7 @@ class Optimizer:
             result, dtype = result | {key: result[key].astype(_SINGLE) for key in narrow}, _SINGLE
         for key, value in state.items():
             if key not in result and _is_kept_as_is(value, type(self)):
-                result[key] = _snapshot(value)
+                result[key] = _snapshot(value, parameter._tensor_class)
                 continue
             expected: Any = result.get(key, 0 if key == "step" else value)
             if value is None:
@@ -251,7 +251,7 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> StagedSt
             f"the saved optimiser has groups of {saved_sizes} parameters, but this one has "
             f"{sizes}. Build it as the saved one was built."
         )
-    groups, states = [], _under_names(state_dict["state"])
+    groups, states = [], _under_names(state_dict["state"], kind_of(parameters_of(optimizer)))
     order: list[int] = []
     for own, saved in zip(optimizer.param_groups, saved_groups, strict=True):
         group = loaded_group(own, saved, optimizer.defaults)
@@ -289,9 +289,9 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> StagedSt
     return StagedState(load, order)
 
 
-def _under_names(state: Mapping[Any, Any]) -> dict[Any, Any]:
+def _under_names(state: Mapping[Any, Any], kind: type[Tensor] | None = None) -> dict[Any, Any]:
     """A copy of what a subclass keeps in `state` under names, for all parameters together."""
-    return {key: _snapshot(value) for key, value in state.items() if _is_name(key)}
+    return {key: _snapshot(value, kind) for key, value in state.items() if _is_name(key)}
 
 
 def _is_name(key: Any) -> bool:
@@ -311,9 +311,13 @@ def _is_kept_as_is(value: Any, kind: type[Optimizer]) -> bool:
     return _has_own_step(kind) and (is_exact or isinstance(value, np.generic | None))
 
 
-def _snapshot(value: Any) -> Any:
+def _snapshot(value: Any, kind: type[Tensor] | None = None) -> Any:
+    """A copy. Its Tensors are of `kind`, since a file does not say which theirs was."""
+
     def copied(leaf: Any) -> Any:
-        return Tensor(leaf.numpy()) if isinstance(leaf, Tensor) else copy.deepcopy(leaf)
+        if isinstance(leaf, Tensor):
+            return wrap(value_of(leaf).copy(), None, kind or leaf._tensor_class)
+        return copy.deepcopy(leaf)
 
     return map_leaves(copied, value)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from ..support.inputs.arguments import as_count
+from ..support.inputs.conversion import size_of
 
 Group = dict[str, Any]
 
@@ -17,7 +18,7 @@ _ARRAY_TYPES = (np.generic, np.ndarray, Tensor)
 
 def plain(name: str, value: Any, below: float = inf) -> Any:
     """`value` as a Python number from 0 up to `below`. A NumPy float64 would promote float32."""
-    if type(value) is not float and isinstance(value, _ARRAY_TYPES) and value.size == 1:
+    if type(value) is not float and isinstance(value, _ARRAY_TYPES) and size_of(value) == 1:
         value = value.item()
     try:
         if value >= 0 and value < below:
@@ -30,7 +31,7 @@ def plain(name: str, value: Any, below: float = inf) -> Any:
 
 def as_number(name: str, value: Any) -> float:
     """`value`, which may be a Tensor or an array of one element, as a float of any sign."""
-    if isinstance(value, _ARRAY_TYPES) and value.size == 1:
+    if isinstance(value, _ARRAY_TYPES) and size_of(value) == 1:
         value = value.item()
     if not isinstance(value, Real):
         raise TypeError(f"{name} must be one number, not {value!r}.")

@@ -61,7 +61,7 @@ def only_leaves_keep_grad(op: Primitive) -> RuntimeError:
 def grad_holds_no_graph() -> TypeError:
     return TypeError(
         ".grad is a plain array, so backward() cannot record it. Write "
-        "grads = tg.autograd.grad(loss, parameters, create_graph=True)."
+        "grads = tg.gradients(loss, parameters, create_graph=True), or use tinygrad_mlp.torch."
     )
 
 

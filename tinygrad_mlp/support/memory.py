@@ -181,9 +181,3 @@ def keep_replay(tape: Any) -> None:
         latest.replayed = {}
     if link is not None or tape is not None:
         _replayed.set(tape and ref(tape))
-
-
-# glibc hands freed memory back to the system, so each training step would pay for all its pages
-# again. It stops doing so for blocks smaller than the largest that it has seen freed, so allocate
-# and free a large one. Its pages are never touched, and cost nothing.
-np.empty(30 << 20, np.uint8)

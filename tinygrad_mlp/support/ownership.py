@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from .aliases import Array, Threshold
 from .inputs import labels
-from .inputs.conversion import PLAIN, StandIn, TensorBase, as_numbers
+from .inputs.conversion import PLAIN, StandIn, TensorBase, as_numbers, value_of
 
 if TYPE_CHECKING:
     from ..core.node import Node
@@ -58,6 +58,8 @@ def frozen(option: Any, op_name: str) -> Any:
         return option
     if kind is tuple or kind is list:
         return kind([frozen(item, op_name) for item in option])
+    if isinstance(option, tuple) and hasattr(option, "numel"):  # A `torch.Size`.
+        return tuple(option)
     if kind is dict:
         return {key: frozen(item, op_name) for key, item in option.items()}
     if isinstance(option, TensorBase):
@@ -66,16 +68,18 @@ def frozen(option: Any, op_name: str) -> Any:
                 f"{op_name} got a Tensor that requires a gradient as an option, which has no "
                 "rule. Pass it as a positional input, or call .detach() on it."
             )
-        return option.data
+        return snapshot(value_of(option))
     return snapshot(option) if isinstance(option, ndarray) else option
 
 
 def keep_constants(node: Node, inputs: Sequence[Any], args: list[Any]) -> None:
-    """Give a node copies of its plain arrays, and the names of its constant Tensors."""
+    """Give a node copies of the arrays that users can write to, and the names of constants."""
     for position, x in enumerate(inputs):
         if isinstance(x, TensorBase):
             if node.parents[position] is None and x.name is not None:
                 node.constant_names = {**(node.constant_names or {}), position: x.name}
+            if x._links is not None and x._links.is_exposed():  # noqa: SLF001
+                args[position] = snapshot(args[position])
         elif isinstance(args[position], (ndarray, StandIn)):
             args[position] = snapshot(args[position])
 

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from ..nn.module import Module, method_of
 from ..support.aliases import Array
+from ..support.inputs.conversion import size_of
 
 Jit = bool | Literal["auto", "numpy", "native"]
 
@@ -30,7 +31,7 @@ def choose_backend(jit: Jit, model: Module, batch: Array, steps: float) -> Backe
     """None for eager steps. No clock has a say, so that a run gives the same numbers each time."""
     if not jit:
         return None
-    parameters = sum(parameter.size for parameter in method_of(model, "parameters")())
+    parameters = sum(size_of(parameter) for parameter in method_of(model, "parameters")())
     weight = min(1 + parameters * _uses_of_a_weight(batch) / _HEAVY_STEP, _MOST_WEIGHT)
     if jit != "auto":
         name = "native" if jit == "native" else "numpy"

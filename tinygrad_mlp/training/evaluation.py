@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.mode import no_grad, observing
-from ..core.tensor import Tensor, as_tensor, wrap
+from ..core.tensor import Tensor, as_tensor, kind_of, wrap
 from ..nn.module import Module, method_of
 from ..ops.random import preserved_random_state
 from ..support.aliases import Array
+from ..support.inputs.conversion import size_of, value_of
 from ..support.listeners.observers import Classification
 from ..support.trees import leaves, map_leaves, rebuild
 from ..support.usage import warn
 from .inputs import Batch, Source
-from .inputs.samples import joined
+from .inputs.samples import joined, tensors_for
 from .metrics import LossLog, Metric, hits
 from .weighting import WeightedLoss
 
@@ -103,7 +104,7 @@ class Evaluation:
                     found = hits(output, targets[0], log)
                     right, counted = right + int(found.sum()), counted + found.size
                 if any(self.metrics.values()):
-                    compared.append((as_tensor(output).data, targets[0]))
+                    compared.append((value_of(as_tensor(output)), targets[0]))
             scores = {"loss": self._total(chunks, extremes)} if self.reports_loss else {}
         for name, metric in self.metrics.items():
             if metric is None:
@@ -111,7 +112,7 @@ class Evaluation:
                 continue
             # A function sees all rows at once, as R² or AUC must.
             score = as_tensor(metric(*_all_rows(name, compared)))
-            if score.size != 1:
+            if size_of(score) != 1:
                 raise ValueError(
                     f"the metric {name!r} must give one number, not shape {score.shape}."
                 )
@@ -123,7 +124,7 @@ class Evaluation:
     ) -> tuple[_Chunk, LossLog]:
         log = LossLog(output)
         with observing(log):
-            value = self.loss(output, *map(wrap, targets)).item()
+            value = self.loss(output, *tensors_for(self.model, targets)).item()
         rows, is_by_row = len(targets[0]), isinstance(self.loss, WeightedLoss) or not log.calls
         weight = rows if is_by_row else _weight(log.calls[0], rows)
         return _Chunk(targets, batch, output, value, weight), log
@@ -148,7 +149,7 @@ class Evaluation:
                 most = _MOST_PAIRED_ROWS
         except Exception:  # The code needs batches of one size. A real error recurs in the pass.
             return 1
-        numbers = sum(x.size for x in leaves(output))
+        numbers = sum(size_of(x) for x in leaves(output))
         return max(min(most // size, _MOST_NUMBERS // max(numbers, 1)), 1)
 
     def _grows_too_fast(self, batch: Batch, output: Any) -> bool:
@@ -225,15 +226,16 @@ def _joined(outputs: list[Any]) -> Any:
     if len(outputs) == 1:
         return outputs[0]
     parts = zip(*map(leaves, outputs), strict=True)
-    return rebuild(outputs[0], [wrap(np.concatenate([x.data for x in each])) for each in parts])
+    whole = [wrap(np.concatenate([*map(value_of, each)]), None, kind_of(each)) for each in parts]
+    return rebuild(outputs[0], whole)
 
 
 def _weight(call: Classification, rows: int) -> float:
     if call.ignore_index is None:
         return rows
-    labels = call.target.data[call.target.data != call.ignore_index].astype(np.intp)
+    labels = value_of(call.target)[value_of(call.target) != call.ignore_index].astype(np.intp)
     weights = call.class_weights
-    return float(labels.size if weights is None else weights.data[labels].sum(dtype=float))
+    return float(labels.size if weights is None else value_of(weights)[labels].sum(dtype=float))
 
 
 def _mean(chunks: Sequence[_Chunk]) -> float:

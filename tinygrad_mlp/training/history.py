@@ -2,7 +2,7 @@
 
 import math
 
-from ..nn import Module
+from ..nn.module import Module, weights_of
 from ..support.aliases import Array, MaybeNone
 
 
@@ -34,7 +34,7 @@ class EarlyStopping:
         losses = history.get("val_loss", history["loss"])
         best = math.inf if history.best_epoch is None else losses[history.best_epoch]
         if losses[-1] < best - self.min_delta:
-            history.best_epoch, self.best_weights = len(losses) - 1, model.state_dict()
+            history.best_epoch, self.best_weights = len(losses) - 1, weights_of(model)
 
     def is_due(self, history: History) -> bool:
         reached = 0 if history.best_epoch is None else history.best_epoch + 1

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, as_tensor
 from ..support.aliases import Array
-from ..support.inputs.conversion import value_of
+from ..support.inputs.conversion import size_of, value_of
 from ..support.listeners.observers import Classification, Observer
 from ..support.trees import leaves
 
@@ -58,24 +58,24 @@ class LossLog(Observer):
         self.calls.append(call)
 
     def computed(self, op: Primitive, inputs: Sequence[Any], options: Any, result: Tensor) -> None:
-        self.sizes.append(result.size)
+        self.sizes.append(size_of(result))
         if op.name in _FAITHFUL_OPS and id(value_of(inputs[0])) in self._faithful:
-            self._faithful[id(result.data)] = result.data
+            self._faithful[id(value_of(result))] = value_of(result)
 
     def plain_call(self) -> Classification | None:
         """The call that tells what the outputs mean: the only one, on unaltered scores."""
-        is_plain = len(self.calls) == 1 and id(self.calls[0].scores.data) in self._faithful
+        is_plain = len(self.calls) == 1 and id(value_of(self.calls[0].scores)) in self._faithful
         return self.calls[0] if is_plain and self.calls[0].is_reduced else None
 
 
 def hits(output: Any, target: Array, log: LossLog) -> Array:
     """Whether each of the model's predictions that counts is right."""
-    scores = None if isinstance(output, tuple | list | dict) else as_tensor(output).data
+    scores = None if isinstance(output, tuple | list | dict) else value_of(as_tensor(output))
     ignored = [call.ignore_index for call in log.calls if call.ignore_index is not None]
     # One label for each row leaves no doubt, whatever margins or mining the loss adds.
     is_clear = scores is not None and target.ndim == 1 and _are_labels(target, scores, ignored)
     if not is_clear and (call := log.plain_call()) is not None:
-        scores, target = call.scores.data, call.target.data
+        scores, target = value_of(call.scores), value_of(call.target)
         if call.threshold is not None:
             return np.asarray((scores > call.threshold) == (target > 0.5))
     if scores is None:

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from .. import nn
-from ..core.tensor import Tensor, wrap
-from ..ops.slots import stored_grad
+from ..core.tensor import Tensor
+from ..ops.slots import stored_grad, writable
 from ..optim import LBFGS, Optimizer
 from ..optim.lr_scheduler import LRScheduler, OneCycleLR
 from ..optim.optimizer import parameters_of
 from ..support.aliases import Array
+from ..support.inputs.conversion import value_of
 from .backends import Backend
-from .inputs.samples import Layout
+from .inputs.samples import Layout, tensors_for
 from .stepping import searching
 
 
@@ -29,6 +30,7 @@ class Step:
         backend: Backend | None,
         scheduler: LRScheduler | None,
     ) -> None:
+        self._model = model
         self._buffers = [buffer for _, buffer in model.named_buffers()]
         self._run = _training_step(model, layout, loss, optimizer, max_grad_norm)
         self.repeat: Callable[..., tuple[int, float]] | None = None
@@ -37,7 +39,7 @@ class Step:
             from ..compiler.batch_step import BatchStep
 
             self._run = compiled = BatchStep(
-                self._run, layout.inputs + 1 + layout.is_weighted, *backend
+                self._run, layout.inputs + 1 + layout.is_weighted, model._tensor_class, *backend
             )
             self.repeat = compiled.repeat if backend.name == "native" else None
         self._cycle = scheduler if isinstance(scheduler, OneCycleLR) else None
@@ -48,12 +50,12 @@ class Step:
 
     def __call__(self, arrays: Iterable[Array]) -> float:
         # The forward pass moves running statistics before the loss can be checked.
-        saved = [buffer.numpy() for buffer in self._buffers] if self._buffers else []
+        saved = [value_of(buffer).copy() for buffer in self._buffers] if self._buffers else []
         try:
-            value = float(self._run(*map(wrap, arrays)))
+            value = float(self._run(*tensors_for(self._model, arrays)))
         except BaseException:
             for buffer, old in zip(self._buffers, saved, strict=True):
-                buffer.data = old
+                writable(buffer)[...] = old
             raise
         if self._cycle:
             self._cycle.step()
@@ -77,7 +79,7 @@ def _training_step(
         if not isinstance(value, Tensor):
             raise TypeError(f"the loss must return a Tensor, not a {type(value).__name__}.")
         value.backward()
-        if not np.isfinite(value.data):
+        if not np.isfinite(value_of(value)):
             raise FloatingPointError("the loss is not finite")
         for parameter in parameters:
             if (grad := stored_grad(parameter)) is not None:

@@ -8,11 +8,11 @@ import numpy as np
 from ..core.gradients import gradients
 from ..core.mode import current_mode, enable_grad, use_mode
 from ..core.node import Node, ancestry
-from ..core.tensor import Tensor, as_tensor
+from ..core.tensor import Tensor, as_kind, as_tensor, kind_of, wrap
 from ..ops.common import floating
 from ..ops.slots import node_of
 from ..support.diagnostics import NotDifferentiableError
-from ..support.inputs.conversion import Mapped
+from ..support.inputs.conversion import Mapped, size_of, value_of
 from ..support.inputs.labels import check_indexing, could_be_a_label, is_labelled
 from ..support.trees import leaves, map_leaves, rebuild
 from ..support.usage import warn
@@ -41,8 +41,9 @@ class Evaluation:
         positions = _positions(argnums, len(args))
         given = [opened(args[position]) for position in positions]
         # Fresh nodes keep this derivative apart from any other that involves the same Tensors.
-        sources = [floating(as_tensor(x)) for x in leaves(given)]
-        roots = [x if x.is_recorded else x.detach().requires_grad_() for x in sources]
+        kind = kind_of([f, *leaves([list(args), given, kwargs])])
+        sources = [floating(as_kind(x, kind)) for x in leaves(given)]
+        roots = [x if x.is_recorded else _leaf(x) for x in sources]
         with use_mode(recording=True, inside_transform=True):
             self.variables = [x.clone() for x in roots]
             arguments = list(args)
@@ -61,6 +62,7 @@ class Evaluation:
             raise TypeError("the function returned None. Return the value to differentiate.")
         self.argument = tuple(given) if np.iterable(argnums) else given[0]
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.result)]
+        self.kind = kind_of([*self.variables, *self.outputs])
         for leaf, node in zip(leaves(given), handed, strict=True):
             if is_labelled(leaf) and _is_indexed(node, self.outputs):
                 check_indexing(leaf)
@@ -94,9 +96,9 @@ class Evaluation:
             return self.pull_back(probes, create_graph=True), probes
 
     def export(self, x: Tensor) -> Any:
-        if self.gives_tensors or isinstance(x.data, Mapped):
-            return x if self.recorded else x.detach()
-        return x.numpy()[()]  # A NumPy scalar if it has no axes.
+        if self.gives_tensors or isinstance(value_of(x), Mapped):
+            return as_kind(x, self.kind) if self.recorded else wrap(value_of(x), None, self.kind)
+        return value_of(x).copy()[()]  # A NumPy scalar if it has no axes.
 
     def exported(self, nesting: Any, tensors: Sequence[Tensor]) -> Any:
         return closed(rebuild(nesting, map(self.export, tensors)))
@@ -108,13 +110,17 @@ class Evaluation:
         )
 
     def gradient(self) -> Any:
-        if len(self.outputs) != 1 or self.outputs[0].size != 1:
+        if len(self.outputs) != 1 or size_of(self.outputs[0]) != 1:
             shapes = rebuild(self.result, [output.shape for output in self.outputs])
             raise ValueError(
                 f"a gradient needs a function that returns one number, but this one gave shape "
                 f"{shapes}. Reduce it with np.sum, or use tg.jacobian."
             )
         return self.exported(self.argument, self.pull_back([None], self.recorded))
+
+
+def _leaf(x: Tensor) -> Tensor:
+    return wrap(value_of(x), None, x._tensor_class).requires_grad_()
 
 
 def _call(f: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

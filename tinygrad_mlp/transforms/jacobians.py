@@ -12,6 +12,7 @@ from ..core.tensor import Tensor, as_tensor, wrap
 from ..ops.custom import is_custom
 from ..ops.slots import node_of
 from ..support.diagnostics import NotDifferentiableError
+from ..support.inputs.conversion import size_of, value_of
 from ..support.listeners import hooks
 from ..support.rules.singular import anywhere, has_nan
 from .batching import map_examples
@@ -33,13 +34,13 @@ def jacobian_blocks(call: Evaluation, mode: str) -> Blocks:
             shares, probes = call.transposed()
             if not any(anywhere(~np.isfinite(share)) for share in shares):
                 blocks = _forward(call, shares, probes)
-                if not any(has_nan(x.data) for row in blocks for x in row):
+                if not any(has_nan(value_of(x)) for row in blocks for x in row):
                     return blocks
     return [_derivatives(y, call.variables, call.recorded) for y in call.outputs]
 
 
 def _is_forward_cheaper(call: Evaluation) -> bool:
-    inputs, outputs = (sum(x.size for x in each) for each in (call.variables, call.outputs))
+    inputs, outputs = (sum(size_of(x) for x in each) for each in (call.variables, call.outputs))
     if outputs <= max(2 * inputs, 16):  # It takes one more pass, and a longer one.
         return False
     # A rule that is not linear in its gradient, as one that clips is not, has no forward mode.
@@ -67,7 +68,7 @@ def _forward(call: Evaluation, shares: list[Tensor], probes: list[Tensor]) -> Bl
 
 def _derivatives(output: Tensor, inputs: Sequence[Tensor], is_recorded: bool) -> list[Tensor]:
     """Of each element of `output` in each input, with shape `output.shape + input.shape`."""
-    root, count = node_of(output), output.size
+    root, count = node_of(output), size_of(output)
     if root is None or not count:
         return [Tensor(np.zeros(output.shape + x.shape, x.dtype)) for x in inputs]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from ..ops.common import floating, operand
+from ..support.inputs.conversion import size_of
 from ..support.trees import leaves, map_leaves, rebuild
 from .nesting import closed, opened
 
@@ -26,7 +27,7 @@ def pack(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     nesting = opened(map_leaves(_parameters_if_module, tree))
     arrays = [floating(operand(x)) for x in leaves(nesting)]
     vector = np.concatenate([x.reshape(-1) for x in arrays]) if arrays else np.zeros(0)
-    layouts, size = [(x.shape, x.size, x.dtype) for x in arrays], vector.size
+    layouts, size = [(x.shape, size_of(x), x.dtype) for x in arrays], size_of(vector)
     nesting = map_leaves(lambda x: None, nesting)  # So that `unpack` keeps no graph alive.
 
     def unpack(vector: Any) -> Any:

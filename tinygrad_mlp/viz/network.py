@@ -8,6 +8,7 @@ import numpy as np
 from .. import nn
 from ..nn.module import method_of
 from ..support.aliases import Array
+from ..support.inputs.conversion import value_of
 from .dot.markup import cell, line_key, table, text
 from .dot.source import digraph
 from .drawing import Drawing
@@ -78,7 +79,7 @@ def _layers(mlp: nn.Module) -> list[_Layer]:
     if not isinstance(mlp, nn.Module):
         raise TypeError(f"draw_network takes an nn.Module, not {type(mlp).__name__}.")
     if isinstance(mlp, nn.Perceptron):
-        return [_Layer(mlp.weight.data[None], mlp.bias.data[None], ["step"])]
+        return [_Layer(value_of(mlp.weight)[None], value_of(mlp.bias)[None], ["step"])]
     layers: list[_Layer] = []
     for path, module in mlp.named_modules(remove_duplicate=False):
         if isinstance(module, nn.Linear):
@@ -87,7 +88,7 @@ def _layers(mlp: nn.Module) -> list[_Layer]:
                     f"layer {path} takes {module.weight.shape[1]} inputs, but the one before gives "
                     f"{len(layers[-1].weight)}. For a model that is not a chain, use draw_model."
                 )
-            layers.append(_Layer(module.weight.data, getattr(module.bias, "data", None)))
+            layers.append(_Layer(value_of(module.weight), getattr(module.bias, "data", None)))
         elif any(
             parameter.ndim > 1 for parameter in method_of(module, "parameters")(recurse=False)
         ):

@@ -10,9 +10,10 @@ import numpy as np
 from .. import nn
 from ..core.gradients import gradients
 from ..core.mode import enable_grad, no_grad
-from ..core.tensor import Tensor
+from ..core.tensor import Tensor, as_kind, kind_of
 from ..nn.module import method_of
 from ..nn.rehearsal import Rehearsal
+from ..ops.slots import stored_grad
 from ..support.aliases import Array
 from ..support.inputs.conversion import as_numbers, value_of
 from ..support.python.extras import require
@@ -256,11 +257,12 @@ def _name_of(function: Any) -> str:
 
 def _with_derivative(name: str, function: Activation, x: Array) -> tuple[Array, Array]:
     with Rehearsal(function), enable_grad():
-        inputs = Tensor(x, requires_grad=True)
+        inputs = as_kind(x, kind_of([function])).requires_grad_()
         y = function(inputs)
         if not isinstance(y, Tensor) or y.shape != x.shape:
             raise ValueError(f"{name} must map a Tensor to a Tensor of the same shape.")
-        return y.data, gradients(y.sum(), inputs).data if y.requires_grad else np.zeros_like(x)
+        slopes = gradients(y.sum(), inputs) if y.requires_grad else np.zeros_like(x)
+        return value_of(y), value_of(slopes)
 
 
 def plot_gradients(model: nn.Module, *, ax: Axes | None = None) -> Axes:
@@ -269,14 +271,14 @@ def plot_gradients(model: nn.Module, *, ax: Axes | None = None) -> Axes:
     Call it after `backward()`. A gradient that is zero, missing or not finite is marked in words.
     """
     parameters = model.named_parameters()
-    if all(parameter.grad is None for _, parameter in parameters):
+    if all(stored_grad(parameter) is None for _, parameter in parameters):
         raise ValueError("no parameter of this model has a .grad. Call loss.backward() first.")
     layers = list(dict.fromkeys(name.rpartition(".")[0] for name, _ in parameters))
     roles: dict[str, list[tuple[int, float]]] = {}
     remarks: dict[int, list[str]] = {}
     for name, parameter in parameters:
         layer, _, role = name.rpartition(".")
-        grad = parameter.grad
+        grad = stored_grad(parameter)
         size = 0.0 if grad is None else root_mean_square(grad)
         if 0 < size < np.inf:
             roles.setdefault(role, []).append((layers.index(layer), size))

@@ -9,11 +9,11 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from tinygrad_mlp.support.pytorch.equivalents import EQUIVALENTS
+from tinygrad_mlp.support.pytorch.names import NAMES
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn
-from tinygrad_mlp.support.pytorch.equivalents import EQUIVALENTS
-from tinygrad_mlp.support.pytorch.names import NAMES
 
 X = np.random.default_rng(0).normal(size=(3, 4))
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from ...core.mode import current_mode, observing, use_mode
+from ...core.tensor import Tensor
 from ...nn import Module
 from ...ops import random
 from ...ops.dispatch import REGISTERED
-from ...support import default_dtype
 from ...support.listeners.watchers import StepWatcher
 from ...transforms.batching.level import errors_raised
 from ..guarding.profiler import Profiler
@@ -128,8 +128,10 @@ def _run(
     hide_when_asked(state, cleanup)
 
     state.guards.add(f"mode == {state.guards.bind(mode)}")
-    dtype = default_dtype.get_default_dtype()
-    state.guards.add(f"{state.guards.bind(default_dtype.default)}[0] is {state.guards.bind(dtype)}")
+    kinds = {Tensor, *(each._tensor_class for each in Tensor.__subclasses__())}
+    dtypes = {kind: kind._default_dtype for kind in kinds}
+    for kind, dtype in dtypes.items():
+        state.guards.add(f"{state.guards.bind(kind)}._default_dtype is {state.guards.bind(dtype)}")
     reach.follow(function, function.__name__ if inspect.isfunction(function) else "self")
     for ufunc, op in REGISTERED.items():  # NumPy finds these by a table, to which no guard leads.
         reach.follow(op, ufunc.__name__)
@@ -146,9 +148,10 @@ def _run(
     ):
         result = profiler.run(lambda: function(*traced_args, **traced_kwargs), cleanup)
     stream.close()
-    if default_dtype.get_default_dtype() is not dtype:
-        default_dtype.set_default_dtype(dtype)
-        raise Uncompilable("it sets the default dtype. Do that outside")
+    for kind, dtype in dtypes.items():
+        if kind._default_dtype is not dtype:
+            kind._default_dtype = dtype
+            raise Uncompilable("it sets the default dtype. Do that outside")
     with reach.busy:
         return Results(state, arguments, result)
 

@@ -98,7 +98,7 @@ class OpTracer(Observer):
                 reach.forget_since(mark)
 
     def computed(self, op: Primitive, inputs: Any, options: Any, result: Tensor) -> None:
-        value = all_examples(result.data).value
+        value = all_examples(value_of(result)).value
         if self.recorder.phase == "update" and node_of(result) is not None:
             self.recorder.phase = "forward"  # A second pass begins, which this op belongs to.
             value.phase = "forward"

@@ -7,6 +7,7 @@ import numpy as np
 from ...core.tensor import Tensor, as_tensor
 from ...ops.reducing.softmax import softmax
 from ...support.aliases import Array, Shape
+from ...support.inputs.conversion import value_of
 from ...support.rules.precision import in_float32, is_half
 from .._arguments import as_float, check_broadcast, in_dtype
 from .dropout import dropout
@@ -22,7 +23,7 @@ def _masked_softmax(scores: Tensor, attn_mask: Any) -> Any:
         )
     bias = in_dtype(np.where(mask, 0, -np.inf) if mask.dtype == bool else mask, scores.dtype)
     # A row with every key masked would make softmax give 0 / 0. Unmask it, then zero its result.
-    sees_a_key = (bias.data != -np.inf).any(axis=-1, keepdims=True)
+    sees_a_key = (value_of(bias) != -np.inf).any(axis=-1, keepdims=True)
     return softmax(scores + np.where(sees_a_key, bias, 0), axis=-1) * sees_a_key
 
 

@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.mode import no_grad
-from ...core.tensor import Tensor, wrap
+from ...core.tensor import Tensor, kind_of, wrap
 from ...ops.random import preserved_random_state
 from ...ops.structure.indexing import read
+from ...support.device import check_device
 from ...support.inputs.arguments import as_count, check_range
+from ...support.inputs.conversion import value_of
 from ...support.inputs.labels import hand_on
-from ...support.pytorch.device import check_device
 from .._arguments import as_float, as_integers
 from ..module import Module
-from ..parameter import Parameter, random_weight
+from ..parameter import Parameter
 from .resetting import redraw
 
 
@@ -29,7 +30,8 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
             raise ValueError("one_hot cannot count the classes of no labels. Pass num_classes.")
         num_classes = max(int(labels.max()), 0) + 1
     check_range("one_hot", "labels", labels, as_count("num_classes", num_classes))
-    return wrap((labels[..., None] == np.arange(num_classes)).astype(np.int64))
+    rows = (labels[..., None] == np.arange(num_classes)).astype(np.int64)
+    return wrap(rows, None, kind_of([tensor]))
 
 
 def _padding_row(padding_idx: int, rows: int) -> int:
@@ -45,7 +47,7 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
         raise ValueError(f"embedding needs a weight of shape (rows, size), but got {weight.shape}.")
     check_range("embedding", "indices", indices, len(weight))
     out: Any = read(weight, index=(indices,))
-    hand_on([indices], out.data, {})
+    hand_on([indices], value_of(out), {})
     if padding_idx is not None:
         out = np.where(
             indices[..., None] == _padding_row(padding_idx, len(weight)), out.detach(), out
@@ -77,9 +79,8 @@ class Embedding(Module):
         self.padding_idx = (
             None if padding_idx is None else _padding_row(padding_idx, num_embeddings)
         )
-        self.weight = random_weight((num_embeddings, embedding_dim), dtype, fan_in=1)
-        if padding_idx is not None:
-            self.weight.data[padding_idx] = 0
+        self.weight = self._new_parameter((num_embeddings, embedding_dim), dtype)
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw fresh weights, in place."""
@@ -98,7 +99,7 @@ class Embedding(Module):
             raise ValueError(f"the embeddings must be a matrix, but got shape {table.shape}.")
         with preserved_random_state():
             layer = cls(table.shape[0], table.shape[1], padding_idx)
-        layer.weight = Parameter(table, requires_grad=not freeze)
+        layer.weight = cls._counterpart(Parameter)(table, requires_grad=not freeze)
         return layer
 
     def forward(self, input: Any) -> Tensor:

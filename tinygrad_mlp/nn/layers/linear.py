@@ -9,12 +9,12 @@ from ...core.tensor import Tensor
 from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
 from ...support.aliases import MaybeNone, Threshold
+from ...support.device import check_device
 from ...support.inputs.arguments import as_count
-from ...support.pytorch.device import check_device
 from ...support.rules.precision import in_float32
 from .._arguments import as_float, as_parameter, in_dtype
 from ..module import Module
-from ..parameter import Parameter, filled, random_weight
+from ..parameter import Parameter
 from .resetting import redraw
 
 _SMALL = Threshold(8192)
@@ -78,15 +78,17 @@ class Linear(Module):
         in_features: int,
         out_features: int,
         bias: bool = True,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         check_device(device)
         self.in_features = as_count("in_features", in_features)
         self.out_features = as_count("out_features", out_features)
-        self.weight = random_weight((out_features, in_features), dtype)
-        self.bias: Parameter | MaybeNone = filled(out_features, 0, dtype) if bias else None
+        self.weight = self._new_parameter((out_features, in_features), dtype)
+        self.bias: Parameter | MaybeNone = (
+            self._new_parameter(out_features, dtype) if bias else None
+        )
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw fresh weights, in place."""

@@ -7,15 +7,16 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
 from ...support.aliases import MaybeNone, Shape
+from ...support.device import check_device
 from ...support.inputs.arguments import as_count
-from ...support.pytorch.device import check_device
 from ...support.rules.precision import wide
 from .._arguments import as_float, fraction, in_dtype
 from ..module import Module
-from ..parameter import Parameter, filled, random_weight
+from ..parameter import Parameter
 from .attention import attention_weights, causal_mask
 from .dropout import dropout
 from .linear import Linear, linear
+from .resetting import redraw
 from .spatial.padding import pad
 
 
@@ -169,7 +170,6 @@ class MultiheadAttention(Module):
         kdim: int | None = None,
         vdim: int | None = None,
         batch_first: bool = False,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
@@ -181,16 +181,19 @@ class MultiheadAttention(Module):
         self.dropout = fraction("dropout", dropout)
         self.add_zero_attn, self.batch_first = add_zero_attn, batch_first
         if self.kdim == self.vdim == embed_dim:
-            self.in_proj_weight = random_weight((3 * embed_dim, embed_dim), dtype)
+            self.in_proj_weight = self._new_parameter((3 * embed_dim, embed_dim), dtype)
         else:
-            self.q_proj_weight = random_weight((embed_dim, embed_dim), dtype)
-            self.k_proj_weight = random_weight((embed_dim, self.kdim), dtype)
-            self.v_proj_weight = random_weight((embed_dim, self.vdim), dtype)
+            self.q_proj_weight = self._new_parameter((embed_dim, embed_dim), dtype)
+            self.k_proj_weight = self._new_parameter((embed_dim, self.kdim), dtype)
+            self.v_proj_weight = self._new_parameter((embed_dim, self.vdim), dtype)
         if bias:
-            self.in_proj_bias = filled(3 * embed_dim, 0, dtype)
+            self.in_proj_bias = self._new_parameter(3 * embed_dim, dtype)
         if add_bias_kv:
-            self.bias_k, self.bias_v = (filled((1, 1, embed_dim), 0, dtype) for _ in range(2))
-        self.out_proj = Linear(embed_dim, embed_dim, bias, dtype=dtype)
+            self.bias_k, self.bias_v = (
+                self._new_parameter((1, 1, embed_dim), dtype) for _ in range(2)
+            )
+        redraw(self)
+        self.out_proj = self._counterpart(Linear)(embed_dim, embed_dim, bias, dtype=dtype)
 
     def forward(
         self,

@@ -13,13 +13,14 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
 from ...ops.reducing.summing import sums
 from ...support.aliases import MaybeNone, Shape
+from ...support.device import check_device
 from ...support.inputs.arguments import as_count
-from ...support.pytorch.device import check_device
+from ...support.inputs.conversion import size_of, value_of
 from ...support.rules.precision import in_float32, is_half, wide
 from .. import init
 from .._arguments import as_float, as_parameter, fraction, in_dtype
 from ..module import Module
-from ..parameter import Parameter, filled, float_dtype
+from ..parameter import Parameter, float_dtype
 
 _FRESH_STATISTICS = {"running_mean": 0, "running_var": 1, "num_batches_tracked": 0}
 
@@ -185,13 +186,13 @@ def batch_norm(
         return _affine(standard, weight, bias).astype(x.dtype, copy=False)
 
     axis = (0, *range(2, x.ndim))
-    if x.size < 2 * x.shape[1]:
+    if size_of(x) < 2 * x.shape[1]:
         raise ValueError(
             f"batch_norm needs more than one value per channel to train, but got shape {x.shape}. "
             "Drop a last batch of one sample, or call .eval() to predict."
         )
     if running_mean is not None:
-        _update_running_statistics(wide(x.data), axis, running_mean, running_var, momentum)
+        _update_running_statistics(wide(value_of(x)), axis, running_mean, running_var, momentum)
     standard = _standardize(wide(x), axis=axis, eps=eps)
     return _affine(standard, weight, bias).astype(x.dtype, copy=False)
 
@@ -235,17 +236,19 @@ class LayerNorm(_Norm):
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         check_device(device)
         self.normalized_shape = shape = _checked_shape(normalized_shape)
         self.eps, self.elementwise_affine = _checked_eps(eps), elementwise_affine
-        self.weight: Parameter | MaybeNone = filled(shape, 1, dtype) if elementwise_affine else None
-        self.bias: Parameter | MaybeNone = (
-            filled(shape, 0, dtype) if elementwise_affine and bias else None
+        self.weight: Parameter | MaybeNone = (
+            self._new_parameter(shape, dtype) if elementwise_affine else None
         )
+        self.bias: Parameter | MaybeNone = (
+            self._new_parameter(shape, dtype) if elementwise_affine and bias else None
+        )
+        self.reset_parameters()
 
     def forward(self, input: Any) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -262,7 +265,6 @@ class RMSNorm(_Norm):
         normalized_shape: int | Sequence[int],
         eps: float | None = None,
         elementwise_affine: bool = True,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
@@ -270,7 +272,10 @@ class RMSNorm(_Norm):
         self.normalized_shape = shape = _checked_shape(normalized_shape)
         self.eps = None if eps is None else _checked_eps(eps)
         self.elementwise_affine = elementwise_affine
-        self.weight: Parameter | MaybeNone = filled(shape, 1, dtype) if elementwise_affine else None
+        self.weight: Parameter | MaybeNone = (
+            self._new_parameter(shape, dtype) if elementwise_affine else None
+        )
+        self.reset_parameters()
 
     def forward(self, x: Any) -> Tensor:
         return rms_norm(x, self.normalized_shape, self.weight, self.eps)
@@ -287,10 +292,10 @@ class GroupNorm(_Norm):
         num_channels: int,
         eps: float = 1e-5,
         affine: bool = True,
-        *,
-        bias: bool = True,
         device: object = None,
         dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         check_device(device)
         self.num_groups = as_count("num_groups", num_groups)
@@ -298,10 +303,13 @@ class GroupNorm(_Norm):
         if num_channels % num_groups:
             raise ValueError(f"num_groups={num_groups} must divide num_channels={num_channels}.")
         self.eps, self.affine = _checked_eps(eps), affine
-        self.weight: Parameter | MaybeNone = filled(num_channels, 1, dtype) if affine else None
-        self.bias: Parameter | MaybeNone = (
-            filled(num_channels, 0, dtype) if affine and bias else None
+        self.weight: Parameter | MaybeNone = (
+            self._new_parameter(num_channels, dtype) if affine else None
         )
+        self.bias: Parameter | MaybeNone = (
+            self._new_parameter(num_channels, dtype) if affine and bias else None
+        )
+        self.reset_parameters()
 
     def forward(self, input: Any) -> Tensor:
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
@@ -321,23 +329,26 @@ class _BatchNorm(_Norm):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        *,
-        bias: bool = True,
         device: object = None,
         dtype: DTypeLike | None = None,
+        *,
+        bias: bool = True,
     ) -> None:
         check_device(device)
         self.num_features, self.eps = as_count("num_features", num_features), _checked_eps(eps)
         self.momentum = None if momentum is None else fraction("momentum", momentum)
         self.affine, self.track_running_stats = affine, track_running_stats
-        self.weight: Parameter | MaybeNone = filled(num_features, 1, dtype) if affine else None
-        self.bias: Parameter | MaybeNone = (
-            filled(num_features, 0, dtype) if affine and bias else None
+        self.weight: Parameter | MaybeNone = (
+            self._new_parameter(num_features, dtype) if affine else None
         )
-        kind = float_dtype(dtype)
+        self.bias: Parameter | MaybeNone = (
+            self._new_parameter(num_features, dtype) if affine and bias else None
+        )
+        kind = float_dtype(dtype, self._tensor_class)
         for name, value in _FRESH_STATISTICS.items():
             initial = value if name == "num_batches_tracked" else np.full(num_features, value, kind)
             self.register_buffer(name, initial if track_running_stats else None)
+        self.reset_parameters()
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
@@ -360,7 +371,7 @@ class _BatchNorm(_Norm):
             return batch_norm(x, mean, variance, self.weight, self.bias, eps=self.eps)
         if not self.track_running_stats or batches is None:
             return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
-        momentum: Any = 1 / (batches.data + 1) if self.momentum is None else self.momentum
+        momentum: Any = 1 / (value_of(batches) + 1) if self.momentum is None else self.momentum
         out = batch_norm(x, mean, variance, self.weight, self.bias, True, momentum, self.eps)
         batches += 1
         return out

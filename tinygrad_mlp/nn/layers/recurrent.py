@@ -7,13 +7,13 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, wrap
 from ...support.aliases import MaybeNone, Shape
+from ...support.device import check_device
 from ...support.inputs.arguments import as_count
-from ...support.pytorch.device import check_device
 from ...support.rules.precision import is_half, wide
 from .._arguments import in_dtype
 from ..activations.elementwise import relu, sigmoid, tanh
 from ..module import Module
-from ..parameter import Parameter, filled, random_weight
+from ..parameter import Parameter
 from .linear import linear
 from .resetting import redraw
 
@@ -68,7 +68,6 @@ class _Cell(Module):
         input_size: int,
         hidden_size: int,
         bias: bool = True,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
@@ -77,10 +76,11 @@ class _Cell(Module):
         self.hidden_size = as_count("hidden_size", hidden_size)
         self.bias = bool(bias)
         stacked = self._gates * hidden_size
-        self.weight_ih = random_weight((stacked, input_size), dtype)
-        self.weight_hh = random_weight((stacked, hidden_size), dtype)
-        self.bias_ih: Parameter | MaybeNone = filled(stacked, 0, dtype) if bias else None
-        self.bias_hh: Parameter | MaybeNone = filled(stacked, 0, dtype) if bias else None
+        self.weight_ih = self._new_parameter((stacked, input_size), dtype)
+        self.weight_hh = self._new_parameter((stacked, hidden_size), dtype)
+        self.bias_ih: Parameter | MaybeNone = self._new_parameter(stacked, dtype) if bias else None
+        self.bias_hh: Parameter | MaybeNone = self._new_parameter(stacked, dtype) if bias else None
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Draw fresh weights, in place."""
@@ -116,7 +116,6 @@ class RNNCell(_Cell):
         hidden_size: int,
         bias: bool = True,
         nonlinearity: str = "tanh",
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:

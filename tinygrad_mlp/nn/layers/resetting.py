@@ -7,7 +7,7 @@ from ..module import Module
 
 
 def redraw(layer: Module, fan_in: float | None = None) -> None:
-    """Refill a layer's own parameters as `random_weight` does, in order, and zero its biases."""
+    """Zero a layer's biases, and draw weights with which it keeps the scale of its input."""
     for name in layer._trained:
         if (tensor := getattr(layer, name)) is None:
             continue

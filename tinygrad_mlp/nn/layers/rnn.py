@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor
+from ...support.device import check_device
 from ...support.inputs.arguments import as_count
-from ...support.pytorch.device import check_device
 from ...support.rules.precision import wide
 from .._arguments import fraction, in_dtype
 from ..module import Module
-from ..parameter import Parameter, filled, random_weight
+from ..parameter import Parameter
 from .dropout import dropout
 from .linear import linear
 from .recurrent import as_pair, as_state, checked_nonlinearity, gru_step, lstm_step, rnn_step
@@ -53,8 +53,8 @@ class _Recurrent(Module):
         self.bias, self.batch_first = bool(bias), batch_first
         self.dropout, self.bidirectional = fraction("dropout", dropout), bool(bidirectional)
         for name, shape in self._shapes().items():
-            is_bias = name.startswith("bias")
-            setattr(self, name, filled(shape, 0, dtype) if is_bias else random_weight(shape, dtype))
+            setattr(self, name, self._new_parameter(shape, dtype))
+        self.reset_parameters()
 
     def _directions(self) -> tuple[str, ...]:
         """How the names of each direction's parameters end."""
@@ -199,7 +199,6 @@ class LSTM(_Recurrent):
         dropout: float = 0.0,
         bidirectional: bool = False,
         proj_size: int = 0,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:

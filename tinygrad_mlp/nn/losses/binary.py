@@ -9,6 +9,7 @@ from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.elementwise.transcendental import sigmoid
+from ...support.inputs.conversion import value_of
 from ...support.listeners.observers import Classification
 from ...support.rules.precision import in_float32, is_half
 from .._arguments import check_broadcast, in_dtype
@@ -51,9 +52,11 @@ _from_logit = Primitive(
 
 
 def _check_probabilities(name: str, x: Tensor, remedy: str) -> None:
-    outside = (x.data < 0) | (x.data > 1)
+    outside = (value_of(x) < 0) | (value_of(x) > 1)
     if outside.any():
-        raise ValueError(f"{name} must be between 0 and 1, but got {x.data[outside][0]}. {remedy}")
+        raise ValueError(
+            f"{name} must be between 0 and 1, but got {value_of(x)[outside][0]}. {remedy}"
+        )
 
 
 def _binary_pair(loss: str, input: Any, target: Any, threshold: float) -> tuple[Tensor, Tensor]:

@@ -12,6 +12,7 @@ from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
 from ...support.aliases import Shape
 from ...support.inputs.arguments import check_range
+from ...support.inputs.conversion import value_of
 from ...support.inputs.labels import TRACKED, compare
 from ...support.listeners.observers import Classification
 from ...support.rules.precision import is_half, wide
@@ -57,7 +58,7 @@ def _labels(
             f"not {target.shape}. The classes go along axis 1 of the scores."
         )
     if TRACKED:  # Labels are used as an index, where no op would compare them.
-        compare(scores.data, target.data)
+        compare(value_of(scores), value_of(target))
     labels = as_integers(loss, "labels", target)
     labels = labels if len(shape) == 1 else labels.reshape(-1)
     classes = scores.shape[1 if shape else 0]
@@ -131,7 +132,7 @@ def cross_entropy(
     else:
         labels, all_count = _labels("cross_entropy", scores, target, shape, ignore_index)
         if all_count and weight is None and not smoothing and reduction != "none":
-            labelled = target if labels is target.data else wrap(labels)
+            labelled = target if labels is value_of(target) else wrap(labels)
             loss = _cross_entropy(rows, labelled, scale=scale)
         else:
             log_p = log_softmax(rows, axis=1)

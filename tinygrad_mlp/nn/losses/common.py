@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from ...core.tensor import Tensor
+from ...support.inputs.conversion import size_of
 from .._arguments import as_float, in_dtype
 from ..module import Module
 
@@ -54,7 +55,7 @@ def divisor(reduction: str, count: int) -> int:
 
 
 def reduced(losses: Any, reduction: str) -> Tensor:
-    divisor(reduction, losses.size)
+    divisor(reduction, size_of(losses))
     result: Tensor = losses if reduction == "none" else getattr(losses, reduction)()
     return result
 

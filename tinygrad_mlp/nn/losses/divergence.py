@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import Tensor
+from ...support.inputs.conversion import value_of
 from ...support.rules.precision import in_float32, is_half
 from .common import Loss, divisor, paired, reduced, without_old_options
 
@@ -26,9 +27,9 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
     log_q, given = paired("kl_div", input, target)
     if is_half(log_q):
         return in_float32(kl_div, log_q, given, reduction=reduction, log_target=log_target)
-    if not log_target and (given.data < 0).any():
+    if not log_target and (value_of(given) < 0).any():
         raise ValueError("kl_div got a negative target. For logarithms, pass log_target=True.")
-    is_possible = given.data != (-np.inf if log_target else 0)
+    is_possible = value_of(given) != (-np.inf if log_target else 0)
     log_p = given if log_target else np.log(np.where(is_possible, given, 1))
     gap = np.where(is_possible, log_p, 0) - np.where(is_possible, log_q, 0)
     losses = (np.exp(given) if log_target else given) * gap

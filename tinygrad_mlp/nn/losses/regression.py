@@ -6,6 +6,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...support.inputs.conversion import value_of
 from ...support.rules.precision import in_float32, is_half
 from .common import Loss, divisor, paired, reduced, without_old_options
 
@@ -61,8 +62,8 @@ def half_squared_error(input: Any, target: Any, *, reduction: str = "mean") -> T
         return in_float32(half_squared_error, input, target, reduction=reduction)
     if reduction == "none":
         squares: Any = np.square(input - target)
-        return reduced(0.5 * squares.sum(axis=tuple(range(1, input.ndim))), reduction)
-    samples = len(input.data) if input.ndim else 1
+        return reduced(0.5 * np.sum(squares, axis=tuple(range(1, input.ndim))), reduction)
+    samples = len(value_of(input)) if input.ndim else 1
     loss: Tensor = _half_squared_error(input, target, scale=0.5 / divisor(reduction, samples))
     return loss
 

@@ -15,10 +15,14 @@ Part = TypeVar("Part")  # The type of a slice.
 
 
 class _Container(Module, Generic[Member]):
-    _kind: ClassVar[type] = Module
+    _member_class: ClassVar[type] = Module
 
     def _entries(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, self._kind)}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if isinstance(value, self._member_class)
+        }
 
     def __len__(self) -> int:
         return len(self._entries())
@@ -43,7 +47,7 @@ class _Container(Module, Generic[Member]):
 
 
 class _OfParameters(_Container[Parameter]):
-    _kind = Parameter
+    _member_class = Parameter
 
     def _checked(self, module: Any) -> Parameter:
         if not isinstance(module, Tensor | np.ndarray):
@@ -51,7 +55,7 @@ class _OfParameters(_Container[Parameter]):
                 f"{type(self).__name__} holds Parameters, not a {type(module).__name__}. Wrap "
                 "numbers in nn.Parameter, and put modules in a ModuleList or ModuleDict."
             )
-        return module if isinstance(module, Parameter) else Parameter(module)
+        return module if isinstance(module, Parameter) else self._counterpart(Parameter)(module)
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}: {member.shape}" for name, member in self._entries().items())
@@ -131,7 +135,7 @@ class Sequential(_Ordered[Module, "Sequential"]):
         return input
 
     def _part(self, entries: dict[str, Module]) -> "Sequential":
-        return Sequential(entries)
+        return self._counterpart(Sequential)(entries)
 
 
 class ModuleList(_Ordered[Module, "ModuleList"]):
@@ -141,7 +145,7 @@ class ModuleList(_Ordered[Module, "ModuleList"]):
         self.extend(modules or ())
 
     def _part(self, entries: dict[str, Module]) -> "ModuleList":
-        return ModuleList(entries.values())
+        return self._counterpart(ModuleList)(entries.values())
 
 
 class ParameterList(_OfParameters, _Ordered[Parameter, "ParameterList"]):
@@ -151,7 +155,7 @@ class ParameterList(_OfParameters, _Ordered[Parameter, "ParameterList"]):
         self.extend(() if values is None else values)
 
     def _part(self, entries: dict[str, Parameter]) -> "ParameterList":
-        return ParameterList(entries.values())
+        return self._counterpart(ParameterList)(entries.values())
 
 
 class _Keyed(_Container[Member]):

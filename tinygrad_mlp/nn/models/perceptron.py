@@ -15,7 +15,6 @@ from ...support.rules.precision import wide
 from .._arguments import in_dtype
 from ..activations.elementwise import step
 from ..module import Module
-from ..parameter import filled
 
 
 class Perceptron(Module):
@@ -35,8 +34,8 @@ class Perceptron(Module):
             raise ValueError(f"lr must be a positive number, not {lr}.")
         self.in_features = as_count("in_features", in_features)
         self.lr = lr
-        self.weight = filled(in_features, 0, dtype)
-        self.bias = filled((), 0, dtype)
+        self.weight = self._new_parameter(in_features, dtype)
+        self.bias = self._new_parameter((), dtype)
         self.mistakes: list[int] = []  # In each epoch of the latest `fit`.
 
     def forward(self, input: Any) -> Tensor:
@@ -46,7 +45,7 @@ class Perceptron(Module):
     def predict(self, x: Any) -> Array:
         """The class of each sample, 0 or 1, as an array."""
         with no_grad():
-            classes: Array = self(x).numpy().astype(int)
+            classes: Array = value_of(self(x)).astype(int)
         return classes
 
     def update(self, x: Any, y: Any) -> bool:
@@ -65,10 +64,10 @@ class Perceptron(Module):
         return self
 
     def _learn(self, sample: Array, label: Any) -> bool:
-        error = int(wide(sample) @ self.weight.data + self.bias.data >= 0) - int(label)
+        error = int(wide(sample) @ value_of(self.weight) + value_of(self.bias) >= 0) - int(label)
         if error:
-            self.weight.data = self.weight.data - float(self.lr) * error * sample
-            self.bias.data = self.bias.data - float(self.lr) * error
+            self.weight.data = value_of(self.weight) - float(self.lr) * error * sample
+            self.bias.data = value_of(self.bias) - float(self.lr) * error
         return error != 0
 
     def _checked(self, x: Any, y: Any) -> tuple[Array, Array]:

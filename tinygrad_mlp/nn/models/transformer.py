@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, wrap
+from ...support.device import check_device
 from ...support.inputs.arguments import as_count
-from ...support.pytorch.device import check_device
 from .. import init
 from .._arguments import in_dtype
 from ..activations.elementwise import relu
@@ -49,26 +49,27 @@ class _Layer(Module):
         batch_first: bool = False,
         norm_first: bool = False,
         bias: bool = True,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         def attention() -> MultiheadAttention:
-            return MultiheadAttention(
+            return self._counterpart(MultiheadAttention)(
                 d_model, nhead, dropout, bias, batch_first=batch_first, dtype=dtype
             )
 
         def around_a_block() -> tuple[LayerNorm, Dropout]:
-            return LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype), Dropout(dropout)
+            return self._counterpart(LayerNorm)(
+                d_model, layer_norm_eps, bias=bias, dtype=dtype
+            ), self._counterpart(Dropout)(dropout)
 
         check_device(device)
         self.norm_first = norm_first
         self.self_attn = attention()
         if self._has_memory:
             self.multihead_attn = attention()
-        self.linear1 = Linear(d_model, dim_feedforward, bias, dtype=dtype)
-        self.dropout = Dropout(dropout)
-        self.linear2 = Linear(dim_feedforward, d_model, bias, dtype=dtype)
+        self.linear1 = self._counterpart(Linear)(d_model, dim_feedforward, bias, dtype=dtype)
+        self.dropout = self._counterpart(Dropout)(dropout)
+        self.linear2 = self._counterpart(Linear)(dim_feedforward, d_model, bias, dtype=dtype)
         self.norm1, self.dropout1 = around_a_block()
         self.norm2, self.dropout2 = around_a_block()
         if self._has_memory:
@@ -145,7 +146,9 @@ class TransformerDecoderLayer(_Layer):
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         self.num_layers = as_count("num_layers", num_layers)
-        self.layers = ModuleList([copy.deepcopy(layer) for _ in range(num_layers)])
+        self.layers = self._counterpart(ModuleList)(
+            [copy.deepcopy(layer) for _ in range(num_layers)]
+        )
         self.norm = norm
 
     def _through(self, x: Any, *inputs: Any, **options: Any) -> Tensor:
@@ -229,33 +232,41 @@ class Transformer(Module):
         batch_first: bool = False,
         norm_first: bool = False,
         bias: bool = True,
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
         def parts(kind: type[_Layer], count: int) -> tuple[Module, int, Module]:
             options = dropout, activation, layer_norm_eps, batch_first, norm_first, bias
-            layer = kind(d_model, nhead, dim_feedforward, *options, dtype=dtype)
-            return layer, count, LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype)
+            layer = self._counterpart(kind)(d_model, nhead, dim_feedforward, *options, dtype=dtype)
+            return (
+                layer,
+                count,
+                self._counterpart(LayerNorm)(d_model, layer_norm_eps, bias=bias, dtype=dtype),
+            )
 
         check_device(device)
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
         if custom_encoder is None:
-            custom_encoder = TransformerEncoder(*parts(TransformerEncoderLayer, num_encoder_layers))
+            custom_encoder = self._counterpart(TransformerEncoder)(
+                *parts(TransformerEncoderLayer, num_encoder_layers)
+            )
         if custom_decoder is None:
-            custom_decoder = TransformerDecoder(*parts(TransformerDecoderLayer, num_decoder_layers))
+            custom_decoder = self._counterpart(TransformerDecoder)(
+                *parts(TransformerDecoderLayer, num_decoder_layers)
+            )
         self.encoder, self.decoder = custom_encoder, custom_decoder
         for parameter in self.parameters():  # So that the copies of a layer differ.
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)
 
-    @staticmethod
+    @classmethod
     def generate_square_subsequent_mask(
-        sz: int, device: object = None, dtype: DTypeLike | None = None
+        cls, sz: int, device: object = None, dtype: DTypeLike | None = None
     ) -> Tensor:
         """The causal mask of shape (sz, sz): −inf above the diagonal, and 0 elsewhere."""
         check_device(device)
-        return wrap(causal_mask((as_count("sz", sz, 0),) * 2, float_dtype(dtype)))
+        mask = causal_mask((as_count("sz", sz, 0),) * 2, float_dtype(dtype, cls._tensor_class))
+        return wrap(mask, None, cls._tensor_class)
 
     def forward(
         self,

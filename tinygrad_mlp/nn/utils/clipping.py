@@ -6,23 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from ...core.tensor import Tensor, wrap
+from ...core.tensor import Tensor, kind_of, wrap
+from ...ops.slots import stored_grad
 from ...support.inputs.conversion import as_array
 from ...support.rules.precision import wide_dtype
 
 
-def _gradients(caller: str, parameters: Tensor | Iterable[Tensor]) -> list[Any]:
+def _with_gradients(caller: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     tensors = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     if not all(isinstance(tensor, Tensor) for tensor in tensors):
         raise TypeError(f"{caller} takes Tensors, such as model.parameters().")
-    return [t.grad for t in {id(t): t for t in tensors}.values() if t.grad is not None]
+    return [t for t in {id(t): t for t in tensors}.values() if stored_grad(t) is not None]
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Limit each element of every `.grad` to between −`clip_value` and `clip_value`."""
     if not clip_value >= 0:
         raise ValueError(f"clip_value must not be negative, but got {clip_value}.")
-    for grad in _gradients("clip_grad_value_", parameters):
+    grads: list[Any] = list(map(stored_grad, _with_gradients("clip_grad_value_", parameters)))
+    for grad in grads:
         grad[...] = np.clip(grad, -clip_value, clip_value)
 
 
@@ -39,9 +41,11 @@ def clip_grad_norm_(
     order = float(norm_type)
     if not (max_norm >= 0 and order > 0):
         raise ValueError(f"need max_norm ≥ 0 and norm_type > 0, not {max_norm} and {norm_type}.")
-    grads = _gradients("clip_grad_norm_", parameters)
+    parameters = [parameters] if isinstance(parameters, Tensor) else list(parameters)
+    grads: list[Any] = list(map(stored_grad, _with_gradients("clip_grad_norm_", parameters)))
+    kind = kind_of(parameters)
     if not grads:
-        return Tensor(0.0)
+        return wrap(np.zeros((), kind._default_dtype), None, kind)
 
     with np.errstate(all="ignore"):  # A norm that is not finite is reported by the result.
         norm = _joint_norm(grads, order)
@@ -50,7 +54,9 @@ def clip_grad_norm_(
         factor = np.minimum(max_norm / (norm + 1e-6), 1)
         for grad in grads:
             grad *= factor.astype(wide_dtype(grad.dtype))
-        return wrap(as_array(norm.astype(np.result_type(*{grad.dtype for grad in grads}))))
+        return wrap(
+            as_array(norm.astype(np.result_type(*{grad.dtype for grad in grads}))), None, kind
+        )
 
 
 def _joint_norm(grads: list[Any], order: float) -> Any:

@@ -1,14 +1,13 @@
 """Batches of sequences that differ in length."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor, as_tensor
 from ...ops.pytorch.shapes import stack
-from ...support.pytorch.missing import explain_missing
 
 __all__ = ["pad_sequence"]
 
@@ -33,7 +32,3 @@ def pad_sequence(
         filler = np.full((longest - len(x), *x.shape[1:]), padding_value, x.dtype)
         padded.append(np.concatenate([x, filler] if padding_side == "right" else [filler, x]))
     return stack(padded, 0 if batch_first else 1)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = explain_missing(__name__)

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...core.tensor import Tensor
-from ...support.pytorch.device import check_device
+from ...core.tensor import Tensor, wrap
+from ...support.device import check_device
 from ...support.trees import leaves
 from ..common import as_dtype
 from ..special import functions as special_functions
@@ -73,7 +73,8 @@ def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: Any = N
         result = array(obj, dtype)
     if copy is False and result is not obj:
         raise ValueError("this conversion needs a copy. Pass copy=None.")
-    return result if type(result) is Tensor else result[...]  # As NumPy's drops a subclass.
+    # As NumPy's does, it drops a subclass: the standard's methods are those of a plain Tensor.
+    return result if type(result) is Tensor else wrap(result._data, result._node)
 
 
 def astype(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Any:

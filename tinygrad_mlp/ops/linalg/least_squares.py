@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor, as_kind
 from ...support.inputs.conversion import value_of
 from ..common import as_dtype, floating
 from ..dispatch import implements
@@ -52,4 +52,5 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, T
         residuals = np.square(targets - a @ x).sum(axis=0)
     if isinstance(a, Tensor) and a.is_recorded:
         values = singular_values(a)
-    return x[:, 0] if b.ndim == 1 else x, as_tensor(residuals), as_tensor(rank), as_tensor(values)
+    residuals, rank, values = (as_kind(each, x._tensor_class) for each in (residuals, rank, values))
+    return x[:, 0] if b.ndim == 1 else x, residuals, rank, values

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...support.inputs.conversion import size_of
 from ...support.rules.precision import widened
 from ..common import Axes, axes_of, floating, kept_shape
 from ..dispatch import implements
@@ -30,14 +31,14 @@ def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any =
     x, ord = floating(x), float(ord)
     over: dict[str, Any] = {"axis": axis, "keepdims": keepdims}
     if ord == 2:
-        return norm_root(np.square(x).sum(**over), degree=2)
+        return norm_root(np.sum(np.square(x), **over), degree=2)
     if ord == 0:
-        return np.abs(np.sign(x)).sum(**over)
-    if ord == 1 or (ord == np.inf and x.size == 0):
-        return np.abs(x).sum(**over)
+        return np.sum(np.abs(np.sign(x)), **over)
+    if ord == 1 or (ord == np.inf and size_of(x) == 0):
+        return np.sum(np.abs(x), **over)
     if np.isinf(ord):
-        return np.abs(x).max(**over) if ord > 0 else np.abs(x).min(**over)
-    return norm_root((np.abs(x) ** ord).sum(**over), degree=ord)
+        return (np.max if ord > 0 else np.min)(np.abs(x), **over)
+    return norm_root(np.sum(np.abs(x) ** ord, **over), degree=ord)
 
 
 @implements(np.linalg.matrix_norm)
@@ -53,7 +54,7 @@ def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
             else np.abs(floating(x)).sum(axis=-2 if abs(ord) == 1 else -1)
         )
         largest = np.max if sizes.shape[-1] else np.sum  # An empty matrix has norm 0.
-        result = largest(sizes, axis=-1) if ord > 0 else sizes.min(axis=-1)
+        result = largest(sizes, axis=-1) if ord > 0 else np.min(sizes, axis=-1)
     else:
         raise ValueError(f"a matrix norm is 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}.")
     return result[..., None, None] if keepdims else result

@@ -8,14 +8,12 @@ import inspect
 
 from ...core.tensor import Tensor
 from ...support.inputs.conversion import TensorBase
-from ...support.pytorch.missing import mark_missing
 from .attributes import Attributes
 from .conversions import Conversions
 from .elementwise import Elementwise
 from .in_place import InPlace
 from .operators import Operators
 from .pytorch import PyTorchMethods
-from .reductions import Extremes as Extremes  # Pickles of the first release look for it here.
 from .reductions import Reductions
 from .shapes import Shapes
 
@@ -40,4 +38,3 @@ for _topic in Methods.__bases__:
             _member.__qualname__ = f"Tensor.{_name}"  # As Python's errors call it.
         if inspect.isfunction(_member) or isinstance(_member, property):
             setattr(Tensor, _name, _member)
-mark_missing(TensorBase, "Tensor")

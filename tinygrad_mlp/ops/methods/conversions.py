@@ -15,12 +15,10 @@ from ...core.mode import current_mode
 from ...core.tensor import Tensor
 from ...support.aliases import Array
 from ...support.callers import refuse_library
-from ...support.default_dtype import get_default_dtype
 from ...support.diagnostics import NotDifferentiableError
 from ...support.usage import warn
 from ..array_api import for_scipy, namespace
 from ..protocols import array_function, array_ufunc
-from .spellings import called_from_port
 
 
 class Conversions:
@@ -68,14 +66,13 @@ class Conversions:
 
     def __format__(self: Tensor, spec: str) -> str:
         """The only element in a format, as in `f"{loss:.3f}"`."""
-        is_number = spec or (self.ndim == 0 and called_from_port())
-        return format(self.item(), spec) if is_number else repr(self)
+        return format(self.item(), spec) if spec else repr(self)
 
     def __repr__(self: Tensor) -> str:
         """The value, with the dtype if it is not a default, the name, and the op that made it."""
         prefix = f"{type(self).__name__}("
         parts = [np.array2string(self._data, separator=", ", prefix=prefix)]
-        if self.dtype not in (get_default_dtype(), np.int64, np.bool_):
+        if self.dtype not in (self._default_dtype, np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
         if self._name is not None:
             parts.append(f"name={self._name!r}")
@@ -92,7 +89,7 @@ class Conversions:
         """Become the Tensor that `__getstate__` described."""
         data, grad, name, is_leaf, attributes = state
         Tensor.__init__(self, data, is_leaf, name=name)
-        self.grad = grad
+        self._grad = None if grad is None else grad.copy()
         for key, value in attributes.items():
             setattr(self, key, value)
 

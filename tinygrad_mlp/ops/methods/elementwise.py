@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
-from ...support.pytorch.device import Device, check_device
+from ...support.device import Device, check_device
 from ..common import as_dtype, operand
 from ..elementwise import arithmetic, selection, transcendental
 from ..structure.assignment import Out, deliver

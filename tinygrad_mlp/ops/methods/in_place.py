@@ -6,103 +6,109 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
+from ...core.tensor import Tensor
 from .. import random
 from ..pytorch import arithmetic, indexing, sampling, shapes, unary
 from ..random import Generator
 from ..structure.assignment import fill_diagonal
-from ..views import become_view, update
+from ..views import become_view, refuse_write_to_copy, update
 from .attributes import AnyTensor
 from .spellings import Dims
+
+
+def _update(target: AnyTensor, new: Tensor) -> AnyTensor:
+    refuse_write_to_copy(target)
+    return update(target, new)
 
 
 class InPlace:
     def add_(self: AnyTensor, other: ArrayLike, *, alpha: float = 1) -> AnyTensor:
         """Add `alpha * other`, in place."""
-        return update(self, arithmetic.add(self, other, alpha=alpha))
+        return _update(self, arithmetic.add(self, other, alpha=alpha))
 
     def sub_(self: AnyTensor, other: ArrayLike, *, alpha: float = 1) -> AnyTensor:
         """Subtract `alpha * other`, in place."""
-        return update(self, arithmetic.sub(self, other, alpha=alpha))
+        return _update(self, arithmetic.sub(self, other, alpha=alpha))
 
     def mul_(self: AnyTensor, other: ArrayLike) -> AnyTensor:
         """Multiply by `other`, in place."""
-        return update(self, arithmetic.mul(self, other))
+        return _update(self, arithmetic.mul(self, other))
 
     def div_(
         self: AnyTensor, other: ArrayLike, *, rounding_mode: Literal["floor", "trunc"] | None = None
     ) -> AnyTensor:
         """Divide by `other`, in place."""
-        return update(self, arithmetic.div(self, other, rounding_mode=rounding_mode))
+        return _update(self, arithmetic.div(self, other, rounding_mode=rounding_mode))
 
     def pow_(self: AnyTensor, exponent: ArrayLike) -> AnyTensor:
         """`pow`, in place."""
-        return update(self, arithmetic.pow(self, exponent))
+        return _update(self, arithmetic.pow(self, exponent))
 
     def addcmul_(
         self: AnyTensor, tensor1: ArrayLike, tensor2: ArrayLike, *, value: float = 1
     ) -> AnyTensor:
         """`addcmul`, in place."""
-        return update(self, arithmetic.addcmul(self, tensor1, tensor2, value=value))
+        return _update(self, arithmetic.addcmul(self, tensor1, tensor2, value=value))
 
     def addcdiv_(
         self: AnyTensor, tensor1: ArrayLike, tensor2: ArrayLike, *, value: float = 1
     ) -> AnyTensor:
         """`addcdiv`, in place."""
-        return update(self, arithmetic.addcdiv(self, tensor1, tensor2, value=value))
+        return _update(self, arithmetic.addcdiv(self, tensor1, tensor2, value=value))
 
     def lerp_(self: AnyTensor, end: ArrayLike, weight: ArrayLike) -> AnyTensor:
         """`lerp`, in place."""
-        return update(self, arithmetic.lerp(self, end, weight))
+        return _update(self, arithmetic.lerp(self, end, weight))
 
     def clamp_(
         self: AnyTensor, min: ArrayLike | None = None, max: ArrayLike | None = None
     ) -> AnyTensor:
         """`clamp`, in place."""
-        return update(self, arithmetic.clamp(self, min, max))
+        return _update(self, arithmetic.clamp(self, min, max))
 
     def abs_(self: AnyTensor) -> AnyTensor:
         """`abs`, in place."""
-        return update(self, unary.abs(self))
+        return _update(self, unary.abs(self))
 
     def neg_(self: AnyTensor) -> AnyTensor:
         """`neg`, in place."""
-        return update(self, unary.neg(self))
+        return _update(self, unary.neg(self))
 
     def exp_(self: AnyTensor) -> AnyTensor:
         """`exp`, in place."""
-        return update(self, unary.exp(self))
+        return _update(self, unary.exp(self))
 
     def log_(self: AnyTensor) -> AnyTensor:
         """`log`, in place."""
-        return update(self, unary.log(self))
+        return _update(self, unary.log(self))
 
     def sqrt_(self: AnyTensor) -> AnyTensor:
         """`sqrt`, in place."""
-        return update(self, unary.sqrt(self))
+        return _update(self, unary.sqrt(self))
 
     def tanh_(self: AnyTensor) -> AnyTensor:
         """`tanh`, in place."""
-        return update(self, unary.tanh(self))
+        return _update(self, unary.tanh(self))
 
     def sigmoid_(self: AnyTensor) -> AnyTensor:
         """`sigmoid`, in place."""
-        return update(self, unary.sigmoid(self))
+        return _update(self, unary.sigmoid(self))
 
     def relu_(self: AnyTensor) -> AnyTensor:
         """`relu`, in place."""
-        return update(self, unary.relu(self))
+        return _update(self, unary.relu(self))
 
     def tril_(self: AnyTensor, diagonal: int = 0) -> AnyTensor:
         """`tril`, in place."""
-        return update(self, shapes.tril(self, diagonal))
+        return _update(self, shapes.tril(self, diagonal))
 
     def triu_(self: AnyTensor, diagonal: int = 0) -> AnyTensor:
         """`triu`, in place."""
-        return update(self, shapes.triu(self, diagonal))
+        return _update(self, shapes.triu(self, diagonal))
 
     def masked_fill_(self: AnyTensor, mask: ArrayLike, value: ArrayLike) -> AnyTensor:
         """`masked_fill`, in place."""
-        return update(self, indexing.masked_fill(self, mask, value))
+        return _update(self, indexing.masked_fill(self, mask, value))
 
     def scatter_(
         self: AnyTensor,
@@ -113,20 +119,21 @@ class InPlace:
         value: float | None = None,
     ) -> AnyTensor:
         """`scatter`, in place."""
-        return update(self, indexing.scatter(self, dim, index, src, value=value))
+        return _update(self, indexing.scatter(self, dim, index, src, value=value))
 
     def scatter_add_(self: AnyTensor, dim: int, index: ArrayLike, src: ArrayLike) -> AnyTensor:
         """`scatter_add`, in place."""
-        return update(self, indexing.scatter_add(self, dim, index, src))
+        return _update(self, indexing.scatter_add(self, dim, index, src))
 
     def index_add_(
         self: AnyTensor, dim: int, index: ArrayLike, source: ArrayLike, *, alpha: float = 1
     ) -> AnyTensor:
         """`index_add`, in place."""
-        return update(self, indexing.index_add(self, dim, index, source, alpha=alpha))
+        return _update(self, indexing.index_add(self, dim, index, source, alpha=alpha))
 
     def copy_(self: AnyTensor, src: ArrayLike, non_blocking: bool = False) -> AnyTensor:
         """Take the values of `src`, broadcast to this shape and converted to this dtype."""
+        refuse_write_to_copy(self)
         self[...] = src
         return self
 
@@ -140,6 +147,7 @@ class InPlace:
 
     def fill_diagonal_(self: AnyTensor, fill_value: float) -> AnyTensor:
         """Set the main diagonal to one value."""
+        refuse_write_to_copy(self)
         fill_diagonal(self, fill_value)
         return self
 

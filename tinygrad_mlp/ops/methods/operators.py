@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -10,8 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
-from ...support.pytorch.lookahead import use_in
-from ...support.pytorch.ports import check_index
 from ..elementwise.arithmetic import (
     absolute,
     add,
@@ -29,9 +26,9 @@ from ..elementwise.arithmetic import (
 from ..linalg.contractions import matmul
 from ..linalg.sparse import is_sparse, sparse_matmul
 from ..protocols import logical
-from ..structure.assignment import setitem, with_ellipsis
+from ..structure.assignment import setitem
 from ..structure.indexing import getitem
-from ..views import augment
+from ..views import augment, copied_from, refuse_write_to_copy
 
 
 class Operators:
@@ -179,11 +176,11 @@ class Operators:
 
     def __eq__(self, other: object) -> Tensor:  # type: ignore[override]
         """`self == other`, element by element."""
-        return logical(np.equal, self, other) if _is_numeric(other) else NotImplemented
+        return logical(np.equal, self, other) if is_numeric(other) else NotImplemented
 
     def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
         """`self != other`, element by element."""
-        return logical(np.not_equal, self, other) if _is_numeric(other) else NotImplemented
+        return logical(np.not_equal, self, other) if is_numeric(other) else NotImplemented
 
     __hash__ = object.__hash__  # By identity, so that a parameter can be the key of its state.
 
@@ -253,20 +250,16 @@ class Operators:
 
     # Indexing.
 
-    def __getitem__(self, index: Any) -> Tensor:
+    def __getitem__(self: Tensor, index: Any) -> Tensor:
         """`self[index]`, for any index that NumPy takes. It is a view wherever NumPy's is."""
-        if type(index) is tuple and len(index) > 2:
-            check_index(index)
         part = getitem(self, index)
-        # NumPy copies a single element, so PyTorch's `t[0].zero_()` would be lost.
-        if not part._data.ndim and use_in(sys._getframe(1)).updates_in_place:
-            return getitem(self, with_ellipsis(index))
-        return part
+        is_copied_element = not part._data.ndim and part._links is None
+        return copied_from(part, self) if is_copied_element else part
 
     def __setitem__(self: Tensor, index: Any, values: ArrayLike) -> None:
         """`self[index] = values`. Gradients flow to `values` and to the elements that stay."""
-        if type(index) is tuple and len(index) > 2:
-            check_index(index)
+        if self._links is not None:
+            refuse_write_to_copy(self, by_index=True)
         setitem(self, index, values)
 
     def __iter__(self: Tensor) -> Iterator[Tensor]:
@@ -274,5 +267,5 @@ class Operators:
         return (self[row] for row in range(len(self)))
 
 
-def _is_numeric(other: object) -> bool:
+def is_numeric(other: object) -> bool:
     return isinstance(other, int | float | list | tuple) or hasattr(other, "__array__")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, as_kind
+from ...support.device import Device, no_device
+from ...support.inputs.conversion import value_of
 from ...support.listeners.hooks import RemovableHandle
-from ...support.pytorch.device import Device, no_device
 from .. import constructors
 from ..hooks import register_hook
 from ..pytorch import (
@@ -129,7 +130,7 @@ class PyTorchMethods:
         raise no_device("cuda")
 
     def type(self: Tensor, dtype: DTypeLike) -> Tensor:
-        """This Tensor in a dtype, such as `tg.float32` or `tg.FloatTensor`."""
+        """This Tensor in a dtype, such as `tg.float32`."""
         return self.to(dtype)
 
     def type_as(self: Tensor, other: Tensor) -> Tensor:
@@ -161,9 +162,8 @@ class PyTorchMethods:
         requires_grad: builtins.bool = False,
     ) -> Tensor:
         """Zeros in this Tensor's dtype."""
-        dtype = self.dtype if dtype is None else dtype
-        return constructors.zeros(
-            *shape, size=size, dtype=dtype, device=device, requires_grad=requires_grad
+        return _like(
+            self, np.zeros(constructors.as_shape(shape, size)), dtype, device, requires_grad
         )
 
     def new_ones(
@@ -175,9 +175,8 @@ class PyTorchMethods:
         requires_grad: builtins.bool = False,
     ) -> Tensor:
         """Ones in this Tensor's dtype."""
-        dtype = self.dtype if dtype is None else dtype
-        return constructors.ones(
-            *shape, size=size, dtype=dtype, device=device, requires_grad=requires_grad
+        return _like(
+            self, np.ones(constructors.as_shape(shape, size)), dtype, device, requires_grad
         )
 
     def new_full(
@@ -190,9 +189,12 @@ class PyTorchMethods:
         requires_grad: builtins.bool = False,
     ) -> Tensor:
         """One value throughout, in this Tensor's dtype."""
-        dtype = self.dtype if dtype is None else dtype
-        return constructors.full(
-            size, fill_value, dtype=dtype, device=device, requires_grad=requires_grad
+        return _like(
+            self,
+            np.full(constructors.as_shape((size,)), value_of(fill_value)),
+            dtype,
+            device,
+            requires_grad,
         )
 
     def new_tensor(
@@ -204,5 +206,9 @@ class PyTorchMethods:
         requires_grad: builtins.bool = False,
     ) -> Tensor:
         """A copy of `data`, in this Tensor's dtype."""
-        dtype = self.dtype if dtype is None else dtype
-        return constructors.tensor(data, dtype=dtype, device=device, requires_grad=requires_grad)
+        return _like(self, value_of(data), dtype, device, requires_grad)
+
+
+def _like(x: Tensor, data: Any, dtype: Any, device: Device, requires_grad: bool) -> Tensor:
+    made = constructors.tensor(data, dtype=x.dtype if dtype is None else dtype, device=device)
+    return as_kind(made, x._tensor_class).requires_grad_(requires_grad)

@@ -5,28 +5,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
-from ...support.usage import warn
 from ..common import Axes
 from ..linalg import contractions, norms
+from ..pytorch.sorting import ValuesAndIndices
 from ..reducing import reductions, scans, softmax
 from ..structure import indexing
 from ..structure.assignment import Out, deliver
-from .attributes import AnyTensor
 from .spellings import (
     NOT_GIVEN,
     Dims,
     axis_or_dim,
-    called_from_port,
-    caller_wants_pair,
     required_axis,
-    warn_port,
 )
 
 
@@ -98,8 +94,6 @@ class Reductions:
         """
         if isinstance(dtype, bool):  # PyTorch's second argument.
             unbiased, dtype = dtype, None
-        if ddof is correction is unbiased is keepdim is None and dim is NOT_GIVEN:
-            warn_port(".var()", "divides by n", ".var(correction=1)")
         ddof = _lost_freedom("var", ddof, correction, unbiased, dim, keepdim)
         axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         return deliver(reductions.var(self, axis, dtype, ddof=ddof, keepdims=keepdims), out)
@@ -120,14 +114,14 @@ class Reductions:
         """The standard deviation: the root of `var`, with its options. The gradient at 0 is 0."""
         if isinstance(dtype, bool):  # PyTorch's second argument.
             unbiased, dtype = dtype, None
-        if ddof is correction is unbiased is keepdim is None and dim is NOT_GIVEN:
-            warn_port(".std()", "divides by n", ".std(correction=1)")
         ddof = _lost_freedom("std", ddof, correction, unbiased, dim, keepdim)
         axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         return deliver(reductions.std(self, axis, dtype, ddof=ddof, keepdims=keepdims), out)
 
     @overload
-    def max(self, *, dim: int, keepdim: bool | None = None, keepdims: bool = False) -> Extremes: ...
+    def max(
+        self, *, dim: int, keepdim: bool | None = None, keepdims: bool = False
+    ) -> ValuesAndIndices: ...
     @overload
     def max(
         self,
@@ -146,24 +140,17 @@ class Reductions:
         keepdims: bool = False,
         dim: Dims = NOT_GIVEN,
         out: Out = None,
-    ) -> Tensor:
+    ) -> Tensor | ValuesAndIndices:
         """The largest element over `axis`. Tied elements share the gradient.
 
-        With `dim`, the result also acts as PyTorch's pair of `.values` and `.indices`.
+        With `dim`, it is PyTorch's pair of `.values` and `.indices`.
         """
-        if isinstance(axis, Tensor) and (axis.ndim or axis.dtype.kind == "f"):  # PyTorch's `other`.
-            return np.maximum(self, axis)
-        axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
-        values = deliver(reductions.max_(self, axis, keepdims=keepdims), out)
-        if type(axis) is not int:
-            return values
-        if dim is not NOT_GIVEN or caller_wants_pair():
-            return _paired(values, self.argmax(axis, keepdims=keepdims))
-        is_pytorch_call = out is None and (keepdim is not None or called_from_port())
-        return _as(_ValuesAlone, values) if is_pytorch_call else values
+        return deliver(_extreme("max", self, axis, dim, keepdim, keepdims), out)
 
     @overload
-    def min(self, *, dim: int, keepdim: bool | None = None, keepdims: bool = False) -> Extremes: ...
+    def min(
+        self, *, dim: int, keepdim: bool | None = None, keepdims: bool = False
+    ) -> ValuesAndIndices: ...
     @overload
     def min(
         self,
@@ -182,21 +169,12 @@ class Reductions:
         keepdims: bool = False,
         dim: Dims = NOT_GIVEN,
         out: Out = None,
-    ) -> Tensor:
+    ) -> Tensor | ValuesAndIndices:
         """The smallest element over `axis`. Tied elements share the gradient.
 
-        With `dim`, the result also acts as PyTorch's pair of `.values` and `.indices`.
+        With `dim`, it is PyTorch's pair of `.values` and `.indices`.
         """
-        if isinstance(axis, Tensor) and (axis.ndim or axis.dtype.kind == "f"):  # PyTorch's `other`.
-            return np.minimum(self, axis)
-        axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
-        values = deliver(reductions.min_(self, axis, keepdims=keepdims), out)
-        if type(axis) is not int:
-            return values
-        if dim is not NOT_GIVEN or caller_wants_pair():
-            return _paired(values, self.argmin(axis, keepdims=keepdims))
-        is_pytorch_call = out is None and (keepdim is not None or called_from_port())
-        return _as(_ValuesAlone, values) if is_pytorch_call else values
+        return deliver(_extreme("min", self, axis, dim, keepdim, keepdims), out)
 
     def argmax(
         self: Tensor,
@@ -325,48 +303,23 @@ class Reductions:
         return deliver(indexing.trace(self, offset, axis1, axis2, dtype), out)
 
 
-class Extremes(Tensor):
-    """What `max(dim=...)` gives: NumPy's values, which also index and unpack as PyTorch's pair."""
-
-    values: Tensor
-    indices: Tensor
-
-    def __getitem__(self, index: Any) -> Tensor:
-        if type(index) is int:
-            return (self.values, self.indices)[index]
-        return super().__getitem__(index)
-
-    def __iter__(self) -> Iterator[Tensor]:
-        return iter((self.values, self.indices))
-
-
-class _ValuesAlone(Tensor):
-    """What `max(1, keepdim=True)` gives: NumPy's values, to a caller who may expect a pair."""
-
-    def __getitem__(self, index: Any) -> Tensor:
-        if type(index) is int:
-            warn(
-                "max(1) and min(1) give only the values here, as in NumPy, so indexing or "
-                "unpacking them takes rows, and not PyTorch's values and indices. Write "
-                "max(dim=1) for the pair, or amax(1) if rows are meant."
-            )
-        return super().__getitem__(index)
-
-
-_ValuesAlone.__name__ = "Tensor"  # As it shows in a repr or an error.
-
-
-def _as(kind: type[AnyTensor], values: Tensor) -> AnyTensor:
-    result = kind.__new__(kind)
-    result._data, result._node = values._data, values._node
-    result._grad = result._name = result._links = None
-    return result
-
-
-def _paired(values: Tensor, indices: Tensor) -> Extremes:
-    pair = _as(Extremes, values)
-    pair.values, pair.indices = values, indices
-    return pair
+def _extreme(
+    name: Literal["max", "min"], x: Tensor, axis: Any, dim: Dims, keepdim: Any, keepdims: bool
+) -> Any:
+    """`max` or `min`, with PyTorch's meaning if the call is spelled as only PyTorch's is."""
+    if isinstance(axis, Tensor) and (axis.ndim or axis.dtype.kind == "f"):  # PyTorch's `other`.
+        return (np.maximum if name == "max" else np.minimum)(x, axis)
+    axes, keeps = axis_or_dim(axis, dim), bool(keepdims or keepdim)
+    values = (reductions.max_ if name == "max" else reductions.min_)(x, axes, keepdims=keeps)
+    if type(axes) is not int or (dim is NOT_GIVEN and keepdim is None):
+        return values
+    if dim is NOT_GIVEN:
+        raise TypeError(
+            f"{name}({axes}, keepdim=...) mixes NumPy's and PyTorch's spellings. For the values, "
+            f"write keepdims=. For the values and indices, write dim={axes}."
+        )
+    indices = (np.argmax if name == "max" else np.argmin)(x, axes, keepdims=keeps)
+    return ValuesAndIndices(values, indices)  # type: ignore[arg-type]
 
 
 def _lost_freedom(
@@ -383,9 +336,9 @@ def _lost_freedom(
     if ddof is None and correction is None and dim is not NOT_GIVEN:
         return 1
     if ddof is None and correction is None and keepdim is not None:
-        warn(
-            f"{method}(keepdim=...) is PyTorch's spelling, but this divides by n, as NumPy does, "
-            "and not by n − 1. Pass correction=1 for PyTorch's result or correction=0 for this one."
+        raise TypeError(
+            f"{method}(keepdim=...) mixes NumPy's and PyTorch's spellings. To divide by n, write "
+            "keepdims=. To divide by n − 1, write dim= or correction=1."
         )
     return reductions.ddof_or_correction(ddof or 0, correction)
 

@@ -17,18 +17,14 @@ from ..pytorch.sorting import ValuesAndIndices
 from ..reducing import scans
 from ..structure import indexing, rearranging, shapes
 from ..structure.assignment import Out, deliver
-from ..views import update
+from ..views import copied_from, update
 from .spellings import (
     NOT_GIVEN,
     Dims,
     Sizes,
     axis_or_dim,
-    called_from_port,
-    caller_wants_pair,
     packed,
-    port_writes_to_result,
     required_axis,
-    warn_port,
 )
 
 Order = Literal["C", "F"]
@@ -58,12 +54,11 @@ class Shapes:
         if isinstance(start_dim, str):
             return self.flatten(order=start_dim)
         result = shapes.reshape(self, flat_shape(self.shape, start_dim, end_dim), order)
-        # NumPy's flatten gives a copy, but a write into that would be lost.
-        return result.copy() if result.ndim == 1 and not port_writes_to_result() else result
+        return copied_from(result.copy(), self, is_assignable=True) if result.ndim == 1 else result
 
     def squeeze(self: Tensor, axis: Axes = None, *, dim: Dims = NOT_GIVEN) -> Tensor:
         """Without the given axes of length 1, by default all. Only `dim` may name a longer one."""
-        if dim is not NOT_GIVEN or called_from_port():
+        if dim is not NOT_GIVEN:
             return squeeze(self, axis_or_dim(axis, dim))
         return shapes.squeeze(self, axis)
 
@@ -99,8 +94,6 @@ class Shapes:
         if len(axes) == 2 and self.ndim != 2:
             return shapes.swapaxes(self, *packed(axes))
         if len(axes) == self.ndim == 2 and axes[0] in (0, -2) and axes[1] in (1, -1):
-            if called_from_port():
-                return shapes.transpose(self)
             raise TypeError(
                 f"transpose{axes} of a matrix swaps its axes in PyTorch, and does nothing in "
                 "NumPy. Use .T or .swapaxes(0, 1)."
@@ -148,8 +141,6 @@ class Shapes:
             if len(counts) < self.ndim:
                 raise ValueError(f"repeat{counts} needs a count for each axis of {self.shape}.")
             return tile(self, counts)
-        if dim is NOT_GIVEN:
-            warn_port(".repeat()", "repeats each element", ".tile() with the same counts")
         return rearranging.repeat(self, repeats, axis_or_dim(axis, dim))
 
     def take(
@@ -176,8 +167,6 @@ class Shapes:
 
         With `as_tuple=False`, one row for each element, as in PyTorch.
         """
-        if as_tuple is None:
-            warn_port(".nonzero()", "gives a tuple", ".nonzero(as_tuple=False)")
         return np.argwhere(self) if as_tuple is False else np.nonzero(self)  # type: ignore[return-value]
 
     @overload
@@ -206,9 +195,8 @@ class Shapes:
 
         With `dim` or `descending`, give the sorted values and their indices, as in PyTorch.
         """
-        if dim is not None or descending is not None or caller_wants_pair():
+        if dim is not None or descending is not None:
             return sorting.sort(self, axis if dim is None else dim, bool(descending))
-        warn_port(".sort()", "works in place", f".sort(dim={axis})")
         update(self, scans.sort(self, axis, kind, stable=stable))
         return None
 

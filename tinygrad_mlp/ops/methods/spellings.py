@@ -1,18 +1,15 @@
 """PyTorch's spellings of NumPy's arguments.
 
 A spelling is accepted where NumPy would reject the call, and keeps NumPy's meaning where both
-accept it. In a port, a file that says `import tinygrad_mlp as torch`, that is a trap, and warns.
+accept it.
 """
 
-import sys
 from collections.abc import Sequence
 from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from ...support.pytorch.device import check_device
-from ...support.pytorch.lookahead import is_port, use_in
-from ...support.usage import warn
+from ...support.device import check_device
 
 Dims: TypeAlias = int | Sequence[int] | None
 Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -57,28 +54,3 @@ def dtype_for(*targets: Any) -> np.dtype[Any] | None:
         elif target is not NOT_GIVEN:
             dtype = np.dtype(target)
     return dtype
-
-
-# These are for methods to call directly, since they look at the method's caller.
-
-
-def called_from_port() -> bool:
-    return is_port(sys._getframe(2))
-
-
-def caller_wants_pair() -> bool:
-    """Whether it treats the result as PyTorch's values and indices."""
-    frame = sys._getframe(2)
-    use = use_in(frame)
-    is_named = use.attributes[:1] in (("values",), ("indices",))
-    return is_named or (use.is_unpacked and is_port(frame))
-
-
-def port_writes_to_result() -> bool:
-    frame = sys._getframe(2)
-    return is_port(frame) and use_in(frame).updates_in_place
-
-
-def warn_port(call: str, meaning: str, line: str) -> None:
-    if is_port(sys._getframe(2)):
-        warn(f"{call} {meaning} here, as in NumPy. For PyTorch's result, write {line}.")

@@ -6,7 +6,8 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, kind_of
+from ..linalg.sparse import is_sparse, sparse_matmul
 from .dtypes import alike, converted, floats
 
 
@@ -115,11 +116,16 @@ def where(
 ) -> Tensor | tuple[Tensor, ...]:
     """`input` where the condition holds, and `other` elsewhere. Alone, the places where it does."""
     branches = [x for x in (input, other) if x is not None]
-    return np.where(converted(condition), *(alike(*branches) if branches else ()))
+    kind = kind_of([condition, *branches])
+    return np.where(converted(condition), *(alike(*branches, kind=kind) if branches else ()))
 
 
 def matmul(input: ArrayLike, other: ArrayLike) -> Tensor:
-    """`input @ other`: the product of vectors, matrices or stacks of them."""
+    """`input @ other`: the product of vectors, matrices or stacks of them. One may be sparse."""
+    if is_sparse(input):
+        return sparse_matmul(input, converted(other), sparse_first=True)
+    if is_sparse(other):
+        return sparse_matmul(other, converted(input), sparse_first=False)
     return np.matmul(*alike(input, other))
 
 

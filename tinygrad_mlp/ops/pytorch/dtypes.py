@@ -4,10 +4,9 @@ import builtins
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ...core.tensor import Tensor, as_tensor, wrap
-from ...support.default_dtype import get_default_dtype
+from ...core.tensor import Tensor, as_tensor, kind_of, wrap
+from ...support.inputs.conversion import initial_data
 from ..common import as_dtype
 
 float16 = half = np.dtype(np.float16)
@@ -20,53 +19,43 @@ int64 = long = np.dtype(np.int64)
 bool = np.dtype(np.bool_)
 
 _NUMBERS = (builtins.bool, builtins.int, builtins.float)
+_CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 
-class TensorType:
-    """PyTorch's older constructors: `FloatTensor([1, 2])` holds data, `FloatTensor(2, 3)` zeros."""
-
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self.dtype = dtype  # Which also lets NumPy take this object for a dtype.
-
-    def __call__(self, *data_or_shape: ArrayLike) -> Tensor:
-        if all(isinstance(x, builtins.int | np.integer) for x in data_or_shape):
-            shape: Any = data_or_shape or 0
-            return wrap(np.zeros(shape, self.dtype))
-        (data,) = data_or_shape
-        return data.to(self.dtype) if isinstance(data, Tensor) else Tensor(data, dtype=self.dtype)
-
-
-FloatTensor, DoubleTensor = TensorType(float32), TensorType(float64)
-LongTensor, IntTensor = TensorType(int64), TensorType(int32)
-ByteTensor, BoolTensor = TensorType(uint8), TensorType(bool)
-
-
-def converted(x: Any) -> Any:
-    """A Tensor of any data."""
-    return Tensor(x) if isinstance(x, list | tuple) or type(x) in _NUMBERS else as_tensor(x)
+def converted(x: Any, kind: type[Tensor] = Tensor) -> Any:
+    """A Tensor of any data. Python's floats take the default dtype of `kind`."""
+    if isinstance(x, list | tuple) or type(x) in _NUMBERS:
+        return wrap(initial_data(x, None, False, kind._default_dtype), None, kind)
+    return as_tensor(x, kind)
 
 
 def floats(x: Any) -> Any:
     """A Tensor of floats. Integers and booleans take the default dtype."""
     x = converted(x)
-    return x if x.dtype.kind == "f" else x.astype(get_default_dtype())
+    return x if x.dtype.kind == "f" else x.astype(x._default_dtype)
 
 
-def alike(*operands: Any) -> list[Any]:
+def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:
     """Operands that NumPy promotes as PyTorch does. At least one of them is a Tensor.
 
-    Integers, Python's numbers and Tensors without axes do not widen a Tensor of floats.
+    Floats win over integers, and those over booleans. Among the winners, Tensors with axes decide
+    the dtype. Failing that Tensors without axes do, and last Python's numbers.
     """
-    given = [x if type(x) in _NUMBERS else converted(x) for x in operands]
-    tensors = [x for x in given if isinstance(x, Tensor)]
-    if not tensors:
-        return alike(Tensor(operands[0]), *operands[1:])
-    fractional = [x for x in tensors if x.dtype.kind == "f"]
-    if fractional:
-        leading = [x for x in fractional if x.ndim] or fractional
-        dtype = np.result_type(*[x.dtype for x in leading])
-    elif any(type(x) is builtins.float for x in given):
-        dtype = get_default_dtype()
-    else:
-        return given
+    kind = kind or kind_of(operands)
+    given = [
+        x.item() if issubclass(type(x), np.number) and kind is not Tensor else x for x in operands
+    ]
+    given = [x if type(x) in _NUMBERS else converted(x, kind) for x in given]
+    if all(type(x) in _NUMBERS for x in given):
+        given[0] = converted(given[0], kind)
+    ranks = [_rank(x) for x in given]
+    top = max(ranks)
+    dtypes = [x.dtype for x, rank in zip(given, ranks, strict=True) if rank == top and rank[1]]
+    dtype = np.result_type(*dtypes or [(bool, int64, kind._default_dtype)[top[0]]])
     return [as_dtype(x, dtype) if isinstance(x, Tensor) else x for x in given]
+
+
+def _rank(x: Any) -> tuple[builtins.int, builtins.int]:
+    if type(x) in _NUMBERS:
+        return _NUMBERS.index(type(x)), 0
+    return _CATEGORIES[x.dtype.kind], 2 if x.ndim else 1

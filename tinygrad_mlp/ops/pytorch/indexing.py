@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
 from ...support.inputs.arguments import check_range
+from ...support.inputs.conversion import value_of
 from ..common import along
 from ..structure.assignment import Index, store
 from ..structure.indexing import read
@@ -90,7 +91,7 @@ def bincount(input: ArrayLike, weights: ArrayLike | None = None, minlength: int 
 
 
 def _indices(name: str, index: Any, length: int) -> Any:
-    array = converted(index).data
+    array = value_of(converted(index))
     if array.dtype.kind not in "iu" and array.size:
         raise TypeError(f"{name} needs integer indices, not {array.dtype}. Pass index.long().")
     array = array.astype(np.intp, copy=False)

@@ -33,7 +33,7 @@ def sum(
 ) -> Tensor:
     """The sum."""
     axes = _axes(axis_or_dim(dim, axis))
-    return _summable(input, dtype).sum(axes, dtype, keepdims=keepdim or keepdims)
+    return np.sum(_summable(input, dtype), axes, dtype, keepdims=keepdim or keepdims)
 
 
 def mean(
@@ -47,14 +47,14 @@ def mean(
 ) -> Tensor:
     """The average."""
     axes = _axes(axis_or_dim(dim, axis))
-    return floats(as_dtype(converted(input), dtype)).mean(axes, keepdims=keepdim or keepdims)
+    return np.mean(floats(as_dtype(converted(input), dtype)), axes, keepdims=keepdim or keepdims)
 
 
 def prod(
     input: ArrayLike, dim: Dims = None, keepdim: bool = False, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """The product."""
-    return _summable(input, dtype).prod(_axes(dim), dtype, keepdims=keepdim)
+    return np.prod(_summable(input, dtype), _axes(dim), dtype, keepdims=keepdim)
 
 
 def var(
@@ -128,24 +128,24 @@ def argmax(
     input: ArrayLike, dim: int | None = None, keepdim: bool = False, *, axis: int | None = NOT_GIVEN
 ) -> Tensor:
     """The index of the first largest element."""
-    return converted(input).argmax(axis_or_dim(dim, axis), keepdims=keepdim)
+    return np.argmax(converted(input), axis_or_dim(dim, axis), keepdims=keepdim)
 
 
 def argmin(
     input: ArrayLike, dim: int | None = None, keepdim: bool = False, *, axis: int | None = NOT_GIVEN
 ) -> Tensor:
     """The index of the first smallest element."""
-    return converted(input).argmin(axis_or_dim(dim, axis), keepdims=keepdim)
+    return np.argmin(converted(input), axis_or_dim(dim, axis), keepdims=keepdim)
 
 
 def all(input: ArrayLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether every element is true."""
-    return converted(input).all(_axes(dim), keepdims=keepdim)
+    return np.all(converted(input), axis_or_dim(dim, NOT_GIVEN), keepdims=keepdim)
 
 
 def any(input: ArrayLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether some element is true."""
-    return converted(input).any(_axes(dim), keepdims=keepdim)
+    return np.any(converted(input), axis_or_dim(dim, NOT_GIVEN), keepdims=keepdim)
 
 
 def count_nonzero(input: ArrayLike, dim: Dims = None) -> Tensor:
@@ -157,38 +157,38 @@ def norm(
     input: ArrayLike, p: float | Literal["fro"] = "fro", dim: Dims = None, keepdim: bool = False
 ) -> Tensor:
     """The `p`-norm of the elements, taken as one vector."""
-    return floats(input).norm(p, _axes(dim), keepdim)
+    return Tensor.norm(floats(input), p, _axes(dim), keepdim)
 
 
 def logsumexp(input: ArrayLike, dim: Dims, keepdim: bool = False) -> Tensor:
     """log Σ eˣ, without overflow."""
-    return floats(input).logsumexp(_axes(dim), keepdim)
+    return Tensor.logsumexp(floats(input), _axes(dim), keepdim)
 
 
 def softmax(input: ArrayLike, dim: int, dtype: DTypeLike | None = None) -> Tensor:
     """eˣ / Σ eˣ along `dim`."""
-    return floats(as_dtype(converted(input), dtype)).softmax(dim)
+    return Tensor.softmax(floats(as_dtype(converted(input), dtype)), dim)
 
 
 def log_softmax(input: ArrayLike, dim: int, dtype: DTypeLike | None = None) -> Tensor:
     """The logarithm of `softmax`, accurate also where that rounds to 0."""
-    return floats(as_dtype(converted(input), dtype)).log_softmax(dim)
+    return Tensor.log_softmax(floats(as_dtype(converted(input), dtype)), dim)
 
 
 def cumsum(
     input: ArrayLike, dim: int = NOT_GIVEN, *, dtype: DTypeLike | None = None, axis: int = NOT_GIVEN
 ) -> Tensor:
     """The running sum along `dim`."""
-    return _summable(input, dtype).cumsum(required_axis("cumsum", axis, dim), dtype)
+    return np.cumsum(_summable(input, dtype), required_axis("cumsum", axis, dim), dtype)
 
 
 def cumprod(
     input: ArrayLike, dim: int = NOT_GIVEN, *, dtype: DTypeLike | None = None, axis: int = NOT_GIVEN
 ) -> Tensor:
     """The running product along `dim`."""
-    return _summable(input, dtype).cumprod(required_axis("cumprod", axis, dim), dtype)
+    return np.cumprod(_summable(input, dtype), required_axis("cumprod", axis, dim), dtype)
 
 
 def trace(input: ArrayLike) -> Tensor:
     """The sum of a matrix's diagonal."""
-    return _summable(input, None).trace()
+    return np.trace(_summable(input, None))

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
+from ...support.device import Device, check_device
 from ...support.inputs.arguments import as_count
-from ...support.pytorch.device import Device, check_device
 from .. import random
 from ..random import Generator
 from .dtypes import alike, floats
@@ -32,7 +32,7 @@ def multinomial(
             "softmax first."
         )
     needed = 1 if replacement else count
-    if ((weights > 0).sum(-1) < needed).any():
+    if (np.sum(weights > 0, -1) < needed).any():
         raise ValueError(f"multinomial needs at least {needed} positive weight(s) in each row.")
 
     if count > 1 and not replacement:
@@ -40,7 +40,7 @@ def multinomial(
         waits = -np.log1p(-source.random(weights.shape))
         times = np.where(weights > 0, waits / np.where(weights > 0, weights, 1), np.inf)
         return np.argsort(times, -1)[..., :count].copy()
-    totals = weights.cumsum(-1)
+    totals = np.cumsum(weights, -1)
     points = source.random((*weights.shape[:-1], count)) * totals[..., -1:]
     if count == 1:
         return (totals <= points).sum(-1, keepdims=True)
@@ -69,9 +69,9 @@ def normal(
 ) -> Tensor:
     """Normal samples, in the given shape or in that of `mean` and `std`."""
     check_device(device)
-    centre, scale = (x.detach() for x in map(floats, alike(floats(mean), floats(std))))
+    centre, scale = (x.detach() for x in map(floats, alike(mean, std)))
     if not (scale >= 0).all():
         raise ValueError("normal needs a std that is not negative.")
     shape = np.broadcast_shapes(centre.shape, scale.shape) if size is None else tuple(size)
     values = centre + scale * random.generator(generator).standard_normal(shape)
-    return Tensor(values, requires_grad, dtype=centre.dtype if dtype is None else dtype)
+    return values.astype(centre.dtype if dtype is None else dtype).requires_grad_(requires_grad)

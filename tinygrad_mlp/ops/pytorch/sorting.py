@@ -1,6 +1,6 @@
 """Functions that order the elements along `dim`."""
 
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, NoReturn, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -16,6 +16,12 @@ class ValuesAndIndices(NamedTuple):
 
     values: Tensor
     indices: Tensor
+
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("this is a pair of values and indices. Compute with its .values.")
+
+    # As a tuple it would be repeated or joined, and as an array have both of them as rows.
+    __array__ = __add__ = __mul__ = __rmul__ = _refuse  # type: ignore[assignment, misc]
 
 
 def picked(x: Any, indices: Any, dim: int, keepdim: bool = True) -> ValuesAndIndices:

@@ -156,7 +156,7 @@ def ceil(input: ArrayLike) -> Tensor:
 
 def round(input: ArrayLike, *, decimals: int = 0) -> Tensor:
     """Rounded to `decimals` places, a half to the even side."""
-    return converted(input).round(decimals)
+    return np.round(converted(input), decimals)
 
 
 def nan_to_num(

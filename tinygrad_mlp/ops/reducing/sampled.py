@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import as_tensor
-from ...support.inputs.conversion import value_of
+from ...support.inputs.conversion import size_of, value_of
 from ...support.rules.precision import wide, widened
 from ..common import Axes, as_dtype, axes_of, floating, operand, refuse
 from ..dispatch import implements
@@ -24,7 +24,7 @@ def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axi
 @implements(np.interp)
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
     x, xp, fp = (as_tensor(each).astype(np.float64, copy=False) for each in (x, xp, fp))
-    if xp.ndim != 1 or xp.shape != fp.shape or xp.size == 0:
+    if xp.ndim != 1 or xp.shape != fp.shape or size_of(xp) == 0:
         raise ValueError(
             f"interp needs xp and fp of one length, not 0, but got {xp.shape} and {fp.shape}."
         )

@@ -13,7 +13,7 @@ from .reductions import as_last_axis, std_root
 
 @implements(np.ptp)
 def ptp(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims)
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)
 
 
 @implements(np.average)
@@ -32,10 +32,10 @@ def average(a: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = 
             )
         weights = np.transpose(weights, np.argsort(axes).tolist())
         weights = np.expand_dims(weights, [each for each in range(a.ndim) if each not in axes])
-    total = weights.sum(axis, keepdims=keepdims)
+    total = np.sum(weights, axis, keepdims=keepdims)
     if np.any(total == 0):
         raise ZeroDivisionError("average needs weights that do not sum to zero.")
-    return (a * weights).sum(axis, keepdims=keepdims) / total
+    return np.sum(a * weights, axis, keepdims=keepdims) / total
 
 
 @implements(np.median)
@@ -126,14 +126,14 @@ def _nan_if_no_number(result: Any, a: Any, axis: Axes, keepdims: bool) -> Any:
 @implements(np.nanmax)
 def nanmax(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     return _nan_if_no_number(
-        _replace_nan(a, -np.inf).max(axis, keepdims=keepdims), a, axis, keepdims
+        np.max(_replace_nan(a, -np.inf), axis, keepdims=keepdims), a, axis, keepdims
     )
 
 
 @implements(np.nanmin)
 def nanmin(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     return _nan_if_no_number(
-        _replace_nan(a, np.inf).min(axis, keepdims=keepdims), a, axis, keepdims
+        np.min(_replace_nan(a, np.inf), axis, keepdims=keepdims), a, axis, keepdims
     )
 
 
@@ -151,7 +151,7 @@ def nanvar(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
     missing = np.isnan(a)
     squares = np.square(np.where(missing, 0, a - nanmean(a, axis, keepdims=True)))
     freedom = np.sum(~missing, axis, squares.dtype, keepdims=keepdims) - float(ddof)
-    return squares.sum(axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)
+    return np.sum(squares, axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)
 
 
 @implements(np.nanstd)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...support.aliases import Array, Threshold
+from ...support.inputs.conversion import size_of
 from ..common import Axes
 
 _MANY_ROWS = Threshold(128)  # With fewer, NumPy's own reduction is used.
@@ -30,13 +31,13 @@ def column_sums(matrix: Any) -> Any:
 
 def _is_short_rows(x: Any, axis: Axes) -> bool:
     is_last = x.ndim > 1 and (axis in (-1, x.ndim - 1) or axis == (-1,))
-    return is_last and 0 < x.shape[-1] <= _LONGEST_DOT and x.size // x.shape[-1] >= _MANY_ROWS
+    return is_last and 0 < x.shape[-1] <= _LONGEST_DOT and size_of(x) // x.shape[-1] >= _MANY_ROWS
 
 
 def sums(x: Any, axis: Axes) -> Any:
     """`x.sum(axis, keepdims=True)` of floats."""
     if not _is_short_rows(x, axis):
-        return x.sum(axis=axis, keepdims=True)
+        return x.sum(axis=axis, keepdims=True) if axis != () else x
     *leading, length = x.shape
     return (x.reshape(-1, length) @ _ones(length, x.dtype)).reshape(*leading, 1)
 

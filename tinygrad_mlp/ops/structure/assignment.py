@@ -9,7 +9,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
 from ...support.aliases import Array
 from ...support.diagnostics import NotDifferentiableError
-from ...support.inputs.conversion import StandIn, as_array, value_of
+from ...support.inputs.conversion import StandIn, as_array, size_of, value_of
 from ...support.memory import shrink
 from ..common import operand, refuse
 from ..dispatch import implements
@@ -38,12 +38,6 @@ def _as_entry(entry: Any) -> Any:
         return int(entry)
     array = as_array(value_of(entry))
     return array.astype(np.intp) if array.size == 0 and array.dtype.kind == "f" else array
-
-
-def with_ellipsis(index: Any) -> Index:
-    """The same index, in the form for which NumPy gives a view even of a single element."""
-    entries = as_index(index)
-    return entries if any(entry is ... for entry in entries) else (*entries, ...)
 
 
 def may_repeat(index: Index) -> bool:
@@ -126,7 +120,7 @@ def fill_diagonal(a: Tensor, val: Any) -> None:
         raise ValueError("fill_diagonal fills a Tensor that is a matrix, or has equal axes.")
     steps = np.arange(min(a.shape))
     values = np.ravel(operand(val))
-    a[(steps,) * a.ndim] = values[steps % values.size]
+    a[(steps,) * a.ndim] = values[steps % size_of(values)]
 
 
 @implements(np.full_like)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.primitive import Primitive
-from ...core.tensor import as_tensor
+from ...core.tensor import as_kind, as_tensor, kind_of
 from ...support.aliases import Shape
 from ...support.inputs import labels
 from ...support.inputs.conversion import as_array, as_numbers, value_of
@@ -69,7 +69,7 @@ def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") 
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
-    arr, indices = as_tensor(arr), as_array(value_of(indices))
+    arr, indices = as_tensor(arr, kind_of([indices])), as_array(value_of(indices))
     if axis is None:
         arr, axis = np.ravel(arr), 0
     if indices.ndim != arr.ndim or indices.dtype.kind not in "iu":
@@ -84,13 +84,13 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
 
 @implements(np.bincount)
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
-    x = as_array(value_of(x))
+    x, kind = as_array(value_of(x)), kind_of([x, weights])
     counts = np.bincount(x, minlength=minlength)
     if weights is None:
-        return as_tensor(counts)
+        return as_tensor(counts, kind)
     if np.shape(weights) != x.shape:
         raise ValueError(f"bincount needs weights of shape {x.shape}, not {np.shape(weights)}.")
-    return scatter(as_tensor(weights).astype(np.float64), indices=((x,),), shape=counts.shape)
+    return scatter(as_kind(weights, kind).astype(np.float64), indices=((x,),), shape=counts.shape)
 
 
 def _diagonal_rule(grad: Any, out: Any, x: Any, offset: int) -> Any:

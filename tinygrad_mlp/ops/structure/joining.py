@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, as_tensor
-from ...support.inputs.conversion import value_of
+from ...support.inputs.conversion import size_of, value_of
 from ...support.trees import leaves
 from ..common import along, operand, refuse
 from ..dispatch import implements
@@ -81,7 +81,7 @@ def dstack(tup: Iterable[Any]) -> Any:
 
 @implements(np.column_stack)
 def column_stack(tup: Iterable[Any]) -> Any:
-    return concatenate([a if a.ndim > 1 else a.reshape(a.size, 1) for a in _operands(tup)], 1)
+    return concatenate([a if a.ndim > 1 else a.reshape(size_of(a), 1) for a in _operands(tup)], 1)
 
 
 @implements(np.array)

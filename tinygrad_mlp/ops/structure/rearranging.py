@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import value_of
+from ...support.inputs.conversion import size_of, value_of
 from ..common import Axes, along, axes_of, operand, refuse
 from ..dispatch import implements
 
@@ -15,7 +15,7 @@ from ..dispatch import implements
 def _rearrange(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> Any:
     """Let NumPy rearrange the elements' positions, then read the elements from there."""
     a = operand(a)
-    positions = np.arange(a.size).reshape(a.shape)
+    positions = np.arange(size_of(a)).reshape(a.shape)
     return np.take(a, function(positions, *map(value_of, args), **kwargs))
 
 
@@ -70,8 +70,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     arr, values = operand(arr), operand(values)
     if isinstance(values, Tensor) and values.is_recorded and arr.dtype.kind != "f":
         raise refuse("insert", "arr.dtype", arr.dtype.name, "Convert it with .astype(float).")
-    old = np.arange(arr.size).reshape(arr.shape)
-    new = arr.size + np.arange(values.size).reshape(values.shape)
+    old = np.arange(size_of(arr)).reshape(arr.shape)
+    new = size_of(arr) + np.arange(size_of(values)).reshape(values.shape)
     both = np.concatenate([arr, values.astype(arr.dtype)], axis=None)
     return np.take(both, np.insert(old, value_of(obj), new, axis))
 
@@ -103,7 +103,7 @@ def rot90(m: Any, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Any:
 @implements(np.meshgrid)
 def meshgrid(*xi: Any, sparse: bool = False, indexing: Any = "xy") -> tuple[Any, ...]:
     vectors = [operand(x) for x in xi]
-    grids = np.meshgrid(*[np.arange(x.size) for x in vectors], sparse=sparse, indexing=indexing)
+    grids = np.meshgrid(*[np.arange(size_of(x)) for x in vectors], sparse=sparse, indexing=indexing)
     return tuple(np.take(x, grid) for x, grid in zip(vectors, grids, strict=True))
 
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...core.primitive import Primitive
+from ...support.inputs.conversion import size_of
 from ..common import Axes, operand, refuse
 from ..dispatch import implements
-from ..views import view, window
+from ..views import is_contiguous, view
 
 
 def _inverse(axes: tuple[int, ...]) -> tuple[int, ...]:
@@ -48,9 +49,9 @@ def reshape(a: Any, shape: Any, order: str = "C") -> Any:
 
 @implements(np.ravel)
 def ravel(a: Any, order: str = "C") -> Any:
-    result, array = reshape(a, a.size, order), window(a)
+    result = reshape(a, size_of(a), order)
     # Unlike reshape, NumPy's ravel gives a view of contiguous arrays only.
-    has_gaps = isinstance(array, np.ndarray) and not array.flags["F" if order == "F" else "C"]
+    has_gaps = not is_contiguous(a, "F" if order == "F" else "C")
     return result.copy() if has_gaps and result._links is not None else result
 
 

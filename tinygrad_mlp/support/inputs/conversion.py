@@ -3,6 +3,7 @@
 What converts without loss of meaning is accepted. Of anything else the user is told.
 """
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +11,6 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from ..aliases import Array
-from ..default_dtype import get_default_dtype
-from ..pytorch.ports import warn_of_tensor_call
 from ..usage import warn
 from . import labels
 
@@ -24,10 +23,6 @@ _HARMLESS = {
     *("__new__", "__init__", "__array_finalize__", "__doc__", "__module__", "__repr__", "__str__"),
     *("__reduce__", "__reduce_ex__", "__setstate__", "__dict__"),
 }
-
-
-class OwnSubclass(ndarray):
-    """Our own subclasses, which mean no more than their numbers."""
 
 
 class StandIn:
@@ -66,9 +61,8 @@ class TensorBase:
 
     if TYPE_CHECKING:
         _data: Array
+        _links: Any
 
-        @property
-        def data(self) -> Array: ...
         @property
         def is_recorded(self) -> bool: ...
         @property
@@ -78,6 +72,11 @@ class TensorBase:
 def value_of(value: Any) -> Any:
     """A Tensor's array, and anything else as it is."""
     return value._data if isinstance(value, TensorBase) else value  # noqa: SLF001
+
+
+def size_of(value: Any) -> int:
+    """The number of elements of an array or a Tensor. The `.size` of PyTorch's kind is a method."""
+    return math.prod(value.shape)
 
 
 def as_array(value: Any) -> Array:
@@ -98,7 +97,7 @@ def _check_meaning(value: Any) -> None:
             for item in value:
                 _check_meaning(item)
     elif isinstance(value, ndarray):
-        if type(value) not in (ndarray, np.memmap) and not isinstance(value, OwnSubclass):
+        if type(value) not in (ndarray, np.memmap):
             _check_subclass(value)
     elif hasattr(value, "nnz"):  # The number of stored elements, in SciPy and others.
         raise TypeError(
@@ -151,16 +150,16 @@ def as_numbers(value: Any) -> Array:
     return array
 
 
-def initial_data(data: Any, dtype: DTypeLike | None, requires_grad: bool) -> Array:
+def initial_data(
+    data: Any, dtype: DTypeLike | None, requires_grad: bool, default: np.dtype[Any]
+) -> Array:
     """The array of a new Tensor: a copy of `data`, in C order and the machine's byte order."""
     if isinstance(data, TensorBase) and not data.is_recorded:  # A recorded one raises below.
-        data = data.data
+        data = value_of(data)
     array = as_numbers(data)
     if dtype is None:
         is_open = _is_python(data) if array.dtype.kind == "f" else requires_grad
-        dtype = get_default_dtype() if is_open else array.dtype
-        if dtype.kind != "f":
-            warn_of_tensor_call()
+        dtype = default if is_open else array.dtype
     return as_numbers(array.astype(np.dtype(dtype).newbyteorder("="), order="C"))
 
 

@@ -1,27 +1,41 @@
 """Context variables that a new thread does not inherit.
 
 Free-threaded Python starts a thread with a copy of its starter's context. A pool's worker that
-first started inside `no_grad` would then never record. The reader of a variable cannot tell that
-copy from the one that `asyncio.to_thread` passes on purpose, so it is cleaned as the thread starts.
+first started inside `no_grad` would then never record. There, a value counts only in the thread
+that set it.
 """
 
 import contextlib
-import functools
 import sys
+import threading
 from collections.abc import Iterator
-from contextvars import ContextVar, copy_context
-from typing import Any, TypeVar
+from contextvars import ContextVar, Token
+from typing import Any, TypeVar, cast
 
 Value = TypeVar("Value")
-
-_defaults: list[tuple[ContextVar[Any], Any]] = []
 
 
 def context_variable(name: str, default: Value) -> ContextVar[Value]:
     """A variable that is local to a thread or task, and is `default` in each new thread."""
-    variable = ContextVar(name, default=default)
-    _defaults.append((variable, default))
-    return variable
+    if getattr(sys.flags, "thread_inherit_context", False):
+        return cast("ContextVar[Value]", _OfOneThread(name, default))
+    return ContextVar(name, default=default)
+
+
+class _OfOneThread:
+    def __init__(self, name: str, default: Any) -> None:
+        self._variable: ContextVar[tuple[Any, Any]] = ContextVar(name, default=(None, default))
+        self._default = default
+
+    def get(self) -> Any:
+        setter, value = self._variable.get()
+        return value if setter is None or setter is threading.current_thread() else self._default
+
+    def set(self, value: Any) -> Token[Any]:
+        return self._variable.set((threading.current_thread(), value))
+
+    def reset(self, token: Token[Any]) -> None:
+        self._variable.reset(token)
 
 
 @contextlib.contextmanager
@@ -32,22 +46,3 @@ def set_to(variable: ContextVar[Value], value: Value) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
-
-
-def _start_threads_with_defaults() -> None:
-    import threading  # Not at the top, as most Pythons never come here.
-
-    start = threading.Thread.start
-
-    @functools.wraps(start)
-    def start_with_defaults(self: threading.Thread) -> None:
-        context = copy_context()
-        for variable, default in _defaults:
-            context.run(variable.set, default)
-        context.run(start, self)
-
-    threading.Thread.start = start_with_defaults  # type: ignore[method-assign]
-
-
-if getattr(sys.flags, "thread_inherit_context", False):
-    _start_threads_with_defaults()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import as_numbers
+from ...support.inputs.conversion import as_numbers, value_of
 from ...support.trees import leaves, map_leaves
 
 
@@ -30,14 +30,14 @@ def as_data(value: Any) -> Any:
     if isinstance(value, list) and value and all(_is_number(x) for x in leaves(value)):
         with contextlib.suppress(ValueError):  # A ragged list stays a list.
             return np.array(value)
-    return map_leaves(lambda x: x.numpy() if isinstance(x, Tensor) else as_plain(x), value)
+    return map_leaves(lambda x: value_of(x).copy() if isinstance(x, Tensor) else as_plain(x), value)
 
 
 def _is_number(x: Any) -> bool:
     return isinstance(x, int | float | np.number)
 
 
-def kind_of(x: Any) -> str:
+def dtype_kind(x: Any) -> str:
     """NumPy's letter for the kind of dtype, or "O" for what is not a number or an array."""
     return np.asarray(x).dtype.kind if _is_number(x) or isinstance(x, np.ndarray) else "O"
 

@@ -13,6 +13,7 @@ from ...core.tensor import Tensor, wrap
 from ...ops.random import stream
 from ...ops.slots import node_of
 from ...support.aliases import Array, Shape
+from ...support.inputs.conversion import size_of, value_of
 from ...support.memory import Dropped
 from ..foreign.adapter import ForeignOp
 from ..foreign.precision import HALF, SINGLE
@@ -57,7 +58,7 @@ def _edges(arrays: Sequence[Any]) -> list[int]:
     """Where each array starts in the flat vector, and where the last one ends."""
     edges = [0]
     for array in arrays:
-        edges.append(edges[-1] + array.size)
+        edges.append(edges[-1] + size_of(array))
     return edges
 
 
@@ -109,8 +110,8 @@ class Problem:
         self.scales = _flat(*map(_scales, self.split(point)))
         outputs, self.leaves = self._call(point, True)
         self.root = _join(outputs)
-        self.baseline = self.root.data if self.base is None else self.values(point)
-        self.epsilon = _flat(*[np.full(out.size, np.finfo(out.dtype).eps) for out in outputs])
+        self.baseline = value_of(self.root) if self.base is None else self.values(point)
+        self.epsilon = _flat(*[np.full(size_of(out), np.finfo(out.dtype).eps) for out in outputs])
         if upstream is None or upstream.shape[1] != self.baseline.size:
             upstream = self._draw_upstream()
         self.upstream = np.where(np.isfinite(self.baseline) & np.isfinite(upstream), upstream, 0)
@@ -156,10 +157,10 @@ class Problem:
     def values_by(self, run: Callable[[list[Array]], list[Tensor]]) -> Array:
         """The outputs at the point, from another way to run the function."""
         self._rewind()
-        return _flat(*[out.data for out in run(self.split(self.point.copy()))])
+        return _flat(*[value_of(out) for out in run(self.split(self.point.copy()))])
 
     def values(self, point: Array) -> Array:
-        return _flat(*[out.data for out in self._call(point, False)[0]])
+        return _flat(*[value_of(out) for out in self._call(point, False)[0]])
 
     def changes(self, point: Array) -> Array:
         """Each output at `point` minus its baseline, or NaN if `point` is outside the domain."""
@@ -174,7 +175,7 @@ class Problem:
     def gradient(self, upstream: Array) -> Array:
         if not self.root.requires_grad:
             return np.zeros(self.point.shape)
-        return _flat(*[grad.data for grad in gradients(self.root, self.leaves, upstream)])
+        return _flat(*[value_of(grad) for grad in gradients(self.root, self.leaves, upstream)])
 
     def _draw_upstream(self) -> Array:
         """Two rows of random weights for the outputs, of opposite signs.

@@ -9,15 +9,17 @@ import numpy as np
 from ...core.gradients import gradients
 from ...core.mode import observing
 from ...core.node import ancestry
-from ...core.tensor import Tensor, as_tensor, wrap
+from ...core.tensor import Tensor, as_kind, as_tensor, kind_of, wrap
 from ...nn.module import Module
+from ...nn.parameter import Parameter
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
 from ...support.aliases import Array
+from ...support.inputs.conversion import value_of
 from ...support.trees import leaves, rebuild
 from ..foreign.adapter import Adapter, NoDerivative
 from ..foreign.pytorch import TorchModule
-from .arguments import as_data, is_torch_tensor, kind_of, labelled
+from .arguments import as_data, dtype_kind, is_torch_tensor, labelled
 from .owners import Discovery, Named, given_as_params, referred_to, tensors_of
 from .problem import leaf
 from .purity import PurityGuard
@@ -38,7 +40,7 @@ class UserFunction:
         self.skipped: dict[str, str] = {}
         """By name: why an array or a number is not differentiated."""
         # The slots that are differentiated.
-        self.free = [i for i, x in enumerate(self.slots) if kind_of(x) == "f"]
+        self.free = [i for i, x in enumerate(self.slots) if dtype_kind(x) == "f"]
         self._follow_foreign_habits(inputs)
         # Arrays would not say which of PyTorch's tensors are constants.
         has_constants = any(map(is_torch_tensor, leaves(list(inputs)))) and self.skipped
@@ -55,6 +57,7 @@ class UserFunction:
             if tensor.requires_grad and not is_computed(tensor)
         ]
         self._hold([*self._owners, *chosen])
+        self._tensor_class = kind_of([*leaves(list(inputs)), *(owner for _, owner in self._owners)])
 
     def _follow_foreign_habits(self, inputs: Sequence[Any]) -> None:
         """In PyTorch and JAX, a float beside arrays is a setting, and `requires_grad` is opt-in."""
@@ -89,7 +92,7 @@ class UserFunction:
 
     @property
     def arrays(self) -> list[Array]:
-        values = [self.slots[i] for i in self.free] + [p.data for _, p in self.parameters]
+        values = [self.slots[i] for i in self.free] + [value_of(p) for _, p in self.parameters]
         return [np.array(value, np.float64) for value in values]
 
     @property
@@ -108,12 +111,16 @@ class UserFunction:
         self, inputs: Sequence[Any], stand_ins: list[Tensor], undo: Any = None
     ) -> list[Tensor]:
         slots = [x.copy() if isinstance(x, np.ndarray) else x for x in self.slots]
+        if self._tensor_class is not Tensor:  # PyTorch's code takes no arrays, not even as labels.
+            slots = [
+                as_kind(x, self._tensor_class) if isinstance(x, np.ndarray) else x for x in slots
+            ]
         for i, value in zip(self.free, inputs, strict=False):
-            slots[i] = value
+            slots[i] = as_kind(value, self._tensor_class) if isinstance(value, Tensor) else value
         with self._rehearsal:
             for tensor in self._state:
                 dtype = np.float64 if tensor.dtype.kind == "f" else tensor.dtype
-                set_contents(tensor, Contents(tensor.data.astype(dtype, copy=False)))
+                set_contents(tensor, Contents(value_of(tensor).astype(dtype, copy=False)))
             for (_, tensor), stand_in in zip(
                 self.parameters, stand_ins[len(self.free) :], strict=True
             ):
@@ -145,7 +152,9 @@ class UserFunction:
             self._hold([*self._owners, *modules, *found])
         checked = {id(tensor) for _, tensor in self.parameters}
         for name, tensor in tensors_of(self._owners):
-            if id(tensor) not in checked and (tensor.requires_grad or type(tensor) is not Tensor):
+            if id(tensor) not in checked and (
+                tensor.requires_grad or isinstance(tensor, Parameter)
+            ):
                 reason = "it is not among params" if self._has_params else "it is not in the graph"
                 self.skipped[f"parameter {name}"] = (
                     reason if tensor.requires_grad else "it is frozen"
@@ -164,11 +173,11 @@ class UserFunction:
         if isinstance(self.f, Adapter | TorchModule) and not no_floats:
             candidates = [] if getattr(self.f, "has_settings", True) else [self.inputs[0]]
         for i, x in enumerate(self.slots):
-            if kind_of(x) in "iu" + "b" * no_floats and any(x is y for y in candidates):
+            if dtype_kind(x) in "iu" + "b" * no_floats and any(x is y for y in candidates):
                 self.free = sorted([*self.free, i])
                 if not self._affects_output(self.free.index(i)):
                     self.free.remove(i)
-            if i not in self.free and kind_of(x) in "biu" and isinstance(x, np.ndarray):
+            if i not in self.free and dtype_kind(x) in "biu" and isinstance(x, np.ndarray):
                 self.skipped[self.labels[i]] = "it holds labels, indices or a mask"
 
     def _affects_output(self, array: int) -> bool:
@@ -191,4 +200,4 @@ class UserFunction:
 
 def _as_output(x: Any) -> Tensor:
     # A new Tensor, since `x` may be a parameter that is about to be restored.
-    return wrap(x.data, node_of(x)) if isinstance(x, Tensor) else as_tensor(x)
+    return wrap(value_of(x), node_of(x)) if isinstance(x, Tensor) else as_tensor(x)

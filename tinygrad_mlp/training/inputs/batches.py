@@ -63,8 +63,8 @@ class Batches:
                 batch = self._read(each)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"in {self._prefix}batch {number}, {error}") from None
-            # The iterable may refill its arrays for the next batch. A Tensor's never changes.
-            safe = {id(x.data) for x in leaves(each) if isinstance(x, Tensor)}
+            # The iterable may refill its arrays for the next batch. A plain Tensor's never changes.
+            safe = {id(value_of(x)) for x in leaves(each) if type(x) is Tensor}
             yield Batch([x if id(x) in safe else x.copy() for x in batch.arrays], batch.layout)
         if not number:
             raise ValueError(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.tensor import wrap
+from ...core.tensor import Tensor, kind_of, wrap
 from ...data.arrays import epoch_order
 from ...data.sampler import as_weights
 from ...support.aliases import Array
@@ -54,7 +54,7 @@ class Batch(NamedTuple):
         return Batch([array[rows] for array in self.arrays], self.layout)
 
     def run(self, model: Callable[..., Any]) -> Any:
-        return self.layout.caller(model)(*map(wrap, self.inputs))
+        return self.layout.caller(model)(*tensors_for(model, self.inputs))
 
 
 Outputs = Iterator[tuple[Sequence[Array], list[Any], Batch | None]]
@@ -96,8 +96,17 @@ class Samples(NamedTuple):
                 batch = data.take(rows)
                 yield batch.targets, [batch.run(model)], batch
             else:
-                outputs = [call(*[wrap(x[each]) for x in inputs]) for each in _runs(rows, size)]
+                outputs = [
+                    call(*tensors_for(model, [x[each] for x in inputs]))
+                    for each in _runs(rows, size)
+                ]
                 yield [array[rows] for array in data.targets], outputs, None
+
+
+def tensors_for(model: object, arrays: Iterable[Array]) -> list[Tensor]:
+    """The arrays as the model's kind of Tensor."""
+    kind = kind_of([model])
+    return [wrap(array, None, kind) for array in arrays]
 
 
 def _runs(rows: Array, length: int) -> Iterator[Array]:

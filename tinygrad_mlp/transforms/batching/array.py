@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...core.tensor import Tensor, wrap
-from ...support.inputs.conversion import Mapped, all_examples, as_array
+from ...support.inputs.conversion import Mapped, all_examples, as_array, value_of
 from ...support.operators import BINARY, OTHERS
 from ...support.trees import leaves, map_leaves, rebuild
 from .level import Level, NeedsLoop
@@ -246,7 +246,7 @@ def batch_of(level: Level, x: Any) -> Any:
     """All examples of any array. One that is not mapped is the same in each, and read-only."""
     if is_at(level, x):
         return x.batch
-    array = wrap(as_array(x)).data  # As a Tensor holds it, which under `tg.jit` is traced.
+    array = value_of(wrap(as_array(x)))  # As a Tensor holds it, which under `tg.jit` is traced.
     return np.broadcast_to(array, (level.size, *array.shape))
 
 

@@ -13,6 +13,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops import random
 from ...ops.slots import node_of, owner_of
+from ...support.inputs.conversion import value_of
 from ...support.listeners.observers import Observer, Options, Run
 from ...support.trees import map_leaves
 from .array import Batched, batch_of, for_each_example, innermost, is_at
@@ -78,16 +79,16 @@ class Batcher(Observer):
         if node.order < self.first_order or node in self.unmapped:
             return True
         owner = owner_of(node) if node.op is None else None
-        return owner is not None and not isinstance(owner.data, Batched)
+        return owner is not None and not isinstance(value_of(owner), Batched)
 
     def computed(
         self, op: Primitive, inputs: Sequence[Any], options: Options, result: Tensor
     ) -> None:
-        if isinstance(result.data, Batched):
+        if isinstance(value_of(result), Batched):
             for x in inputs:
-                if isinstance(x, Tensor) and not is_at(self.level, x.data):
+                if isinstance(x, Tensor) and not is_at(self.level, value_of(x)):
                     self.outside.note_value(x)
-        node, level = node_of(result), innermost([result.data, options])
+        node, level = node_of(result), innermost([value_of(result), options])
         is_plain = node is not None and (level is None or level.depth < self.level.depth)
         if node and is_plain and all(x is None or self.is_unmapped(x) for x in node.parents):
             self.unmapped.add(node)

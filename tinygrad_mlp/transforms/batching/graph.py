@@ -76,13 +76,13 @@ class Scope:
 
     def enter(self, batch: Tensor) -> Tensor:
         """One example, for a Tensor that has them along axis 0."""
-        data, source = Batched(batch.data, self.level), node_of(batch)
+        data, source = Batched(value_of(batch), self.level), node_of(batch)
         if source is None or not batch.is_recorded:
-            return wrap(data)  # type: ignore[arg-type]
+            return wrap(data, None, batch._tensor_class)  # type: ignore[arg-type]
         node = Node(_ENTER, data, [Dropped(batch.shape, batch.dtype)], [source], {})
         self._sources[node] = source
         self._mapped.add(node)
-        return wrap(data, node)  # type: ignore[arg-type]
+        return wrap(data, node, batch._tensor_class)  # type: ignore[arg-type]
 
     def leave(self, example: Any) -> Tensor:
         """All examples of a result, along axis 0."""
@@ -90,12 +90,13 @@ class Scope:
         root = node_of(example) if example.is_recorded else None
         if root is not None and self.batcher.is_unmapped(root) and root not in self._sources:
             return np.broadcast_to(example, (self.level.size, *example.shape)).copy()  # type: ignore[return-value]
-        data = batch_of(self.level, example.data)
+        data = batch_of(self.level, value_of(example))
         if root is None or not (ends := self._cut_loose(root)):
-            return wrap(data)
+            return wrap(data, None, example._tensor_class)
         op = Primitive(_no_way_back, _Rule(self, root, ends), name="vmap", variadic=True)
         parents = [self._sources[end] for end in ends]
-        return wrap(data, Node(op, data, [Dropped(x.shape, x.dtype) for x in parents], parents, {}))
+        node = Node(op, data, [Dropped(x.shape, x.dtype) for x in parents], parents, {})
+        return wrap(data, node, example._tensor_class)
 
     def _cut_loose(self, root: Node) -> list[Node]:
         """Give the inner graph leaves of its own, and return those that `root` depends on."""

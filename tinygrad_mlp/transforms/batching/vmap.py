@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor, as_kind, as_tensor, kind_of
 from ...ops.random import drawing_from
 from ...ops.slots import writable
 from ...ops.views import replacing_scalars
-from ...support.inputs.conversion import Mapped
+from ...support.inputs.conversion import Mapped, value_of
 from ...support.inputs.labels import check_rows
 from ...support.trees import leaves, map_leaves, rebuild
 from ...support.usage import warn
@@ -43,7 +43,8 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) -> Callab
         everything = leaves(arguments)
         pairs = [(x, axis) for x, axis in zip(everything, axes, strict=True) if axis is not None]
         check_rows([x for x, axis in pairs if axis == 0], "two mapped arguments")
-        batches = [_axis_first(x, axis) for x, axis in pairs]
+        kind = kind_of([f, *everything])
+        batches = [as_kind(_axis_first(x, axis), kind) for x, axis in pairs]
         _check_sizes(pairs, batches)
 
         def on_example(*examples: Tensor) -> Any:
@@ -64,10 +65,12 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) -> Callab
             )
         outputs = list(map(_placed, leaves(result), _axes_of(out_axes, result, "out_axes")))
         gives_tensors = any(isinstance(x, Tensor) for x in everything) or any(
-            x.is_recorded or isinstance(x.data, Mapped) for x in outputs if _is_numbers(x)
+            x.is_recorded or isinstance(value_of(x), Mapped) for x in outputs if _is_numbers(x)
         )
         if not gives_tensors:
             outputs = [writable(x) if _is_numbers(x) else x for x in outputs]
+        elif kind is not Tensor:  # A result may be a constant, or come from plain Tensors alone.
+            outputs = [as_kind(x, kind) if _is_numbers(x) else x for x in outputs]
         return closed(rebuild(result, outputs))
 
     return mapped

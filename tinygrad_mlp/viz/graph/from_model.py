@@ -16,11 +16,11 @@ from ... import nn
 from ...core.backward import differentiate, start
 from ...core.mode import current_mode, enable_grad, observing, use_mode
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, as_kind, kind_of
 from ...nn.module import method_of
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import node_of
-from ...support.inputs.conversion import Mapped, all_examples, value_of
+from ...support.inputs.conversion import Mapped, all_examples, size_of, value_of
 from ...support.listeners.observers import Observer, Options, Run
 from ...support.trees import leaves, maker
 from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
@@ -63,7 +63,7 @@ def graph_of_model(
 
 
 def _checked(loss: Any) -> Tensor:
-    if not isinstance(loss, Tensor) or loss.size != 1:
+    if not isinstance(loss, Tensor) or size_of(loss) != 1:
         got = f"shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
         raise ValueError(f"loss must return a Tensor with one element, but it returned {got}.")
     return loss
@@ -86,8 +86,8 @@ def _argument_names(model: nn.Module, count: int) -> list[str]:
 
 
 def _call_of(path: str, module: nn.Module) -> Call:
-    count = sum(parameter.size for parameter in method_of(module, "parameters")())
-    is_ours = type(module).__module__.startswith(nn.__name__)
+    count = sum(size_of(parameter) for parameter in method_of(module, "parameters")())
+    is_ours = type(module).__module__.startswith(__name__.partition(".")[0] + ".")
     is_plain = module.named_parameters(recurse=False) or not module.named_children()
     is_layer, is_container = is_ours and bool(is_plain), isinstance(module, nn.Sequential)
     return Call(path, type(module).__name__, count, is_layer, is_container)
@@ -95,6 +95,7 @@ def _call_of(path: str, module: nn.Module) -> Call:
 
 class _Tracer(Observer):
     def __init__(self, model: nn.Module) -> None:
+        self.kind = kind_of([model])
         self.vertices: list[Vertex] = []  # They keep their arrays alive, so ids stay unique.
         self.known: dict[Hashable, Vertex] = {}  # By node, and by id of the array.
         self.names = {
@@ -118,13 +119,13 @@ class _Tracer(Observer):
             return maker(given)(items)
         if not (isinstance(given, list) or hasattr(given, "shape")):
             return given
-        tensor = Tensor(value_of(given))
+        tensor = as_kind(Tensor(value_of(given)), self.kind)
         if isinstance(given, Tensor):
             name = given.name or name
             # A copy is no leaf, so the model may update it in place, as it may a layer's output.
             with enable_grad():
                 tensor = tensor.requires_grad_(given.requires_grad).clone()
-        self._add(constant(tensor.data, name), tensor)
+        self._add(constant(value_of(tensor), name), tensor)
         return tensor
 
     def module(self, module: nn.Module, run: Run, args: Sequence[Any], options: Options) -> Any:
@@ -149,7 +150,7 @@ class _Tracer(Observer):
     ) -> None:
         if _is_mapped(result):  # `tg.vmap` is drawn as the one op that it is from outside.
             sources = [each for x in inputs if is_drawable(x) for each in self._sources_of(x)]
-            batch = all_examples(result.data)
+            batch = all_examples(value_of(result))
             self.batches[id(batch)] = batch, list(dict.fromkeys(sources))
             return
         edges = [
@@ -159,7 +160,7 @@ class _Tracer(Observer):
         ]
         indices = (self._argument_like(x) for x in leaves(options) if isinstance(x, np.ndarray))
         edges += [Edge(source, None, []) for source in indices if source is not None]
-        vertex = Vertex("op", result.shape, result.dtype, result.data, op=op, options=options)
+        vertex = Vertex("op", result.shape, result.dtype, value_of(result), op=op, options=options)
         vertex.inputs, vertex.scope, vertex.function = edges, self.scope, self._function()
         self._add(vertex, result)
 
@@ -196,16 +197,16 @@ class _Tracer(Observer):
     def _sources_of(self, x: Any) -> list[Vertex]:
         if not _is_mapped(x):
             return [self.vertex_of(x)]
-        key = id(all_examples(x.data))
+        key = id(all_examples(value_of(x)))
         if key in self.known:
             return [self.known[key]]
         return self.batches[key][1] if key in self.batches else []
 
     def _mapped_call(self, result: Tensor) -> Vertex:
-        vertex = Vertex("op", result.shape, result.dtype, result.data, title="vmap")
+        vertex = Vertex("op", result.shape, result.dtype, value_of(result), title="vmap")
         node, vertex.scope = node_of(result), self.scope
         parents = list(node.parents) if node else []
-        for source in self.batches[id(result.data)][1]:
+        for source in self.batches[id(value_of(result))][1]:
             uses = [(node, i) for i, x in enumerate(parents) if node and x and x is source.node]
             vertex.inputs.append(Edge(source, None, uses))
         return self._add(vertex, result)
@@ -218,20 +219,20 @@ class _Tracer(Observer):
         """
         for given in self.arguments[-1] if isinstance(array, np.ndarray) and array.ndim else ():
             is_discrete = isinstance(given, Tensor) and given.dtype.kind != "f"
-            if is_discrete and np.array_equal(given.data.ravel(), array.ravel()):
-                return self.known.get(id(given.data))
+            if is_discrete and np.array_equal(value_of(given).ravel(), array.ravel()):
+                return self.known.get(id(value_of(given)))
         return None
 
     def _add(self, vertex: Vertex, x: Any) -> Vertex:
         self.vertices.append(vertex)
         if isinstance(x, Tensor):
             vertex.node = node_of(x)
-            self.known[id(x.data)] = self.known[node_of(x) or id(x.data)] = vertex
+            self.known[id(value_of(x))] = self.known[node_of(x) or id(value_of(x))] = vertex
         return vertex
 
 
 def _is_mapped(x: Any) -> bool:
-    return isinstance(x, Tensor) and isinstance(x.data, Mapped)
+    return isinstance(x, Tensor) and isinstance(value_of(x), Mapped)
 
 
 def _ancestors(outputs: list[Vertex]) -> set[Vertex]:

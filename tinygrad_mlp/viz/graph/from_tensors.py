@@ -9,6 +9,7 @@ from ... import nn
 from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
 from ...ops.slots import node_of, owner_of
+from ...support.inputs.conversion import value_of
 from ...support.memory import Dropped
 from .structure import Graph, Vertex, constant, is_drawable, operand_edge
 
@@ -16,7 +17,7 @@ from .structure import Graph, Vertex, constant, is_drawable, operand_edge
 def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Graph:
     """`outputs` and all that they were computed from. Each leaf comes just before its first use."""
     parameters = [] if model is None else list(model.named_parameters())
-    names = {node_of(p) or id(p.data): name for name, p in parameters}
+    names = {node_of(p) or id(value_of(p)): name for name, p in parameters}
     vertices: dict[Hashable, Vertex] = {}
 
     def leaf(node: Node, array: Any) -> Vertex:
@@ -64,11 +65,11 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
     results = []
     for output in outputs:
         if (root := node_of(output)) is None:
-            result = constant_leaf(output.data, output.name, None)
+            result = constant_leaf(value_of(output), output.name, None)
         else:
-            result = leaf(root, output.data)
+            result = leaf(root, value_of(output))
         if isinstance(result.array, Dropped) and not result.is_leaf:
-            result.array = output.data
+            result.array = value_of(output)
         result.is_output = not result.is_leaf
         results.append(result)
 

@@ -15,6 +15,7 @@ from ...core.mode import use_mode
 from ...core.node import Node, ancestry
 from ...ops.slots import owner_of, stored_grad
 from ...support.aliases import Shape
+from ...support.inputs.conversion import value_of
 from ...support.listeners.hooks import hooks_of
 from ...support.memory import KEPT_SIZE, Dropped
 from ...support.rules.pieces import Piece, assemble
@@ -77,7 +78,7 @@ def measure(graph: Graph, *, gradients: bool) -> tuple[Node, str] | None:
     for vertex in graph.vertices:
         owner = owner_of(vertex.node) if vertex.node else None
         if isinstance(vertex.array, Dropped) and owner is not None:
-            vertex.array, vertex.value_is_stored = owner.data, True
+            vertex.array, vertex.value_is_stored = value_of(owner), True
         vertex.value = Numbers.of(vertex.array)
     for vertex in vertices:
         vertex.array = vertex.node = None

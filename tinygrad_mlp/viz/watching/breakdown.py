@@ -43,7 +43,7 @@ class Inquiry:
         for parameter, name in reversed(list(self.names.items())):
             if (grad := stored_grad(parameter)) is not None and (fault := fault_of(grad)):
                 return self._in_a_gradient(step, name, fault)
-            if fault := fault_of(parameter.data):
+            if fault := fault_of(value_of(parameter)):
                 return self._in_a_weight(step, name, fault)
         return None
 

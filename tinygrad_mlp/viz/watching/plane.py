@@ -15,7 +15,7 @@ from ... import nn
 from ...core.mode import use_mode
 from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
-from ...nn.module import method_of
+from ...nn.module import given_to, method_of
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import Contents, node_of, owner_of, set_contents
 from ...support.aliases import Array
@@ -83,7 +83,7 @@ class Plane:
         """Keep the present state, whether or not it is its turn."""
         if not self.points:
             return
-        state = [tensor.data.copy() for tensor in self.tensors]
+        state = [value_of(tensor).copy() for tensor in self.tensors]
         if (len(self.states) + 1) * sum(x.nbytes for x in state) > _MOST_BYTES:
             self.states, self._stride = dict(list(self.states.items())[::2]), 2 * self._stride
         self.states[step] = state
@@ -188,7 +188,7 @@ class Replay:
         self.lows, self.highs = limits_around(self.points)
         self._layers: dict[Any, Layer] = {x.weight: x for x in layers_of(plane.model)}
         with self._as_at(self.steps[-1]):
-            outputs = self._run(self.points).numpy().reshape(len(self.points), -1)
+            outputs = value_of(self._run(self.points)).reshape(len(self.points), -1)
         count = outputs.shape[1]
         labels = [x if x == x else None for x in spread(list(plane.points.values()), _MOST_POINTS)]
         self._names: dict[Any, str] = {}  # By number.
@@ -235,7 +235,7 @@ class Replay:
     @np.errstate(all="ignore")
     def frame(self, step: int) -> Frame:
         with self._as_at(step):
-            outputs = self._run(self._grid(MAP_SIZE)).data.reshape(MAP_SIZE, MAP_SIZE, -1)
+            outputs = value_of(self._run(self._grid(MAP_SIZE))).reshape(MAP_SIZE, MAP_SIZE, -1)
             with use_mode(recording=True), untrimmed():
                 root = node_of(self._run(self._grid(NEURON_SIZE)))
             nodes = ancestry(root) if root else []
@@ -264,7 +264,8 @@ class Replay:
         return np.stack([axis.ravel() for axis in grid], axis=1)
 
     def _run(self, points: Array) -> Tensor:
-        first = leaves(self._plane.model(Tensor(points, dtype=self._plane.dtype)))[0]
+        model = self._plane.model
+        first = leaves(model(given_to(model, Tensor(points, dtype=self._plane.dtype))))[0]
         if not isinstance(first, Tensor) or first.shape[:1] != (len(points),):
             shape = np.shape(value_of(first))
             raise ValueError(f"for {len(points)} points, the model gave shape {shape}.")
@@ -289,7 +290,7 @@ def _columns(outputs: list[Output]) -> list[Column]:
         values = by_unit(output) if output.arrays else np.empty((0, 0))
         if len(values) != NEURON_SIZE**2:
             continue
-        units, matrix = values.shape[1], output.layer.weight.data
+        units, matrix = values.shape[1], value_of(output.layer.weight)
         maps = values[:, :MOST_NEURONS].T.reshape(-1, NEURON_SIZE, NEURON_SIZE).astype(float)
         if output.activation == "sigmoid":
             maps = 2 * maps - 1

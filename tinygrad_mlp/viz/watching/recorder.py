@@ -12,7 +12,7 @@ from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
 from ...ops.slots import owner_of, stored_grad
 from ...support.aliases import Array
-from ...support.inputs.conversion import value_of
+from ...support.inputs.conversion import size_of, value_of
 from ...support.trees import leaves
 from ..numbers import root_mean_square
 from .breakdown import Inquiry
@@ -155,9 +155,9 @@ class Recorder:
         gradients = dict(zip(self._names, arrays.gradients, strict=True))
         self._note_unmoved(gradients)
         for layer, track in self._tracks.items():
-            size = root_mean_square(layer.weight.data)
+            size = root_mean_square(value_of(layer.weight))
             distance = _change(layer.weight, self._first) / size if size else math.nan
-            reading = Reading(Distribution.of(layer.weight.data), size, distance)
+            reading = Reading(Distribution.of(value_of(layer.weight)), size, distance)
             if (grad := gradients[layer.weight]) is not None:
                 grad = np.asarray(grad)
                 reading.gradients = Distribution.of(grad, of_magnitudes=True)
@@ -169,7 +169,7 @@ class Recorder:
         self.plane.add(step, arrays.points, arrays.targets)
 
     def _weights(self) -> dict[Tensor, Array]:
-        return {parameter: parameter.data.copy("K") for parameter in self._names}
+        return {parameter: value_of(parameter).copy("K") for parameter in self._names}
 
     def _note_mean_loss(self) -> None:
         if self._loss_count and self._record.sampled:
@@ -197,7 +197,7 @@ class Recorder:
     def _note_unmoved(self, gradients: dict[Tensor, Any]) -> None:
         self._trainable.update(p for p in self._names if p.requires_grad)
         for parameter, largest in list(self._unmoved.items()):
-            if not np.array_equal(parameter.data, self._first[parameter]):
+            if not np.array_equal(value_of(parameter), self._first[parameter]):
                 del self._unmoved[parameter]
             elif (grad := gradients.get(parameter)) is not None:
                 self._unmoved[parameter] = max(largest or 0.0, root_mean_square(np.asarray(grad)))
@@ -224,11 +224,11 @@ class Recorder:
         record.steps, record.trainable = self._steps, len(self._trainable)
         record.tracks = [self._tracks[layer] for layer in {**self._order, **self._tracks}]
         for layer, track in self._tracks.items():
-            track.has_equal_units = _has_equal_units(layer.weight.data, track.units)
+            track.has_equal_units = _has_equal_units(value_of(layer.weight), track.units)
         record.unmoved = {
             self._names[parameter]: largest
             for parameter, largest in self._unmoved.items()
-            if parameter in self._trainable and parameter.size
+            if parameter in self._trainable and size_of(parameter)
         }
         return record
 
@@ -253,5 +253,5 @@ def _has_equal_units(weight: Array, units: int) -> bool:
 
 
 def _change(parameter: Tensor, before: dict[Tensor, Array]) -> float:
-    now, then = parameter.data, before[parameter]
+    now, then = value_of(parameter), before[parameter]
     return root_mean_square(now - then) if now.shape == then.shape else math.nan

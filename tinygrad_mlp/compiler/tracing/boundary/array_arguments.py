@@ -7,7 +7,7 @@ import numpy as np
 
 from ....core.tensor import Tensor, wrap
 from ....ops.slots import DATA, NODE, node_of
-from ....support.inputs.conversion import OwnSubclass, as_numbers
+from ....support.inputs.conversion import as_numbers
 from ....support.inputs.labels import check_rows, is_labelled
 from ....support.trees import leaves
 from ...guarding.snapshots import is_data
@@ -41,7 +41,7 @@ class ArrayArguments:
 
     def is_input(self, value: Any) -> bool:
         if isinstance(value, Tensor):
-            return type(value) is Tensor and SLOTS[NODE].__get__(value) is None
+            return type(value) is value._tensor_class and SLOTS[NODE].__get__(value) is None
         if isinstance(value, np.generic):
             return isinstance(value, np.floating)
         if self._pandas_as == "itself" and is_labelled(value):
@@ -63,10 +63,10 @@ class ArrayArguments:
         if type(value) is np.ndarray:
             return self._input(path, value, name)
         guards.add(f"type({path}) is {guards.bind(type(value))}")
-        if type(value) is Tensor:
+        if issubclass(type(value), Tensor):
             guards.add(f"{path}.{NODE} is None")
             data = self._input(f"{path}.{DATA}", SLOTS[DATA].__get__(value), name)
-            copy = wrap(data)  # type: ignore[arg-type]
+            copy = wrap(data, None, type(value))  # type: ignore[arg-type]
             copy.name = value.name
             self._copies.append((path, value, copy, data))
             self._tensors.arguments[id(copy)] = path
@@ -75,7 +75,7 @@ class ArrayArguments:
         def convert() -> Traced:
             return self._input(f"{guards.bind(as_numbers)}({path})", as_numbers(value), name)
 
-        if type(value) is np.memmap or isinstance(value, OwnSubclass) or self._pandas_as == "array":
+        if type(value) is np.memmap or self._pandas_as == "array":
             return convert()
         argument = Argument(name, value, self._guard_foreign)
         self._paths[argument] = path
@@ -109,7 +109,7 @@ class ArrayArguments:
         """The function may have asked whether `a is b`."""
         groups: dict[Any, list[str]] = {}
         for path, value, _ in self._loaded.values():
-            array = SLOTS[DATA].__get__(value) if type(value) is Tensor else value
+            array = SLOTS[DATA].__get__(value) if issubclass(type(value), Tensor) else value
             like = (array.shape, array.dtype) if type(array) is np.ndarray else None
             groups.setdefault((type(value), like), []).append(path)
         for paths in groups.values():

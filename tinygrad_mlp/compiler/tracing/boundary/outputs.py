@@ -13,6 +13,7 @@ from ....core.primitive import Primitive
 from ....core.tensor import Tensor, wrap
 from ....ops.slots import Contents, contents_of, node_of, set_contents, stored_grad
 from ....ops.views import base_of, link, tie
+from ....support.inputs.conversion import value_of
 from ....support.memory import Dropped
 from ....support.trees import leaves
 from ...program import Uncompilable, Value, constant
@@ -204,9 +205,9 @@ class Outputs:
                 f"it returns or stores a new {type(tensor).__name__} that has attributes of its "
                 "own. Set them outside the function"
             )
-        data = self.source(tensor.data)
+        data = self.source(value_of(tensor))
         if (
-            type(tensor) is not Tensor
+            type(tensor) is not tensor._tensor_class
             or stored_grad(tensor) is not None
             or (node and node.op is None)
         ):
@@ -214,7 +215,8 @@ class Outputs:
             arguments = f"{bind(type(tensor))}, {data}, {grad}, {is_leaf}, {bind(tensor.name)}"
             graph = None if node is None or is_leaf else _stand_in_for_graph(node)
             return f"{bind(_rebuild)}({arguments}, {bind(graph)})"
-        source = f"{bind(wrap)}({data}, {bind(node and _stand_in_for_graph(node))})"
+        graph = node and _stand_in_for_graph(node)
+        source = f"{bind(wrap)}({data}, {bind(graph)}, {bind(type(tensor))})"
         return source if tensor.name is None else f"{bind(_named)}({source}, {bind(tensor.name)})"
 
     def _tie_to_family(self, tensor: Tensor) -> None:

@@ -123,14 +123,16 @@ class Tensors:
     def _follow_views(self, tensor: Tensor) -> None:
         """Do to the ties between a Tensor and its views what the function's updates would."""
         links = self.guards.attribute(tensor, LINKS)
-        if tensor in self._updated_with_views:
+        if tensor in self._updated_with_views or (
+            self.is_changed(tensor) and tensor not in self._cut_from_views
+        ):
             if is_tied(SLOTS[LINKS].__get__(tensor)):
                 raise Uncompilable(
-                    "it updates a Tensor that is a view, or has views, from before the call. Take "
-                    "the views inside the function, or .clone() them"
+                    "it updates a Tensor that shares its memory with another from before the "
+                    "call. Take views inside the function, and keep a .clone() outside it"
                 )
             self.guards.add(f"{links} is None or not {self.guards.bind(is_tied)}({links})")
-        if tensor in self._cut_from_views:
+        if self.is_changed(tensor):
             self.lines.append(f"{links} = None")
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....core.tensor import Tensor
+from ....support.inputs.conversion import value_of
 from ....support.rules.precision import wide
 from ..._arguments import as_float
 from ...module import Module
@@ -40,7 +41,7 @@ def window_means(x: Any, axis: int, count: int) -> Any:
 
 def _window_maxima(x: Any, axis: int, count: int) -> Any:
     windows, _ = _windows(x, axis, count)
-    first = windows.data.argmax(axis=axis + 1, keepdims=True)  # `max` would share out a tie.
+    first = value_of(windows).argmax(axis=axis + 1, keepdims=True)  # `max` would share out a tie.
     return np.take_along_axis(windows, first, axis + 1).squeeze(axis + 1)
 
 

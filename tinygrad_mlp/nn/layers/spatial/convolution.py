@@ -13,19 +13,20 @@ from numpy.typing import DTypeLike
 from ....core.primitive import Primitive
 from ....core.tensor import Tensor
 from ....support.aliases import MaybeNone, Shape
+from ....support.device import check_device
 from ....support.inputs.arguments import as_count
-from ....support.pytorch.device import check_device
+from ....support.inputs.conversion import size_of
 from ....support.rules.precision import widened
 from ..._arguments import as_float, as_parameter, in_dtype
 from ...module import Module
-from ...parameter import Parameter, filled, random_weight
+from ...parameter import Parameter
 from ..resetting import redraw
 from .padding import pad
 from .windows import AXES, Size, Slide, Window, as_batch, fitted_window, like_input, per_axis
 
 
 def _batch_last(images: Any) -> Any:
-    return images.transpose(1, 2, 3, 0)
+    return np.transpose(images, (1, 2, 3, 0))
 
 
 def _batch_first(images: Any) -> Any:
@@ -135,7 +136,7 @@ def _slides(
 def check_weight(
     caller: str, weight: Tensor, axes: int, groups: int, first: str, second: str
 ) -> None:
-    if weight.ndim != axes + 2 or weight.size == 0 or weight.shape[0] % groups:
+    if weight.ndim != axes + 2 or size_of(weight) == 0 or weight.shape[0] % groups:
         kernel = "height, width" if axes == 2 else "length"
         raise ValueError(
             f"{caller} needs a weight of shape ({first}, {second} / groups, {kernel}), with "
@@ -230,7 +231,6 @@ class Convolution(Module):
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
@@ -252,8 +252,11 @@ class Convolution(Module):
                 f"padding_mode must be zeros, reflect, replicate or circular, not {padding_mode!r}."
             )
         self.padding_mode = padding_mode
-        self.weight = random_weight(self._weight_shape(), dtype, self._fan_in())
-        self.bias: Parameter | MaybeNone = filled(out_channels, 0, dtype) if bias else None
+        self.weight = self._new_parameter(self._weight_shape(), dtype)
+        self.bias: Parameter | MaybeNone = (
+            self._new_parameter(out_channels, dtype) if bias else None
+        )
+        self.reset_parameters()
 
     def _weight_shape(self) -> Shape:
         return (self.out_channels, self.in_channels // self.groups, *self.kernel_size)

@@ -110,7 +110,6 @@ class _Transposed(Convolution):
         bias: bool = True,
         dilation: Size = 1,
         padding_mode: str = "zeros",
-        *,
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....support.aliases import Array
+from ....support.inputs.conversion import size_of
 from ...numbers import format_number
 from ..samples import Record, Track
 from .finding import Finding
@@ -39,7 +40,7 @@ class Course:
     def of_all(self, name: str) -> Array:
         """A row for each of `matrices`. For "gradient_norm", the length of the gradient."""
         if name == "gradient_norm":
-            sizes = np.reshape([x.layer.weight.size for x in self.matrices], (-1, 1))
+            sizes = np.reshape([size_of(x.layer.weight) for x in self.matrices], (-1, 1))
             return np.asarray(self.of_all("gradient_rms") * np.sqrt(sizes))
         rows = [self.of(track, name) for track in self.matrices]
         return np.reshape(rows, (len(rows), len(self.steps)))

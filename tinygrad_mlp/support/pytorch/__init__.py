@@ -1,1 +1,0 @@
-"""Meeting code that was written for PyTorch: devices, how it uses a result, and names we lack."""

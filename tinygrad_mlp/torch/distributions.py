@@ -1,0 +1,66 @@
+"""Our distributions, whose results are PyTorch's kind of Tensor even if no parameter is one."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from .. import distributions as plain
+from ..distributions import kl_divergence as kl_divergence
+from ..distributions import register_kl as register_kl
+from .missing import explain_missing
+from .tensors import Tensor
+
+
+class Distribution(plain.Distribution):
+    __doc__ = plain.Distribution.__doc__
+    _tensor_class = Tensor
+
+
+class Bernoulli(plain.Bernoulli, Distribution):
+    __doc__ = plain.Bernoulli.__doc__
+
+
+class Beta(plain.Beta, Distribution):
+    __doc__ = plain.Beta.__doc__
+
+
+class Categorical(plain.Categorical, Distribution):
+    __doc__ = plain.Categorical.__doc__
+
+
+class Dirichlet(plain.Dirichlet, Distribution):
+    __doc__ = plain.Dirichlet.__doc__
+
+
+class Gamma(plain.Gamma, Distribution):
+    __doc__ = plain.Gamma.__doc__
+
+
+class MultivariateNormal(plain.MultivariateNormal, Distribution):
+    __doc__ = plain.MultivariateNormal.__doc__
+
+
+class Normal(plain.Normal, Distribution):
+    __doc__ = plain.Normal.__doc__
+
+
+class Poisson(plain.Poisson, Distribution):
+    __doc__ = plain.Poisson.__doc__
+
+
+class StudentT(plain.StudentT, Distribution):
+    __doc__ = plain.StudentT.__doc__
+
+
+class Uniform(plain.Uniform, Distribution):
+    __doc__ = plain.Uniform.__doc__
+
+
+# PyTorch has a module for each distribution, and programs import from those.
+for _name in (
+    *("bernoulli", "beta", "categorical", "dirichlet", "distribution", "gamma", "kl"),
+    *("multivariate_normal", "normal", "poisson", "studentT", "uniform"),
+):
+    globals()[_name] = sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_missing(__name__)

@@ -1,0 +1,44 @@
+"""The functions that need more than `ops.pytorch` has."""
+
+import functools
+from typing import Any, cast
+
+from ..ops.pytorch import reductions, shapes, sorting
+from ..support.aliases import Function
+
+_OTHER_NAMES = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def with_numpy_keywords(function: Function) -> Function:
+    """`function`, taking `axis` and `keepdims` too, as PyTorch's own do."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        return function(*args, **{_OTHER_NAMES.get(key, key): x for key, x in options.items()})
+
+    return cast(Function, call)
+
+
+all = with_numpy_keywords(reductions.all)
+amax = with_numpy_keywords(reductions.amax)
+amin = with_numpy_keywords(reductions.amin)
+any = with_numpy_keywords(reductions.any)
+argmax = with_numpy_keywords(reductions.argmax)
+argmin = with_numpy_keywords(reductions.argmin)
+count_nonzero = with_numpy_keywords(reductions.count_nonzero)
+log_softmax = with_numpy_keywords(reductions.log_softmax)
+logsumexp = with_numpy_keywords(reductions.logsumexp)
+max = with_numpy_keywords(reductions.max)
+min = with_numpy_keywords(reductions.min)
+norm = with_numpy_keywords(reductions.norm)
+prod = with_numpy_keywords(reductions.prod)
+softmax = with_numpy_keywords(reductions.softmax)
+std = with_numpy_keywords(reductions.std)
+var = with_numpy_keywords(reductions.var)
+chunk = with_numpy_keywords(shapes.chunk)
+squeeze = with_numpy_keywords(shapes.squeeze)
+unsqueeze = with_numpy_keywords(shapes.unsqueeze)
+argsort = with_numpy_keywords(sorting.argsort)
+median = with_numpy_keywords(sorting.median)
+sort = with_numpy_keywords(sorting.sort)
+topk = with_numpy_keywords(sorting.topk)

@@ -1,0 +1,79 @@
+"""What shares memory with what, as in PyTorch. `ops.views` passes the updates on."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from ..core.tensor import Tensor, wrap
+from ..ops.views import Memory, base_of, links_of, root_of, tie, window, writable
+
+Shared = TypeVar("Shared", bound=Tensor)
+
+
+def share(target: Shared, source: Tensor) -> Shared:
+    """Give `target`, which is tied to nothing, the memory of `source` but not its graph."""
+    root, recipes = _origin(source)
+    # A view of the root itself would keep the root's graph alive. So the views start from a twin.
+    twin = wrap(root._data, None, root._tensor_class) if recipes else target
+    twin._data = root._data
+    links_of(twin).memory = memory = _memory_of(root)
+    memory.twins[id(twin)] = twin
+    for position, recipe in enumerate(recipes, 1):
+        op, _, options = recipe
+        part = op.forward(window(twin), **options)
+        view = target if position == len(recipes) else wrap(part, None, root._tensor_class)
+        view._data = part
+        tie(view, twin, twin._data, part, recipe)
+        twin = view
+    links_of(target).owns_base = True
+    return target
+
+
+def around(array: Any, kind: type[Tensor]) -> Any:
+    """A Tensor whose memory is that of an array which stays in other hands."""
+    tensor = wrap(array, None, kind)
+    _memory_of(tensor).expose(tensor._data, tensor._data)
+    return tensor
+
+
+def pinned(tensor: Tensor) -> Any:
+    """Its array, which from now on every update of the Tensor writes into."""
+    writable(tensor)
+    root = root_of(tensor)
+    _memory_of(root).expose(root._data, root._data)
+    return tensor._data
+
+
+def as_numpy(tensor: Tensor) -> Any:
+    """An array with its memory. Once that and its views are gone, the Tensor is as before."""
+    if type(tensor._data) is not np.ndarray:  # Under `tg.jit` or `tg.vmap`, there is no memory.
+        return np.broadcast_to(tensor._data, tensor._data.shape)
+    writable(tensor)  # So that no graph has the array.
+    root, recipes = _origin(tensor)
+    memory = _memory_of(root)
+    if (outside := memory.outside(root._data)) is None:
+        outside = as_strided(root._data)  # Unlike a plain view, it is the base of its own views.
+        memory.expose(root._data, outside)
+    for op, _, options in recipes:
+        outside = op.forward(outside, **options)
+    return outside.view()
+
+
+def _origin(tensor: Tensor) -> tuple[Tensor, list[Any]]:
+    """The root that it is a view of, and the recipes that lead from there to it."""
+    recipes = []
+    while (base := base_of(tensor)) is not None:
+        if tensor._links.base_array is not base._data:  # The base has been given other memory.
+            return wrap(tensor._data, None, tensor._tensor_class), recipes[::-1]
+        recipes.append(tensor._links.recipe)
+        tensor = base
+    return tensor, recipes[::-1]
+
+
+def _memory_of(root: Tensor) -> Memory:
+    links = links_of(root)
+    if links.memory is None:
+        links.memory = Memory()
+        links.memory.twins[id(root)] = root
+    return links.memory

@@ -1,0 +1,9 @@
+"""The layers and losses as functions."""
+
+from typing import TYPE_CHECKING
+
+from ...nn.functional import *  # noqa: F403
+from ..missing import explain_missing
+
+if not TYPE_CHECKING:
+    __getattr__ = explain_missing(__name__)
