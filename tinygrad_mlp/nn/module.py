@@ -55,7 +55,7 @@ class Module:
     _tensor_class: ClassVar[type[Tensor]] = (
         Tensor  # Of its parameters, and of the data that it is given.
     )
-    _nestings: ClassVar[tuple[type, ...]] = (list, tuple, dict, deque)  # Searched for members.
+    _nestings: ClassVar[Any] = (list, tuple, dict, deque)  # Searched for members.
 
     @classmethod
     def _counterpart(cls, part: Part) -> Part:

@@ -63,7 +63,7 @@ class Links:
         links: Links | None = self
         while links is not None and links.base is not None:
             links = links.base._links
-        return links and links.memory
+        return None if links is None else links.memory
 
     def is_exposed(self) -> bool:
         """Whether a NumPy array of the user's can write to the Tensor."""

@@ -62,7 +62,7 @@ def as_numpy(tensor: Tensor) -> Any:
 
 def _origin(tensor: Tensor) -> tuple[Tensor, list[Any]]:
     """The root that it is a view of, and the recipes that lead from there to it."""
-    recipes = []
+    recipes: list[Any] = []
     while (base := base_of(tensor)) is not None:
         if tensor._links.base_array is not base._data:  # The base has been given other memory.
             return wrap(tensor._data, None, tensor._tensor_class), recipes[::-1]

@@ -1,11 +1,11 @@
-"""PyTorch's Tensor: ours, but for the names that NumPy and PyTorch both have."""
+"""PyTorch's Tensor: its attributes, what it shares memory with, and how one is made of data."""
 
 from __future__ import annotations
 
 import builtins
 import math
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, overload
 
 import numpy as np
@@ -15,23 +15,19 @@ from ..core import tensor as plain
 from ..core.gradients import gradients
 from ..core.node import ancestry
 from ..core.tensor import as_kind, wrap
-from ..ops.constructors import as_shape
-from ..ops.dispatch import TABLE
-from ..ops.methods.operators import is_numeric
-from ..ops.methods.spellings import Sizes
-from ..ops.pytorch import arithmetic, indexing, reductions, shapes, unary
-from ..ops.pytorch.dtypes import alike, floats
 from ..ops.slots import owner_of
 from ..ops.structure.assignment import setitem
 from ..ops.structure.indexing import getitem
-from ..ops.views import augment, is_contiguous, set_data
+from ..ops.views import is_contiguous, set_data
 from ..support.aliases import Array, MaybeNone
 from ..support.device import Device, check_device
 from ..support.inputs.conversion import StandIn, as_gradient, as_numbers, initial_data, value_of
 from ..support.usage import warn
-from . import functions, memory
+from . import memory
 from .indexing import resolved
+from .methods import Methods
 from .missing import no_attribute
+from .operators import Operators
 
 
 class Size(tuple[int, ...]):
@@ -54,52 +50,7 @@ class Size(tuple[int, ...]):
         return f"torch.Size({list(self)})"
 
 
-def _promoting(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
-    """A ufunc of two operands, with PyTorch's dtype for the result."""
-    op, gives_floats = TABLE[ufunc], ufunc is np.divide
-
-    def apply(a: Any, b: Any) -> Any:
-        first = a._data.dtype if isinstance(a, plain.Tensor) else type(a)
-        second = b._data.dtype if isinstance(b, plain.Tensor) else type(b)
-        if (first, second) not in _AGREED:
-            a, b = alike(a, b)
-            if gives_floats:
-                a, b = (floats(x) if isinstance(x, plain.Tensor) else x for x in (a, b))
-        return op(a, b)
-
-    return apply
-
-
-_AGREED = {
-    pair
-    for dtype in map(np.dtype, (np.float32, np.float64))
-    for other in (dtype, int, float)
-    for pair in ((dtype, other), (other, dtype))
-}
-"""The commonest operands, which both libraries promote alike."""
-
-_OPERATORS = {
-    ufunc: _promoting(ufunc)
-    for ufunc in (
-        *(np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.power),
-        *(np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal),
-        *(np.bitwise_and, np.bitwise_or, np.bitwise_xor),
-    )
-}
-
-
-def _operator(ufunc: np.ufunc) -> tuple[Any, Any, Any]:
-    """The methods for `t + x`, `x + t` and `t += x`."""
-    apply = _OPERATORS[ufunc]
-    return apply, lambda t, x: apply(x, t), lambda t, x: augment(t, apply(t, x))
-
-
-def _comparison(ufunc: np.ufunc) -> Any:
-    apply = _OPERATORS[ufunc]
-    return lambda t, x: apply(t, x) if is_numeric(x) else NotImplemented
-
-
-class Tensor(plain.Tensor):
+class Tensor(Operators, Methods, plain.Tensor):
     """An array that records what is computed from it, with PyTorch's meaning.
 
     `Tensor(2, 3)` has that shape, and `Tensor([2, 3])` those values, in the default dtype. For
@@ -123,7 +74,7 @@ class Tensor(plain.Tensor):
         """The length of each axis."""
         return Size(self._data.shape)
 
-    @overload  # type: ignore[override]
+    @overload
     def size(self, dim: None = None) -> Size: ...
     @overload
     def size(self, dim: SupportsIndex) -> builtins.int: ...
@@ -134,7 +85,7 @@ class Tensor(plain.Tensor):
         except IndexError:
             raise IndexError(f"there is no axis {dim} in shape {self._data.shape}.") from None
 
-    @property  # type: ignore[override]
+    @property
     def data(self) -> Tensor:
         """Another name for `detach()`. Assigning to it gives this Tensor the other's memory."""
         return self.detach()
@@ -152,7 +103,7 @@ class Tensor(plain.Tensor):
         if owner is not None:
             owner.grad = self
 
-    @property  # type: ignore[override]
+    @property
     def grad(self) -> Tensor | MaybeNone:
         """The sum of the gradients that `backward()` has brought here, or None."""
         if (array := self._grad) is None:
@@ -161,7 +112,7 @@ class Tensor(plain.Tensor):
             return None
         known = getattr(self, "_grad_tensor", None)
         if known is not None and known[0] is array:
-            return known[1]  # type: ignore[no-any-return]
+            return known[1]
         return self._keep_as_grad(memory.around(array, Tensor))
 
     @grad.setter
@@ -189,7 +140,7 @@ class Tensor(plain.Tensor):
         if (known := getattr(self, "_grad_tensor", None)) is not None and known[0] is self._grad:
             known[1]._node = None  # Its graph led to the old value.
 
-    def backward(  # type: ignore[override]
+    def backward(
         self,
         gradient: ArrayLike | None = None,
         retain_graph: builtins.bool | None = None,
@@ -220,11 +171,11 @@ class Tensor(plain.Tensor):
 
     def detach(self) -> Tensor:
         """The same memory, cut off from the graph."""
-        return memory.share(wrap(self._data, None, Tensor), self)  # type: ignore[return-value]
+        return memory.share(wrap(self._data, None, Tensor), self)
 
     def numpy(self, *, force: builtins.bool = False) -> Array:
         """The same memory, as an array."""
-        return memory.as_numpy(self)  # type: ignore[no-any-return]
+        return memory.as_numpy(self)
 
     def is_contiguous(self) -> builtins.bool:
         """Whether the elements lie in memory row by row, with no gaps."""
@@ -236,7 +187,7 @@ class Tensor(plain.Tensor):
 
     def __getitem__(self, index: Any) -> Tensor:
         """`self[index]`. It is a view unless the index has a list, a Tensor or a mask."""
-        return getitem(*resolved(self, index))  # type: ignore[no-any-return]
+        return getitem(*resolved(self, index))
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         """`self[index] = values`. Gradients flow to `values` and to the elements that stay."""
@@ -244,50 +195,6 @@ class Tensor(plain.Tensor):
 
     def __contains__(self, element: Any) -> builtins.bool:
         return builtins.bool(np.any(self == element))
-
-    # Operators.
-
-    __add__, __radd__, __iadd__ = _operator(np.add)
-    __sub__, __rsub__, __isub__ = _operator(np.subtract)
-    __mul__, __rmul__, __imul__ = _operator(np.multiply)
-    __truediv__, __rtruediv__, __itruediv__ = _operator(np.divide)
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _operator(np.floor_divide)
-    __mod__, __rmod__, __imod__ = _operator(np.remainder)
-    __pow__, __rpow__, __ipow__ = _operator(np.power)
-    __and__, __rand__, __iand__ = _operator(np.bitwise_and)
-    __or__, __ror__, __ior__ = _operator(np.bitwise_or)
-    __xor__, __rxor__, __ixor__ = _operator(np.bitwise_xor)
-    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
-    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
-    __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)
-    __hash__ = object.__hash__
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
-        """How NumPy's ufuncs reach their op, and so `np.sqrt(2) * tensor` stays float32."""
-        if method == "__call__" and not kwargs and ufunc in _OPERATORS:
-            return _OPERATORS[ufunc](*inputs)
-        return super().__array_ufunc__(ufunc, method, *inputs, **kwargs)
-
-    # Methods that NumPy has too. Each is the function of its name.
-
-    exp, log, sqrt, sigmoid = unary.exp, unary.log, unary.sqrt, unary.sigmoid
-    sin, cos, tanh, round = unary.sin, unary.cos, unary.tanh, unary.round
-    pow, dot, clamp, clip = arithmetic.pow, arithmetic.dot, arithmetic.clamp, arithmetic.clamp
-    sum, mean, trace = reductions.sum, reductions.mean, reductions.trace
-    cumsum, cumprod, prod = reductions.cumsum, reductions.cumprod, functions.prod
-    var, std, norm, logsumexp = functions.var, functions.std, functions.norm, functions.logsumexp
-    max, min, amax, amin = functions.max, functions.min, functions.amax, functions.amin
-    all, any, argmax, argmin = functions.all, functions.any, functions.argmax, functions.argmin
-    softmax, log_softmax = functions.softmax, functions.log_softmax
-    sort, argsort, nonzero = functions.sort, functions.argsort, indexing.nonzero
-    flatten, transpose, squeeze = shapes.flatten, shapes.transpose, functions.squeeze
-
-    def repeat(self, *repeats: Sizes) -> plain.Tensor:  # type: ignore[override]
-        """All of it, the given number of times along each axis."""
-        counts = as_shape(repeats)
-        if len(counts) < self.ndim:
-            raise ValueError(f"repeat{counts} needs a count for each axis of {self._data.shape}.")
-        return shapes.tile(self, counts)
 
     # Text.
 
@@ -316,7 +223,7 @@ def from_data_or_sizes(given: Sequence[Any], dtype: np.dtype[Any]) -> Tensor:
     """What `Tensor(...)` and `FloatTensor(...)` make of their arguments."""
     sizes = given[0] if len(given) == 1 and type(given[0]) is Size else given or (0,)
     if all(isinstance(size, int | np.integer) for size in sizes):
-        return wrap(np.zeros(sizes, dtype), None, Tensor)  # type: ignore[return-value]
+        return wrap(np.zeros(sizes, dtype), None, Tensor)
     if len(given) > 1 or isinstance(given[0], float):
         raise TypeError(f"pass sizes or one sequence of numbers, not {given}. Or use torch.tensor.")
     return as_tensor(given[0], dtype)
@@ -326,10 +233,10 @@ def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None, device: Device = 
     """`data` itself or its memory, if it is a Tensor or an array of that dtype. Else a copy."""
     check_device(device)
     if isinstance(data, plain.Tensor):
-        return as_kind(data, Tensor).to(dtype=dtype)  # type: ignore[return-value]
+        return as_kind(data, Tensor).to(dtype=dtype)
     is_shareable = type(data) is np.ndarray and data.dtype.kind in "biuf" and data.dtype.isnative
-    if is_shareable and (dtype is None or dtype == data.dtype):  # type: ignore[union-attr]
-        return memory.around(data.view(), Tensor)  # type: ignore[union-attr, no-any-return]
+    if is_shareable and (dtype is None or dtype == data.dtype):
+        return memory.around(data.view(), Tensor)
     return tensor(data, dtype=dtype)
 
 
@@ -355,7 +262,7 @@ def tensor(
             *[x for x in found if x.kind == "f"] or found or [Tensor._default_dtype]
         )
     array = initial_data(values, dtype, False, Tensor._default_dtype)
-    return wrap(array, None, Tensor).requires_grad_(requires_grad)  # type: ignore[return-value]
+    return wrap(array, None, Tensor).requires_grad_(requires_grad)
 
 
 def _bare(data: Any, dtypes: set[np.dtype[Any]]) -> Any:

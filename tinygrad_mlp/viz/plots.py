@@ -11,7 +11,7 @@ from .. import nn
 from ..core.gradients import gradients
 from ..core.mode import enable_grad, no_grad
 from ..core.tensor import Tensor, as_kind, kind_of
-from ..nn.module import method_of
+from ..nn.module import given_to, method_of
 from ..nn.rehearsal import Rehearsal
 from ..ops.slots import stored_grad
 from ..support.aliases import Array
@@ -151,7 +151,7 @@ def _predict(model: Callable[[Any], Any], points: Array) -> Array:
     with Rehearsal(model), no_grad():
         if isinstance(model, nn.Module):
             method_of(model, "eval")()
-        outputs = as_numbers(value_of(model(points))).astype(float)
+        outputs = as_numbers(value_of(model(given_to(model, points)))).astype(float)
     if outputs.ndim not in (1, 2) or len(outputs) != len(points):
         raise ValueError(
             f"the model must give one output or one row of scores per point, but for shape "

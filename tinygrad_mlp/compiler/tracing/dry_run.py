@@ -128,7 +128,7 @@ def _run(
     hide_when_asked(state, cleanup)
 
     state.guards.add(f"mode == {state.guards.bind(mode)}")
-    kinds = {Tensor, *(each._tensor_class for each in Tensor.__subclasses__())}
+    kinds: set[type[Tensor]] = {Tensor, *(each._tensor_class for each in Tensor.__subclasses__())}
     dtypes = {kind: kind._default_dtype for kind in kinds}
     for kind, dtype in dtypes.items():
         state.guards.add(f"{state.guards.bind(kind)}._default_dtype is {state.guards.bind(dtype)}")

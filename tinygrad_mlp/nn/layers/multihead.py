@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, as_tensor
+from ...ops.random import preserved_random_state
 from ...support.aliases import MaybeNone, Shape
 from ...support.device import check_device
 from ...support.inputs.arguments import as_count
@@ -192,8 +193,13 @@ class MultiheadAttention(Module):
             self.bias_k, self.bias_v = (
                 self._new_parameter((1, 1, embed_dim), dtype) for _ in range(2)
             )
+        with preserved_random_state():  # Its weights are drawn below, after those of the inputs.
+            self.out_proj = self._counterpart(Linear)(embed_dim, embed_dim, bias, dtype=dtype)
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         redraw(self)
-        self.out_proj = self._counterpart(Linear)(embed_dim, embed_dim, bias, dtype=dtype)
+        self.out_proj.reset_parameters()
 
     def forward(
         self,

@@ -319,7 +319,7 @@ def _extreme(
             f"write keepdims=. For the values and indices, write dim={axes}."
         )
     indices = (np.argmax if name == "max" else np.argmin)(x, axes, keepdims=keeps)
-    return ValuesAndIndices(values, indices)  # type: ignore[arg-type]
+    return ValuesAndIndices(values, indices)
 
 
 def _lost_freedom(

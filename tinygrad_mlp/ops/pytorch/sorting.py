@@ -21,7 +21,7 @@ class ValuesAndIndices(NamedTuple):
         raise TypeError("this is a pair of values and indices. Compute with its .values.")
 
     # As a tuple it would be repeated or joined, and as an array have both of them as rows.
-    __array__ = __add__ = __mul__ = __rmul__ = _refuse  # type: ignore[assignment, misc]
+    __array__ = __add__ = __mul__ = __rmul__ = _refuse  # type: ignore[misc]
 
 
 def picked(x: Any, indices: Any, dim: int, keepdim: bool = True) -> ValuesAndIndices:

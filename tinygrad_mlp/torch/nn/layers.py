@@ -1,8 +1,6 @@
 """Our layers as subclasses of this namespace's Module, with PyTorch's initial weights."""
 
-import functools
 import math
-from typing import Any
 
 from ... import nn
 from ...nn import init
@@ -32,11 +30,6 @@ def _draw_within(layer: nn.Module, bound: float) -> None:
 
 
 class MultiheadAttention(nn.MultiheadAttention, Module):
-    @functools.wraps(nn.MultiheadAttention.__init__)
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        self._reset_parameters()
-
     def _reset_parameters(self) -> None:
         for weight in (
             self.in_proj_weight,
@@ -46,6 +39,7 @@ class MultiheadAttention(nn.MultiheadAttention, Module):
         ):
             if weight is not None:
                 init.xavier_uniform_(weight)
+        self.out_proj.reset_parameters()
         for bias in (self.in_proj_bias, self.out_proj.bias):
             if bias is not None:
                 init.zeros_(bias)

@@ -9,7 +9,7 @@ from ..tensors import Tensor, tensor
 __all__ = ["Parameter"]
 
 
-class Parameter(Tensor, nn.Parameter):  # type: ignore[misc]
+class Parameter(Tensor, nn.Parameter):
     """A leaf Tensor that `Module.parameters()` finds. It shares the memory of a given Tensor."""
 
     def __init__(self, data: ArrayLike | None = None, requires_grad: bool = True) -> None:
