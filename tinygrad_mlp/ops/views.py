@@ -57,7 +57,8 @@ class Links:
     prune_at = 8
     memory: Memory | None = None  # Only a root has one.
     owns_base = False  # Whether its bases were made for it alone, so that only twins share them.
-    copied_from: tuple[weakref.ref[Tensor], bool] | None = None  # See the function of this name.
+    originals: tuple[weakref.ref[Tensor], ...] = ()  # See `copied_from` for these two.
+    is_assignable = False
 
     def root_memory(self) -> Memory | None:
         links: Links | None = self
@@ -227,26 +228,32 @@ def become_view(target: Updated, shape: tuple[int, ...]) -> Updated:
         _writable_base(target)
         set_data(target, target._data.reshape(shape))
         return target
-    # A twin takes over its ties to its base and its views, and becomes its base.
-    twin = wrap(target._data, target._node, target._tensor_class)
+    is_linked, former = target._links is not None, hand_over(target)
     with use_mode(recording=True):
-        new = twin.reshape(shape)
-    if (links := target._links) is not None:
-        links.views, twin._links = links.views or [], links
-        if links.memory is not None:
-            del links.memory.twins[id(target)]
-            links.memory.twins[id(twin)] = twin
-        for each in [ref() for ref in links.views]:
-            if each is not None and base_of(each) is target:
-                each._links.base = twin
-        if links.base is not None and links.base._links is not None:
-            others = [ref for ref in links.base._links.views or () if ref() is not target]
-            links.base._links.views = [*others, weakref.ref(twin)]
-    target._data, target._node, target._grad, target._links = new._data, new._node, None, None
-    if links is not None and new._data.size:
+        new = former.reshape(shape)
+    target._data, target._node, target._grad = new._data, new._node, None
+    if is_linked and new._data.size:
         op, _, options = recipe = new._links.recipe
-        tie(target, twin, twin._data, op.forward(window(twin), **options), recipe)
+        tie(target, former, former._data, op.forward(window(former), **options), recipe)
     return target
+
+
+def hand_over(tensor: Tensor) -> Tensor:
+    """A new Tensor that takes this one's place as a base, a view and a twin."""
+    successor = wrap(tensor._data, tensor._node, tensor._tensor_class)
+    if (links := tensor._links) is None:
+        return successor
+    successor._links, tensor._links = links, None
+    if links.memory is not None:
+        links.memory.twins.pop(id(tensor), None)
+        links.memory.twins[id(successor)] = successor
+    for each in [ref() for ref in links.views or ()]:
+        if each is not None and base_of(each) is tensor:
+            each._links.base = successor
+    if links.base is not None and links.base._links is not None:
+        others = [ref for ref in links.base._links.views or () if ref() is not tensor]
+        links.base._links.views = [*others, weakref.ref(successor)]
+    return successor
 
 
 def can_overwrite(tensor: Tensor) -> bool:
@@ -297,13 +304,15 @@ def writable(tensor: Tensor) -> Any:
         tensor._data = tensor._data.copy("K")
     elif not is_tied(tensor._links):
         tensor._data, tensor._links = tensor._data.copy("K"), None
-    elif not (_is_exposed(root := root_of(tensor)) or _is_unshared(root)):
-        _replace(root, root._data.copy("K"), root._node)
+    else:
+        in_place = _is_exposed(root := root_of(tensor)) or _is_unshared(root)
+        # Even in place, so that a view whose graph has been released is recorded afresh.
+        _replace(root, root._data if in_place else root._data.copy("K"), root._node)
     return tensor._data
 
 
 def set_data(tensor: Tensor, array: Any) -> None:
-    """Give it a copy of an array of any shape and dtype. Its views and twins stay behind."""
+    """Give it a copy of an array of any shape and dtype. Its views and twins keep the old one."""
     node = tensor._node
     if node is not None and array.dtype.kind != "f":
         array = array.astype(node.dtype)
@@ -317,10 +326,9 @@ def set_data(tensor: Tensor, array: Any) -> None:
     if tensor._grad is not None:
         fits = tensor._grad.shape == array.shape
         tensor._grad = tensor._grad.astype(array.dtype, copy=False) if fits else None
-    tensor._data = array.copy()
-    if tensor._links is not None and tensor._links.memory is not None:
-        tensor._links.memory.twins.pop(id(tensor), None)
-    tensor._links = None
+    if tensor._links is not None and tensor._links.root_memory() is not None:
+        hand_over(tensor)  # So that they go on sharing it.
+    tensor._data, tensor._links = array.copy(), None
 
 
 def copied_from(copy: Tensor, source: Tensor, is_assignable: bool = False) -> Tensor:
@@ -328,17 +336,19 @@ def copied_from(copy: Tensor, source: Tensor, is_assignable: bool = False) -> Te
 
     `is_assignable` says that NumPy's programs assign to such a copy by index.
     """
-    links_of(copy).copied_from = weakref.ref(root_of(source)), is_assignable
+    root, links = root_of(source), links_of(copy)
+    # In `t.detach().flatten()` the source is a copy too, and is gone before the write.
+    earlier = [ref for ref in root._links.originals if ref() is not None] if root._links else []
+    links.originals, links.is_assignable = (*earlier[:1], weakref.ref(root)), is_assignable
     return copy
 
 
 def refuse_write_to_copy(tensor: Tensor, by_index: bool = False) -> None:
     """Stop a line such as `t.detach().zero_()`, which is meant for `t` and would miss it."""
     links = root_of(tensor)._links
-    if links is None or links.copied_from is None:
+    if links is None or (by_index and links.is_assignable):
         return
-    source, is_assignable = links.copied_from
-    if source() is not None and not (by_index and is_assignable):
+    if any(ref() is not None for ref in links.originals):
         raise RuntimeError(
             "this Tensor is a copy, from detach(), flatten() or a single element, so the write "
             "would not reach the original. To change that, write to it under tg.no_grad(), as in "

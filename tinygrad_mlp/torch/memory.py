@@ -17,7 +17,7 @@ def share(target: Shared, source: Tensor) -> Shared:
     # A view of the root itself would keep the root's graph alive. So the views start from a twin.
     twin = wrap(root._data, None, root._tensor_class) if recipes else target
     twin._data = root._data
-    links_of(twin).memory = memory = _memory_of(root)
+    links_of(twin).memory = memory = memory_of(root)
     memory.twins[id(twin)] = twin
     for position, recipe in enumerate(recipes, 1):
         op, _, options = recipe
@@ -33,7 +33,7 @@ def share(target: Shared, source: Tensor) -> Shared:
 def around(array: Any, kind: type[Tensor]) -> Any:
     """A Tensor whose memory is that of an array which stays in other hands."""
     tensor = wrap(array, None, kind)
-    _memory_of(tensor).expose(tensor._data, tensor._data)
+    memory_of(tensor).expose(tensor._data, tensor._data)
     return tensor
 
 
@@ -41,7 +41,7 @@ def pinned(tensor: Tensor) -> Any:
     """Its array, which from now on every update of the Tensor writes into."""
     writable(tensor)
     root = root_of(tensor)
-    _memory_of(root).expose(root._data, root._data)
+    memory_of(root).expose(root._data, root._data)
     return tensor._data
 
 
@@ -51,7 +51,7 @@ def as_numpy(tensor: Tensor) -> Any:
         return np.broadcast_to(tensor._data, tensor._data.shape)
     writable(tensor)  # So that no graph has the array.
     root, recipes = _origin(tensor)
-    memory = _memory_of(root)
+    memory = memory_of(root)
     if (outside := memory.outside(root._data)) is None:
         outside = as_strided(root._data)  # Unlike a plain view, it is the base of its own views.
         memory.expose(root._data, outside)
@@ -71,7 +71,8 @@ def _origin(tensor: Tensor) -> tuple[Tensor, list[Any]]:
     return tensor, recipes[::-1]
 
 
-def _memory_of(root: Tensor) -> Memory:
+def memory_of(root: Tensor) -> Memory:
+    """The record of what shares a root's array, which is made on first use."""
     links = links_of(root)
     if links.memory is None:
         links.memory = Memory()

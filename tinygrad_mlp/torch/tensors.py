@@ -18,7 +18,7 @@ from ..core.tensor import as_kind, wrap
 from ..ops.slots import owner_of
 from ..ops.structure.assignment import setitem
 from ..ops.structure.indexing import getitem
-from ..ops.views import is_contiguous, set_data
+from ..ops.views import is_contiguous, root_of, set_data
 from ..support.aliases import Array, MaybeNone
 from ..support.device import Device, check_device
 from ..support.inputs.conversion import StandIn, as_gradient, as_numbers, initial_data, value_of
@@ -28,6 +28,7 @@ from .indexing import resolved
 from .methods import Methods
 from .missing import no_attribute
 from .operators import Operators
+from .settings import PRINTING
 
 
 class Size(tuple[int, ...]):
@@ -97,9 +98,11 @@ class Tensor(Operators, Methods, plain.Tensor):
         owner = self._grad_of() if hasattr(self, "_grad_of") else None
         if owner is not None and owner._grad is not self._data:
             owner = None
-        set_data(self, as_numbers(value_of(value)))
-        if isinstance(value, plain.Tensor) and value.dtype == self.dtype:
-            memory.share(self, value)
+        source = as_tensor(value).detach()
+        memory.memory_of(root_of(self))  # With it, the old views are handed over, not cut off.
+        set_data(self, source._data)
+        if source.dtype == self.dtype:
+            memory.share(self, source)
         if owner is not None:
             owner.grad = self
 
@@ -183,7 +186,7 @@ class Tensor(Operators, Methods, plain.Tensor):
 
     def contiguous(self) -> plain.Tensor:
         """This Tensor if it `is_contiguous`, and otherwise a copy that is."""
-        return self if is_contiguous(self) else self.clone()
+        return self if is_contiguous(self) else self.copy()
 
     def __getitem__(self, index: Any) -> Tensor:
         """`self[index]`. It is a view unless the index has a list, a Tensor or a mask."""
@@ -202,8 +205,7 @@ class Tensor(Operators, Methods, plain.Tensor):
         return format(self.item(), spec) if spec or self.ndim == 0 else repr(self)
 
     def __repr__(self) -> str:
-        options: Any = {"precision": 4, "floatmode": "maxprec_equal", "suppress_small": False}
-        parts = [np.array2string(self._data, separator=", ", prefix="tensor(", **options)]
+        parts = [np.array2string(self._data, separator=", ", prefix="tensor(", **PRINTING)]
         if self.dtype not in (self._default_dtype, np.int64, np.bool_):
             parts.append(f"dtype=torch.{self.dtype}")
         if (node := self._node) is not None:
@@ -234,9 +236,10 @@ def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None, device: Device = 
     check_device(device)
     if isinstance(data, plain.Tensor):
         return as_kind(data, Tensor).to(dtype=dtype)
-    is_shareable = type(data) is np.ndarray and data.dtype.kind in "biuf" and data.dtype.isnative
-    if is_shareable and (dtype is None or dtype == data.dtype):
-        return memory.around(data.view(), Tensor)
+    if type(data) is np.ndarray and (dtype is None or dtype == data.dtype):
+        return (
+            memory.around(as_numbers(data).view(), Tensor) if data.dtype.isnative else tensor(data)
+        )
     return tensor(data, dtype=dtype)
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..core.mode import no_grad
-from ..core.tensor import wrap
 from ..nn.module import Module, method_of
 from ..ops.random import preserved_random_state
 from ..optim.optimizer import Optimizer, parameters_of
 from ..support.usage import warn
 from .evaluation import in_mode
 from .inputs import Batch, Samples, Source
+from .inputs.samples import tensors_for
 
 
 def check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch: Any) -> None:
@@ -70,7 +70,7 @@ def try_validation(
     @no_grad()
     def score(batch: Batch) -> None:
         with in_mode(model, training=False):
-            loss(batch.run(model), *map(wrap, batch.targets)).item()
+            loss(batch.run(model), *tensors_for(model, batch.targets)).item()
 
     if not (isinstance(training, Samples) and isinstance(held_out, Samples)):
         with preserved_random_state(), np.errstate(all="ignore"):

@@ -92,7 +92,8 @@ def reshape(input: ArrayLike, shape: Sequence[int]) -> Tensor:
 def flatten(input: ArrayLike, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """The axes from `start_dim` to `end_dim` merged into one."""
     x = converted(input)
-    return x.reshape(flat_shape(x.shape, start_dim, end_dim))
+    shape = flat_shape(x.shape, start_dim, end_dim)
+    return x if shape == x.shape else x.reshape(shape)
 
 
 def flat_shape(shape: tuple[int, ...], start_dim: int, end_dim: int) -> tuple[int, ...]:
@@ -174,10 +175,15 @@ def meshgrid(
     *tensors: ArrayLike | Sequence[Tensor], indexing: Literal["ij", "xy"] = "ij"
 ) -> tuple[Tensor, ...]:
     """The coordinates of a grid. By default, the first vector runs along the first axis."""
-    given: Any = tensors
-    if len(given) == 1 and isinstance(given[0], list | tuple) and np.ndim(given[0][0]):
-        given = given[0]
-    return tuple(np.meshgrid(*map(converted, given), indexing=indexing))
+    return tuple(np.meshgrid(*unpacked(tensors), indexing=indexing))
+
+
+def unpacked(given: Any) -> list[Any]:
+    """The Tensors of `f(a, b)` and of `f([a, b])`."""
+    if len(given) == 1 and isinstance(given[0], list | tuple):
+        first = given[0][0]
+        given = given[0] if isinstance(first, Tensor) or np.ndim(first) else given
+    return [converted(x) for x in given]
 
 
 def tril(input: ArrayLike, diagonal: int = 0) -> Tensor:

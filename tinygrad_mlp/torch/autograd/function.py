@@ -81,7 +81,7 @@ class Function:
 class _Call:
     """One use of a Function. Its node holds every Tensor, so they are freed as any op's are.
 
-    The node's inputs are the op's own, then the saved Tensors, then the outputs as computed.
+    The node's inputs are the op's own, then the other saved Tensors, then the outputs as computed.
     """
 
     def __init__(self, op: type[Function], ctx: FunctionCtx, inputs: Any, results: Any) -> None:
@@ -95,10 +95,7 @@ class _Call:
         self.layouts = [
             (y.shape, y.dtype) if isinstance(y, plain.Tensor) else None for y in results
         ]
-        # A saved output must come back with its graph, or higher derivatives would miss it.
-        numbers = {id(results[at]): number for number, at in enumerate(self.differentiable)}
-        given = set(map(id, inputs))
-        self.saved = [None if id(x) in given else numbers.get(id(x)) for x in ctx.saved_tensors]
+        self.saved: list[int] = []  # Places among the node's inputs, and then its outputs.
         self.latest: tuple[Any, tuple[Any, ...]] = (None, ())
 
     def record(self, inputs: Any, results: Any) -> tuple[Any, ...]:
@@ -106,22 +103,26 @@ class _Call:
         saved, ctx.saved_tensors, ctx._without_gradient = ctx.saved_tensors, (), ()
         if not count:
             return tuple(results)
+        own = [x if isinstance(x, plain.Tensor) else None for x in inputs]
+        outputs = [results[position] for position in self.differentiable]
+        others = [x for x in saved if not any(x is y for y in (*own, *outputs))]
+        # A saved input or output comes back with its graph, which higher derivatives need.
+        places = [id(x) for x in (*own, *others)] + [0] * count + [id(y) for y in outputs]
+        self.saved = [places.index(id(x)) for x in saved]
 
         def forward(*arrays: Any) -> Any:
             return arrays[-count:] if count > 1 else arrays[-1].copy()
 
-        values = [wrap(value_of(results[at]), None, Tensor) for at in self.differentiable]
-        own = [x if isinstance(x, plain.Tensor) else None for x in inputs]
-        made = Primitive(forward, self.rule, name=self.op.__name__, variadic=True)(
-            *own, *saved, *values
-        )
+        constants = [x if x is None else x.detach() for x in (*others, *outputs)]
+        op = Primitive(forward, self.rule, name=self.op.__name__, variadic=True)
+        made = op(*own, *constants)
         recorded = dict(zip(self.differentiable, made if count > 1 else [made], strict=True))
         return tuple(recorded.get(position, y) for position, y in enumerate(results))
 
     def rule(self, grad: Any, out: Any, position: int, inputs: Any, **options: Any) -> Any:
         if self.latest[0] is not grad:  # One call of `backward` serves all the inputs.
             self.latest = grad, self._shares(grad, out, inputs, options.get(several.LAYOUT))
-        share = self.latest[1][position] if position < self.count else None
+        share = self.latest[1][position]
         if not any(self.ctx.needs_input_grad[position + 1 :]):
             self.latest = (None, ())
         if share is None:
@@ -132,10 +133,7 @@ class _Call:
         grads, outs = (
             [x] if layout is None else layout.split(x, several.output) for x in (grad, out)
         )
-        saved = [
-            inputs[self.count + at] if number is None else outs[number]
-            for at, number in enumerate(self.saved)
-        ]
+        saved = [(*inputs, *outs)[place] for place in self.saved]
         by_output = dict(zip(self.differentiable, grads, strict=True))
         given = [
             by_output.get(at, like and np.zeros(*like)) for at, like in enumerate(self.layouts)

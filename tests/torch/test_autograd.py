@@ -1,0 +1,144 @@
+"""`torch.autograd`: custom Functions, the functional transforms, and recorded gradients."""
+
+import numpy as np
+import pytest
+
+import tinygrad_mlp as tg
+import tinygrad_mlp.torch as ours
+
+
+def functions(torch, calls=None):
+    class Exp(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(out := x.exp())
+            return out
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.saved_tensors[0]
+
+    class Both(torch.autograd.Function):
+        """scale · a · b, a², and where a is larger."""
+
+        @staticmethod
+        def forward(a, scale, b):
+            return scale * a * b, a * a, (a > b).float()
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            a, ctx.scale, b = inputs
+            ctx.save_for_backward(a, b)
+            ctx.mark_non_differentiable(output[2])
+
+        @staticmethod
+        def backward(ctx, first, second, third):
+            if calls is not None:
+                calls.append(ctx.needs_input_grad)
+            a, b = ctx.saved_tensors
+            return ctx.scale * first * b + 2 * second * a, None, ctx.scale * first * a
+
+    return Exp.apply, lambda a, b: Both.apply(a, 3.0, b)
+
+
+def test_one_backward_serves_all_inputs(torch):
+    a, b = (torch.tensor(x, requires_grad=True) for x in ([1.0, 4.0], [2.0, 3.0]))
+    product, _, mask = functions(torch, calls := [])[1](a, b)
+    (product * mask).sum().backward()
+    assert (a.grad.tolist(), b.grad.tolist()) == ([0, 9], [0, 12]) and not mask.requires_grad
+    assert calls == [(True, False, True)]
+
+
+def test_a_gradient_need_not_be_the_true_one(torch):
+    class Reverse(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.view_as(x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad.neg()
+
+    x = torch.ones(2, requires_grad=True)
+    (x + 3 * Reverse.apply(x)).sum().backward()
+    assert x.grad.tolist() == [-2, -2]
+
+
+def composed(a, b):
+    exp, both = functions(ours)
+    first, second, _ = both(exp(a), b)
+    return (first * second).sum()
+
+
+def test_higher_orders_go_through_saved_inputs_and_outputs():
+    tg.testing.gradcheck(composed, ours.tensor([0.3, -0.5]), ours.tensor([0.7, 0.2]), order=3)
+
+
+def test_a_function_compiles_and_maps():
+    a, b = ours.rand(3, 2), ours.rand(3, 2)
+    slope, expected = tg.grad(composed), 9 * (3 * a).exp() * b
+    compiled = tg.jit(slope)
+    compiled(b, a)
+    for found in (
+        compiled(a, b),
+        tg.vmap(slope)(a, b),
+        tg.grad(lambda a: tg.vmap(composed)(a, b).sum())(a),
+    ):
+        assert type(found) is ours.Tensor and ours.allclose(found, expected)
+    assert ours.allclose(tg.hessian(composed)(a[0], b[0]), (3 * expected[0]).diag())
+
+
+def test_mistakes_in_a_function_are_named():
+    class Forgetful(ours.autograd.Function):
+        forward = staticmethod(lambda ctx, a, b: a * b)
+        backward = staticmethod(ours.autograd.function.once_differentiable(lambda ctx, grad: grad))
+
+    x = ours.ones((), requires_grad=True)
+    with pytest.raises(ValueError, match=r"Forgetful.backward returned 1 gradient\(s\) for 2"):
+        Forgetful.apply(x, x).backward()
+    Forgetful.forward = staticmethod(lambda ctx, a: 2 * a)
+    Forgetful.apply(x * x).backward(create_graph=True)
+    with pytest.raises(TypeError, match="once_differentiable"):
+        x.grad.backward()
+
+
+@pytest.mark.filterwarnings("ignore:Using backward")
+def test_a_recorded_gradient(torch):
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    for _ in range(2):
+        (x**3).sum().backward(create_graph=True)
+    assert x.grad.tolist() == [6, 24]
+    slope, x.grad = x.grad, None
+    slope.sum().backward()
+    assert x.grad.tolist() == [12, 24] and not x.grad.requires_grad
+
+
+def test_backward_for_some_inputs_and_of_several_outputs(torch):
+    a, b, unused = (torch.ones(2, requires_grad=True) for _ in range(3))
+    (a * b).sum().backward(inputs=[a, unused])
+    assert a.grad.tolist() == [1, 1] and b.grad is unused.grad is None
+    torch.autograd.backward([a * 2, b.sum()], [torch.tensor([1.0, 2.0]), None])
+    assert (a.grad.tolist(), b.grad.tolist()) == ([3, 5], [1, 1])
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_the_functional_transforms(torch, create_graph):
+    F, options = torch.autograd.functional, {"create_graph": create_graph}
+    x, y = torch.tensor([1.0, 2.0], requires_grad=True), torch.tensor([3.0, 5.0])
+    v = torch.tensor([1.0, -1.0])
+
+    def cubes(x):
+        return (x**3).sum()
+
+    found = [
+        *F.jacobian(lambda x, y: (x * x * y, x + y), (x, y), **options)[0],
+        F.hessian(cubes, x, **options),
+        *F.vjp(lambda x: x * x, x, v, **options),
+        *F.jvp(lambda x, y: x * y, (x, y), (v, v), **options),
+        *F.hvp(cubes, x, v, **options),
+        F.vjp(cubes, x, **options)[1],
+    ]
+    expected = [np.diag([6, 20]), np.diag([1, 4]), np.diag([6, 12]), [1, 4], [2, -4]]
+    expected += [[3, 10], [4, -7], 9, [6, -12], [3, 12]]
+    assert [x.tolist() for x in found] == [np.asarray(x).tolist() for x in expected]
+    assert {(type(x), x.requires_grad) for x in found} == {(torch.Tensor, create_graph)}
