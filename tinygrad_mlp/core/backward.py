@@ -11,7 +11,7 @@ from ..support import diagnostics
 from ..support.aliases import Shape
 from ..support.inputs.conversion import as_gradient, value_of
 from ..support.listeners import hooks
-from ..support.memory import KEPT_SIZE, keep_replay
+from ..support.memory import KEPT_SIZE, keep_heap_for, keep_replay
 from ..support.rules.guesses import warn_of_guessed_zeros
 from ..support.rules.pieces import Piece, Pieces, add
 from ..support.rules.precision import wide_dtype, wide_rule
@@ -156,4 +156,5 @@ def differentiate(
     if mode.observer is not None:
         mode.observer.propagated(root, value_of(seed), grads, targets)
     keep_replay(None)
+    keep_heap_for(grads)
     return grads

@@ -11,7 +11,7 @@ import functools
 import math
 import operator
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 from weakref import ref
 
@@ -181,3 +181,21 @@ def keep_replay(tape: Any) -> None:
         latest.replayed = {}
     if link is not None or tape is not None:
         _replayed.set(tape and ref(tape))
+
+
+_MOST_KEPT_BYTES = 30 << 20  # glibc ignores a block of over 32 MB.
+_kept_bytes = 1 << 17  # Its threshold at first.
+
+
+def keep_heap_for(nodes: Iterable[Node]) -> None:
+    """Stop glibc from returning a graph's memory to the system, only to fault it in for the next.
+
+    It keeps twice the largest block that it has seen freed. So free one of about the graph's size,
+    whose pages are never touched and cost nothing.
+    """
+    global _kept_bytes
+    if unswept and _kept_bytes < _MOST_KEPT_BYTES:
+        needed = sum(node.size * node.dtype.itemsize for node in nodes)
+        if needed > _kept_bytes:
+            _kept_bytes = min(2 * needed, _MOST_KEPT_BYTES)
+            np.empty(_kept_bytes, np.uint8)
