@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from .. import Generator as Generator
 from .. import abs as abs
 from .. import acos as acos
-from .. import add as add
 from .. import addcdiv as addcdiv
 from .. import addcmul as addcmul
 from .. import addmm as addmm
@@ -26,7 +25,6 @@ from .. import cat as cat
 from .. import ceil as ceil
 from .. import clamp as clamp
 from .. import clip as clip
-from .. import clone as clone
 from .. import concat as concat
 from .. import cos as cos
 from .. import cosh as cosh
@@ -34,12 +32,10 @@ from .. import cumprod as cumprod
 from .. import cumsum as cumsum
 from .. import device as device
 from .. import diag as diag
-from .. import div as div
 from .. import dot as dot
 from .. import double as double
 from .. import dtype as dtype
 from .. import e as e
-from .. import einsum as einsum
 from .. import empty_like as empty_like
 from .. import enable_grad as enable_grad
 from .. import eq as eq
@@ -97,11 +93,9 @@ from .. import masked_select as masked_select
 from .. import matmul as matmul
 from .. import maximum as maximum
 from .. import mean as mean
-from .. import meshgrid as meshgrid
 from .. import minimum as minimum
 from .. import mm as mm
 from .. import movedim as movedim
-from .. import mul as mul
 from .. import multinomial as multinomial
 from .. import mv as mv
 from .. import nan as nan
@@ -135,11 +129,9 @@ from .. import sigmoid as sigmoid
 from .. import sign as sign
 from .. import sin as sin
 from .. import sinh as sinh
-from .. import split as split
 from .. import sqrt as sqrt
 from .. import square as square
 from .. import stack as stack
-from .. import sub as sub
 from .. import sum as sum
 from .. import t as t
 from .. import tan as tan
@@ -150,7 +142,6 @@ from .. import transpose as transpose
 from .. import tril as tril
 from .. import triu as triu
 from .. import uint8 as uint8
-from .. import unbind as unbind
 from .. import unflatten as unflatten
 from .. import unique as unique
 from .. import vstack as vstack
@@ -171,20 +162,46 @@ from .constructors import DoubleTensor as DoubleTensor
 from .constructors import FloatTensor as FloatTensor
 from .constructors import IntTensor as IntTensor
 from .constructors import LongTensor as LongTensor
+from .constructors import add as add
 from .constructors import arange as arange
+from .constructors import div as div
 from .constructors import empty as empty
 from .constructors import eye as eye
+from .constructors import floor_divide as floor_divide
 from .constructors import full as full
 from .constructors import get_default_dtype as get_default_dtype
 from .constructors import linspace as linspace
+from .constructors import logspace as logspace
+from .constructors import mul as mul
 from .constructors import normal as normal
 from .constructors import ones as ones
 from .constructors import rand as rand
 from .constructors import randint as randint
+from .constructors import randint_like as randint_like
 from .constructors import randn as randn
 from .constructors import randperm as randperm
 from .constructors import set_default_dtype as set_default_dtype
+from .constructors import sub as sub
+from .constructors import tril_indices as tril_indices
+from .constructors import triu_indices as triu_indices
 from .constructors import zeros as zeros
+from .elementwise import acosh as acosh
+from .elementwise import asinh as asinh
+from .elementwise import bitwise_and as bitwise_and
+from .elementwise import bitwise_not as bitwise_not
+from .elementwise import bitwise_or as bitwise_or
+from .elementwise import bitwise_xor as bitwise_xor
+from .elementwise import deg2rad as deg2rad
+from .elementwise import digamma as digamma
+from .elementwise import erfinv as erfinv
+from .elementwise import exp2 as exp2
+from .elementwise import fmod as fmod
+from .elementwise import hypot as hypot
+from .elementwise import isin as isin
+from .elementwise import logical_xor as logical_xor
+from .elementwise import logit as logit
+from .elementwise import rad2deg as rad2deg
+from .elementwise import trunc as trunc
 from .functions import all as all
 from .functions import amax as amax
 from .functions import amin as amin
@@ -203,19 +220,67 @@ from .functions import norm as norm
 from .functions import prod as prod
 from .functions import softmax as softmax
 from .functions import sort as sort
+from .functions import split as split
 from .functions import squeeze as squeeze
 from .functions import std as std
 from .functions import topk as topk
+from .functions import unbind as unbind
 from .functions import unsqueeze as unsqueeze
 from .functions import var as var
 from .missing import explain_missing
+from .picking import broadcast_tensors as broadcast_tensors
+from .picking import cartesian_prod as cartesian_prod
+from .picking import clone as clone
+from .picking import column_stack as column_stack
+from .picking import diag_embed as diag_embed
+from .picking import diagonal as diagonal
+from .picking import index_copy as index_copy
+from .picking import index_fill as index_fill
+from .picking import masked_scatter as masked_scatter
+from .picking import meshgrid as meshgrid
+from .picking import rot90 as rot90
+from .picking import select as select
+from .picking import take as take
+from .picking import take_along_dim as take_along_dim
+from .picking import tensor_split as tensor_split
+from .products import baddbmm as baddbmm
+from .products import cross as cross
+from .products import einsum as einsum
+from .products import kron as kron
+from .products import logdet as logdet
+from .products import svd as svd
+from .products import tensordot as tensordot
 from .serialization import load as load
 from .serialization import save as save
+from .settings import set_num_threads as set_num_threads
+from .settings import set_printoptions as set_printoptions
+from .settings import use_deterministic_algorithms as use_deterministic_algorithms
+from .statistics import bucketize as bucketize
+from .statistics import cdist as cdist
+from .statistics import corrcoef as corrcoef
+from .statistics import cov as cov
+from .statistics import diff as diff
+from .statistics import dist as dist
+from .statistics import kthvalue as kthvalue
+from .statistics import nanmean as nanmean
+from .statistics import nansum as nansum
+from .statistics import quantile as quantile
+from .statistics import searchsorted as searchsorted
+from .statistics import std_mean as std_mean
+from .statistics import var_mean as var_mean
 from .tensors import Size as Size
 from .tensors import Tensor as Tensor
 from .tensors import as_tensor as as_tensor
 from .tensors import from_numpy as from_numpy
 from .tensors import tensor as tensor
+
+# PyTorch's other names for the same functions.
+absolute, negative, subtract, multiply, divide, true_divide = abs, neg, sub, mul, div, div
+arccos, arcsin, arctan, arctan2, arctanh = acos, asin, atan, atan2, atanh
+greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
+concatenate, swapaxes, swapdims, moveaxis, ger = cat, transpose, transpose, movedim, outer
+inverse, pinverse, det, slogdet = linalg.inv, linalg.pinv, linalg.det, linalg.slogdet
+matrix_power = linalg.matrix_power
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)

@@ -2,17 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ..core.tensor import as_kind
 from ..ops import constructors as plain
-from ..ops.pytorch import dtypes, sampling
+from ..ops.pytorch import arithmetic, dtypes, sampling
+from ..support.aliases import Function
 from ..support.device import Device, check_device
 from ..support.inputs.conversion import value_of
-from .tensors import Tensor, from_data_or_sizes
+from . import elementwise
+from .tensors import Tensor, from_data_or_sizes, tensor
 
 Arguments = ParamSpec("Arguments")
 
@@ -46,8 +48,7 @@ def _is_float(x: Any) -> bool:
 
 
 empty, zeros, ones, eye = _own(plain.empty), _own(plain.zeros), _own(plain.ones), _own(plain.eye)
-rand, randn, linspace = _own(plain.rand), _own(plain.randn), _own(plain.linspace)
-full, arange = _own(plain.full, False), _own(plain.arange, False)
+rand, randn, full = _own(plain.rand), _own(plain.randn), _own(plain.full, False)
 randint, randperm = _own(plain.randint, False), _own(plain.randperm, False)
 
 
@@ -55,6 +56,70 @@ randint, randperm = _own(plain.randint, False), _own(plain.randperm, False)
 def normal(mean: Any = 0.0, std: Any = 1.0, *args: Any, **options: Any) -> Any:
     centre, scale = dtypes.alike(mean, std, kind=Tensor)
     return sampling.normal(centre, scale, *args, **options)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Tensor:
+    """`arange(end)` or `arange(start, end, step)`, without `end`, with the options of `zeros`."""
+    bounds = (0, start, step) if end is None else (start, end, step)
+    if _is_integer(options.get("dtype")) and any(value_of(x) % 1 for x in bounds):
+        raise NotImplementedError("integers need whole bounds. Write torch.arange(...).long().")
+    return _own(plain.arange, False)(*bounds, **options)
+
+
+def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
+    """Evenly spaced numbers, both ends included, with the options of `zeros`."""
+    start, end = float(start), float(end)
+    if not _is_integer(options.get("dtype")) or steps < 2:
+        return _own(plain.linspace)(start, end, steps, **options)
+    # Rounding decides which integers come out, so count from the nearer end, as PyTorch does.
+    start, end, counts = int(start), int(end), np.arange(steps)
+    step = (end - start) / (steps - 1)
+    values = np.where(counts < steps // 2, start + step * counts, end - step * counts[::-1])
+    return tensor(values, **options)
+
+
+def _is_integer(dtype: DTypeLike | None) -> bool:
+    return dtype is not None and np.dtype(dtype).kind != "f"
+
+
+def logspace(start: float, end: float, steps: int, base: float = 10.0, **options: Any) -> Tensor:
+    """`base` to the power of each number of `linspace`. The options are those of `tensor`."""
+    dtype = options.pop("dtype", None) or Tensor._default_dtype
+    if _is_integer(dtype):
+        raise NotImplementedError("logspace gives floats. Write torch.logspace(...).long().")
+    return tensor(base ** linspace(start, end, steps, dtype=np.float64), dtype=dtype, **options)
+
+
+def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:
+    """`randint` with the shape and dtype of `input`."""
+    dtype = options.pop("dtype", None) or input.dtype
+    return randint(low, high, input.shape, dtype=dtype, **options)
+
+
+def tril_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
+    """The rows and the columns of the elements that `tril` keeps."""
+    return tensor(np.stack(np.tril_indices(row, offset, col)), **options)
+
+
+def triu_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
+    """The rows and the columns of the elements that `triu` keeps."""
+    return tensor(np.stack(np.triu_indices(row, offset, col)), **options)
+
+
+def _of_numbers_too(function: Function) -> Function:
+    """A function of two operands, which gives PyTorch's kind even if neither is a Tensor."""
+
+    @functools.wraps(function)
+    def call(input: Any, other: Any, **options: Any) -> Any:
+        first = input if isinstance(other, Tensor) else dtypes.converted(input, Tensor)
+        return function(first, other, **options)
+
+    return cast(Function, call)
+
+
+add, sub = _of_numbers_too(arithmetic.add), _of_numbers_too(arithmetic.sub)
+mul, div = _of_numbers_too(arithmetic.mul), _of_numbers_too(arithmetic.div)
+floor_divide = _of_numbers_too(elementwise.floor_divide)
 
 
 class TensorType:

@@ -3,6 +3,8 @@
 import functools
 from typing import Any, cast
 
+import numpy as np
+
 from ..ops.pytorch import reductions, shapes, sorting
 from ..support.aliases import Function
 
@@ -19,10 +21,21 @@ def with_numpy_keywords(function: Function) -> Function:
     return cast(Function, call)
 
 
-all = with_numpy_keywords(reductions.all)
+def _keeping_bytes(test: Function) -> Function:
+    """`all` or `any`. PyTorch's answer for uint8, which masks once were, is uint8 too."""
+
+    @functools.wraps(test)
+    def call(input: Any, *args: Any, **options: Any) -> Any:
+        result = test(input, *args, **options)
+        return result.byte() if getattr(input, "dtype", None) == np.uint8 else result
+
+    return cast(Function, call)
+
+
+all = with_numpy_keywords(_keeping_bytes(reductions.all))
 amax = with_numpy_keywords(reductions.amax)
 amin = with_numpy_keywords(reductions.amin)
-any = with_numpy_keywords(reductions.any)
+any = with_numpy_keywords(_keeping_bytes(reductions.any))
 argmax = with_numpy_keywords(reductions.argmax)
 argmin = with_numpy_keywords(reductions.argmin)
 count_nonzero = with_numpy_keywords(reductions.count_nonzero)
@@ -35,6 +48,8 @@ prod = with_numpy_keywords(reductions.prod)
 softmax = with_numpy_keywords(reductions.softmax)
 std = with_numpy_keywords(reductions.std)
 var = with_numpy_keywords(reductions.var)
+split = with_numpy_keywords(shapes.split)
+unbind = with_numpy_keywords(shapes.unbind)
 chunk = with_numpy_keywords(shapes.chunk)
 squeeze = with_numpy_keywords(shapes.squeeze)
 unsqueeze = with_numpy_keywords(shapes.unsqueeze)

@@ -1,10 +1,35 @@
 """The methods that a plain Tensor lacks, or has with NumPy's meaning."""
 
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec
+
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ..core.tensor import Tensor
+from ..ops import random
 from ..ops.constructors import as_shape
 from ..ops.methods.spellings import Sizes
 from ..ops.pytorch import arithmetic, indexing, reductions, shapes, unary
-from . import functions
+from ..ops.random import Generator
+from ..ops.views import update
+from . import elementwise, functions, linalg, picking, products, statistics
+
+Arguments = ParamSpec("Arguments")
+
+_CODES = {"Half": "f2", "Float": "f4", "Double": "f8", "Bool": "?", "Byte": "u1"}
+_CODES |= {"Char": "i1", "Short": "i2", "Int": "i4", "Long": "i8"}
+_TYPES = {f"torch.{name}Tensor": np.dtype(code) for name, code in _CODES.items()}
+
+
+def _in_place(
+    function: Callable[Concatenate[Any, Arguments], Tensor],
+) -> Callable[Concatenate[Any, Arguments], Tensor]:
+    def method(self: Tensor, /, *args: Arguments.args, **options: Arguments.kwargs) -> Tensor:
+        return update(self, function(self, *args, **options))
+
+    method.__name__, method.__doc__ = f"{function.__name__}_", f"`{function.__name__}`, in place."
+    return method
 
 
 class Methods:
@@ -12,7 +37,18 @@ class Methods:
 
     exp, log, sqrt, sigmoid = unary.exp, unary.log, unary.sqrt, unary.sigmoid
     sin, cos, tanh, round = unary.sin, unary.cos, unary.tanh, unary.round
+    acosh, asinh, exp2 = elementwise.acosh, elementwise.asinh, elementwise.exp2
+    erfinv, digamma, logit = elementwise.erfinv, elementwise.digamma, elementwise.logit
+    trunc, fmod, floor_divide = elementwise.trunc, elementwise.fmod, elementwise.floor_divide
+    bitwise_and, bitwise_or = elementwise.bitwise_and, elementwise.bitwise_or
+    bitwise_not, logical_xor = elementwise.bitwise_not, elementwise.logical_xor
     pow, dot, clamp, clip = arithmetic.pow, arithmetic.dot, arithmetic.clamp, arithmetic.clamp
+    atan2, addmm, baddbmm = arithmetic.atan2, arithmetic.addmm, products.baddbmm
+    multiply, subtract = arithmetic.mul, arithmetic.sub
+    divide = true_divide = arithmetic.div
+    inverse, pinverse, det, logdet = linalg.inv, linalg.pinv, linalg.det, products.logdet
+    cross, svd = products.cross, products.svd
+
     sum, mean, trace = reductions.sum, reductions.mean, reductions.trace
     cumsum, cumprod, prod = reductions.cumsum, reductions.cumprod, functions.prod
     var, std, norm, logsumexp = functions.var, functions.std, functions.norm, functions.logsumexp
@@ -20,7 +56,27 @@ class Methods:
     all, any, argmax, argmin = functions.all, functions.any, functions.argmax, functions.argmin
     softmax, log_softmax = functions.softmax, functions.log_softmax
     sort, argsort, nonzero = functions.sort, functions.argsort, indexing.nonzero
+    nansum, nanmean, quantile = statistics.nansum, statistics.nanmean, statistics.quantile
+    kthvalue, diff, dist = statistics.kthvalue, statistics.diff, statistics.dist
+    bincount = indexing.bincount
+
     flatten, transpose, squeeze = shapes.flatten, shapes.transpose, functions.squeeze
+    swapdims, moveaxis, broadcast_to = shapes.transpose, shapes.movedim, shapes.broadcast_to
+    clone, select, diagonal = picking.clone, picking.select, picking.diagonal
+    take, take_along_dim, unfold = picking.take, picking.take_along_dim, picking.unfold
+    index_fill, index_copy = picking.index_fill, picking.index_copy
+    masked_scatter, diag_embed = picking.masked_scatter, picking.diag_embed
+    tensor_split, rot90 = picking.tensor_split, picking.rot90
+    ndimension, new_empty = Tensor.dim, Tensor.new_zeros
+
+    floor_, ceil_, round_ = _in_place(unary.floor), _in_place(unary.ceil), _in_place(unary.round)
+    sin_, cos_, sign_ = _in_place(unary.sin), _in_place(unary.cos), _in_place(unary.sign)
+    square_, rsqrt_ = _in_place(unary.square), _in_place(unary.rsqrt)
+    reciprocal_, nan_to_num_ = _in_place(unary.reciprocal), _in_place(unary.nan_to_num)
+    erfinv_, addmm_, clip_ = _in_place(erfinv), _in_place(addmm), _in_place(clip)
+    clamp_min_, clamp_max_ = _in_place(Tensor.clamp_min), _in_place(Tensor.clamp_max)
+    index_fill_, index_copy_ = _in_place(index_fill), _in_place(index_copy)
+    masked_scatter_ = _in_place(masked_scatter)
 
     def repeat(self: Tensor, *repeats: Sizes) -> Tensor:
         """All of it, the given number of times along each axis."""
@@ -28,3 +84,53 @@ class Methods:
         if len(counts) < self.ndim:
             raise ValueError(f"repeat{counts} needs a count for each axis of {self._data.shape}.")
         return shapes.tile(self, counts)
+
+    def view(self: Tensor, *shape: Sizes) -> Tensor:
+        """`reshape`. Unlike PyTorch's, it copies where the layout allows no view."""
+        if shape and isinstance(shape[0], np.dtype):
+            raise NotImplementedError(
+                "view takes a shape. To read the same bytes as another dtype, write "
+                "torch.from_numpy(t.numpy().view(dtype)). To convert the values, t.to(dtype)."
+            )
+        return Tensor.view(self, *shape)
+
+    def t_(self: Tensor) -> Tensor:
+        """`t`, in place."""
+        return self.transpose_(0, -1) if shapes.t(self).ndim == 2 else self
+
+    def transpose_(self: Tensor, dim0: int, dim1: int) -> Tensor:
+        """`transpose`, in place."""
+        if self.is_recorded:
+            raise NotImplementedError("a recorded Tensor keeps its axes. Write t = t.transpose().")
+        tensor: Any = self
+        tensor.data = shapes.transpose(self, dim0, dim1)
+        return self
+
+    def type(self: Tensor, dtype: DTypeLike | None = None) -> Any:
+        """This Tensor in a dtype. Without one, the name of its own, as in "torch.FloatTensor"."""
+        if dtype is None:
+            return next(name for name, each in _TYPES.items() if each == self.dtype)
+        return self.to(_TYPES.get(dtype, dtype) if isinstance(dtype, str) else dtype)
+
+    def short(self: Tensor) -> Tensor:
+        """This Tensor as int16."""
+        return self.to(np.int16)
+
+    def random_(
+        self: Tensor, low: int, to: int | None = None, *, generator: Generator | None = None
+    ) -> Tensor:
+        """Fill with uniform integers: `random_(to)` or `random_(low, to)`, without `to`."""
+        return self.copy_(random.generator(generator).integers(low, to, self._data.shape))
+
+    def exponential_(
+        self: Tensor, lambd: float = 1, *, generator: Generator | None = None
+    ) -> Tensor:
+        """Fill with samples from the exponential distribution of this rate."""
+        return self.copy_(random.generator(generator).exponential(1 / lambd, self._data.shape))
+
+    def __pos__(self: Tensor) -> Tensor:
+        return self
+
+    def __index__(self: Tensor) -> int:
+        """The only element, whatever the shape, if it is an integer."""
+        return (self._data.reshape(()) if self._data.size == 1 else self._data).__index__()

@@ -44,7 +44,7 @@ minimum = ufunc(
 )
 relu = Primitive(
     lambda x: np.maximum(x, 0),
-    lambda grad, out, x: grad * (out > 0),
+    lambda grad, out, x: grad * (out != 0),
     name="relu",
     elementwise=True,
     selects=True,

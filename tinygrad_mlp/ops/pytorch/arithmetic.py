@@ -151,7 +151,13 @@ def addmm(
     input: ArrayLike, mat1: ArrayLike, mat2: ArrayLike, *, beta: float = 1, alpha: float = 1
 ) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, a NaN in `input` does not count."""
-    return add(_scaled(input, beta) if beta else 0, mm(mat1, mat2), alpha=alpha)
+    return plus_product(input, mm(mat1, mat2), beta, alpha)
+
+
+def plus_product(input: ArrayLike, product: Tensor, beta: float, alpha: float) -> Tensor:
+    if product.dtype.kind != "f" and float in (type(beta), type(alpha)):
+        raise TypeError("integer matrices need an integer beta and alpha. Or pass x.float().")
+    return add(_scaled(input, beta) if beta else 0, product, alpha=alpha)
 
 
 def dot(input: ArrayLike, tensor: ArrayLike) -> Tensor:

@@ -179,14 +179,19 @@ def cumsum(
     input: ArrayLike, dim: int = NOT_GIVEN, *, dtype: DTypeLike | None = None, axis: int = NOT_GIVEN
 ) -> Tensor:
     """The running sum along `dim`."""
-    return np.cumsum(_summable(input, dtype), required_axis("cumsum", axis, dim), dtype)
+    return _running(np.cumsum, _summable(input, dtype), required_axis("cumsum", axis, dim), dtype)
 
 
 def cumprod(
     input: ArrayLike, dim: int = NOT_GIVEN, *, dtype: DTypeLike | None = None, axis: int = NOT_GIVEN
 ) -> Tensor:
     """The running product along `dim`."""
-    return np.cumprod(_summable(input, dtype), required_axis("cumprod", axis, dim), dtype)
+    return _running(np.cumprod, _summable(input, dtype), required_axis("cumprod", axis, dim), dtype)
+
+
+def _running(function: Any, x: Any, dim: int, dtype: DTypeLike | None) -> Any:
+    result = function(x, dim, dtype)
+    return result if x.ndim else result.reshape(())
 
 
 def trace(input: ArrayLike) -> Tensor:

@@ -69,9 +69,11 @@ def normal(
 ) -> Tensor:
     """Normal samples, in the given shape or in that of `mean` and `std`."""
     check_device(device)
-    centre, scale = (x.detach() for x in map(floats, alike(mean, std)))
+    given = alike(mean, std)
+    like = floats(next(x for x in given if isinstance(x, Tensor)))
+    centre, scale = (x.detach() if isinstance(x, Tensor) else like.new_tensor(x) for x in given)
     if not (scale >= 0).all():
         raise ValueError("normal needs a std that is not negative.")
     shape = np.broadcast_shapes(centre.shape, scale.shape) if size is None else tuple(size)
     values = centre + scale * random.generator(generator).standard_normal(shape)
-    return values.astype(centre.dtype if dtype is None else dtype).requires_grad_(requires_grad)
+    return values.astype(like.dtype if dtype is None else dtype).requires_grad_(requires_grad)

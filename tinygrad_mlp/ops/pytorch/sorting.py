@@ -36,7 +36,9 @@ def argsort(
 ) -> Tensor:
     """The indices that sort along `dim`. Equal elements keep their order, and NaN is largest."""
     x = converted(input)
-    if not descending or x.ndim == 0:
+    if x.ndim == 0:
+        return np.argmax(x, dim)
+    if not descending:
         return np.argsort(x, dim, stable=True)
     backwards = np.argsort(np.flip(x.detach(), dim), dim, stable=True)
     return x.shape[dim] - 1 - np.flip(backwards, dim)
@@ -71,6 +73,7 @@ def median(
     x = converted(input)
     if dim is None:
         return median(x.reshape(-1), 0).values
+    dim = normalize_axis_index(dim, x.ndim)
     middle = np.take(argsort(x, dim), [(x.shape[dim] - 1) // 2], dim)
     is_nan = np.isnan(x)
     middle = np.where(is_nan.any(dim, keepdims=True), is_nan.argmax(dim, keepdims=True), middle)

@@ -136,7 +136,8 @@ def neg(input: ArrayLike) -> Tensor:
 
 def square(input: ArrayLike) -> Tensor:
     """x²."""
-    return np.square(converted(input))
+    x = converted(input)
+    return np.square(x.long() if x.dtype == bool else x)
 
 
 def sign(input: ArrayLike) -> Tensor:

@@ -1,6 +1,8 @@
 """Errors for names that PyTorch has and we lack, each with the nearest thing that we have."""
 
 import functools
+import inspect
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -13,9 +15,17 @@ from .equivalents import EQUIVALENTS
 from .names import NAMES
 
 _OWN = __name__.rpartition(".")[0]
-_IN_NUMPY = {"": np, "Tensor": np, "linalg": np.linalg}
+# Not every namesake will do: `np.nanmedian` averages two middle elements, and PyTorch's picks one.
+_SAME_IN_NUMPY = """
+    arccosh arcsinh argwhere atleast_1d atleast_2d atleast_3d bitwise_left_shift bitwise_right_shift
+    broadcast_shapes copysign diagflat dsplit dstack fix fliplr flipud fmax fmin gcd heaviside
+    hsplit i0 inner isneginf isposinf lcm logaddexp2 nextafter ravel signbit sinc trapezoid
+    unravel_index vdot vsplit linalg.cond linalg.eig linalg.eigvals linalg.tensorinv
+    linalg.tensorsolve linalg.vecdot
+""".split()  # noqa: SIM905
+_OF_FUNCTIONS = ("", "Tensor", "linalg")
 _LAST_RESORT = {
-    **dict.fromkeys(["", "Tensor", "nn.functional"], "Compose it, or write a tg.primitive."),
+    **dict.fromkeys([*_OF_FUNCTIONS, "nn.functional"], "Compose it, or write a tg.primitive."),
     "nn": "Write it as a subclass of nn.Module.",
     "optim": "Adam is a good start for most models.",
     "optim.lr_scheduler": "LambdaLR takes any schedule as a function.",
@@ -31,7 +41,8 @@ def _explanation(holder: Any, owner: str, name: str) -> str:
         fact = f"PyTorch has torch.{path}, but {_OWN} does not."
     else:
         fact = f"{holder.__name__} has no attribute {name!r}."
-    return f"{fact} {EQUIVALENTS.get(path) or _nearest(holder, owner, name)}".strip()
+    advice = EQUIVALENTS.get(path) or _nearest(holder, owner, name)
+    return f"{fact} {advice}{' Import tinygrad_mlp as tg.' * ('tg.' in advice)}".strip()
 
 
 def _nearest(holder: Any, owner: str, name: str) -> str:
@@ -42,26 +53,24 @@ def _nearest(holder: Any, owner: str, name: str) -> str:
         for each in getattr(holder, "__all__", dir(holder))
         if not each.startswith("_") and each not in NAMES.get(owner, "").split()
     ]
-    numpy = _IN_NUMPY.get(owner)
     if owner == "Tensor" and name.endswith("_") and name[:-1] in offered:
         return f"Write t = t.{name[:-1]}(...), or t.copy_() of that."
-    if owner == "Tensor" and name in vars(sys.modules[_OWN]):
+    if owner == "Tensor" and inspect.isfunction(vars(sys.modules[_OWN]).get(name)):
         return f"Write torch.{name}(t, ...)."
-    if numpy is not None and name in numpy.__all__ and (advice := _in_numpy(numpy, name)):
-        return advice
+    if (path := f"{owner}.{name}".removeprefix("Tensor").lstrip(".")) in _SAME_IN_NUMPY:
+        return _in_numpy(path)
     is_typo = name not in NAMES.get(owner, "").split()
+    if owner in _OF_FUNCTIONS and not is_typo:  # A similar name would be another function.
+        return _LAST_RESORT[owner]
     close = difflib.get_close_matches(name, offered, cutoff=0.7 if is_typo else 0.82)
     return f"Similar names here: {', '.join(close)}." if close else _LAST_RESORT.get(owner, "")
 
 
-def _in_numpy(numpy: Any, name: str) -> str:
-    """How to use NumPy's function of this name. Nothing for a module, a class or a constant."""
-    function, path = getattr(numpy, name), f"{numpy.__name__.replace('numpy', 'np')}.{name}"
-    if not callable(function) or isinstance(function, type):
-        return ""
+def _in_numpy(path: str) -> str:
+    function = operator.attrgetter(path)(np)
     if function in TABLE or function in WITHOUT_DERIVATIVE:
-        return f"Use {path}, which takes Tensors, with NumPy's arguments."
-    return f"Use {path} on plain arrays, as from t.numpy(). For a gradient, write a tg.primitive."
+        return f"Use np.{path}, which takes Tensors, with NumPy's arguments."
+    return f"Use np.{path} on arrays, as from t.numpy(). For a gradient, write a tg.primitive."
 
 
 class MissingNameError(AttributeError, NotImplementedError):

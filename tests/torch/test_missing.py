@@ -1,0 +1,136 @@
+"""The errors for names that PyTorch has and we lack."""
+
+import importlib
+import pkgutil
+import re
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tinygrad_mlp as tg
+import tinygrad_mlp.torch as torch
+from tinygrad_mlp.torch import nn
+from tinygrad_mlp.torch.missing.equivalents import EQUIVALENTS
+from tinygrad_mlp.torch.missing.names import NAMES
+
+X = np.random.default_rng(0).normal(size=(3, 4))
+LISTED = {f"{path}.{name}".lstrip(".") for path in NAMES for name in NAMES[path].split()}
+
+
+def run(source, **variables):
+    variables = {"torch": torch, "nn": nn, "np": np, "x": torch.tensor(X), **variables}
+    exec(source, variables)
+    return variables
+
+
+@pytest.mark.parametrize(
+    ("source", "hint"),
+    [
+        ("torch.compile", r"PyTorch has torch\.compile, but.*tg\.jit.*Import tinygrad_mlp as tg"),
+        ("torch.fliplr", r"PyTorch has.*np\.fliplr, which takes Tensors"),
+        ("torch.linalg.eig", r"np\.linalg\.eig on arrays"),  # It has no rule.
+        ("torch.nanmedian", r"does not\. Compose"),  # NumPy's is another function.
+        ("torch.linalg.diagonal", r"does not\. Compose"),
+        ("x.logcumsumexp(0)", r"does not\. Compose"),  # And so is `logsumexp`.
+        ("torch.zeroes", "no attribute 'zeroes'.*zeros"),
+        ("x.tan_()", r"torch\.Tensor\.tan_.*t = t\.tan\("),
+        ("x.kron(x)", r"torch\.kron\(t"),
+        ("nn.Conv3d", r"torch\.nn\.Conv3d.*Conv2d"),
+        ("nn.ReLU().register_full_backward_hook", "register_hook"),
+        ("nn.functional.grid_sample", r"PyTorch has.*tg\.primitive"),
+        ("torch.optim.Muon", "PyTorch has.*Adam"),
+        ("import tinygrad_mlp.torch.distributed as dist", "PyTorch has.*one process"),
+        ("from tinygrad_mlp.torch import jit", r"PyTorch has.*tg\.jit"),
+        ("from tinygrad_mlp.torch.cuda.amp import autocast", "PyTorch has.*leave it out"),
+    ],
+)
+def test_a_missing_name_gets_its_nearest_equivalent(source, hint):
+    with pytest.raises(ImportError if "import" in source else AttributeError, match=hint):
+        run(source)
+
+
+def test_every_submodule_that_is_not_here_has_advice():
+    refused = set()
+    for found in pkgutil.walk_packages(torch.__path__, f"{torch.__name__}."):
+        try:
+            importlib.import_module(found.name)
+        except ImportError:
+            refused.add(found.name.removeprefix(f"{torch.__name__}."))
+    assert "amp" in refused and refused - EQUIVALENTS.keys() == set()
+
+
+def test_advice_is_for_listed_names_and_speaks_of_names_that_exist():
+    assert EQUIVALENTS.keys() - LISTED == set()
+    for advice in EQUIVALENTS.values():
+        for name in re.findall(r"\b(?:torch|tg|np|nn|F)(?:\.\w+)+", advice):
+            run(name, tg=tg, F=nn.functional)
+
+
+def follow_advice(source, **variables):
+    """Run the code that is quoted in the error for a missing name."""
+    with pytest.raises(AttributeError) as error:
+        run(source)
+    return run(str(error.value).split("`")[1], **variables)
+
+
+def test_the_advice_for_fft_gives_the_transform_and_its_gradient():
+    x = torch.tensor(X, requires_grad=True)
+    found = follow_advice("torch.fft", x=x)
+    assert_allclose(found["real"].numpy() + 1j * found["imag"].numpy(), np.fft.rfft(X))
+    found["real"][:, 0].sum().backward()  # The first coefficient is the signal's sum.
+    assert_allclose(x.grad, np.ones_like(X))
+
+
+@pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_the_advice_for_packed_sequences_suits_two_way_layers(layer, batch_first):
+    torch.manual_seed(0)
+    rnn = layer(4, 2, bidirectional=True, batch_first=batch_first).double()
+    backward = layer(4, 2).double()
+    backward.load_state_dict({k: rnn.state_dict()[f"{k}_reverse"] for k in backward.state_dict()})
+    sequences = [torch.tensor(X[:1]), torch.tensor(X)]
+    found = follow_advice("nn.utils.rnn.pack_padded_sequence", rnn=rnn, sequences=sequences)
+    for sequence, output, state in zip(sequences, found["outputs"], found["states"], strict=True):
+        wanted = backward(sequence.flip(0))[0].numpy()  # It starts at the true end.
+        assert_allclose(output.numpy()[::-1, 2:], wanted)
+        assert_allclose((state[0] if layer is nn.LSTM else state).numpy()[1], wanted[-1])
+
+
+def holder(root, path):
+    if path in ("Tensor", "nn.Module"):
+        return root.ones(1) if path == "Tensor" else root.nn.ReLU()
+    return importlib.import_module(f"{root.__name__}.{path}".rstrip("."))
+
+
+@pytest.mark.parametrize("path", NAMES)
+def test_every_listed_name_is_missing_and_says_so(path):
+    for name in NAMES[path].split():
+        with pytest.raises(AttributeError, match="PyTorch has"):
+            getattr(holder(torch, path), name)
+
+
+@pytest.mark.torch
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("path", NAMES)
+def test_pytorch_has_every_listed_name(path):
+    import torch as real
+
+    theirs = holder(real, path)
+    submodules = [each.name for each in pkgutil.iter_modules(getattr(theirs, "__path__", []))]
+    assert set(NAMES[path].split()) - {*dir(theirs), *submodules} == set()
+
+
+@pytest.mark.torch
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("path", ["", "Tensor", "linalg"])
+def test_each_of_pytorch_s_documented_ops_is_here_or_listed(path):
+    import torch as real
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    theirs = real.Tensor if path == "Tensor" else holder(real, path)
+    ops = {op.name.removeprefix(f"{path}.") for op in op_db}
+    documented = {name for name in ops & set(dir(theirs)) if getattr(theirs, name).__doc__}
+    for_compilers = re.compile(r"_|unsafe_|native_|.*_copy$")
+    absent = documented - {*dir(holder(torch, path)), *NAMES[path].split()}
+    assert documented and [name for name in absent if not for_compilers.match(name)] == []
