@@ -12,10 +12,7 @@ _REMEDIES = {
     "scipy.sparse": "For A @ t, write tg.matmul(A, t). Or use the sparse matrix's .toarray().",
     "scipy.linalg": "Use np.linalg or tg.linalg.solve_triangular, or write a tg.primitive.",
     "scipy": "Give the function a rule with tg.primitive, or write it in NumPy.",
-    "pandas": (
-        "For frame @ w, write Tensor(frame) @ w, and for series += t, series = series + t. "
-        "Otherwise use the pandas object's .to_numpy()."
-    ),
+    "pandas": "For frame @ w, write Tensor(frame) @ w. Or use the pandas object's .to_numpy().",
 }
 _SET_VARIABLE = (
     "Much of scipy.stats, scipy.special and scipy.integrate differentiates if the environment has "

@@ -41,7 +41,8 @@ def is_atom(kind: type) -> bool:
 
 def is_data(value: Any) -> bool:
     """Whether it is an array, or something like a pandas object that converts to one."""
-    return hasattr(type(value), "__array__") and not issubclass(type(value), Tensor)
+    # The pair that `max(dim=)` gives has the method only to refuse it.
+    return hasattr(type(value), "__array__") and not issubclass(type(value), Tensor | tuple)
 
 
 class Snapshot:

@@ -6,7 +6,7 @@ A conversion that the user did not spell out must not lose a gradient in silence
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,6 +19,9 @@ from ...support.diagnostics import NotDifferentiableError
 from ...support.usage import warn
 from ..array_api import for_scipy, namespace
 from ..protocols import array_function, array_ufunc
+
+if TYPE_CHECKING:
+    from typing_extensions import CapsuleType
 
 
 class Conversions:
@@ -114,7 +117,7 @@ class Conversions:
         max_version: tuple[int, int] | None = None,
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
-    ) -> Any:
+    ) -> CapsuleType:
         """The value, for any library's `from_dlpack`. A recorded Tensor raises.
 
         A graph may still need the memory, so this is a copy, or with `copy=False` read-only.

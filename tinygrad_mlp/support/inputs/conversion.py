@@ -102,7 +102,7 @@ def _check_meaning(value: Any) -> None:
     elif hasattr(value, "nnz"):  # The number of stored elements, in SciPy and others.
         raise TypeError(
             f"a {type(value).__name__} is sparse, and Tensors are dense. Pass its .toarray(), a "
-            "batch of rows at a time if it is large. Only @ takes a SciPy sparse matrix as it is."
+            "batch of rows at a time if it is large. Only tg.matmul takes it as it is."
         )
 
 

@@ -122,7 +122,8 @@ class _Conversions:
         remedy = (
             "Keep it a Tensor or a traced array: convert it with .astype() or .copy(), join "
             "several with np.stack, and wrap a plain array in a Tensor before you index it with a "
-            "traced value or write one into it."
+            "traced value or write one into it. For a sparse A or a DataFrame, write A @ t as "
+            "tg.matmul(A, t)."
         )
         result = np.array(_escape(self, "turning a traced value into a plain array", remedy), dtype)
         if not copy and self.kind is np.ndarray and self.value.is_constant:
