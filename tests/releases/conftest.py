@@ -26,22 +26,11 @@ class Version(NamedTuple):
         subprocess.run([sys.executable, script, *arguments], env=environment, check=True)
 
 
-def extracted(commit, tmp_path_factory):
-    root = tmp_path_factory.mktemp("release")
-    extract(commit, root)
-    return Version(root)
-
-
 @pytest.fixture(scope="session", params=RELEASES)
-def any_release(request, tmp_path_factory):
-    """For the tests of files."""
-    return extracted(request.param, tmp_path_factory)
-
-
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    """The first one, for the tests of programs."""
-    return extracted(RELEASES[0], tmp_path_factory)
+def release(request, tmp_path_factory):
+    root = tmp_path_factory.mktemp("release")
+    extract(request.param, root)
+    return Version(root)
 
 
 @pytest.fixture(scope="session")
