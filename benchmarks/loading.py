@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import tinygrad_mlp as tg
+import tinygrad_mlp.torch as ours
 
 ROWS = 20_000
 CASES = [(32, 20), (64, 784)]  # Batch size and features.
@@ -26,7 +26,7 @@ def main() -> None:
     torch.set_num_threads(1)
     print("| Batch, in µs | Whole | Row by row | PyTorch |\n|---|---:|---:|---:|")
     for case in CASES:
-        runs = [(tg, False), (tg, True), (torch, False)]
+        runs = [(ours, False), (ours, True), (torch, False)]
         times = [f"{1e6 * per_batch(library, *case, by_row):.0f}" for library, by_row in runs]
         print(f"| {case[0]} × {case[1]} | {' | '.join(times)} |", flush=True)
 

@@ -79,7 +79,7 @@ def predict(model: Transformer, tokens: list[int]) -> tuple[int, np.ndarray]:
     """The likeliest next token, and each token's share of the gradient of its log-probability."""
     embeddings = model.wte(tg.tensor(tokens)).requires_grad_()
     best, token = model(embeddings).log_softmax(dim=0).max(dim=0)
-    (gradient,) = tg.autograd.grad(best, embeddings)
+    gradient = tg.gradients(best, embeddings)
     norms = gradient.norm(dim=1)
     return int(token), (norms / norms.sum()).numpy()
 

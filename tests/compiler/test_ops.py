@@ -187,7 +187,7 @@ def test_zeros_are_not_mistaken_for_an_empty_array(jit):
 @pytest.mark.parametrize("format", ["csr", "coo"])
 def test_a_sparse_matrix_that_changes_between_calls(jit, format):
     matrix = scipy.sparse.eye_array(3, k=1, format=format)
-    f = with_gradients(lambda x: (matrix @ x) @ matrix)
+    f = with_gradients(lambda x: tg.matmul(matrix, x) @ matrix)
     compiled, x = jit(f), np.arange(3.0)
     for _ in range(2):
         assert_close(compiled(x), f(x))

@@ -21,7 +21,7 @@ LAYER = nn.Linear(2, 1)
     "f",
     [
         lambda x, y: F.mse_loss(LAYER(x)[:, 0], y),
-        lambda x, y: ((x @ WEIGHTS - y) ** 2).mean(),
+        lambda x, y: ((tg.matmul(x, WEIGHTS) - y) ** 2).mean(),
         lambda x, y: LAYER(np.log(abs(x) + 1) / 255) / len(x) / x.shape[1],
         lambda x, y: (y[1:] * 2).sum() + y[0] + np.mean(y * y) + isinstance(y, pd.Series),
         lambda x, y: x.to_numpy().std() + y.values.std(),

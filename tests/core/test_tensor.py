@@ -63,7 +63,10 @@ def test_what_goes_in_and_what_comes_out_are_copies():
     y.data = x.grad = source
     for array in (source, x.numpy(), np.asarray(x), x.clone().data):
         array[0] = 5
-    x.detach()[0] = 5
+    with pytest.raises(RuntimeError, match="would not reach the original"):
+        x.detach()[0] = 5
+    detached = x.detach()
+    detached += 5
     assert_array_equal([x.data, x.grad, y.data], np.ones((3, 2)))
 
 

@@ -14,7 +14,7 @@ import scipy.special
 from hypothesis import strategies as st
 
 from tests.ops.calls import Call, Draw
-from tinygrad_mlp import Tensor, linalg
+from tinygrad_mlp import Tensor, linalg, matmul
 from tinygrad_mlp.ops.methods import InPlace, PyTorchMethods
 from tinygrad_mlp.support.trees import leaves
 
@@ -639,6 +639,8 @@ def sparse_products(draw):
 
     def product(matrix):
         def multiply(x):
+            if is_first and isinstance(x, Tensor):
+                return matmul(matrix, x)
             result = matrix @ x if is_first else x @ matrix
             # SciPy's COO arrays give a scalar where matmul gives one element.
             return np.array([result]) if np.isscalar(result) else result

@@ -1,8 +1,5 @@
 """Least squares, triangular solves and sparse products, beyond what the table of ops covers."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 import scipy.linalg
@@ -61,7 +58,7 @@ def test_every_sparse_format(kind):
     dense = np.triu(normal(3, 4))
     sparse = getattr(scipy.sparse, kind)(dense)
     found, expected = (
-        tg.hessian(lambda x, a=a: np.sin(np.cos(a @ x) @ a).sum())(normal(4))
+        tg.hessian(lambda x, a=a: np.sin(np.cos(tg.matmul(a, x)) @ a).sum())(normal(4))
         for a in (sparse, dense)
     )
     np.testing.assert_allclose(found, expected)
@@ -72,29 +69,21 @@ def test_a_sparse_vector():
     dense = np.array([0.0, 2.0, 3.0])
     sparse = scipy.sparse.coo_array(dense)
     for x in (normal(3), normal(2, 3, 3)):
-        np.testing.assert_allclose(sparse @ Tensor(x), dense @ x, strict=True)
+        np.testing.assert_allclose(tg.matmul(sparse, Tensor(x)), dense @ x, strict=True)
         np.testing.assert_allclose(Tensor(x) @ sparse, x @ dense, strict=True)
 
 
 def test_a_matrix_too_large_to_be_dense():
     a, ones = 2 * scipy.sparse.eye_array(300_000, format="csr"), np.ones(300_000)
-    assert (tg.hvp(lambda x: (x @ a) @ (a @ x))(ones, ones) == 8).all()
+    assert (tg.hvp(lambda x: (x @ a) @ tg.matmul(a, x))(ones, ones) == 8).all()
 
 
 def test_a_later_change_to_the_matrix_leaves_the_gradient_alone():
     a, x = scipy.sparse.csr_array(np.eye(2)), tg.ones(2, requires_grad=True)
-    total = (a @ x).sum()
+    total = tg.matmul(a, x).sum()
     a.data *= 5
     total.backward()
     assert x.grad.tolist() == [1, 1]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("first", ["scipy.sparse", "tinygrad_mlp"])
-def test_the_order_of_imports(first):
-    code = f"""import {first}, tinygrad_mlp as tg, scipy.sparse
-assert (scipy.sparse.eye(2) @ tg.ones(2, requires_grad=True)).requires_grad"""
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 SPARSE = scipy.sparse.csr_matrix(np.eye(2))
@@ -110,10 +99,11 @@ SPARSE = scipy.sparse.csr_matrix(np.eye(2))
         (lambda t: solve_triangular(0 * t, t), "0 on the diagonal"),
         (lambda t: solve_triangular(t, t, lower=True, upper=True), "contradict"),
         (lambda t: solve_triangular(t, t, trans="X"), "trans is"),
-        (lambda t: SPARSE @ t[:1], r"shapes \(2, 2\) and \(1, 2\)"),
+        (lambda t: tg.matmul(SPARSE, t[:1]), r"shapes \(2, 2\) and \(1, 2\)"),
         (lambda t: t[0, 0] @ SPARSE, r"shapes \(\) and \(2, 2\)"),
-        (lambda t: SPARSE * t, "with @"),
-        (lambda t: t * SPARSE, "Only @"),
+        (lambda t: SPARSE @ t, r"write tg\.matmul\(A, t\)"),
+        (lambda t: SPARSE * t, r"tg\.matmul.*toarray"),
+        (lambda t: t * SPARSE, r"Only tg\.matmul"),
         (lambda t: tg.linalg.solve(t, t), r"Use np\.linalg\.solve"),
     ],
 )

@@ -61,7 +61,7 @@ def test_an_ambiguous_call_is_refused_with_a_hint(f, hint):
 def test_size_and_max_are_numpy_s():
     assert Tensor(X).size == 24
     assert_array_equal(Tensor(X).max(1)[0].data, X.max(1)[0])
-    assert_array_equal(gradient(lambda t: t.max(dim=1), X), gradient(lambda t: t.max(1), X))
+    assert_array_equal(gradient(lambda t: t.max(dim=1).values, X), gradient(lambda t: t.max(1), X))
 
 
 @pytest.mark.parametrize("name", ["zeros", "ones", "rand", "randn"])
@@ -117,22 +117,30 @@ def test_pytorch_s_conversions():
 
 
 @pytest.mark.parametrize(
-    ("f", "hint", "expected"),
+    ("f", "hint"),
     [
-        (lambda t: t.max(1, keepdim=True)[0], r"max\(dim=1\)", X.max(1, keepdims=True)[0]),
-        (lambda t: next(iter(t.min(1, keepdim=False))), r"max\(dim=1\)", X.min(1)[0]),
-        (lambda t: t.std(0, keepdim=True), "correction=1", X.std(0, keepdims=True)),
-        (lambda t: t.var(keepdim=False), "correction=1", X.var()),
+        (lambda t: t.max(1, keepdim=True), r"values, write keepdims=.*indices, write dim=1"),
+        (lambda t: t.min(1, keepdim=False), r"values, write keepdims=.*indices, write dim=1"),
+        (lambda t: t.std(0, keepdim=True), "by n, write keepdims=.*dim= or correction=1"),
+        (lambda t: t.var(keepdim=False), "by n, write keepdims=.*dim= or correction=1"),
     ],
 )
-def test_a_pytorch_spelling_with_numpy_s_meaning_warns(f, hint, expected):
-    with pytest.warns(tg.UsageWarning, match=hint):
-        assert_allclose(f(Tensor(X)).data, expected)
+def test_mixed_spellings_are_refused(f, hint):
+    with pytest.raises(TypeError, match=f"mixes NumPy's and PyTorch's spellings.*{hint}"):
+        f(Tensor(X))
 
 
-def test_the_same_spellings_stay_quiet_where_the_meaning_is_clear():
+def test_the_spellings_that_those_errors_offer():
     t = leaf(X)
-    assert repr(t.max(1, keepdim=True)) == repr(t.max(1, keepdims=True))
-    assert (t - t.max(1, keepdim=True))[0].shape == t.std(0, keepdim=True, correction=1)[0].shape
-    with pytest.raises(RuntimeError, match=r"result of tg\.jit has no graph"):
-        (tg.jit(lambda: (t * 2).max(1, keepdim=True))() * t).sum().backward()
+    assert_array_equal(t.max(1, keepdims=True).data, X.max(1, keepdims=True))
+    assert_array_equal(t.max(dim=1, keepdim=True)[0].data, X.max(1, keepdims=True))
+    assert_allclose(t.std(0, keepdims=True).data, X.std(0, keepdims=True))
+    assert_allclose(t.std(0, keepdim=True, correction=1).data, X.std(0, ddof=1, keepdims=True))
+
+
+def test_a_compiled_function_returns_and_takes_values_and_indices():
+    largest, positions = tg.jit(lambda t: t.max(dim=1)), tg.jit(lambda pair: pair.indices + 1)
+    for x in (X, -X):
+        pair = largest(Tensor(x))
+        assert_array_equal(pair.values.data, x.max(1))
+        assert_array_equal(positions(pair).data, x.argmax(1) + 1)

@@ -39,7 +39,11 @@ def test_methods():
 
 def test_pytorch_s_functions_and_methods():
     modules = {name: f.__module__ for name, f in vars(tg).items() if inspect.isfunction(f)}
-    ours = [name for name, module in modules.items() if re.search(r"ops\.pytorch\.(?!dt)", module)]
+    ours = [
+        name
+        for name, module in modules.items()
+        if re.search(r"ops\.pytorch\.(?!dtypes|modes)", module)
+    ]
     assert listed("PyTorch's functions") == sorted(ours)
     methods = [name for name in (*vars(InPlace), *vars(PyTorchMethods)) if name[0] != "_"]
     assert listed("More of PyTorch's methods") == sorted(methods)

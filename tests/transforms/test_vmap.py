@@ -266,7 +266,7 @@ SPARSE = scipy.sparse.eye_array(3, k=1, format="csr")
         lambda x: integral(x[0] * x[1]),
         lambda x: rounded(x * 3) * x,
         lambda x: x.detach() * x,
-        lambda x: SPARSE @ (x * x),
+        lambda x: tg.matmul(SPARSE, x * x),
         lambda x: scipy.special.gammaln(x * x),
         lambda x: tg.distributions.Normal(x[0], np.exp(x[1])).log_prob(x[2]),
         lambda x: np.where(x > 0, np.sqrt(np.abs(x) * (x > 0)), 0),

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import tinygrad_mlp as tg
+import tinygrad_mlp.torch as our_torch
 from tinygrad_mlp.ops.random import preserved_random_state
 
 PROGRAMS = {path.stem: path for path in sorted(Path(__file__).parent.glob("programs/*.py"))}
@@ -25,16 +25,17 @@ def scratch_directory(tmp_path, monkeypatch):
 
 
 def ported(source):
-    source = re.sub(r"^import torch$", "import tinygrad_mlp as torch", source, flags=re.M)
-    return re.sub(r"^(import|from) torch\b", r"\1 tinygrad_mlp", source, flags=re.M)
+    source = re.sub(r"^import torch$", "import tinygrad_mlp.torch as torch", source, flags=re.M)
+    return re.sub(r"^(import|from) torch\b", r"\1 tinygrad_mlp.torch", source, flags=re.M)
 
 
 def run(name, library, dtype, edit=lambda source: source):
     """The program's globals, with what it printed under "printed"."""
     source = edit(PROGRAMS[name].read_text("utf-8"))
-    code = compile(ported(source) if library is tg else source, PROGRAMS[name], "exec")
+    code = compile(ported(source) if library is our_torch else source, PROGRAMS[name], "exec")
     names, before = {"__name__": "__main__"}, library.get_default_dtype()
-    library.set_default_dtype(getattr(library, dtype))
+    for each in (library, our_torch):  # PyTorch borrows our draws, which must be as exact.
+        each.set_default_dtype(getattr(each, dtype))
     try:
         with contextlib.redirect_stdout(io.StringIO()) as output:
             exec(code, names)
@@ -50,16 +51,14 @@ def torch(monkeypatch):
     import torch
 
     def ours(value):
-        return tg.tensor(value.detach().numpy()) if torch.is_tensor(value) else value
+        return our_torch.tensor(value.detach().numpy()) if torch.is_tensor(value) else value
 
     def theirs(value):
         return torch.tensor(np.array(value))
 
     def borrow_draw(name):
         def draw(*args, **options):
-            if name in ("rand", "randn"):
-                options["dtype"] = torch.zeros(()).numpy().dtype
-            return theirs(getattr(tg, name)(*map(ours, args), **options))
+            return theirs(getattr(our_torch, name)(*map(ours, args), **options))
 
         monkeypatch.setattr(torch, name, draw)
 
@@ -75,23 +74,23 @@ def torch(monkeypatch):
         def init(self, *args, **options):
             with preserved_random_state():
                 build(self, *args, **options)
-            state = getattr(tg.nn, name)(*args, **options).state_dict()
+            state = getattr(our_torch.nn, name)(*args, **options).state_dict()
             self.load_state_dict({key: theirs(value) for key, value in state.items()})
 
         monkeypatch.setattr(getattr(torch.nn, name), "__init__", init)
 
     def borrow_mask(name):
         def dropout(x, p, training, inplace):
-            kept = getattr(tg.nn.functional, name)(tg.ones(x.shape), p, training) != 0
+            kept = getattr(our_torch.nn.functional, name)(our_torch.ones(x.shape), p, training) != 0
             return x * theirs(kept) / (1 - p) if training else x
 
         monkeypatch.setattr(torch.nn.functional, name, dropout)
 
     def shuffled(sampler):
-        return iter(tg.randperm(len(sampler)).tolist())
+        return iter(our_torch.randperm(len(sampler)).tolist())
 
     def sample(policy):
-        return theirs(tg.distributions.Categorical(ours(policy.probs)).sample())
+        return theirs(our_torch.distributions.Categorical(ours(policy.probs)).sample())
 
     for name in ("rand", "randn", "randn_like", "randint", "multinomial"):
         borrow_draw(name)
@@ -101,8 +100,10 @@ def torch(monkeypatch):
         borrow_weights(name)
     for name in ("dropout", "dropout2d"):
         borrow_mask(name)
-    monkeypatch.setattr(torch, "manual_seed", tg.manual_seed)
-    monkeypatch.setattr(torch.utils.data.dataset, "randperm", lambda n, generator: tg.randperm(n))
+    monkeypatch.setattr(torch, "manual_seed", our_torch.manual_seed)
+    monkeypatch.setattr(
+        torch.utils.data.dataset, "randperm", lambda n, generator: our_torch.randperm(n)
+    )
     monkeypatch.setattr(torch.utils.data.RandomSampler, "__iter__", shuffled)
     monkeypatch.setattr(torch.distributions.Categorical, "sample", sample)
     threads = torch.get_num_threads()
@@ -122,24 +123,24 @@ def assert_same_path(ours, theirs):
 
 @every_program
 def test_it_learns(name):
-    progress = run(name, tg, "float64")[PROGRESS.get(name, "losses")]
+    progress = run(name, our_torch, "float64")[PROGRESS.get(name, "losses")]
     assert np.mean(progress[-10:]) < 0.6 * np.mean(progress[:5])
 
 
 @pytest.mark.torch
 @every_program
 def test_float64_follows_pytorch_to_the_end(name, torch):
-    assert_same_path(run(name, tg, "float64"), run(name, torch, "float64"))
+    assert_same_path(run(name, our_torch, "float64"), run(name, torch, "float64"))
 
 
 @pytest.mark.torch
 @every_program
 def test_float32_starts_as_pytorch_does(name, torch):
     """Training magnifies rounding without bound, so this allows ten steps 100 roundings each."""
-    ours, theirs = run(name, tg, "float32"), run(name, torch, "float32")
+    ours, theirs = run(name, our_torch, "float32"), run(name, torch, "float32")
     bound = 10 * 100 * np.finfo(np.float32).eps
     np.testing.assert_allclose(ours["losses"][:10], theirs["losses"][:10], rtol=bound, atol=bound)
-    assert ours["loss"].dtype == np.float32
+    assert ours["loss"].dtype == our_torch.float32
     for key, value in theirs["model"].state_dict().items():
         assert ours["model"].state_dict()[key].dtype == value.numpy().dtype, key
 
@@ -157,7 +158,7 @@ def test_float32_starts_as_pytorch_does(name, torch):
     ],
 )
 def test_a_small_change_is_noticed(name, right, wrong, torch):
-    changed = run(name, tg, "float64", lambda source: source.replace(right, wrong))
+    changed = run(name, our_torch, "float64", lambda source: source.replace(right, wrong))
     theirs = run(name, torch, "float64")
     with pytest.raises(AssertionError):
         assert_same_path(changed, theirs)
