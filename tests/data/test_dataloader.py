@@ -1,7 +1,6 @@
 """Data sets, samplers and the loader."""
 
 import collections
-import importlib
 import pickle
 
 import numpy as np
@@ -191,13 +190,6 @@ def test_samplers():
 def test_nonsense_is_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
-
-
-@pytest.mark.parametrize("path", ["", ".dataloader", ".dataset", ".sampler"])
-def test_pytorchs_paths_lead_to_the_same_objects(path):
-    module = importlib.import_module(f"tinygrad_mlp.utils.data{path}")
-    assert all(getattr(module, name) is getattr(tg.data, name) for name in module.__all__)
-    assert tg.utils.data.DataLoader is DataLoader
 
 
 def test_collating_keeps_the_form_of_a_sample():

@@ -204,7 +204,7 @@ def pooling(draw, name):
     if name == "AvgPool2d":
         own["divisor_override"] = st.sampled_from([None, 5])
     if name.startswith("Max"):
-        own = {"dilation": per_axis(name, 1, 2)}
+        own = {"dilation": per_axis(name, 1, 2), "return_indices": flags}
     settings = options(draw, stride=per_axis(name, 1, 3), padding=padding, ceil_mode=flags, **own)
     x = images(draw, draw(st.integers(1, 2)), kernel, settings.get("dilation", [1] * len(kernel)))
     return Case(name, settings | {"kernel_size": kernel}, (x,))
@@ -229,7 +229,18 @@ def adaptive_pooling(draw, name):
     size = per_axis(name, 1, 4) | sides
     size = draw(size | st.just((None, 2)) if name.endswith("2d") else size)
     x = draw(values((*draw(batches), draw(st.integers(1, 2)), *draw(per_axis(name, 1, 5)))))
-    return Case(name, {"output_size": size}, (x,))
+    settings = options(draw, return_indices=flags) if "Max" in name else {}
+    return Case(name, settings | {"output_size": size}, (x,))
+
+
+@cases("PixelShuffle", "PixelUnshuffle")
+def shuffling(draw, name):
+    factor, (channels, height, width) = draw(sides), draw(st.tuples(*[st.integers(1, 2)] * 3))
+    if name == "PixelShuffle":
+        settings, shape = {"upscale_factor": factor}, (channels * factor**2, height, width)
+    else:
+        settings, shape = {"downscale_factor": factor}, (channels, height * factor, width * factor)
+    return Case(name, settings, (draw(values((*draw(batches), *shape))),))
 
 
 @cases("Upsample")
@@ -466,6 +477,7 @@ SLOW = {
     *(*TRANSFORMERS, "MultiheadAttention", "RNN", "GRU", "LSTM", "RNNCell", "CosineSimilarity"),
     *(*PADS, "Dropout1d", "Conv1d", "ConvTranspose1d", "MaxPool1d", "AvgPool1d", "Unflatten"),
     *("AdaptiveAvgPool1d", "AdaptiveMaxPool1d", "LogSigmoid", "SmoothL1Loss", "Dropout2d"),
+    "PixelUnshuffle",
 }
 
 

@@ -295,7 +295,7 @@ REFUSALS = {
     "padding_mode": lambda: nn.Conv2d(1, 1, 3, padding_mode="mirror"),
     "at most half": lambda: F.max_pool2d(ones((1, 4, 4)), 2, padding=2),
     r"\(C, H, W\)": lambda: nn.AvgPool2d(2)(ones((4, 4))),
-    "return_indices": lambda: nn.MaxPool2d(2, return_indices=True),
+    "only padding": lambda: F.max_pool1d(np.ones((1, 2)), 2, 1, 1, 3, return_indices=True),
     "one time step": lambda: nn.GRUCell(1, 1)(ones((2, 2, 1))),
     r"state of shape \(2, 1\)": lambda: nn.GRUCell(1, 1)(ones((2, 1)), ones((1, 1))),
     r"pair \(h, c\)": lambda: nn.LSTMCell(1, 1)(ones((2, 1)), ones((2, 1))),

@@ -160,17 +160,3 @@ def test_an_impossible_class_adds_nothing_to_the_divergence(log_target):
 def test_logarithms_as_the_target_of_a_divergence_are_refused():
     with pytest.raises(ValueError, match="log_target=True"):
         F.kl_div([-1.0], [-1.0])
-
-
-@pytest.mark.parametrize(
-    ("options", "reduction"),
-    [
-        ({"size_average": False}, "sum"),
-        ({"size_average": True}, "mean"),
-        ({"reduce": False}, "none"),
-    ],
-)
-def test_the_old_options_get_their_replacement(options, reduction):
-    for loss in (nn.MSELoss, nn.NLLLoss, nn.BCELoss, F.nll_loss, F.binary_cross_entropy):
-        with pytest.raises(TypeError, match=f"write reduction='{reduction}'"):
-            loss(**options)

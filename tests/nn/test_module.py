@@ -43,16 +43,13 @@ def test_layers_in_a_plain_list_are_found():
         (nn.Conv2d, (1, 1, 1)),
     ],
 )
-def test_a_parameter_replaced_by_a_plain_value_is_noticed(kind, sizes):
+def test_a_parameter_replaced_by_a_plain_value_is_refused(kind, sizes):
     layer = kind(*sizes)
-    model = nn.Sequential(layer)
     for name, parameter in layer.named_parameters():
         for value in (parameter * 2, parameter.detach(), parameter.numpy()):
-            setattr(layer, name, value)
-            for request in (model.parameters, model.state_dict):
-                with pytest.warns(UserWarning, match=f"{kind.__name__}.{name} is no longer"):
-                    request()
-        setattr(layer, name, parameter)
+            with pytest.raises(TypeError, match=f"{kind.__name__}.{name} is a Parameter"):
+                setattr(layer, name, value)
+        assert getattr(layer, name) is parameter
 
 
 def test_a_parameter_may_be_removed_or_become_a_buffer():

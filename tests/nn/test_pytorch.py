@@ -87,6 +87,8 @@ def test_values_gradients_and_state(torch, name, data):
     outputs = zip(leaves(ours(*our_inputs)), leaves(theirs(*their_inputs)), strict=True)
     for our_out, their_out in outputs:
         assert_close(our_out.data, their_out)
+        if not their_out.is_floating_point():  # The indices of maxima.
+            continue
         upstream = np.random.default_rng(0).normal(size=our_out.shape)
         our_out.backward(upstream, retain_graph=True)
         their_out.backward(torch.tensor(upstream), retain_graph=True)
@@ -202,9 +204,9 @@ def in_both(torch, function, values):
     return found
 
 
-def test_relu_and_max_pooling_pass_no_gradient_at_nan(torch):
+def test_the_gradients_of_relu_and_max_pooling_at_nan(torch):
     (_, ours), (_, theirs) = in_both(torch, lambda F, x, _: F.relu(x), [np.nan, 1])
-    assert (ours.tolist(), theirs.tolist()) == ([0, 1], [1, 1])
+    assert (ours.tolist(), theirs.tolist()) == ([1, 1], [1, 1])
     image = [[[np.nan, 1], [np.nan, 2]]]
     (_, ours), (_, theirs) = in_both(torch, lambda F, x, _: F.max_pool2d(x, 2), image)
     assert (ours.tolist(), theirs.tolist()) == ([0, 0, 0, 0], [0, 0, 1, 0])

@@ -53,11 +53,10 @@ def test_recurrent_memory_is_linear_in_the_length():
     assert peak(120) < 5 * peak(30)
 
 
-def test_a_replaced_recurrent_weight_is_reported():
+def test_a_replaced_recurrent_weight_is_refused():
     layer = nn.RNN(1, 1, 2)
-    layer.weight_hh_l1 = tg.ones(1, 1)
-    with pytest.warns(tg.UsageWarning, match="weight_hh_l1 is no longer a Parameter"):
-        layer.parameters()
+    with pytest.raises(TypeError, match="weight_hh_l1 is a Parameter"):
+        layer.weight_hh_l1 = tg.ones(1, 1)
 
 
 def test_the_three_ways_to_be_causal_agree():

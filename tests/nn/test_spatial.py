@@ -114,7 +114,7 @@ REFUSALS = {
     "crops more": lambda: F.pad(IMAGE, (-2, -1)),
     "value is for": lambda: F.pad(IMAGE, (1, 1), "circular", 3),
     "one integer or 4": lambda: nn.ZeroPad2d((1, 1)),
-    "not 'bicubic'": lambda: nn.Upsample(2, mode="bicubic"),
+    "not 'cubic'": lambda: nn.Upsample(2, mode="cubic"),
     "for the linear modes": lambda: F.interpolate(IMAGE, 2, align_corners=False),
     "take 'bilinear'": lambda: F.interpolate(IMAGE, 2, mode="linear"),
     "either size": lambda: F.interpolate(IMAGE, 2, 2),

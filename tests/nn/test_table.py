@@ -58,7 +58,7 @@ def test_float32_stays_float32_and_nothing_given_is_changed(name, data):
     before = [source.numpy() for source in sources]
 
     outputs = leaves(layer(*inputs))
-    for out in outputs:
+    for out in outputs[: 1 if case.settings.get("return_indices") else None]:
         assert out.dtype == np.float32
         value, upstream = out.numpy(), np.full(out.shape, 2, np.float32)
         out.backward(upstream, retain_graph=True)
@@ -117,7 +117,7 @@ def check_float16(case, size=1, scale=1):
     halves = [np.asarray(size * x, np.float16) for x in leaves(case.inputs) if is_float(x)]
     exact = run_in(np.float32, case, [x.astype(np.float32) for x in halves], scale)
     for result, value in zip(run_in(np.float16, case, halves, scale), exact, strict=True):
-        assert result.dtype == np.float16
+        assert result.dtype == (np.float16 if is_float(value) else np.int64)
         assert_rounded(result, value)
     return exact
 
@@ -125,7 +125,8 @@ def check_float16(case, size=1, scale=1):
 def keeps_integers(case):
     """Whether the layer only moves elements about."""
     is_nearest = case.name == "Upsample" and "nearest" in case.settings["mode"]
-    return is_nearest or case.name in ("Identity", "Flatten", "Unflatten", "pad", *PADS)
+    names = ("Identity", "Flatten", "Unflatten", "PixelShuffle", "PixelUnshuffle", "pad", *PADS)
+    return is_nearest or case.name in names
 
 
 # An MLP or a transformer is several layers, and rounds between them.

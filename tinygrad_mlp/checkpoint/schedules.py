@@ -155,7 +155,8 @@ def _restore(schedule: LRScheduler, record: Record) -> None:
     schedule.last_epoch = record["last_epoch"]
     notes.rates, notes.is_new = record.get("rates"), False
     has_run_out = not any(current_rates(schedule.optimizer)) and not any(notes.rates or ())
-    if type(schedule) is LambdaLR and has_run_out:  # This program's function may last longer.
+    is_lambda = isinstance(schedule, LambdaLR) and is_built_in(schedule)
+    if is_lambda and has_run_out:  # This program's function may last longer.
         schedule._compute_rates()  # noqa: SLF001
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, as_tensor, kind_of, wrap
+from ..core.tensor import Tensor, as_kind, kind_of, wrap
 from ..support.inputs.conversion import as_numbers, value_of
 from ..support.trees import map_leaves
 
@@ -53,8 +53,8 @@ def convert(sample: Any, kind: type[Tensor] = Tensor) -> Any:
     """A sample that is not batched, with its arrays as Tensors."""
 
     def converted(x: Any) -> Any:
-        is_numeric = isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biuf"
-        return as_tensor(x, kind) if is_numeric else x
+        is_numeric = isinstance(x, np.ndarray | np.generic | Tensor) and x.dtype.kind in "biuf"
+        return as_kind(x, kind_of([x]) if kind is Tensor else kind) if is_numeric else x
 
     return map_leaves(converted, sample)
 
@@ -65,7 +65,7 @@ def _stacked(samples: Sequence[Any], kind: type[Tensor]) -> Any:
     arrays = [as_numbers(value_of(sample)) for sample in samples]
     _check_alike([array.shape for array in arrays], "the shape")
     if any(isinstance(sample, Tensor) and sample.is_recorded for sample in samples):
-        return np.stack(samples)
+        return as_kind(np.stack(samples), kind)
     return wrap(np.stack(arrays), None, kind)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple
 
-from ..core.tensor import Tensor, kind_of, wrap
+from ..core.tensor import Tensor, as_kind, kind_of, wrap
 from ..ops.random import Stream, checked_generator
 from ..support.aliases import Array
 from ..support.inputs.arguments import as_count
@@ -42,9 +42,7 @@ class DataLoader(Generic[Sample]):
     (1, 1) [7]
     """
 
-    _tensor_class: ClassVar[type[Tensor]] = (
-        Tensor  # Of the batches that it makes of numbers and arrays.
-    )
+    _tensor_class: ClassVar[type[Tensor]] = Tensor  # Of the batches that it makes of arrays.
     _default_collate = staticmethod(default_collate)
 
     def __init__(
@@ -162,7 +160,7 @@ def _whole_epoch(loader: DataLoader[Any]) -> Epoch | None:
 def _rows(tensors: Sequence[Any], rows: Array, kind: type[Tensor]) -> list[Tensor]:
     kind = kind_of(tensors) if kind is Tensor else kind
     return [
-        x[rows]
+        as_kind(x[rows], kind)
         if isinstance(x, Tensor) and x.requires_grad
         else wrap(value_of(x)[rows], None, kind)
         for x in tensors

@@ -6,9 +6,9 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from ..core.tensor import Tensor, as_tensor
+from ..core.tensor import Tensor, as_kind, kind_of
 from ..ops import random
 from ..support.aliases import Array
 from ..support.inputs.arguments import as_count
@@ -39,11 +39,14 @@ class IterableDataset(Dataset[Sample]):
 class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Sample `i` is the tuple of row `i` of each Tensor. Arrays do too, and are not copied."""
 
+    _tensor_class: ClassVar[type[Tensor]] = Tensor  # Of the samples that it makes of arrays.
+
     def __init__(self, *tensors: Any) -> None:
         self.tensors, _ = aligned(tensors)
 
     def __getitem__(self, index: Any) -> tuple[Tensor, ...]:
-        return tuple([as_tensor(tensor[index]) for tensor in self.tensors])
+        kind = kind_of([self, *self.tensors])
+        return tuple([as_kind(tensor[index], kind) for tensor in self.tensors])
 
     def __len__(self) -> int:
         return len(self.tensors[0])

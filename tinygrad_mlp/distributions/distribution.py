@@ -27,9 +27,7 @@ class Distribution:
     """
 
     _support = REAL
-    _tensor_class: type[Tensor] = (
-        Tensor  # Of its results. Parameters of another kind pass theirs on.
-    )
+    _tensor_class: type[Tensor] = Tensor  # Of its results, unless a parameter has another kind.
 
     def __init__(
         self,
@@ -137,7 +135,8 @@ class Distribution:
 
     def _value(self, value: ArrayLike, support: Constraint | None = None) -> Any:
         """An argument of `log_prob`, checked and as floats."""
-        x, subject = as_tensor(value), f"a value of {type(self).__name__}"
+        x = as_kind(value, kind_of([self, value]))
+        subject = f"a value of {type(self).__name__}"
         batch_ndim = x.ndim - len(self.event_shape)
         if batch_ndim < 0 or x.shape[batch_ndim:] != self.event_shape:
             raise ValueError(

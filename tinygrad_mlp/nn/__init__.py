@@ -46,6 +46,7 @@ from .layers.spatial.padding import (
 )
 from .layers.spatial.pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from .layers.spatial.resizing import Upsample
+from .layers.spatial.shuffling import PixelShuffle, PixelUnshuffle
 from .layers.spatial.transposed import ConvTranspose1d, ConvTranspose2d
 from .losses.binary import BCELoss, BCEWithLogitsLoss
 from .losses.classification import CrossEntropyLoss, NLLLoss
@@ -121,6 +122,8 @@ __all__ = [
     "ParameterDict",
     "ParameterList",
     "Perceptron",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "RMSNorm",
     "RNNCell",
     "ReLU",

@@ -10,14 +10,27 @@ from ..support.inputs.conversion import as_numbers, value_of
 from ..support.rules.precision import wide
 
 
+def follows_pytorch(x: Any) -> bool:
+    """Whether it is PyTorch's kind of Tensor, for the few results in which the kinds differ."""
+    return getattr(x, "_tensor_class", Tensor) is not Tensor
+
+
 def as_float(x: Any) -> Tensor:
-    """A Tensor of floats. Integers and booleans take the default dtype."""
+    """A Tensor of floats. Integers and booleans become float64."""
     tensor = x if isinstance(x, Tensor) else as_tensor(x)
-    return (
-        tensor
-        if tensor._data.dtype.kind == "f"
-        else wrap(labels.cast(tensor._data, tensor._default_dtype), None, tensor._tensor_class)
-    )
+    if tensor._data.dtype.kind == "f":
+        return tensor
+    if follows_pytorch(tensor):  # PyTorch refuses them too, or else computes in integers.
+        raise NotImplementedError(f"this takes floats, not {tensor.dtype}. Pass input.float().")
+    return wrap(labels.cast(tensor._data, tensor._default_dtype))
+
+
+def as_float_for(x: Any, other: Any) -> Tensor:
+    """`as_float`, for the input whose dtype `other` takes. PyTorch's kind takes the wider one."""
+    tensor = as_float(x)
+    if follows_pytorch(tensor) and isinstance(other, Tensor) and other.dtype.kind == "f":
+        return in_dtype(tensor, np.promote_types(tensor.dtype, other.dtype))
+    return tensor
 
 
 def in_dtype(x: Any, dtype: np.dtype[Any]) -> Tensor:

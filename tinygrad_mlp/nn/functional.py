@@ -31,6 +31,7 @@ from .layers.spatial.convolution import conv1d, conv2d
 from .layers.spatial.padding import pad
 from .layers.spatial.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 from .layers.spatial.resizing import interpolate
+from .layers.spatial.shuffling import pixel_shuffle, pixel_unshuffle
 from .layers.spatial.transposed import conv_transpose1d, conv_transpose2d
 from .losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
 from .losses.classification import cross_entropy, nll_loss
@@ -80,6 +81,8 @@ __all__ = [
     "normalize",
     "one_hot",
     "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "relu",
     "rms_norm",
     "scaled_dot_product_attention",

@@ -17,7 +17,6 @@ from ..ops.methods.spellings import NOT_GIVEN, dtype_for
 from ..ops.slots import set_data, zero_grad
 from ..support.aliases import Array, Shape
 from ..support.device import Device, check_device, no_device
-from ..support.inputs.arguments import NotAnIntegerError
 from ..support.inputs.conversion import PLAIN, value_of
 from ..support.listeners.hooks import RemovableHandle
 from ..support.trees import map_leaves
@@ -52,9 +51,7 @@ class Module:
     _call_hooks: tuple[Hook, ...] = ()  # Likewise.
     _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that the repr shows.
     _trained: ClassVar[tuple[str, ...]] = ()  # The attributes that a layer made as Parameters.
-    _tensor_class: ClassVar[type[Tensor]] = (
-        Tensor  # Of its parameters, and of the data that it is given.
-    )
+    _tensor_class: ClassVar[type[Tensor]] = Tensor  # Of its parameters, and the data it is given.
     _nestings: ClassVar[Any] = (list, tuple, dict, deque)  # Searched for members.
 
     @classmethod
@@ -133,9 +130,12 @@ class Module:
     def children(self) -> list[Module]:
         return [child for _, child in self.named_children()]
 
-    def named_parameters(self, *, recurse: bool = True) -> list[tuple[str, Parameter]]:
+    def named_parameters(
+        self, *, recurse: bool = True, remove_duplicate: bool = True
+    ) -> list[tuple[str, Parameter]]:
         """Each parameter once, frozen ones included, under the first path that leads to it."""
-        return _unique(_gather(self, _own_parameters, recurse))
+        found = _gather(self, _own_parameters, recurse)
+        return _unique(found) if remove_duplicate else found
 
     def parameters(self, recurse: bool = True) -> list[Parameter]:
         return [parameter for _, parameter in self.named_parameters(recurse=recurse)]
@@ -155,8 +155,11 @@ class Module:
         setattr(self, name, None if tensor is None else _as_buffer(self, tensor))
         self._is_saved = {**self._is_saved, name: persistent}
 
-    def named_buffers(self, *, recurse: bool = True) -> list[tuple[str, Tensor]]:
-        return _unique(_gather(self, _own_buffers, recurse))
+    def named_buffers(
+        self, *, recurse: bool = True, remove_duplicate: bool = True
+    ) -> list[tuple[str, Tensor]]:
+        found = _gather(self, _own_buffers, recurse)
+        return _unique(found) if remove_duplicate else found
 
     def buffers(self, recurse: bool = True) -> list[Tensor]:
         return [buffer for _, buffer in self.named_buffers(recurse=recurse)]
@@ -187,10 +190,8 @@ class Module:
             if any(module is self for module in inside):  # It points back here: calls would loop.
                 for module in inside:
                     module.training = mode
-            else:
-                method_of(child, "train")(
-                    mode
-                )  # It may override this method, to stay in eval mode.
+            else:  # It may override this method, to stay in eval mode.
+                method_of(child, "train")(mode)
         return self
 
     def eval(self) -> Self:
@@ -393,8 +394,7 @@ def _unique(named: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
 
 def _name_the_layer(error: Exception, caller: Any) -> None:
     """Put the failing layer's path in the message. Each enclosing call knows a longer one."""
-    is_plain = type(error).__module__ == "builtins" or type(error) is NotAnIntegerError
-    if not is_plain or list(map(type, error.args)) != [str]:
+    if type(error).__module__ != "builtins" or list(map(type, error.args)) != [str]:
         return  # Its arguments may mean something to whoever catches it.
     culprit, message = vars(error).setdefault("_layer", (id(caller), error.args[0]))
     for path, module in caller.named_modules():

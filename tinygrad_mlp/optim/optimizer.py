@@ -3,7 +3,7 @@
 import copy
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -228,7 +228,7 @@ def prepare(optimizer: Optimizer) -> None:
             continue
         for parameter in group["params"]:
             state = optimizer.state.get(parameter)
-            is_ready = state is not None and state.keys() >= keys and _fits(state, parameter)
+            is_ready = state is not None and state.keys() >= keys and _fits(state, parameter, keys)
             if not is_ready and (parameter.requires_grad or parameter._grad is not None):
                 optimizer.state[parameter] = optimizer._completed(state or {}, parameter, group)
 
@@ -322,10 +322,12 @@ def _snapshot(value: Any, kind: type[Tensor] | None = None) -> Any:
     return map_leaves(copied, value)
 
 
-def _fits(state: State, parameter: Tensor) -> bool:
+def _fits(state: State, parameter: Tensor, keys: Collection[str]) -> bool:
     data = parameter._data
     dtype, shape = _SINGLE if data.itemsize == _HALF_BYTES else data.dtype, data.shape
-    for value in state.values():
+    for key, value in state.items():
+        if type(value) is not np.ndarray and key in keys:  # PyTorch's optimisers keep Tensors.
+            value = value_of(value)
         if type(value) is np.ndarray and (value.dtype != dtype or value.shape != shape):
             return False
     return True

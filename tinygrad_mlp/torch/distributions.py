@@ -1,7 +1,10 @@
 """Our distributions, whose results are PyTorch's kind of Tensor even if no parameter is one."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from .. import distributions as plain
 from ..distributions import kl_divergence as kl_divergence
@@ -53,6 +56,10 @@ class StudentT(plain.StudentT, Distribution):
 
 class Uniform(plain.Uniform, Distribution):
     __doc__ = plain.Uniform.__doc__
+
+    def log_prob(self, value: ArrayLike) -> Any:
+        """The logarithm of the density. `high` itself is outside the interval."""
+        return np.where(self.high == value, -np.inf, super().log_prob(value))
 
 
 # PyTorch has a module for each distribution, and programs import from those.

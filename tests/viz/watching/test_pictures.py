@@ -74,6 +74,7 @@ def two_clusters():
     [
         second_class_first,
         reordered,
+        lambda scores, y: F.nll_loss(scores, y, ignore_index=1),
         lambda scores, y: F.cross_entropy(scores, 1 - y) / 9 + F.cross_entropy(scores, y),
         lambda scores, y: F.binary_cross_entropy_with_logits(scores[:, 1], y, pos_weight=2.0),
     ],
@@ -82,6 +83,22 @@ def test_labels_that_no_loss_declares_are_not_guessed(loss):
     replay = watched(nn.Linear(2, 2), two_clusters(), loss=loss, steps=3)._replay()
     assert set(replay.point_colours()) == {MUTED}
     assert [x for _, x in replay.key()] == ["output 0 largest", "output 1 largest", "label unknown"]
+
+
+@pytest.mark.parametrize(
+    ("outputs", "loss"),
+    [
+        (2, lambda scores, y: F.nll_loss(F.log_softmax(scores), y)),
+        (2, lambda scores, y: F.cross_entropy(scores, y, label_smoothing=0.1)),
+        (2, lambda scores, y: F.cross_entropy(scores, y, [1.0, 3.0])),
+        (2, lambda scores, y: F.cross_entropy(scores, y, reduction="none").mean()),
+        (1, lambda out, y: F.l1_loss(out[:, 0], y)),
+        (1, lambda out, y: F.smooth_l1_loss(out[:, 0], y)),
+    ],
+)
+def test_each_loss_gives_the_points_their_labels(outputs, loss):
+    replay = watched(nn.Linear(2, outputs), two_clusters(), loss=loss, steps=3)._replay()
+    assert replay.point_colours() == [SERIES[int(x > 0)] for x, _ in replay.points]
 
 
 @pytest.mark.parametrize("names", [["versicolor", "setosa"], [7, 3]])

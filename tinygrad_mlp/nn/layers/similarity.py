@@ -7,7 +7,7 @@ import numpy as np
 from ...core.tensor import Tensor
 from ...support.aliases import Shape
 from ...support.rules.precision import in_float32, is_half
-from .._arguments import as_float, in_dtype
+from .._arguments import as_float, as_float_for, in_dtype
 from ..module import Module
 
 
@@ -30,7 +30,7 @@ def normalize(
 
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between the vectors along `dim`. The inputs broadcast."""
-    first = as_float(x1)
+    first = as_float_for(x1, x2)
     second = in_dtype(x2, first.dtype)
     if is_half(first):
         return in_float32(cosine_similarity, first, second, dim, eps)

@@ -14,7 +14,7 @@ from ...support.listeners.observers import Classification
 from ...support.rules.precision import in_float32, is_half
 from .._arguments import check_broadcast, in_dtype
 from ..activations.elementwise import stable_softplus
-from .common import WeightedLoss, paired, reduced, without_old_options
+from .common import WeightedLoss, paired, reduced
 
 _LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.
 
@@ -88,7 +88,6 @@ def _logit_loss(x: Tensor, y: Tensor, weight: Any, pos_weight: Any, reduction: s
     return reduced(_weighted(losses, "weight", weight), reduction)
 
 
-@without_old_options
 def binary_cross_entropy(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -101,7 +100,6 @@ def binary_cross_entropy(
     return _probability_loss(p, y, weight, reduction)
 
 
-@without_old_options
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
@@ -127,7 +125,6 @@ class BCEWithLogitsLoss(WeightedLoss):
 
     pos_weight: Tensor | None
 
-    @without_old_options
     def __init__(
         self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
     ) -> None:

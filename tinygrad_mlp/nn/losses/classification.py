@@ -16,8 +16,16 @@ from ...support.inputs.conversion import value_of
 from ...support.inputs.labels import TRACKED, compare
 from ...support.listeners.observers import Classification
 from ...support.rules.precision import is_half, wide
-from .._arguments import as_float, as_integers, as_parameter, fraction, in_dtype
-from .common import WeightedLoss, divisor, reduced, without_old_options
+from .._arguments import (
+    as_float,
+    as_float_for,
+    as_integers,
+    as_parameter,
+    follows_pytorch,
+    fraction,
+    in_dtype,
+)
+from .common import WeightedLoss, divisor, reduced
 
 
 def _cross_entropy_forward(logits: Any, labels: Any, scale: float) -> Any:
@@ -26,14 +34,25 @@ def _cross_entropy_forward(logits: Any, labels: Any, scale: float) -> Any:
     return (np.log(sums(np.exp(shifted), 1))[:, 0] - chosen).sum() * scale
 
 
+def _one_hot(rows: Any, labels: Any) -> Any:
+    return labels[:, None] == np.arange(rows.shape[1])
+
+
 def _cross_entropy_rule(grad: Any, out: Any, logits: Any, labels: Any, scale: float) -> Any:
-    one_hot = labels[:, None] == np.arange(logits.shape[1])
-    return (softmax(logits, axis=1) - one_hot) * (grad * scale)
+    return (softmax(logits, axis=1) - _one_hot(logits, labels)) * (grad * scale)
 
 
 # The usual case in one op: every row counts, with no class weights, no smoothing, one number out.
 _cross_entropy = Primitive(
     _cross_entropy_forward, _cross_entropy_rule, None, name="cross_entropy", roles=(None, "labels")
+)
+# Indexing, as an op that tells drawings which input the labels are.
+_at_labels = Primitive(
+    lambda rows, labels: rows[np.arange(len(labels)), labels],
+    lambda grad, out, rows, labels: np.where(_one_hot(rows, labels), grad[:, None], 0),
+    None,
+    name="at_labels",
+    roles=(None, "labels"),
 )
 
 
@@ -71,19 +90,23 @@ def _labels(
 
 
 def _label_losses(
-    log_p: Any, labels: Any, weight: Any, ignore_index: int, smoothing: float, reduction: str
+    log_p: Any, labels: Any, weight: Any, ignore_index: int | None, smoothing: float, reduction: str
 ) -> Any:
-    counted = labels != ignore_index
+    counted = labels != (-1 if ignore_index is None else ignore_index)
     labels = labels * counted
     weighted = log_p if weight is None else log_p * weight
-    losses = -weighted[np.arange(len(labels)), labels]
+    if ignore_index is None:
+        losses = -_at_labels(weighted, wrap(labels))
+    else:  # The 0 in place of an ignored label must not be drawn as a class.
+        losses = -weighted[np.arange(len(labels)), labels]
     if smoothing:
         losses = (1 - smoothing) * losses - smoothing * weighted.mean(axis=1)
     losses = np.where(counted, losses, 0)
     if reduction != "mean":
         return reduced(losses, reduction)
     total = (counted.astype(log_p.dtype) if weight is None else weight[labels] * counted).sum()
-    return losses.sum() / (total + (total == 0))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return losses.sum() / (total if follows_pytorch(log_p) else total + (total == 0))
 
 
 def _soft_losses(log_p: Any, target: Any, weight: Any, smoothing: float, reduction: str) -> Tensor:
@@ -95,7 +118,6 @@ def _soft_losses(log_p: Any, target: Any, weight: Any, smoothing: float, reducti
     return reduced(-(target * log_p).sum(axis=1), reduction)
 
 
-@without_old_options
 def cross_entropy(
     input: Any,
     target: Any,
@@ -111,7 +133,7 @@ def cross_entropy(
     probabilities in the scores' own shape. `weight` has one number per class. With labels, the mean
     divides by the total weight of those that are not `ignore_index`, and is 0 if there are none.
     """
-    scores, target = as_float(input), as_tensor(target)
+    scores, target = as_float_for(input, target), as_tensor(target)
     smoothing = fraction("label_smoothing", label_smoothing)
     is_narrow = is_half(scores)
     rows, shape = _as_rows("cross_entropy", wide(scores) if is_narrow else scores)
@@ -136,7 +158,8 @@ def cross_entropy(
             loss = _cross_entropy(rows, labelled, scale=scale)
         else:
             log_p = log_softmax(rows, axis=1)
-            loss = _label_losses(log_p, labels, weight, ignore_index, smoothing, reduction)
+            left_out = None if all_count else ignore_index
+            loss = _label_losses(log_p, labels, weight, left_out, smoothing, reduction)
     if (observer := current_mode().observer) is not None:
         ignored = None if target.shape == scores.shape else ignore_index
         observer.classified(
@@ -146,7 +169,6 @@ def cross_entropy(
     return loss.reshape(shape) if reduction == "none" else loss
 
 
-@without_old_options
 def nll_loss(
     input: Any,
     target: Any,
@@ -161,18 +183,18 @@ def nll_loss(
     divisor(reduction, len(rows))
     weight = as_parameter("nll_loss", "weight", weight, rows, rows.shape[1:])
     target = as_tensor(target)
-    labels, _ = _labels("nll_loss", scores, target, shape, ignore_index)
+    labels, all_count = _labels("nll_loss", scores, target, shape, ignore_index)
     if (observer := current_mode().observer) is not None:
         observer.classified(
             Classification(scores, target, None, weight, ignore_index, reduction != "none")
         )
-    loss: Tensor = _label_losses(rows, labels, weight, ignore_index, 0, reduction)
+    left_out = None if all_count else ignore_index
+    loss: Tensor = _label_losses(rows, labels, weight, left_out, 0, reduction)
     loss = loss.astype(scores.dtype, copy=False)
     return loss.reshape(shape) if reduction == "none" else loss
 
 
 class _LabelLoss(WeightedLoss):
-    @without_old_options
     def __init__(
         self, weight: Any = None, *, ignore_index: int = -100, reduction: str = "mean"
     ) -> None:
@@ -192,7 +214,6 @@ class NLLLoss(_LabelLoss):
 class CrossEntropyLoss(_LabelLoss):
     """`F.cross_entropy` as a module."""
 
-    @without_old_options
     def __init__(
         self,
         weight: Any = None,

@@ -1,34 +1,16 @@
 """What the losses share: matching targets to predictions, and reducing to one number."""
 
-import functools
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from ...core.tensor import Tensor
 from ...support.inputs.conversion import size_of
-from .._arguments import as_float, in_dtype
+from .._arguments import as_float_for, in_dtype
 from ..module import Module
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def without_old_options(function: Function) -> Function:
-    """Answer the options that `reduction` replaced in PyTorch with what to write."""
-
-    @functools.wraps(function)
-    def call(*args: Any, **options: Any) -> Any:
-        if "size_average" in options or "reduce" in options:
-            reduction = "sum" if options.get("size_average") is False else "mean"
-            reduction = "none" if options.get("reduce") is False else reduction
-            raise TypeError(f"in place of size_average and reduce, write reduction={reduction!r}.")
-        return function(*args, **options)
-
-    return cast(Function, call)
 
 
 def paired(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     """Predictions, and targets of the same shape and dtype."""
-    input = as_float(input)
+    input = as_float_for(input, target)
     target = in_dtype(target, input._data.dtype)
     if input._data.shape != target._data.shape:
         raise ValueError(
@@ -65,7 +47,6 @@ class Loss(Module):
 
     _settings = ("reduction",)
 
-    @without_old_options
     def __init__(self, *, reduction: str = "mean") -> None:
         self.reduction = check_reduction(reduction)
 
@@ -73,7 +54,6 @@ class Loss(Module):
 class WeightedLoss(Loss):
     weight: Tensor | None
 
-    @without_old_options
     def __init__(self, weight: Any = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.register_buffer("weight", weight)

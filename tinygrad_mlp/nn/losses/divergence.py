@@ -7,7 +7,7 @@ import numpy as np
 from ...core.tensor import Tensor
 from ...support.inputs.conversion import value_of
 from ...support.rules.precision import in_float32, is_half
-from .common import Loss, divisor, paired, reduced, without_old_options
+from .common import Loss, divisor, paired, reduced
 
 
 def _check_reduction(reduction: str) -> str:
@@ -18,7 +18,6 @@ def _check_reduction(reduction: str) -> str:
     return reduction
 
 
-@without_old_options
 def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
     """target · (log target − input), for log-probabilities `input`. A target of 0 costs nothing.
 
@@ -41,7 +40,6 @@ def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool
 class KLDivLoss(Loss):
     """`F.kl_div` as a module."""
 
-    @without_old_options
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         self.reduction, self.log_target = _check_reduction(reduction), log_target
 

@@ -8,7 +8,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...support.inputs.conversion import value_of
 from ...support.rules.precision import in_float32, is_half
-from .common import Loss, divisor, paired, reduced, without_old_options
+from .common import Loss, divisor, paired, reduced
 
 
 def _sum_of_squares(name: str) -> Primitive:
@@ -27,6 +27,14 @@ def _sum_of_squares(name: str) -> Primitive:
 
 _mse = _sum_of_squares("mse_loss")
 _half_squared_error = _sum_of_squares("half_squared_error")
+# Subtraction, as an op that tells drawings which input the targets are.
+_error = Primitive(
+    np.subtract,
+    lambda grad, out, prediction, target: grad,
+    lambda grad, out, prediction, target: -grad,
+    name="error",
+    roles=(None, "targets"),
+)
 
 
 def _huber_forward(error: Any, delta: float) -> Any:
@@ -43,14 +51,13 @@ _huber = Primitive(
 )
 
 
-@without_old_options
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The squared error, averaged over all elements."""
     input, target = paired("mse_loss", input, target)
     if is_half(input._data):
         return in_float32(mse_loss, input, target, reduction=reduction)
     if reduction == "none":
-        return reduced(np.square(input - target), reduction)
+        return reduced(np.square(_error(input, target)), reduction)
     loss: Tensor = _mse(input, target, scale=1 / divisor(reduction, input._data.size))
     return loss
 
@@ -61,20 +68,19 @@ def half_squared_error(input: Any, target: Any, *, reduction: str = "mean") -> T
     if is_half(input._data):
         return in_float32(half_squared_error, input, target, reduction=reduction)
     if reduction == "none":
-        squares: Any = np.square(input - target)
+        squares: Any = np.square(_error(input, target))
         return reduced(0.5 * np.sum(squares, axis=tuple(range(1, input.ndim))), reduction)
     samples = len(value_of(input)) if input.ndim else 1
     loss: Tensor = _half_squared_error(input, target, scale=0.5 / divisor(reduction, samples))
     return loss
 
 
-@without_old_options
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Tensor:
     """The absolute error, averaged over all elements."""
     input, target = paired("l1_loss", input, target)
     if is_half(input._data):
         return in_float32(l1_loss, input, target, reduction=reduction)
-    return reduced(abs(input - target), reduction)
+    return reduced(abs(_error(input, target)), reduction)
 
 
 def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 1.0) -> Tensor:
@@ -84,10 +90,9 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
     input, target = paired("huber_loss", input, target)
     if is_half(input._data):
         return in_float32(huber_loss, input, target, reduction, delta)
-    return reduced(_huber(input - target, delta=float(delta)), reduction)
+    return reduced(_huber(_error(input, target), delta=float(delta)), reduction)
 
 
-@without_old_options
 def smooth_l1_loss(
     input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0
 ) -> Tensor:
@@ -137,7 +142,6 @@ class HuberLoss(Loss):
 class SmoothL1Loss(Loss):
     """`F.smooth_l1_loss` as a module."""
 
-    @without_old_options
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         self.beta = beta

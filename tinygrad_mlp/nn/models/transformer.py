@@ -255,6 +255,9 @@ class Transformer(Module):
                 *parts(TransformerDecoderLayer, num_decoder_layers)
             )
         self.encoder, self.decoder = custom_encoder, custom_decoder
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
         for parameter in self.parameters():  # So that the copies of a layer differ.
             if parameter.ndim > 1:
                 init.xavier_uniform_(parameter)

@@ -1,11 +1,20 @@
 """Modules, layers and losses."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from ..missing import explain_missing
 from . import functional as functional
 from . import init as init
 from . import utils as utils
+from .composed import GLU as GLU
+from .composed import SELU as SELU
+from .composed import Hardtanh as Hardtanh
+from .composed import InstanceNorm1d as InstanceNorm1d
+from .composed import InstanceNorm2d as InstanceNorm2d
+from .composed import Mish as Mish
+from .composed import PReLU as PReLU
+from .composed import ReLU6 as ReLU6
 from .layers import ELU as ELU
 from .layers import GELU as GELU
 from .layers import GRU as GRU
@@ -57,6 +66,8 @@ from .layers import MultiheadAttention as MultiheadAttention
 from .layers import NLLLoss as NLLLoss
 from .layers import ParameterDict as ParameterDict
 from .layers import ParameterList as ParameterList
+from .layers import PixelShuffle as PixelShuffle
+from .layers import PixelUnshuffle as PixelUnshuffle
 from .layers import ReflectionPad1d as ReflectionPad1d
 from .layers import ReflectionPad2d as ReflectionPad2d
 from .layers import ReLU as ReLU
@@ -82,6 +93,20 @@ from .layers import ZeroPad1d as ZeroPad1d
 from .layers import ZeroPad2d as ZeroPad2d
 from .module import Module as Module
 from .parameter import Parameter as Parameter
+
+# PyTorch defines its layers in `nn.modules`, and programs import from there.
+modules = sys.modules[f"{__name__}.modules"] = sys.modules[__name__]
+for _name in (
+    "activation",
+    "batchnorm",
+    "container",
+    "conv",
+    "linear",
+    "loss",
+    "module",
+    "normalization",
+):
+    sys.modules[f"{__name__}.modules.{_name}"] = globals().setdefault(_name, modules)
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)

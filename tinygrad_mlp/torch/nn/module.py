@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, MutableMapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ... import nn
 from ...nn.module import Part, state_of
 from ..missing import no_attribute
 from ..tensors import Tensor
+from .options import accepting
 from .parameter import Parameter
+
+Member = TypeVar("Member")
 
 
 class Module(nn.Module):
@@ -41,12 +44,31 @@ class Module(nn.Module):
             raise NotImplementedError("there is no memo. Filter the result of named_modules().")
         return _under(prefix, super().named_modules(remove_duplicate=remove_duplicate))
 
-    def named_parameters(self, prefix: str = "", recurse: bool = True) -> list[tuple[str, Any]]:
-        """Each parameter once, under the first path that leads to it."""
-        return _under(prefix, super().named_parameters(recurse=recurse))
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> list[tuple[str, Any]]:
+        """Each parameter under the first path that leads to it, or under all of them."""
+        found = super().named_parameters(recurse=recurse, remove_duplicate=remove_duplicate)
+        return _under(prefix, found)
 
-    def named_buffers(self, prefix: str = "", recurse: bool = True) -> list[tuple[str, Any]]:
-        return _under(prefix, super().named_buffers(recurse=recurse))
+    def named_buffers(
+        self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
+    ) -> list[tuple[str, Any]]:
+        found = super().named_buffers(recurse=recurse, remove_duplicate=remove_duplicate)
+        return _under(prefix, found)
+
+    def get_submodule(self, target: str) -> nn.Module:
+        """The module at a path such as "encoder.layers.0"."""
+        return self._at(target, self.named_modules(remove_duplicate=False))
+
+    def get_parameter(self, target: str) -> Any:
+        """The parameter at a path such as "layers.0.weight"."""
+        return self._at(target, self.named_parameters(remove_duplicate=False))
+
+    def _at(self, path: str, named: list[tuple[str, Member]]) -> Member:
+        if path not in (members := dict(named)):
+            raise AttributeError(f"{type(self).__name__} has none at {path!r}, only {[*members]}.")
+        return members[path]
 
     def named_children(self) -> list[tuple[str, nn.Module]]:
         return _Listing(super().named_children())
@@ -71,6 +93,8 @@ class Module(nn.Module):
         for key, tensor in state_of(self).items():
             state[prefix + key] = tensor if keep_vars else tensor.detach()
         return state
+
+    load_state_dict = accepting(nn.Module.load_state_dict, "assign")
 
     @property
     def _modules(self) -> MutableMapping[str, Any]:

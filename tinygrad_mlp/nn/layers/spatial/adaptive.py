@@ -10,24 +10,26 @@ from ....support.inputs.conversion import value_of
 from ....support.rules.precision import wide
 from ..._arguments import as_float
 from ...module import Module
-from .windows import check_layout, gathered, per_axis
+from .windows import check_layout, gathered, located_maxima, owes_gradient_to_nan, per_axis
 
 OutputSize = int | Sequence[int | None] | None
 """One size for all axes, or one for each. None keeps an axis as it is."""
 
 
-def _windows(x: Any, axis: int, count: int) -> tuple[Any, Any]:
-    """`x` with `axis` split into (window, place), and each window's true length.
-
-    A short window repeats its last element.
-    """
-    length, steps = x.shape[axis], np.arange(count)
+def _places(length: int, count: int) -> Any:
+    """A row of positions for each window. A short window repeats its last one."""
+    steps = np.arange(count)[:, None]
     starts, stops = steps * length // count, -(-(steps + 1) * length // count)
-    longest = int((stops - starts).max())
-    if length % count:
-        places = np.minimum(starts[:, None] + np.arange(longest), stops[:, None] - 1)
+    return np.minimum(starts + np.arange((stops - starts).max()), stops - 1)
+
+
+def _windows(x: Any, axis: int, count: int) -> tuple[Any, Any]:
+    """`x` with `axis` split into (window, place), and each window's true length."""
+    places = _places(x.shape[axis], count)
+    if x.shape[axis] % count:
         x = gathered(x, places.ravel(), axis)
-    return x.reshape((*x.shape[:axis], count, longest, *x.shape[axis + 1 :])), stops - starts
+    windows = x.reshape((*x.shape[:axis], *places.shape, *x.shape[axis + 1 :]))
+    return windows, places[:, -1] - places[:, 0] + 1
 
 
 def window_means(x: Any, axis: int, count: int) -> Any:
@@ -63,6 +65,15 @@ def _pooled(
     return out.astype(x.dtype, copy=False)  # type: ignore[no-any-return]
 
 
+def _maxima(axes: int, input: Any, size: OutputSize, return_indices: bool) -> Tensor | Any:
+    x = as_float(input)
+    out = _pooled(f"adaptive_max_pool{axes}d", _window_maxima, x, size, axes)
+    if not return_indices and not owes_gradient_to_nan(out):
+        return out
+    located = located_maxima(x, list(map(_places, x.shape[-axes:], out.shape[-axes:])))
+    return located if return_indices else located[0]
+
+
 def adaptive_avg_pool1d(input: Any, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover signals (N, C, L) or (C, L)."""
     return _pooled("adaptive_avg_pool1d", window_means, input, output_size, 1)
@@ -73,14 +84,18 @@ def adaptive_avg_pool2d(input: Any, output_size: OutputSize) -> Tensor:
     return _pooled("adaptive_avg_pool2d", window_means, input, output_size, 2)
 
 
-def adaptive_max_pool1d(input: Any, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool1d(
+    input: Any, output_size: OutputSize, return_indices: bool = False
+) -> Tensor | Any:
     """The maxima of `output_size` windows that cover signals (N, C, L) or (C, L)."""
-    return _pooled("adaptive_max_pool1d", _window_maxima, input, output_size, 1)
+    return _maxima(1, input, output_size, return_indices)
 
 
-def adaptive_max_pool2d(input: Any, output_size: OutputSize) -> Tensor:
+def adaptive_max_pool2d(
+    input: Any, output_size: OutputSize, return_indices: bool = False
+) -> Tensor | Any:
     """The maxima of `output_size` windows that cover images (N, C, H, W) or (C, H, W)."""
-    return _pooled("adaptive_max_pool2d", _window_maxima, input, output_size, 2)
+    return _maxima(2, input, output_size, return_indices)
 
 
 class _AdaptivePool(Module):
@@ -88,6 +103,11 @@ class _AdaptivePool(Module):
 
     def __init__(self, output_size: OutputSize) -> None:
         self.output_size = output_size
+
+
+class _AdaptiveMaxPool(_AdaptivePool):
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
+        self.output_size, self.return_indices = output_size, return_indices
 
 
 class AdaptiveAvgPool1d(_AdaptivePool):
@@ -104,15 +124,15 @@ class AdaptiveAvgPool2d(_AdaptivePool):
         return adaptive_avg_pool2d(input, self.output_size)
 
 
-class AdaptiveMaxPool1d(_AdaptivePool):
+class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """`F.adaptive_max_pool1d` as a module."""
 
-    def forward(self, input: Any) -> Tensor:
-        return adaptive_max_pool1d(input, self.output_size)
+    def forward(self, input: Any) -> Tensor | Any:
+        return adaptive_max_pool1d(input, self.output_size, self.return_indices)
 
 
-class AdaptiveMaxPool2d(_AdaptivePool):
+class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """`F.adaptive_max_pool2d` as a module."""
 
-    def forward(self, input: Any) -> Tensor:
-        return adaptive_max_pool2d(input, self.output_size)
+    def forward(self, input: Any) -> Tensor | Any:
+        return adaptive_max_pool2d(input, self.output_size, self.return_indices)

@@ -7,7 +7,6 @@ import numpy as np
 
 from ....core.tensor import Tensor, as_tensor
 from ....ops.common import along
-from ....support.inputs.arguments import NotAnIntegerError
 from ...module import Module
 from .windows import Size, gathered
 
@@ -16,7 +15,7 @@ def _pairs(pad: Sequence[int]) -> list[tuple[int, int]]:
     if not isinstance(pad, tuple | list) or len(pad) % 2:
         raise ValueError(f"pad needs pairs of sizes, as in (left, right, top, bottom), not {pad}.")
     if not all(isinstance(size, int | np.integer) for size in pad):
-        raise NotAnIntegerError(f"the sizes of padding must be integers, not {pad}.")
+        raise TypeError(f"the sizes of padding must be integers, not {pad}.")
     return [(int(pad[i]), int(pad[i + 1])) for i in range(0, len(pad), 2)]
 
 

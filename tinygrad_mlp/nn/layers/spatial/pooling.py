@@ -11,7 +11,17 @@ from ....support.inputs.arguments import as_count
 from ....support.rules.precision import wide
 from ..._arguments import as_float, in_dtype
 from ...module import Module
-from .windows import Size, Slide, Window, as_batch, fitted_window, like_input, per_axis
+from .windows import (
+    Size,
+    Slide,
+    Window,
+    as_batch,
+    fitted_window,
+    like_input,
+    located_maxima,
+    owes_gradient_to_nan,
+    per_axis,
+)
 
 
 def _padded_zeros(like: Any, window: Window) -> Any:
@@ -147,11 +157,15 @@ def _maxima(
     padding: Size,
     dilation: Size,
     ceil: bool,
-) -> Tensor:
+    return_indices: bool,
+) -> Tensor | Any:
     caller, x = f"max_pool{axes}d", as_float(input)
     images = as_batch(caller, x, axes)
     window = _window(caller, x, axes, kernel, stride, dilation, padding, ceil)
-    return like_input(_max_pool(images, window=window), x, axes)
+    if not return_indices and not owes_gradient_to_nan(out := _max_pool(images, window=window)):
+        return like_input(out, x, axes)
+    located = located_maxima(x, [slide.places() for slide in window[-axes:]])
+    return located if return_indices else located[0]
 
 
 def max_pool1d(
@@ -161,9 +175,10 @@ def max_pool1d(
     padding: Size = 0,
     dilation: Size = 1,
     ceil_mode: bool = False,
-) -> Tensor:
+    return_indices: bool = False,
+) -> Tensor | Any:
     """`max_pool2d` for signals (N, C, L) or (C, L)."""
-    return _maxima(1, input, kernel_size, stride, padding, dilation, ceil_mode)
+    return _maxima(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 def max_pool2d(
@@ -173,12 +188,14 @@ def max_pool2d(
     padding: Size = 0,
     dilation: Size = 1,
     ceil_mode: bool = False,
-) -> Tensor:
+    return_indices: bool = False,
+) -> Tensor | Any:
     """The maximum of each window of images (N, C, H, W) or (C, H, W).
 
     As in PyTorch, and unlike `np.max`, a tie's whole gradient goes to the first in reading order.
+    `return_indices` adds a second result: the index of each maximum in its flattened image.
     """
-    return _maxima(2, input, kernel_size, stride, padding, dilation, ceil_mode)
+    return _maxima(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 def _window_sizes(slide: Slide, include_padding: bool) -> Any:
@@ -258,15 +275,15 @@ class _MaxPool(_Pool):
         stride: Size | None = None,
         padding: Size = 0,
         dilation: Size = 1,
-        *,
+        return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode)
-        self.dilation = dilation
+        self.dilation, self.return_indices = dilation, return_indices
 
-    def forward(self, input: Any) -> Tensor:
+    def forward(self, input: Any) -> Tensor | Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return _maxima(self._axes, input, *window)
+        return _maxima(self._axes, input, *window, self.return_indices)
 
 
 class MaxPool1d(_MaxPool):

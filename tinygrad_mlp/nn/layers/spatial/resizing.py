@@ -20,6 +20,8 @@ _MODES = ("nearest", "nearest-exact", "area", *_LINEAR)
 
 
 def _check_mode(mode: str, align_corners: bool | None) -> None:
+    if mode == "bicubic":
+        raise NotImplementedError("there is no bicubic resizing. Pass mode='bilinear'.")
     if mode not in _MODES:
         raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}.")
     if align_corners is not None and mode not in _LINEAR:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.tensor import Tensor
+from ....core.tensor import Tensor, kind_of, wrap
 from ....support.inputs.arguments import as_count
+from ....support.inputs.conversion import value_of
+from ..._arguments import follows_pytorch
 
 Size = int | Sequence[int]
 """One number for all axes, or one for each, as in (height, width)."""
@@ -61,6 +63,14 @@ class Slide(NamedTuple):
         span = self.stride * (self.steps - 1) + 1
         starts = range(0, self.extent, self.dilation)
         return [slice(start, start + span, self.stride) for start in starts]
+
+    def places(self) -> Any:
+        """A row of positions for each window. The nearest of its own stands in for padding."""
+        starts = np.arange(self.steps)[:, None] * self.stride - self.before
+        first, last = -(starts // self.dilation), (self.length - 1 - starts) // self.dilation
+        if (np.maximum(first, 0) > np.minimum(last, self.kernel - 1)).any():
+            raise ValueError("a window holds only padding, so it has no index. Use less padding.")
+        return starts + np.arange(self.kernel).clip(first, last) * self.dilation
 
 
 class Window(NamedTuple):
@@ -115,3 +125,30 @@ def gathered(x: Any, indices: Any, axis: int) -> Any:
     front = np.moveaxis(x, axis, 0)
     rows = front.reshape((len(front), math.prod(front.shape[1:])))[indices]
     return np.moveaxis(rows.reshape((len(indices), *front.shape[1:])), 0, axis)
+
+
+def located_maxima(x: Tensor, places: Sequence[Any]) -> tuple[Tensor, Tensor]:
+    """The maximum of each window, and its index in the flattened signal or image.
+
+    For each axis, `places` has a row for each window, which lists the positions that it covers.
+    The first maximum wins or, as in PyTorch, the last NaN.
+    """
+    batch, lengths = x.shape[: -len(places)], x.shape[-len(places) :]
+    table = places[0]
+    if len(places) == 2:
+        table = table[:, None, :, None] * lengths[1] + places[1][:, None, :]
+    counts = table.shape[: len(places)]
+    table = table.reshape(math.prod(counts), -1)
+    flat: Any = x.reshape((*batch, math.prod(lengths)))
+    windows = value_of(flat)[..., table]
+    is_nan = np.isnan(windows)
+    last_nan = table.shape[1] - 1 - is_nan[..., ::-1].argmax(axis=-1)
+    winners = np.where(is_nan.any(axis=-1), last_nan, windows.argmax(axis=-1))
+    indices = (table * (winners[..., None] == np.arange(table.shape[1]))).sum(axis=-1)
+    maxima: Any = np.take_along_axis(flat, indices, -1).reshape(batch + counts)
+    return maxima, wrap(indices.astype(np.int64).reshape(batch + counts), None, kind_of([x]))
+
+
+def owes_gradient_to_nan(maxima: Tensor) -> bool:
+    """Whether PyTorch would send a gradient to a NaN, which only `located_maxima` does."""
+    return follows_pytorch(maxima) and maxima.is_recorded and np.isnan(value_of(maxima)).any()
