@@ -15,6 +15,6 @@ USES = {
 @pytest.mark.parametrize("name", USES)
 def test_every_count_is_checked_alike(name):
     USES[name](np.uint8(2))
-    for value, kind in [(0, ValueError), (1.5, ValueError), (1.5, TypeError), ("2", TypeError)]:
+    for value, kind in [(0, ValueError), (1.5, TypeError), ("2", TypeError)]:
         with pytest.raises(kind, match=f"{name} must be an integer of at least 1, not {value!r}"):
             USES[name](value)

@@ -11,16 +11,12 @@ from ..python.threads import context_variable, set_to
 _checks_ranges = context_variable("checks_ranges", True)
 
 
-class NotAnIntegerError(TypeError, ValueError):
-    """A size or a count is not an integer. Programs catch this as either of its bases."""
-
-
 def as_count(name: str, value: Any, least: int = 1) -> int:
     """`value` as a Python integer, which must be at least `least`."""
     is_integer = isinstance(value, int | np.integer)
     if is_integer and value >= least:
         return int(value)
-    kind = ValueError if is_integer else NotAnIntegerError
+    kind = ValueError if is_integer else TypeError
     raise kind(f"{name} must be an integer of at least {least}, not {value!r}.")
 
 
