@@ -35,7 +35,7 @@ BOTH = [
     sum(c); sum(c, 1); sum(c, [0, 2], True); sum(c, dim=-1, keepdim=True); sum(mask)
     mean(c, 1, True); mean(c, dim=(0, 1)); prod(x, 1); trace(x); cumsum(c, 1); cumprod(x, dim=0)
     var(c, dim=1); std(c, dim=[1, 2], keepdim=True); var(x, unbiased=False); std(x, correction=2)
-    max(x); min(x); max(c, dim=1); min(c, dim=-1, keepdim=True); max(c, 1).values; min(c, 0).indices
+    max(x); min(x); max(c, dim=1); min(c, dim=-1, keepdim=True); max(x, dim=0).values
     max(c, dim=2)[1]; min(x, dim=0)[0]; amax(c, (0, 1)); amin(c, 1, True); argmax(c, 1); argmin(x)
     all(mask); any(mask, 1); count_nonzero(n, 0); norm(c); norm(c, 1, 2); norm(x, dim=1)
     logsumexp(c, 1); softmax(c, 1); log_softmax(c, dim=-1); median(x); median(c, 1)
@@ -43,8 +43,8 @@ BOTH = [
     sort(n, dim=1, descending=True, stable=True); argsort(x); argsort(c, dim=1, descending=True)
     topk(c, 2); topk(c, 1, 0, largest=False); topk(v, 0); split(c, 3, dim=2); split(x, [1, 2])
     chunk(c, 3, -1); unbind(c, 1); narrow(c, 2, -3, 2); reshape(c, (4, -1)); flatten(c)
-    flatten(c, 1); unflatten(c, 2, (2, -1)); unsqueeze(x, -1); squeeze(c[:1], 0); squeeze(c, 1)
-    squeeze(c[:1, :1]); transpose(c, 0, 2); transpose(x, 0, 1); transpose(x, -2, -1); t(x); t(v)
+    flatten(c, 1); unflatten(c, 2, (2, -1)); unsqueeze(x, -1); squeeze(c[:1], 0)
+    squeeze(c[:1, :1]); transpose(c, 0, 2); t(x); t(v)
     permute(c, (2, 0, 1)); movedim(c, 0, 2); flip(c, [0, 2]); roll(x, 1); roll(c, (1, -1), (1, 2))
     tile(x, (2, 1, 2)); repeat_interleave(x, 2); repeat_interleave(x, i[:, 0], dim=0); tril(c)
     triu(x, diagonal=1); diag(v); diag(x, 1); gather(x, 1, i); gather(x, 0, i[:2])
@@ -76,14 +76,14 @@ OTHERS = """
     torch.broadcast_to(v, (2, 4)); torch.meshgrid(v, x[:, 0], indexing="ij")
     torch.bincount(i.flatten()); torch.bincount(i[:, 0], x.new_tensor([0.5, 1, 2]), 4)
     torch.is_tensor(x); torch.as_tensor(x); torch.zeros(size=(2, 1), device="cpu")
-    torch.ones(x.size()); torch.full(size=(2,), fill_value=0.5); torch.arange(start=1, end=4)
+    torch.full(size=(2,), fill_value=0.5); torch.arange(start=1, end=4)
     torch.arange(end=3); torch.arange(i.max()); torch.arange(0, 1, 0.25)
     torch.linspace(0, end=1, steps=3); torch.eye(2); torch.tensor([1, 2.5])
     torch.tensor([1], dtype=torch.long); torch.empty(2, 3).zero_(); torch.empty_like(x).fill_(2)
-    torch.from_numpy(np.ones(2, "f4")); torch.LongTensor([1, 2]); torch.FloatTensor(2, 3).zero_()
-    n.type(torch.DoubleTensor); x.size(); c.size(-1); c.size(dim=0); x.nelement(); x.element_size()
+    torch.from_numpy(np.ones(2, "f4"))
+    n.type(torch.float64); x.nelement(); x.element_size()
     x.is_cuda; x.is_sparse
-    x.view(x.size(0), -1); x.where(mask, y); x.clamp_min(0.1); x.clamp_max(y)
+    x.view(3, -1); x.where(mask, y); x.clamp_min(0.1); x.clamp_max(y)
     c.flip(0, 1); c.flip(dims=[2]); v.tile(2, 2); v.repeat(3, 1); x.repeat(1, 2); x.repeat(2, 1, 1)
     v.expand_as(c); x.view_as(x.T); x.reshape_as(x.T); x.cpu(); x.to("cpu")
     x.to(torch.device("cpu"), x.dtype); x.to(device=x.device); n.type_as(x); n.int(); n.bool()
@@ -95,10 +95,43 @@ OTHERS = """
     x.scatter_add_(1, i, y[:, :2]); x.index_add_(0, i[1], y[:2]); x.copy_(v); n.copy_(n * 1.5)
     x.fill_(v[0]); x.fill_diagonal_(3); (x[1].zero_(), x); (x.t()[0].mul_(2), x)
     (x.unsqueeze_(1), x); (x[:1].squeeze_().add_(v), x); (w := x[1], x.unsqueeze_(0).mul_(y), w)
-    n.detach_()
+    n.detach_(); torch.squeeze(c, 1); torch.transpose(x, 0, 1); torch.min(c, 0).indices
     """
 
-LINES = [line.strip() for line in OTHERS.replace("\n", ";").split(";") if line.strip()]
+# A plain Tensor lacks these, or gives them NumPy's meaning.
+ONLY_IN_NAMESPACE = """
+    x.size(); c.size(-1); c.size(dim=0); x.view(x.size(0), -1); torch.ones(x.size()); c.max(1)
+    c.min(0).indices; c.squeeze(1); x.transpose(0, 1); x.transpose(-2, -1); x.std(); x.sort()
+    x.repeat(2, 1); n.nonzero(); torch.LongTensor([1, 2]); torch.FloatTensor(2, 3).zero_()
+    n.type(torch.DoubleTensor); n.type("torch.FloatTensor"); n.type() == "torch.LongTensor"
+    n.short(); x.ndimension(); x.new(2, 3).zero_(); x.new([1, 2]); n.new(x.shape).zero_()
+    x.new_empty(2).fill_(1); [4, 5, 6][i[0, :1]]; x.T.clone(); n.clone().t_(); n.transpose_(0, 1)
+    x.asinh(); x.sign(); (p / 3).logit(); x.fmod(p); torch.hypot(x, y); x.erfinv()
+    torch.isin(n, i); torch.multiply(2, 3.0); x.true_divide(p); torch.concatenate([x, y], axis=1)
+    c.select(1, -1); c.diagonal(dim1=1, dim2=2); x.diag_embed(1); x.take(i); x.take_along_dim(i, 1)
+    x.index_fill_(1, i[0], 2); x.index_copy(0, i[0], y[:2]); x.masked_scatter(mask, y)
+    c.unfold(1, 2, 1); c.unfold(-1, 2, 2); x.tensor_split(3, 1); torch.column_stack([x[:, 0], y])
+    torch.cartesian_prod(v, x[0]); x.rot90(); torch.std_mean(c, 1); torch.var_mean(x, False)
+    x.nansum(1); x.nanmean(); x.quantile(0.3, 1); x.kthvalue(2); x.diff(); torch.cov(x)
+    torch.corrcoef(x); x.dist(y); torch.cdist(x, y); torch.cdist(c, y, 1)
+    torch.bucketize(x, v.sort().values); torch.searchsorted(x.sort().values, y)
+    torch.baddbmm(v, c.mT, c, beta=2); torch.tensordot(c, x); torch.kron(x, y)
+    torch.cross(x, y, 0); (x @ x.T + torch.eye(3)).logdet(); torch.svd(x).S
+    torch.logspace(0, 2, 3); torch.linspace(0, 7, 5, dtype=torch.long); torch.triu_indices(3, 3, 1)
+    torch.linalg.norm(c, dim=1); torch.linalg.matrix_norm(c, 1); torch.linalg.pinv(c + 4 * torch.eye(3, 4))
+    torch.linalg.solve(c @ c.mT + torch.eye(3), c[..., 0]); torch.linalg.matrix_rank(c)
+    torch.linalg.lstsq(c.mT + 4 * torch.eye(4, 3), y.T[None], driver="gelsd").solution
+    torch.linalg.cholesky(x @ x.T + torch.eye(3)); torch.linalg.eigvalsh(x @ x.T)
+    torch.linalg.slogdet(x @ x.T + torch.eye(3)).logabsdet; torch.linalg.qr(x.T + 4 * torch.eye(4, 3)).R
+    """
+
+
+def lines_of(text):
+    return [line.strip() for line in text.replace("\n", ";").split(";") if line.strip()]
+
+
+NAMESPACE_LINES = lines_of(ONLY_IN_NAMESPACE)
+LINES = lines_of(OTHERS)
 for _call in filter(None, map(str.strip, BOTH)):
     _name, _, _rest = _call.partition("(")
     _depth = np.cumsum([(each in "([") - (each in ")]") for each in _rest])
@@ -113,13 +146,9 @@ def function_of(line, library):
     def run(*tensors):
         constants = [library.tensor(each) for each in CONSTANTS.values()]
         result = f(*[each.clone() for each in tensors], *constants)
-        return leaves(list(result) if isinstance(result, tuple) or is_pair(result) else result)
+        return leaves(list(result) if isinstance(result, tuple) else result)
 
     return run
-
-
-def is_pair(result):
-    return type(result).__name__ == "Extremes"
 
 
 @st.composite

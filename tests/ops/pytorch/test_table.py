@@ -8,23 +8,28 @@ import pytest
 from hypothesis import given, settings
 
 import tinygrad_mlp as tg
+import tinygrad_mlp.torch as namespace
 from tests.compiler.test_ops import with_gradients
 from tests.compiler.twins import assert_close
-from tests.ops.pytorch.table import LINES, function_of, inputs
+from tests.ops.pytorch.table import LINES, NAMESPACE_LINES, function_of, inputs
 from tests.transforms.loops import looped
 from tinygrad_mlp import testing
+from tinygrad_mlp.core.tensor import as_kind
 from tinygrad_mlp.ops.methods import InPlace, PyTorchMethods
 
-every_line = pytest.mark.parametrize("line", LINES)
+every_line = pytest.mark.parametrize(
+    "line", [*LINES, *[pytest.param(line, marks=pytest.mark.slow) for line in NAMESPACE_LINES]]
+)
 FEW = settings(max_examples=max(settings().max_examples // 7, 2))
 
 
 def tensors_of(line):
     """The line as a function that gives Tensors. The first depends on an input."""
-    run = function_of(line, tg)
+    library = tg if line in LINES else namespace
+    run = function_of(line, library)
 
     def f(*inputs):
-        inputs = [tg.as_tensor(x) for x in inputs]
+        inputs = [as_kind(x, library.Tensor) for x in inputs]
         results = [y for y in run(*inputs) if isinstance(y, tg.Tensor)]
         return (inputs[0].sum(), *results)
 
@@ -37,7 +42,16 @@ def test_every_function_and_method_is_in_the_table():
     names = {f.__name__ for f in functions if ".ops.pytorch." in f.__module__}
     names |= {name for name in (*vars(InPlace), *vars(PyTorchMethods)) if name[0] != "_"}
     tested_elsewhere = {"multinomial", "bernoulli", "normal", "bernoulli_", "normal_", "uniform_"}
+    tested_elsewhere |= {"is_grad_enabled", "inference_mode"}
     assert names - used == tested_elsewhere | {"register_hook", "is_leaf", "grad_fn", "cuda"}
+
+
+@settings(max_examples=1)
+@given(arrays=inputs())
+def test_the_namespace_gives_its_own_kind(arrays):
+    for line in LINES + NAMESPACE_LINES:
+        results = function_of(line, namespace)(*map(namespace.tensor, arrays))
+        assert {type(y) for y in results} <= {namespace.Tensor, bool, int}, line
 
 
 @every_line
@@ -58,7 +72,7 @@ def test_first_and_second_derivatives(line, arrays):
 @pytest.mark.torch
 @pytest.mark.filterwarnings("ignore:.*torch.meshgrid")
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@every_line
+@pytest.mark.parametrize("line", LINES + NAMESPACE_LINES)
 @FEW
 @given(arrays=inputs())
 def test_values_dtypes_and_gradients_are_pytorch_s(line, dtype, arrays):
@@ -78,8 +92,10 @@ def test_values_dtypes_and_gradients_are_pytorch_s(line, dtype, arrays):
         return [*map(np.asarray, values), *[np.asarray(x.grad) for x in leaves]]
 
     tolerance = 1e-5 if dtype == "float32" else 1e-12
-    for ours, theirs in zip(outcome(tg), outcome(torch), strict=True):
-        np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)
+    expected = outcome(torch)
+    for library in (namespace, tg) if line in LINES else (namespace,):
+        for ours, theirs in zip(outcome(library), expected, strict=True):
+            np.testing.assert_allclose(ours, theirs, tolerance, tolerance, strict=True)
 
 
 @pytest.mark.slow
