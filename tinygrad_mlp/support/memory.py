@@ -7,9 +7,11 @@ its rules will read. Drawings do show them, so trimming comes in sweeps that spa
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import math
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
@@ -194,8 +196,10 @@ def keep_heap_for(nodes: Iterable[Node]) -> None:
     whose pages are never touched and cost nothing.
     """
     global _kept_bytes
-    if unswept and _kept_bytes < _MOST_KEPT_BYTES:
+    if unswept and _kept_bytes < _MOST_KEPT_BYTES and sys.platform == "linux":
         needed = sum(node.size * node.dtype.itemsize for node in nodes)
         if needed > _kept_bytes:
             _kept_bytes = min(2 * needed, _MOST_KEPT_BYTES)
-            np.empty(_kept_bytes, np.uint8)
+            libc = ctypes.CDLL(None)  # With an array, tracemalloc would count it as memory in use.
+            libc.malloc.restype = ctypes.c_void_p
+            libc.free(ctypes.c_void_p(libc.malloc(_kept_bytes)))
