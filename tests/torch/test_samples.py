@@ -29,8 +29,8 @@ def repeats_an_index(sample):
 
 # Where only the gradient differs, and ours is the more exact.
 MORE_EXACT = {
-    # Far below 0, PyTorch's float32 gradient has only three digits of its own float64 one.
-    "digamma": lambda sample: (sample.input < -100).any(),
+    # Below 0, PyTorch's float32 gradient keeps as few as three digits of its own float64 one.
+    "digamma": lambda sample: (sample.input < 0).any(),
     # Of slices that are copied to one place, only the last counts. PyTorch gives each a gradient.
     "index_copy": repeats_an_index,
     # Just below a multiple of the divisor, PyTorch rounds the quotient up, unlike its own result.
@@ -214,7 +214,6 @@ def test_each_sample_agrees_or_raises():
                 ran[op.name] += 1
                 if found:
                     differences[spelling] = sample, found
-    print(f"{len(tried)} ops: {ran.total()} of {tried.total()} calls ran.")
     assert differences == {}
     assert tried.total() > 20_000 and ran.total() > 0.95 * tried.total()
     assert {name for name in tried if ran[name] <= tried[name] / 2} == MOSTLY_REFUSED

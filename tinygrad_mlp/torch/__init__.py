@@ -126,7 +126,6 @@ from .. import scatter_add as scatter_add
 from .. import set_grad_enabled as set_grad_enabled
 from .. import short as short
 from .. import sigmoid as sigmoid
-from .. import sign as sign
 from .. import sin as sin
 from .. import sinh as sinh
 from .. import sqrt as sqrt
@@ -201,6 +200,7 @@ from .elementwise import isin as isin
 from .elementwise import logical_xor as logical_xor
 from .elementwise import logit as logit
 from .elementwise import rad2deg as rad2deg
+from .elementwise import sign as sign
 from .elementwise import trunc as trunc
 from .functions import all as all
 from .functions import amax as amax

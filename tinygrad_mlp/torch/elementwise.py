@@ -36,6 +36,12 @@ bitwise_and, bitwise_or = _binary(np.bitwise_and), _binary(np.bitwise_or)
 bitwise_xor, logical_xor = _binary(np.bitwise_xor), _binary(np.logical_xor)
 
 
+def sign(input: ArrayLike) -> Tensor:
+    """−1, 0 or 1, and 0 for NaN. The gradient is 0."""
+    x = converted(input)
+    return x.copy() if x.dtype == bool else np.sign(x).nan_to_num()
+
+
 def erfinv(input: ArrayLike) -> Tensor:
     """The inverse of `erf`. It needs SciPy."""
     return special.erfinv(floats(input))
@@ -54,4 +60,5 @@ def logit(input: ArrayLike, eps: float | None = None) -> Tensor:
 
 def isin(elements: ArrayLike, test_elements: ArrayLike, *, invert: bool = False) -> Tensor:
     """Whether each element is among `test_elements`."""
-    return np.isin(*alike(elements, test_elements), invert=invert)
+    x, wanted = alike(elements, test_elements)
+    return np.isin(x, wanted, invert=invert)

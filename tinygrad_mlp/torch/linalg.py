@@ -12,7 +12,7 @@ from ..linalg import solve_triangular as solve_triangular
 from ..ops.linalg.factorisations import EighResult, QRResult, SVDResult
 from ..ops.methods.spellings import NOT_GIVEN, Dims, axis_or_dim
 from ..ops.pytorch.arithmetic import matmul as matmul
-from ..ops.pytorch.dtypes import alike, floats
+from ..ops.pytorch.dtypes import alike, converted, floats
 from .functions import with_numpy_keywords
 from .missing import explain_missing
 
@@ -56,7 +56,8 @@ def inv(A: ArrayLike) -> Tensor:
 
 def pinv(A: ArrayLike, rcond: float | None = None, *, rtol: float | None = None) -> Tensor:
     """The pseudoinverse. Singular values below `rtol` times the largest count as 0."""
-    return np.linalg.pinv(floats(A), rtol=rcond if rtol is None else rtol)
+    cutoff: Any = rcond if rtol is None else rtol
+    return np.linalg.pinv(floats(A), rtol=cutoff)
 
 
 def det(A: ArrayLike) -> Tensor:
@@ -71,7 +72,7 @@ def slogdet(A: ArrayLike) -> SignAndLog:
 
 def matrix_power(A: ArrayLike, n: int) -> Tensor:
     """The product of `n` copies of a matrix, or if `n` is negative, of its inverse."""
-    return np.linalg.matrix_power(*alike(A), n).copy()
+    return np.linalg.matrix_power(converted(A), n).copy()
 
 
 def matrix_rank(A: ArrayLike, *, rtol: float | None = None) -> Tensor:

@@ -12,7 +12,7 @@ from ..ops.constructors import as_shape
 from ..ops.methods.spellings import Sizes
 from ..ops.pytorch import arithmetic, indexing, reductions, shapes, unary
 from ..ops.random import Generator
-from ..ops.views import update
+from ..ops.views import base_of, update
 from . import elementwise, functions, linalg, picking, products, statistics
 
 Arguments = ParamSpec("Arguments")
@@ -42,6 +42,7 @@ class Methods:
     trunc, fmod, floor_divide = elementwise.trunc, elementwise.fmod, elementwise.floor_divide
     bitwise_and, bitwise_or = elementwise.bitwise_and, elementwise.bitwise_or
     bitwise_not, logical_xor = elementwise.bitwise_not, elementwise.logical_xor
+    sign = elementwise.sign
     pow, dot, clamp, clip = arithmetic.pow, arithmetic.dot, arithmetic.clamp, arithmetic.clamp
     atan2, addmm, baddbmm = arithmetic.atan2, arithmetic.addmm, products.baddbmm
     multiply, subtract = arithmetic.mul, arithmetic.sub
@@ -70,7 +71,7 @@ class Methods:
     ndimension, new_empty = Tensor.dim, Tensor.new_zeros
 
     floor_, ceil_, round_ = _in_place(unary.floor), _in_place(unary.ceil), _in_place(unary.round)
-    sin_, cos_, sign_ = _in_place(unary.sin), _in_place(unary.cos), _in_place(unary.sign)
+    sin_, cos_, sign_ = _in_place(unary.sin), _in_place(unary.cos), _in_place(sign)
     square_, rsqrt_ = _in_place(unary.square), _in_place(unary.rsqrt)
     reciprocal_, nan_to_num_ = _in_place(unary.reciprocal), _in_place(unary.nan_to_num)
     erfinv_, addmm_, clip_ = _in_place(erfinv), _in_place(addmm), _in_place(clip)
@@ -86,22 +87,31 @@ class Methods:
         return shapes.tile(self, counts)
 
     def view(self: Tensor, *shape: Sizes) -> Tensor:
-        """`reshape`. Unlike PyTorch's, it copies where the layout allows no view."""
+        """The same memory in another shape. Where no layout allows that, a read-only copy."""
         if shape and isinstance(shape[0], np.dtype):
             raise NotImplementedError(
                 "view takes a shape. To read the same bytes as another dtype, write "
                 "torch.from_numpy(t.numpy().view(dtype)). To convert the values, t.to(dtype)."
             )
+        result = Tensor.view(self, *shape)
+        if base_of(result) is not None or type(self._data) is not np.ndarray or not self.numel():
+            return result
+        if self._links is not None:
+            return shapes.broadcast_to(result, result.shape)
+        # Some results that PyTorch lays out row by row have another layout here. It can change yet.
+        self._data = result._data.reshape(self._data.shape)
         return Tensor.view(self, *shape)
 
     def t_(self: Tensor) -> Tensor:
         """`t`, in place."""
-        return self.transpose_(0, -1) if shapes.t(self).ndim == 2 else self
+        return Methods.transpose_(self, 0, 1) if shapes.t(self).ndim == 2 else self
 
     def transpose_(self: Tensor, dim0: int, dim1: int) -> Tensor:
         """`transpose`, in place."""
         if self.is_recorded:
-            raise NotImplementedError("a recorded Tensor keeps its axes. Write t = t.transpose().")
+            raise NotImplementedError(
+                f"a recorded Tensor keeps its axes. Write t = t.transpose({dim0}, {dim1})."
+            )
         tensor: Any = self
         tensor.data = shapes.transpose(self, dim0, dim1)
         return self

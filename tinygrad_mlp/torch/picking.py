@@ -104,7 +104,8 @@ def unfold(input: ArrayLike, dimension: int, size: int, step: int) -> Tensor:
 
 def tensor_split(input: ArrayLike, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Views along `dim`: that many of nearly equal length, or cut at those indices."""
-    return tuple(np.array_split(converted(input), converted(indices_or_sections).tolist(), dim))
+    parts: Any = np.array_split(converted(input), converted(indices_or_sections).tolist(), dim)
+    return tuple(parts)
 
 
 def column_stack(tensors: Sequence[ArrayLike]) -> Tensor:

@@ -27,7 +27,8 @@ def baddbmm(
 
 def tensordot(a: ArrayLike, b: ArrayLike, dims: Any = 2) -> Tensor:
     """Products, summed over the last `dims` axes of `a` and the first of `b`, or two lists."""
-    return np.tensordot(*alike(a, b), converted(dims).tolist())
+    a, b = alike(a, b)
+    return np.tensordot(a, b, converted(dims).tolist())
 
 
 def einsum(equation: str, *operands: ArrayLike | Sequence[Tensor]) -> Tensor:

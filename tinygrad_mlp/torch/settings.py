@@ -16,7 +16,10 @@ def set_printoptions(
 ) -> None:
     """Set how this namespace's Tensors are shown. `sci_mode=False` keeps small numbers plain."""
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems}
-    given |= {"max_line_width": linewidth, "suppress_small": sci_mode is False}
+    given |= {
+        "max_line_width": linewidth,
+        "suppress_small": None if sci_mode is None else not sci_mode,
+    }
     PRINTING.update({key: value for key, value in given.items() if value is not None})
 
 

@@ -1,5 +1,6 @@
 """Summaries, distances and searches that only this namespace has."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -12,30 +13,23 @@ from ..ops.pytorch.dtypes import alike, converted, floats
 from ..ops.pytorch.sorting import ValuesAndIndices
 
 
-def var_mean(
-    input: ArrayLike,
-    dim: Dims = None,
-    unbiased: bool = True,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> tuple[Tensor, Tensor]:
-    """`var` and `mean`."""
-    variance = reductions.var(input, dim, unbiased, keepdim, correction=correction)
-    return variance, reductions.mean(input, None if type(dim) is bool else dim, keepdim)
+def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
+    def both(
+        input: ArrayLike,
+        dim: Dims = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        *,
+        correction: float | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The spread, and the mean."""
+        mean = reductions.mean(input, None if type(dim) is bool else dim, keepdim)
+        return spread(input, dim, unbiased, keepdim, correction=correction), mean
+
+    return both
 
 
-def std_mean(
-    input: ArrayLike,
-    dim: Dims = None,
-    unbiased: bool = True,
-    keepdim: bool = False,
-    *,
-    correction: float | None = None,
-) -> tuple[Tensor, Tensor]:
-    """`std` and `mean`."""
-    deviation = reductions.std(input, dim, unbiased, keepdim, correction=correction)
-    return deviation, reductions.mean(input, None if type(dim) is bool else dim, keepdim)
+var_mean, std_mean = _with_mean(reductions.var), _with_mean(reductions.std)
 
 
 def nansum(input: ArrayLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
@@ -55,13 +49,15 @@ def quantile(
 ) -> Tensor:
     """The values below which the shares `q` of the elements lie, interpolated linearly."""
     x = floats(input)
-    return np.quantile(x, q, dim, keepdims=keepdim).astype(x.dtype, copy=False)  # type: ignore
+    return np.quantile(x, converted(q), dim, keepdims=keepdim).astype(x.dtype, copy=False)
 
 
 def kthvalue(input: ArrayLike, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The `k`th smallest element along `dim`, counted from 1, and its index."""
     order: Any = sorting.argsort(input, dim)
-    return sorting.picked(converted(input), order.index_select(dim, [k - 1]), dim, keepdim)
+    if not 1 <= k <= order.shape[dim]:
+        raise ValueError(f"kthvalue needs k from 1 to {order.shape[dim]}, not {k}.")
+    return sorting.picked(converted(input), np.take(order, [k - 1], dim), dim, keepdim)
 
 
 def diff(

@@ -118,11 +118,13 @@ ONLY_IN_NAMESPACE = """
     torch.baddbmm(v, c.mT, c, beta=2); torch.tensordot(c, x); torch.kron(x, y)
     torch.cross(x, y, 0); (x @ x.T + torch.eye(3)).logdet(); torch.svd(x).S
     torch.logspace(0, 2, 3); torch.linspace(0, 7, 5, dtype=torch.long); torch.triu_indices(3, 3, 1)
-    torch.linalg.norm(c, dim=1); torch.linalg.matrix_norm(c, 1); torch.linalg.pinv(c + 4 * torch.eye(3, 4))
+    torch.linalg.norm(c, dim=1); torch.linalg.matrix_norm(c, 1)
+    torch.linalg.pinv(c + 4 * torch.eye(3, 4))
     torch.linalg.solve(c @ c.mT + torch.eye(3), c[..., 0]); torch.linalg.matrix_rank(c)
     torch.linalg.lstsq(c.mT + 4 * torch.eye(4, 3), y.T[None], driver="gelsd").solution
     torch.linalg.cholesky(x @ x.T + torch.eye(3)); torch.linalg.eigvalsh(x @ x.T)
-    torch.linalg.slogdet(x @ x.T + torch.eye(3)).logabsdet; torch.linalg.qr(x.T + 4 * torch.eye(4, 3)).R
+    torch.linalg.slogdet(x @ x.T + torch.eye(3)).logabsdet
+    torch.linalg.qr(x.T + 4 * torch.eye(4, 3)).R
     """
 
 

@@ -58,7 +58,9 @@ def remainder(input: ArrayLike, other: ArrayLike) -> Tensor:
 
 def atan2(input: ArrayLike, other: ArrayLike) -> Tensor:
     """The angle of the point whose y is `input` and whose x is `other`."""
-    return np.arctan2(*map(floats, alike(input, other)))
+    y, x = map(floats, alike(input, other))
+    is_origin = (y == 0) & (x == 0)  # It has no derivative there, and the gradient is 0.
+    return np.arctan2(np.where(is_origin, y.detach(), y), np.where(is_origin, x.detach(), x))
 
 
 def logaddexp(input: ArrayLike, other: ArrayLike) -> Tensor:

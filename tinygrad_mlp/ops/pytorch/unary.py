@@ -116,7 +116,8 @@ def erf(input: ArrayLike) -> Tensor:
 
 def lgamma(input: ArrayLike) -> Tensor:
     """The logarithm of the gamma function's magnitude. It needs SciPy."""
-    return special.gammaln(floats(input))
+    x = floats(input)
+    return special.gammaln(np.where(x == -np.inf, np.inf, x))  # SciPy gives −∞ there.
 
 
 def relu(input: ArrayLike) -> Tensor:
