@@ -40,16 +40,8 @@ MORE_EXACT = {
     "linalg.norm": lambda sample: not sample.input.any(),
 }
 
-# Most samples of these have an option that we lack.
-MOSTLY_REFUSED = {
-    "cov",
-    "linalg.matrix_rank",
-    "linalg.pinv",
-    "logspace",
-    "quantile",
-    "scatter",
-    "to",
-}
+# Most samples of these have an option that we lack, or ask for an axis of a single number.
+MOSTLY_REFUSED = {"cov", "linalg.matrix_rank", "logspace", "quantile", "scatter", "to", "topk"}
 
 # The samples of these functions have their arguments in another order.
 REORDERED = {

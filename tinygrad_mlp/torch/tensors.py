@@ -170,6 +170,10 @@ class Tensor(Operators, Methods, plain.Tensor):
             else:
                 target._replace_grad(target._grad + share._data)
 
+    def new(self, *data_or_sizes: Any) -> Tensor:
+        """`Tensor(...)`, in this Tensor's dtype."""
+        return from_data_or_sizes(data_or_sizes, self.dtype)
+
     # What shares memory.
 
     def detach(self) -> Tensor:
