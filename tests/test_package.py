@@ -22,6 +22,7 @@ HEAVY = {
     "scipy",
     "sklearn",
     "onnx",
+    "skl2onnx",
     "torch",
     "jax",
     "safetensors",

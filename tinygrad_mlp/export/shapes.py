@@ -99,8 +99,13 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
     return [np.swapaxes(x, 0, 1) if indexing == "xy" and len(xi) > 1 else x for x in grids]
 
 
-rule(np.tril)(lambda m, k=0: np.where(_tri(*m.shape[-2:], k=k), m, False))
-rule(np.triu)(lambda m, k=0: np.where(_tri(*m.shape[-2:], k=k - 1), False, m))
+def _lower(m: Any, k: int) -> Any:
+    """As in NumPy, a vector stands for each row of a square."""
+    return _tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k)
+
+
+rule(np.tril)(lambda m, k=0: np.where(_lower(m, k), m, False))
+rule(np.triu)(lambda m, k=0: np.where(_lower(m, k - 1), False, m))
 rule(np.copy)(lambda a, order="K": a)
 rule(np.astype)(lambda x, dtype, *, copy=True: x)
 rule(np.real)(lambda val: val)
@@ -142,7 +147,7 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
             "squeeze() without an axis, which also drops the axis of a batch of one row",
             "Name the axis, as in squeeze(-1).",
         )
-    axes = [at for at in axes_of(axis, a.ndim) if is_same(a.shape[at], 1)]
+    axes = [at for at in axes_of(axis, a.ndim) if axis is not None or a.shape[at] == 1]
     return a.reshape([side for at, side in enumerate(a.shape) if at not in axes])
 
 
