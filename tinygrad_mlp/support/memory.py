@@ -7,11 +7,13 @@ its rules will read. Drawings do show them, so trimming comes in sweeps that spa
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import math
 import operator
+import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, cast
 from weakref import ref
 
@@ -183,7 +185,21 @@ def keep_replay(tape: Any) -> None:
         _replayed.set(tape and ref(tape))
 
 
-# glibc hands freed memory back to the system, so each training step would pay for all its pages
-# again. It stops doing so for blocks smaller than the largest that it has seen freed, so allocate
-# and free a large one. Its pages are never touched, and cost nothing.
-np.empty(30 << 20, np.uint8)
+_MOST_KEPT_BYTES = 30 << 20  # glibc ignores a block of over 32 MB.
+_kept_bytes = 1 << 17  # Its threshold at first.
+
+
+def keep_heap_for(nodes: Iterable[Node]) -> None:
+    """Stop glibc from returning a graph's memory to the system, only to fault it in for the next.
+
+    It keeps twice the largest block that it has seen freed. So free one of about the graph's size,
+    whose pages are never touched and cost nothing.
+    """
+    global _kept_bytes
+    if unswept and _kept_bytes < _MOST_KEPT_BYTES and sys.platform == "linux":
+        needed = sum(node.size * node.dtype.itemsize for node in nodes)
+        if needed > _kept_bytes:
+            _kept_bytes = min(2 * needed, _MOST_KEPT_BYTES)
+            libc = ctypes.CDLL(None)  # With an array, tracemalloc would count it as memory in use.
+            libc.malloc.restype = ctypes.c_void_p
+            libc.free(ctypes.c_void_p(libc.malloc(_kept_bytes)))

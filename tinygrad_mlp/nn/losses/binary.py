@@ -9,11 +9,12 @@ from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.elementwise.transcendental import sigmoid
+from ...support.inputs.conversion import value_of
 from ...support.listeners.observers import Classification
 from ...support.rules.precision import in_float32, is_half
 from .._arguments import check_broadcast, in_dtype
 from ..activations.elementwise import stable_softplus
-from .common import WeightedLoss, paired, reduced, without_old_options
+from .common import WeightedLoss, paired, reduced
 
 _LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.
 
@@ -51,9 +52,11 @@ _from_logit = Primitive(
 
 
 def _check_probabilities(name: str, x: Tensor, remedy: str) -> None:
-    outside = (x.data < 0) | (x.data > 1)
+    outside = (value_of(x) < 0) | (value_of(x) > 1)
     if outside.any():
-        raise ValueError(f"{name} must be between 0 and 1, but got {x.data[outside][0]}. {remedy}")
+        raise ValueError(
+            f"{name} must be between 0 and 1, but got {value_of(x)[outside][0]}. {remedy}"
+        )
 
 
 def _binary_pair(loss: str, input: Any, target: Any, threshold: float) -> tuple[Tensor, Tensor]:
@@ -85,7 +88,6 @@ def _logit_loss(x: Tensor, y: Tensor, weight: Any, pos_weight: Any, reduction: s
     return reduced(_weighted(losses, "weight", weight), reduction)
 
 
-@without_old_options
 def binary_cross_entropy(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -98,7 +100,6 @@ def binary_cross_entropy(
     return _probability_loss(p, y, weight, reduction)
 
 
-@without_old_options
 def binary_cross_entropy_with_logits(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
 ) -> Tensor:
@@ -124,7 +125,6 @@ class BCEWithLogitsLoss(WeightedLoss):
 
     pos_weight: Tensor | None
 
-    @without_old_options
     def __init__(
         self, weight: Any = None, *, reduction: str = "mean", pos_weight: Any = None
     ) -> None:

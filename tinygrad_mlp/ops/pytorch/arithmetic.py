@@ -6,7 +6,8 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, kind_of
+from ..linalg.sparse import is_sparse, sparse_matmul
 from .dtypes import alike, converted, floats
 
 
@@ -57,7 +58,9 @@ def remainder(input: ArrayLike, other: ArrayLike) -> Tensor:
 
 def atan2(input: ArrayLike, other: ArrayLike) -> Tensor:
     """The angle of the point whose y is `input` and whose x is `other`."""
-    return np.arctan2(*map(floats, alike(input, other)))
+    y, x = map(floats, alike(input, other))
+    is_origin = (y == 0) & (x == 0)  # It has no derivative there, and the gradient is 0.
+    return np.arctan2(np.where(is_origin, y.detach(), y), np.where(is_origin, x.detach(), x))
 
 
 def logaddexp(input: ArrayLike, other: ArrayLike) -> Tensor:
@@ -115,11 +118,16 @@ def where(
 ) -> Tensor | tuple[Tensor, ...]:
     """`input` where the condition holds, and `other` elsewhere. Alone, the places where it does."""
     branches = [x for x in (input, other) if x is not None]
-    return np.where(converted(condition), *(alike(*branches) if branches else ()))
+    kind = kind_of([condition, *branches])
+    return np.where(converted(condition), *(alike(*branches, kind=kind) if branches else ()))
 
 
 def matmul(input: ArrayLike, other: ArrayLike) -> Tensor:
-    """`input @ other`: the product of vectors, matrices or stacks of them."""
+    """`input @ other`: the product of vectors, matrices or stacks of them. One may be sparse."""
+    if is_sparse(input):
+        return sparse_matmul(input, converted(other), sparse_first=True)
+    if is_sparse(other):
+        return sparse_matmul(other, converted(input), sparse_first=False)
     return np.matmul(*alike(input, other))
 
 
@@ -145,7 +153,13 @@ def addmm(
     input: ArrayLike, mat1: ArrayLike, mat2: ArrayLike, *, beta: float = 1, alpha: float = 1
 ) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, a NaN in `input` does not count."""
-    return add(_scaled(input, beta) if beta else 0, mm(mat1, mat2), alpha=alpha)
+    return plus_product(input, mm(mat1, mat2), beta, alpha)
+
+
+def plus_product(input: ArrayLike, product: Tensor, beta: float, alpha: float) -> Tensor:
+    if product.dtype.kind != "f" and float in (type(beta), type(alpha)):
+        raise TypeError("integer matrices need an integer beta and alpha. Or pass x.float().")
+    return add(_scaled(input, beta) if beta else 0, product, alpha=alpha)
 
 
 def dot(input: ArrayLike, tensor: ArrayLike) -> Tensor:

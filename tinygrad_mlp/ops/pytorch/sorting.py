@@ -1,6 +1,6 @@
 """Functions that order the elements along `dim`."""
 
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, NoReturn, overload
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -17,6 +17,12 @@ class ValuesAndIndices(NamedTuple):
     values: Tensor
     indices: Tensor
 
+    def _refuse(self, *args: Any, **options: Any) -> NoReturn:
+        raise TypeError("this is a pair of values and indices. Compute with its .values.")
+
+    # As a tuple it would be repeated or joined, and as an array have both of them as rows.
+    __array__ = __add__ = __mul__ = __rmul__ = _refuse  # type: ignore[misc]
+
 
 def picked(x: Any, indices: Any, dim: int, keepdim: bool = True) -> ValuesAndIndices:
     if x.ndim == 0:
@@ -30,7 +36,9 @@ def argsort(
 ) -> Tensor:
     """The indices that sort along `dim`. Equal elements keep their order, and NaN is largest."""
     x = converted(input)
-    if not descending or x.ndim == 0:
+    if x.ndim == 0:
+        return np.argmax(x, dim)
+    if not descending:
         return np.argsort(x, dim, stable=True)
     backwards = np.argsort(np.flip(x.detach(), dim), dim, stable=True)
     return x.shape[dim] - 1 - np.flip(backwards, dim)
@@ -65,6 +73,7 @@ def median(
     x = converted(input)
     if dim is None:
         return median(x.reshape(-1), 0).values
+    dim = normalize_axis_index(dim, x.ndim)
     middle = np.take(argsort(x, dim), [(x.shape[dim] - 1) // 2], dim)
     is_nan = np.isnan(x)
     middle = np.where(is_nan.any(dim, keepdims=True), is_nan.argmax(dim, keepdims=True), middle)

@@ -116,7 +116,8 @@ def erf(input: ArrayLike) -> Tensor:
 
 def lgamma(input: ArrayLike) -> Tensor:
     """The logarithm of the gamma function's magnitude. It needs SciPy."""
-    return special.gammaln(floats(input))
+    x = floats(input)
+    return special.gammaln(np.where(x == -np.inf, np.inf, x))  # SciPy gives −∞ there.
 
 
 def relu(input: ArrayLike) -> Tensor:
@@ -136,7 +137,8 @@ def neg(input: ArrayLike) -> Tensor:
 
 def square(input: ArrayLike) -> Tensor:
     """x²."""
-    return np.square(converted(input))
+    x = converted(input)
+    return np.square(x.long() if x.dtype == bool else x)
 
 
 def sign(input: ArrayLike) -> Tensor:
@@ -156,7 +158,7 @@ def ceil(input: ArrayLike) -> Tensor:
 
 def round(input: ArrayLike, *, decimals: int = 0) -> Tensor:
     """Rounded to `decimals` places, a half to the even side."""
-    return converted(input).round(decimals)
+    return np.round(converted(input), decimals)
 
 
 def nan_to_num(
