@@ -53,6 +53,8 @@ LAYERS = {
     "MLP": (of_class("MLP", [4, 5, 2]), ROW),
     "Perceptron": (of_class("Perceptron", 4), ROW),
     "GroupNorm": (of_class("GroupNorm", 2, 4), IMAGE),
+    "PixelShuffle": (of_class("PixelShuffle", 2), IMAGE),
+    "PixelUnshuffle": (of_class("PixelUnshuffle", 2), (3, 4, 6)),
     "Flatten": (of_class("Flatten"), IMAGE),
     "Unflatten": (of_class("Unflatten", 2, (2, 3)), SEQUENCE),
     "Upsample": (of_class("Upsample", scale_factor=2, mode="bilinear"), IMAGE),

@@ -186,3 +186,19 @@ def test_random_programs_of_aliases_and_updates(seed):
                 lines
             )
     assert updates > 100
+
+
+RESULTS = {
+    "conv2d": lambda torch, x: torch.nn.functional.conv2d(x, torch.ones(2, 3, 2, 2)),
+    "list": lambda torch, x: x[:, [2, 0]],
+    "index_select": lambda torch, x: x.index_select(1, torch.tensor([1, 0])),
+    "cumsum": lambda torch, x: x.transpose(0, 1).cumsum(0),
+}
+
+
+@pytest.mark.parametrize("compute", RESULTS.values(), ids=RESULTS)
+def test_a_write_through_a_flat_result_reaches_it(torch, compute):
+    for flat in [lambda x: x.view(-1), lambda x: x.reshape(-1), torch.flatten]:
+        result = compute(torch, torch.ones(2, 3, 4, 4))
+        flat(result).zero_()
+        assert not result.any()

@@ -6,6 +6,7 @@ import pytest
 
 import tinygrad_mlp as tg
 import tinygrad_mlp.torch as torch
+from tinygrad_mlp.estimators import MLPClassifier
 from tinygrad_mlp.torch import nn
 from tinygrad_mlp.torch.nn import functional as F
 from tinygrad_mlp.torch.utils.data import DataLoader, TensorDataset
@@ -180,3 +181,20 @@ def test_export(data, tmp_path):
     tg.export_onnx(tmp_path / "net.onnx", model, torch.tensor(x[:2]))
     (found,) = runtime.InferenceSession(tmp_path / "net.onnx").run(None, {"x": x})
     np.testing.assert_allclose(found, model(torch.tensor(x)).detach().numpy(), 1e-4, 1e-6)
+
+
+def test_an_estimator(data):
+    fitted = MLPClassifier(
+        module=lambda features, outputs: nn.Sequential(
+            nn.Linear(features, 16), nn.Tanh(), nn.Linear(16, outputs)
+        ),
+        learning_rate_init=0.05,
+        random_state=0,
+    ).fit(*data)
+    assert fitted.score(*data) > 0.9
+    assert fitted.predict_proba(data[0]).shape == (64, 2)
+
+
+def test_values_and_indices_are_collated_as_a_pair():
+    batch = next(iter(DataLoader([torch.eye(3).max(1)] * 2, 2)))
+    assert batch.indices.tolist() == [[0, 1, 2]] * 2

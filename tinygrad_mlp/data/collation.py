@@ -33,7 +33,8 @@ def collate(batch: Sequence[Any], kind: type[Tensor]) -> Any:
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch
-    if isinstance(first, _NUMBERS) or hasattr(first, "__array__"):
+    is_array = hasattr(first, "__array__") and not isinstance(first, tuple)
+    if is_array or isinstance(first, _NUMBERS):
         return _stacked(batch, kind_of(batch) if kind is Tensor else kind)
     if isinstance(first, Mapping):
         _check_alike([set(sample) for sample in batch], "the keys")

@@ -13,6 +13,7 @@ from ..core.mode import no_grad
 from ..core.tensor import Tensor
 from ..nn.models.mlp import as_layer
 from ..nn.module import given_to
+from ..ops.pytorch.arithmetic import matmul
 from ..ops.random import preserved_random_state
 from ..support.aliases import Array
 from ..support.inputs.conversion import value_of
@@ -105,7 +106,7 @@ def applied(module: nn.Module, rows: Any) -> Any:
     if not (scipy.sparse.issparse(rows) and _takes_sparse(module)):
         return module(given_to(module, Tensor(dense(rows))))
     first, *rest = _layers(module)
-    x = rows @ first.weight.T + (0 if first.bias is None else first.bias)
+    x = matmul(rows, first.weight.T) + (0 if first.bias is None else first.bias)
     for layer in rest:
         x = layer(x)
     return x

@@ -33,8 +33,6 @@ __all__ = [
     "StepLR",
 ]
 
-_LRScheduler = LRScheduler  # Its older name in PyTorch, which many programs subclass.
-
 
 class _Decay(LRScheduler):
     """A schedule that is one formula: the factor between the rates of any two epochs.

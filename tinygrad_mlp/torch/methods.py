@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from ..core.tensor import Tensor
 from ..ops import random
 from ..ops.constructors import as_shape
+from ..ops.methods.shapes import Order
 from ..ops.methods.spellings import Sizes
 from ..ops.pytorch import arithmetic, indexing, reductions, shapes, unary
 from ..ops.random import Generator
@@ -30,6 +31,11 @@ def _in_place(
 
     method.__name__, method.__doc__ = f"{function.__name__}_", f"`{function.__name__}`, in place."
     return method
+
+
+def _is_view(result: Tensor) -> bool:
+    """Whether it is one, or has no memory that it could share."""
+    return base_of(result) is not None or type(result._data) is not np.ndarray or not result.numel()
 
 
 class Methods:
@@ -86,21 +92,25 @@ class Methods:
             raise ValueError(f"repeat{counts} needs a count for each axis of {self._data.shape}.")
         return shapes.tile(self, counts)
 
+    def reshape(self: Tensor, *shape: Sizes, order: Order = "C") -> Tensor:
+        """The same elements in another shape: a view if the layout allows one, else a copy."""
+        result = Tensor.reshape(self, *shape, order=order)
+        if _is_view(result) or self._links is not None or order != "C":
+            return result
+        # Some results that PyTorch lays out row by row, as a convolution's, have another layout
+        # here. Nothing shares this one yet, so it can take the layout of the copy.
+        self._data = result._data.reshape(self._data.shape)
+        return Tensor.reshape(self, *shape)
+
     def view(self: Tensor, *shape: Sizes) -> Tensor:
         """The same memory in another shape. Where no layout allows that, a read-only copy."""
-        if shape and isinstance(shape[0], np.dtype):
+        if not shape or isinstance(shape[0], np.dtype):
             raise NotImplementedError(
                 "view takes a shape. To read the same bytes as another dtype, write "
                 "torch.from_numpy(t.numpy().view(dtype)). To convert the values, t.to(dtype)."
             )
-        result = Tensor.view(self, *shape)
-        if base_of(result) is not None or type(self._data) is not np.ndarray or not self.numel():
-            return result
-        if self._links is not None:
-            return shapes.broadcast_to(result, result.shape)
-        # Some results that PyTorch lays out row by row have another layout here. It can change yet.
-        self._data = result._data.reshape(self._data.shape)
-        return Tensor.view(self, *shape)
+        result = self.reshape(*shape)
+        return result if _is_view(result) else shapes.broadcast_to(result, result.shape)
 
     def t_(self: Tensor) -> Tensor:
         """`t`, in place."""

@@ -218,7 +218,6 @@ class Convolution(Module):
         *("in_channels", "out_channels", "kernel_size"),
         *("stride", "padding", "dilation", "groups", "bias"),
     )
-    padding_mode = "zeros"  # Older pickles lack it.
 
     def __init__(
         self,
