@@ -13,8 +13,7 @@ from numpy import pi as pi
 
 from . import linalg, ops  # noqa: F401
 from .anomaly import AnomalyError, detect_anomaly
-from .core.gradients import gradients
-from .core.mode import enable_grad, no_grad
+from .core.errors import UsageWarning
 from .core.tensor import Tensor
 from .ops.constructors import (
     arange,
@@ -41,7 +40,9 @@ from .ops.constructors import (
     zeros_like,
 )
 from .ops.custom import primitive, register_ufunc
+from .ops.device import device
 from .ops.dispatch import TABLE
+from .ops.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .ops.protocols import WITHOUT_DERIVATIVE
 from .ops.pytorch.arithmetic import (
     add,
@@ -115,7 +116,6 @@ from .ops.pytorch.indexing import (
     scatter,
     scatter_add,
 )
-from .ops.pytorch.modes import inference_mode, is_grad_enabled, set_grad_enabled
 from .ops.pytorch.reductions import all as all
 from .ops.pytorch.reductions import (
     amax,
@@ -205,8 +205,6 @@ from .ops.pytorch.unary import (
 )
 from .ops.pytorch.unary import round as round
 from .ops.random import Generator, manual_seed
-from .support.device import device
-from .support.usage import UsageWarning
 from .transforms import (
     grad,
     hessian,
@@ -219,6 +217,7 @@ from .transforms import (
     vjp,
     vmap,
 )
+from .transforms.gradients import gradients
 
 if TYPE_CHECKING:
     from . import data, distributions, nn, optim, testing, viz

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .core.backward import Saved, careful_rule, propagate
-from .core.mode import observing, use_mode
+from .core.backward import Piece, Saved, propagate
+from .core.conversion import Array, value_of
+from .core.masks import Masks
+from .core.mode import Observer, Options, Run, observing, use_mode
 from .core.node import Node
 from .core.primitive import Primitive
 from .core.tensor import Tensor
+from .ops.callers import users_line
 from .ops.slots import node_of
-from .support.aliases import Array
-from .support.inputs.conversion import value_of
-from .support.listeners.observers import Observer, Options, Run
-from .support.rules.pieces import Piece
-from .support.usage import users_line
 
 _NAN, _INFINITY = "a NaN", "an infinity"
 
@@ -65,10 +63,10 @@ class _Detector(Observer):
         with np.errstate(**{"all" if _INFINITY in self.counted else "invalid": "ignore"}):  # type: ignore[arg-type]
             return run(*args, **options)
 
-    def rule(self, node: Node, position: int, run: Run, args: Sequence[Any]) -> Any:
+    def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
         self.in_backward = True  # Until the pass ends, in `propagated` or in an error.
         try:
-            return run(*args, **node.options)
+            return run(*args, **options)
         except BaseException:
             self.in_backward = False
             raise
@@ -94,7 +92,7 @@ class _Detector(Observer):
             self.hidden.append(lost)
         if origins:
             serial = next(self.serials)
-            self.arrays[id(result.data)] = (weakref.ref(result.data), serial, origins)
+            self.arrays[id(value_of(result))] = (weakref.ref(value_of(result)), serial, origins)
             if report := self._report(origins):
                 self.unused[serial] = report
         if node is not None and (origins or inherited):
@@ -117,7 +115,7 @@ class _Detector(Observer):
         return next((origins[fault] for fault in self.counted if fault in origins), None)
 
     def propagated(
-        self, root: Node, seed: Any, grads: dict[Node, Any], targets: Sequence[Node]
+        self, root: Node, seed: Any, grads: dict[Node, Any], targets: Sequence[Node], met_nan: bool
     ) -> None:
         try:
             report = self._report(self.in_value.get(root, {})) or min(self.hidden, default=None)
@@ -135,7 +133,7 @@ class _Detector(Observer):
         self, root: Node, seed: Any, grads: dict[Node, Any], target: Node
     ) -> _Origins:
         """Run the backward pass again, noting where each fault of each gradient came from."""
-        here = users_line()
+        here, masks = users_line(), Masks(root, seed, grads)
         shares: dict[Node, _Origins] = {root: {}}  # Of the shares that a node has received.
         for fault in _faults(seed):
             shares[root][fault] = self._new(fault, f"the given grad has {fault}, at\n  {here}", {})
@@ -149,7 +147,7 @@ class _Detector(Observer):
             return origins
 
         def noting_faults(node: Node, position: int, grad: Any, saved: Saved) -> Any:
-            share = careful_rule(node, position, grad, saved)
+            share = masks.call_rule(node, position, grad, saved)
             parent = node.parents[position]
             assert node.op is not None and parent is not None
             for fault in _faults(share):
@@ -163,7 +161,7 @@ class _Detector(Observer):
                 shares.setdefault(parent, {}).setdefault(fault, origin)
             return share
 
-        with use_mode(observer=None):
+        with use_mode(observers=()):
             propagate(root, seed, noting_faults, within=set(grads))
         return of_gradient(target, grads[target])
 

@@ -6,9 +6,9 @@ import numpy as np
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn, optim
+from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.support.inputs.conversion import value_of
-from tinygrad_mlp.support.trees import leaves
+from tinygrad_mlp.ops.trees import leaves
 
 
 def assert_close(actual, expected, tolerance=None):

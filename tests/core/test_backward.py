@@ -10,8 +10,8 @@ from numpy.testing import assert_array_equal
 import tinygrad_mlp as tg
 from tests.core.support import gradient, leaf, peak_bytes
 from tinygrad_mlp import Tensor
+from tinygrad_mlp.core.memory import untrimmed
 from tinygrad_mlp.core.node import ancestry
-from tinygrad_mlp.support.memory import untrimmed
 
 
 def test_a_chain_of_100_000_ops_neither_recurses_nor_crashes_when_freed():

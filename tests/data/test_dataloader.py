@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_equal
 import tinygrad_mlp as tg
 from tinygrad_mlp import data
 from tinygrad_mlp.data import DataLoader, Subset, TensorDataset, default_collate
-from tinygrad_mlp.support.trees import map_leaves
+from tinygrad_mlp.ops.trees import map_leaves
 from tinygrad_mlp.testing import gradcheck
 
 X, Y = np.arange(20, dtype=np.float32).reshape(10, 2), np.arange(10)

@@ -15,7 +15,7 @@ import tinygrad_mlp as tg
 from tests.distributions.cases import BATCHES, CASES, PAIRS
 from tinygrad_mlp import Tensor, testing
 from tinygrad_mlp import distributions as D
-from tinygrad_mlp.support.trees import leaves
+from tinygrad_mlp.ops.trees import leaves
 
 every_case = pytest.mark.parametrize("name", CASES)
 every_pair = pytest.mark.parametrize(("first", "second"), PAIRS)

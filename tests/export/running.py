@@ -6,7 +6,7 @@ import pytest
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn
-from tinygrad_mlp.support.trees import leaves, map_leaves
+from tinygrad_mlp.ops.trees import leaves, map_leaves
 
 onnxruntime = pytest.importorskip("onnxruntime")
 

@@ -12,7 +12,7 @@ from tests.export.running import Function, assert_exports, assert_matches, float
 from tests.nn.table import STRATEGIES
 from tests.viz.large_models import GPT2, ResNet18
 from tinygrad_mlp import nn
-from tinygrad_mlp.support.trees import leaves, rebuild
+from tinygrad_mlp.ops.trees import leaves, rebuild
 
 FIRST, TWO = {"batch_first": True}, {"num_layers": 2, "bidirectional": True}
 ROW, SEQUENCE, IMAGE = (4,), (4, 6), (4, 6, 5)

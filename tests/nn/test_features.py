@@ -12,7 +12,7 @@ from tests.compiler.twins import assert_close
 from tests.narrow import upstream
 from tests.nn.table import STRATEGIES, TRANSFORMERS
 from tinygrad_mlp import Tensor, nn, viz
-from tinygrad_mlp.support.trees import leaves, rebuild
+from tinygrad_mlp.ops.trees import leaves, rebuild
 
 QUICK = {"ConvTranspose2d"}
 MODULES = [name for name in STRATEGIES if name[0].isupper()]

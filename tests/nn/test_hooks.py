@@ -8,10 +8,10 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from tinygrad_mlp.support.listeners import hooks
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn
-from tinygrad_mlp.support.listeners import hooks
 
 X = np.random.default_rng(0).normal(size=(5, 3))
 backends = pytest.mark.parametrize("backend", ["numpy", "native"])

@@ -11,7 +11,7 @@ import tinygrad_mlp as tg
 from tests.nn.table import STRATEGIES
 from tinygrad_mlp import Tensor, nn, optim
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.support.trees import leaves, map_leaves
+from tinygrad_mlp.ops.trees import leaves, map_leaves
 
 pytestmark = [
     pytest.mark.torch,

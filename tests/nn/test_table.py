@@ -12,7 +12,7 @@ import tinygrad_mlp as tg
 from tests.narrow import HALF, assert_rounded, results_and_gradients
 from tests.nn.table import LONG, PADS, STRATEGIES, TRANSFORMERS, marked
 from tinygrad_mlp import Tensor, nn, testing
-from tinygrad_mlp.support.trees import leaves, map_leaves, rebuild
+from tinygrad_mlp.ops.trees import leaves, map_leaves, rebuild
 
 every_case = pytest.mark.parametrize("name", marked(STRATEGIES))
 

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.support.trees import leaves, map_leaves
+from tinygrad_mlp.ops.trees import leaves, map_leaves
 
 
 def _is_input(value):

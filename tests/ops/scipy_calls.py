@@ -15,8 +15,8 @@ from scipy import integrate, linalg, signal, special, stats
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn, testing
-from tinygrad_mlp.support.inputs.conversion import value_of
-from tinygrad_mlp.support.trees import leaves
+from tinygrad_mlp.core.conversion import value_of
+from tinygrad_mlp.ops.trees import leaves
 
 VERSION = np.lib.NumpyVersion(scipy.__version__)
 X, Y = np.random.default_rng(0).uniform(0.2, 2, (2, 2, 5))

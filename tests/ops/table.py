@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tests.ops.calls import Call, Draw
 from tinygrad_mlp import Tensor, linalg, matmul
 from tinygrad_mlp.ops.methods import InPlace, PyTorchMethods
-from tinygrad_mlp.support.trees import leaves
+from tinygrad_mlp.ops.trees import leaves
 
 OPS = {}
 KEYS = set()

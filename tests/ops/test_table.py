@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 from tests.narrow import HALF, assert_rounded, results_and_gradients
 from tests.ops.table import KEYS, LONG, METHODS, OPS, name_of
 from tinygrad_mlp import Tensor, gradients, ops, testing
-from tinygrad_mlp.core.mode import observing
+from tinygrad_mlp.core.conversion import value_of
+from tinygrad_mlp.core.mode import Observer, observing
 from tinygrad_mlp.core.primitive import Primitive
 from tinygrad_mlp.ops.dispatch import TABLE
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
-from tinygrad_mlp.support.inputs.conversion import value_of
-from tinygrad_mlp.support.listeners.observers import Observer
-from tinygrad_mlp.support.trees import leaves
+from tinygrad_mlp.ops.trees import leaves
 
 every_op = pytest.mark.parametrize("name", OPS)
 

@@ -8,12 +8,12 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 from numpy.testing import assert_allclose
+from tinygrad_mlp.support.inputs import labels
 
 import tinygrad_mlp as tg
 from tests.core.support import leaf
 from tinygrad_mlp import Tensor, nn, optim, testing, viz
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.support.inputs import labels
 
 A = np.array([[1.0, 2.0], [3.0, 4.0]])
 

@@ -7,6 +7,8 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from tinygrad_mlp.support import memory
+from tinygrad_mlp.support.rules.reads import read_by
 
 import tinygrad_mlp as tg
 from benchmarks.memory import stencil
@@ -14,8 +16,6 @@ from tests.core.support import gradient, leaf, peak_bytes
 from tests.core.test_backward import count_lines
 from tinygrad_mlp import testing, viz
 from tinygrad_mlp.ops.slots import node_of
-from tinygrad_mlp.support import memory
-from tinygrad_mlp.support.rules.reads import read_by
 
 X = np.linspace(0, 2, 100)
 MASK = (X > 1) * 1.0

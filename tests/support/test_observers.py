@@ -9,8 +9,7 @@ import scipy.special
 import tinygrad_mlp as tg
 from tests.core.support import leaf
 from tinygrad_mlp import nn, testing, viz
-from tinygrad_mlp.core.mode import current_mode, observing
-from tinygrad_mlp.support.listeners.observers import Observer
+from tinygrad_mlp.core.mode import Observer, current_mode, observing
 
 
 class Log(Observer):

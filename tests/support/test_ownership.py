@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_mlp as tg
-from tinygrad_mlp.support.ownership import is_private
+from tinygrad_mlp.ops.ownership import is_private
 
 
 @pytest.mark.parametrize("share", [lambda array: array, lambda array: array[:1], memoryview])

@@ -18,10 +18,10 @@ import pytest
 from hypothesis import Phase, settings
 
 from tinygrad_mlp import nn, ops
+from tinygrad_mlp.core.backward import Piece
+from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.core.primitive import Primitive
 from tinygrad_mlp.ops.dispatch import TABLE
-from tinygrad_mlp.support.inputs.conversion import value_of
-from tinygrad_mlp.support.rules.pieces import Piece
 
 SUITE = ["tests/ops", "tests/nn"]
 TRIALS = 40  # Calls of a rule, in each test, on which to try whether a fault changes its result.

@@ -12,7 +12,7 @@ import tinygrad_mlp.torch as torch
 from tests.nn.table import STRATEGIES, marked
 from tests.ops.pytorch import table as pytorch
 from tests.ops.table import OPS
-from tinygrad_mlp.support.trees import leaves, map_leaves
+from tinygrad_mlp.ops.trees import leaves, map_leaves
 
 FEW = settings(max_examples=max(settings().max_examples // 7, 2))
 

@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_mlp as tg
 import tinygrad_mlp.torch as torch
-from tinygrad_mlp.support.trees import leaves
+from tinygrad_mlp.ops.trees import leaves
 from tinygrad_mlp.torch.utils import data
 
 SOURCES = {

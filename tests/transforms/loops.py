@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tinygrad_mlp.core.tensor import as_tensor
+from tinygrad_mlp.ops.kinds import as_tensor
+from tinygrad_mlp.ops.trees import leaves, rebuild
 from tinygrad_mlp.ops.views import replacing_scalars
-from tinygrad_mlp.support.trees import leaves, rebuild
 
 
 def looped(f, in_axes=0):

@@ -16,9 +16,9 @@ import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close
 from tests.transforms.loops import looped
 from tinygrad_mlp import Tensor, nn, testing
+from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.support.inputs.conversion import value_of
-from tinygrad_mlp.support.trees import map_leaves
+from tinygrad_mlp.ops.trees import map_leaves
 from tinygrad_mlp.transforms.batching import graph, vmap
 from tinygrad_mlp.viz.graph.from_model import graph_of_model
 

@@ -11,7 +11,7 @@ from tests.compiler.twins import assert_close
 from tests.ops.table import OPS
 from tests.transforms.loops import looped
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.core.tensor import as_tensor
+from tinygrad_mlp.ops.kinds import as_tensor
 
 FEW = settings(max_examples=max(settings().max_examples // 5, 3))
 

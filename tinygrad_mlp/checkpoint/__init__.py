@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any, Literal, TypeGuard, cast, overload
 
+from ..core.conversion import Array
 from ..core.tensor import Tensor
 from ..nn import Module
 from ..nn._state import IncompatibleKeys
+from ..ops.device import Device, check_device
 from ..optim import Optimizer
-from ..support.aliases import Array
-from ..support.device import Device, check_device
 from .contents import blaming, capture, pack, restore, unpack
 from .file import CheckpointError, File, read, write
 

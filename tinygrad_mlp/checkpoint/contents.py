@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.conversion import Array, as_numbers, value_of
 from ..core.tensor import Tensor
 from ..nn import Module
 from ..nn._state import IncompatibleKeys
@@ -14,8 +15,6 @@ from ..ops.random import generator, stream
 from ..ops.slots import writable
 from ..optim import Adam, Optimizer
 from ..optim.optimizer import parameters_of, stage_state
-from ..support.aliases import Array
-from ..support.inputs.conversion import as_numbers, value_of
 from .file import CheckpointError, Contents, File, name_of
 from .schedules import records_of, stage_schedules
 from .values import decode, encode, storable

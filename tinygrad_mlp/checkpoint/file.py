@@ -13,10 +13,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
-from ..support.aliases import Array
-from ..support.inputs import bfloat16
-from ..support.inputs.conversion import value_of
+from ..ops.precision import bfloat16_from_bytes
 from .values import decode, encode
 
 FilePath = str | os.PathLike[str]
@@ -255,7 +254,7 @@ def _check_version(name: str, version: str) -> None:
 
 def _array(entry: dict[str, Any], name: str) -> Array:
     if entry["dtype"] == "BF16":
-        return bfloat16.from_bytes(entry["data"], entry["shape"])
+        return bfloat16_from_bytes(entry["data"], entry["shape"])
     if entry["dtype"] not in _DTYPES:
         raise CheckpointError(
             f"{name} has dtype {entry['dtype']}, which is not one of NumPy's real types. Convert "

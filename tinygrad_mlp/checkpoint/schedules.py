@@ -13,6 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import warn
+from ..nn.refilling import refill
+from ..ops.trees import leaves
 from ..optim.lr_scheduler import LambdaLR
 from ..optim.optimizer import Optimizer, schedules_of
 from ..optim.schedule import (
@@ -24,9 +27,6 @@ from ..optim.schedule import (
     is_built_in,
     notes_of,
 )
-from ..support.python.refilling import refill
-from ..support.trees import leaves
-from ..support.usage import warn
 from .values import decode, encode
 
 Record = dict[str, Any]

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.conversion import Array, as_numbers
 from ..core.tensor import Tensor
-from ..support.aliases import Array
-from ..support.inputs.conversion import as_numbers
 
 _CONTAINERS: dict[str, Any] = {
     "list": list,

@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ..core.conversion import Array
 from ..core.mode import current_mode
 from ..core.tensor import Tensor, wrap
-from ..support.aliases import Array
-from ..support.listeners.watchers import StepWatcher
 from .cache import Compiled, Variant
 from .entry import MISS
 from .program import JitError
 from .recurrence import Recurrence, recurrence_of
 from .tracing.dry_run import Trace
+from .tracing.taps import StepWatcher
 
 _FREE_TRACES = 8
 
@@ -64,7 +64,7 @@ class BatchStep(Compiled[..., float]):
         # one whose guards have held straight after it ran, so what it stores does not break them.
         has_just_run = follows_call and self._variants and not self._misses
         variant, mode = self._variants[0] if has_just_run else self._steady, current_mode()
-        if variant is None or not len(batches) or mode.inside_transform or mode.observer:
+        if variant is None or not len(batches) or mode.inside_transform or mode.observers:
             return 0, total
         watchers = self._watchers[variant]
         for watcher in watchers:

@@ -18,11 +18,11 @@ from typing import (
     overload,
 )
 
+from ..core.errors import warn
 from ..core.mode import current_mode
 from ..ops.slots import is_computed
-from ..support.python.interrupts import deferred_interrupt
-from ..support.trees import leaves
-from ..support.usage import warn
+from ..ops.trees import leaves
+from ..optim.interrupts import deferred_interrupt
 from .entry import MISS, Entry, build_entry
 from .guarding.guards import Guards
 from .guarding.undo import Undo
@@ -85,7 +85,7 @@ class Compiled(Generic[P, Result]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
         mode = current_mode()
-        if not (mode.inside_transform or mode.observer):  # Those must see every op.
+        if not (mode.inside_transform or mode.observers):  # Those must see every op.
             callers, variants = self._callers, self._variants
             try:
                 callers.append(None)  # Unlike taking a lock, this is inside the `try`.
@@ -196,7 +196,7 @@ def _back_end(name: str) -> Callable[[Program], Executable]:
         return compile_numpy
     if name != "native":
         raise ValueError(f'backend must be "numpy" or "native", not {name!r}.')
-    from ..support.python.extras import require
+    from ..extras import require
 
     require("llvmlite", extra="native", purpose='tg.jit(backend="native")')
     from .native import compile_native

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..support.rules.singular import has_nan
+from ..core.passes import has_nan
 from .program import Mismatch, Value
 
 

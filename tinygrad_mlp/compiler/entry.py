@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..ops.ownership import UNSHARED
 from ..ops.random import stream
 from ..ops.slots import GRAD
-from ..support.ownership import UNSHARED
 from . import float_errors
 from .numpy_backend.source import Executable, define
 from .probes import Probe

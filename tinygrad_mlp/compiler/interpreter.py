@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, as_tensor
-from ..support.inputs.conversion import value_of
-from ..support.trees import leaves, map_leaves
+from ..core.conversion import value_of
+from ..core.tensor import Tensor
+from ..ops.kinds import as_tensor
+from ..ops.trees import leaves, map_leaves
 from . import calls
 from .program import Program, Value
 

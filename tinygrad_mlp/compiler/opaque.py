@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.trees import leaves, map_leaves, rebuild
+from ..ops.trees import leaves, map_leaves, rebuild
 from .program import Mismatch
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ..support.trees import leaves, map_leaves
-from ..support.usage import muted
+from ..ops.modes import muted
+from ..ops.trees import leaves, map_leaves
 from .numpy_backend.source import compile_numpy
 from .program import Program, Value
 from .simplify import simplify

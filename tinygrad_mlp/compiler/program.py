@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..support.trees import leaves, map_leaves
+from ..ops.trees import leaves, map_leaves
 
 if TYPE_CHECKING:
     from .calls import Call

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..support.trees import map_leaves
+from ..ops.trees import map_leaves
 from . import calls
 from .calls import is_basic
 from .program import Program, Value

@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ..core.conversion import as_numbers, value_of
 from ..core.tensor import Tensor, wrap
-from ..support.inputs.conversion import as_numbers, value_of
-from ..support.trees import leaves, map_leaves, rebuild
+from ..ops.trees import leaves, map_leaves, rebuild
 from .guarding.snapshots import is_data
 from .guarding.undo import Undo
 from .program import JitError, Program, Value, constant

@@ -1,1 +1,1 @@
-"""The calculus. Read `node`, `primitive`, `backward` and `tensor`; then `gradients` and `mode`."""
+"""The engine. Read `node`, `primitive`, `backward` and `tensor` first."""

@@ -1,20 +1,88 @@
-"""What the engine does when an op runs. The mode is local to a thread or task."""
+"""What the engine does when an op runs, and who listens. It is local to a thread or task."""
 
-from contextvars import Token
-from typing import Any, NamedTuple, overload
+import sys
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, Token
+from functools import partial
+from threading import current_thread
+from typing import Any, NamedTuple, TypeVar, cast
 
-from ..support.aliases import Function
-from ..support.listeners.observers import Observer, Stacked
-from ..support.listeners.watchers import Watcher
-from ..support.python.decorating import run_inside
-from ..support.python.threads import context_variable
+Value = TypeVar("Value")
+Run = Callable[..., Any]
+Options = dict[str, Any]
+
+
+class Observer:
+    """How `jit`, `vmap`, drawings and checks listen: override events, and enter `observing`.
+
+    The first three events wrap a call: each must make it, through `run`, and return its result.
+    """
+
+    def forward(self, op: Any, run: Run, args: Sequence[Any], options: Options) -> Any:
+        """An op's forward function is called, on arrays."""
+        return run(*args, **options)
+
+    def rule(self, node: Any, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
+        """The rule for input `at` of a node is called. `args` begin with `grad` and `out`."""
+        return run(*args, **options)
+
+    def module(self, module: Any, run: Run, args: Sequence[Any], options: Options) -> Any:
+        """An `nn.Module` is called."""
+        return run(*args, **options)
+
+    def computed(self, op: Any, inputs: Sequence[Any], options: Options, result: Any) -> None:
+        """An op has made a Tensor, recorded or not."""
+
+    def propagated(self, root: Any, seed: Any, grads: Any, targets: Any, met_nan: bool) -> None:
+        """A backward pass has found the gradients of `targets`, and has not stored them yet."""
+
+    def hooked(self, hook: Callable[..., Any], leaf: Any, is_called: bool) -> None:
+        """A gradient hook, of a leaf if one is given, is about to be called, added or removed."""
+
+    def classified(self, call: Any) -> None:
+        """A loss for classes has checked its arguments, which `call` holds."""
+
+
+def observed(observers: Sequence[Observer], event: str, subject: Any, run: Run, *more: Any) -> Run:
+    """`run`, wrapped in each observer's method for `event`. The last observer is innermost."""
+    for observer in reversed(observers):
+        run = partial(_through, getattr(observer, event), subject, run, more)
+    return run
+
+
+def _through(method: Run, subject: Any, run: Run, more: Any, /, *args: Any, **options: Any) -> Any:
+    return method(subject, run, args, options, *more)
 
 
 class Mode(NamedTuple):
     recording: bool = True
     inside_transform: bool = False
-    observer: Observer | None = None
-    watchers: tuple[Watcher, ...] = ()
+    warns: bool = True  # Off in code that runs a function at points of its own choosing.
+    observers: tuple[Observer, ...] = ()
+    watchers: tuple[Observer, ...] = ()  # They hear of modules and passes only, so `jit` can run.
+    reached: Any = None  # For a rule that runs a backward pass of its own: see `masks`.
+
+
+def context_variable(name: str, default: Value) -> ContextVar[Value]:
+    """A variable that is local to a thread or task, and is `default` in each new thread."""
+    if getattr(sys.flags, "thread_inherit_context", False):
+        return cast("ContextVar[Value]", _OfOneThread(name, default))
+    return ContextVar(name, default=default)
+
+
+class _OfOneThread:
+    """Free-threaded Python gives a new thread its starter's context, and so its `no_grad`."""
+
+    def __init__(self, name: str, default: Any) -> None:
+        self._variable: ContextVar[tuple[Any, Any]] = ContextVar(name, default=(None, default))
+        self._default, self.reset = default, self._variable.reset
+
+    def get(self) -> Any:
+        setter, value = self._variable.get()
+        return value if setter is None or setter is current_thread() else self._default
+
+    def set(self, value: Any) -> Token[Any]:
+        return self._variable.set((current_thread(), value))
 
 
 _mode = context_variable("mode", Mode())
@@ -22,7 +90,7 @@ current_mode = _mode.get
 
 
 class use_mode:
-    """Change fields of the mode, as a context manager or a decorator."""
+    """Change fields of the mode, inside a `with` block."""
 
     def __init__(self, **changes: Any) -> None:
         self._changes = changes
@@ -34,25 +102,7 @@ class use_mode:
     def __exit__(self, *exception: object) -> None:
         _mode.reset(self._tokens.pop())
 
-    def __call__(self, function: Function) -> Function:
-        return run_inside(lambda: use_mode(**self._changes), function)
-
-
-@overload
-def no_grad() -> use_mode: ...
-@overload
-def no_grad(function: Function, /) -> Function: ...
-def no_grad(function: Function | None = None, /) -> use_mode | Function:
-    """Record nothing, inside `with tg.no_grad():` or under `@tg.no_grad()` or `@tg.no_grad`."""
-    return use_mode(recording=False) if function is None else no_grad()(function)
-
-
-def enable_grad() -> use_mode:
-    """Record again, inside `no_grad`."""
-    return use_mode(recording=True)
-
 
 def observing(observer: Observer) -> use_mode:
     """Report to `observer` inside a `with` block, and still to those of the blocks around it."""
-    outer = current_mode().observer
-    return use_mode(observer=observer if outer is None else Stacked(outer, observer))
+    return use_mode(observers=(*current_mode().observers, observer))

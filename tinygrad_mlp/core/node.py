@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..support.aliases import Shape
+from .conversion import Shape
 
 if TYPE_CHECKING:
     from .primitive import Primitive
     from .tensor import Tensor
 
-_clock = itertools.count()
+clock = itertools.count()
 
 
 class Node:
@@ -28,25 +28,19 @@ class Node:
         *("op", "value", "args", "parents", "options", "shape", "dtype", "size", "order"),
         *("owner", "released", "name", "constant_names", "grad", "_hooks", "__weakref__"),
     )
-    is_replayed = False  # Whether `tg.recompute` makes its arrays anew when they are asked for.
 
     def __init__(
-        self,
-        op: Primitive | None,
-        value: Any,
-        args: Sequence[Any],
-        parents: Sequence[Node | None],
-        options: dict[str, Any],
+        self, op: Primitive | None, value: Any, args: Any, parents: Any, options: dict[str, Any]
     ) -> None:
         self.op = op
-        self.value = None if op is None else value  # A leaf's value changes as it is trained.
-        self.args = args
-        self.parents = parents
+        self.value: Any = None if op is None else value  # A leaf's value changes in training.
+        self.args: list[Any] = args
+        self.parents: Sequence[Node | None] = parents
         self.options = options
         self.shape: Shape = value.shape
         self.dtype: np.dtype[Any] = value.dtype
         self.size: int = value.size
-        self.order = next(_clock)  # A node is always younger than its parents.
+        self.order = next(clock)  # A node is always younger than its parents.
         self.owner: weakref.ref[Tensor] | None = None  # The Tensor whose `.grad` this node fills.
         self.released = False  # Whether `backward()` has dropped its large arrays.
         # Only drawings read these.

@@ -1,18 +1,15 @@
 """A primitive is a NumPy function plus one derivative rule per input. Calling it records a node."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..support import diagnostics
-from ..support.inputs import labels
-from ..support.inputs.conversion import PLAIN, as_numbers
-from ..support.memory import KEPT_SIZE, trim_later, unswept
-from ..support.ownership import frozen, keep_constants
-from ..support.rules import outputs
-from .mode import current_mode
+from .conversion import PLAIN, StandIn, as_array, as_numbers, snapshot
+from .memory import trim
+from .mode import Options, current_mode, observed
 from .node import Node
 from .tensor import Tensor, wrap
 
@@ -23,82 +20,120 @@ Rule = Callable[..., Any]
 class Primitive:
     """A differentiable function. Arrays in give an array; any Tensor in gives a Tensor."""
 
+    takes_float16 = False  # Whether its rules get float16 as it is. Ours get float32.
+
     def __init__(
         self,
         forward: Callable[..., Any],
         *rules: Rule | None,  # None for an input that has no derivative.
+        reads: str | Sequence[str] | None = None,  # The arguments whose values each rule needs.
         name: str | None = None,
         elementwise: bool = False,  # Each output element comes from that element of the inputs.
-        selects: bool = False,  # The rule is a mask, whose zeros block even an infinite gradient.
+        selects: bool = False,  # The rule multiplies by a mask, whose zeros are exact.
+        reach: Callable[..., Any] | None = None,  # Finds other exact zeros: see `masks`.
         variadic: bool = False,  # One `rule(grad, out, position, inputs)` serves all the inputs.
         roles: tuple[str | None, ...] = (),  # What drawings call the inputs, such as "bias".
         at_zero: str | None = None,  # "cone" or "kink", if it has no derivative where it is 0.
     ) -> None:
-        self.forward, self.rules = forward, rules
+        self.forward, self.rules, self.variadic = forward, rules, variadic
+        self.reads = [reads] * len(rules) if isinstance(reads, str) else reads
         self.name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
         self.elementwise = elementwise or (isinstance(forward, np.ufunc) and not forward.signature)
-        self.selects, self.variadic, self.roles, self.at_zero = selects, variadic, roles, at_zero
+        self.selects, self.reach, self.roles, self.at_zero = selects, reach, roles, at_zero
         self._without_rule = [position for position, rule in enumerate(rules) if rule is None]
+        self._unread: dict[tuple[bool, ...], tuple[int, ...]] = {}
 
     def __repr__(self) -> str:
         return f"<primitive {self.name}>"
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
-        if len(inputs) != len(self.rules) and not self.variadic:
-            raise diagnostics.wrong_input_count(self, len(inputs))
-        mode = current_mode()
-        recording, observer = mode.recording, mode.observer
-
         # Unwrap: split each input into its array and the node that made it.
         args: list[Any] = []
         parents: list[Node | None] = []
-        kind, has_more_to_keep, layout = None, False, None
+        kind = None
         for x in inputs:
             if isinstance(x, Tensor):
                 args.append(x._data)
                 parents.append(x._node)
-                if kind is None or kind is Tensor:  # As `kind_of`, without the cost of a call.
-                    kind = x._tensor_class
-                if x._name is not None or (x._links is not None and x._links.is_exposed()):
-                    has_more_to_keep = True
+                kind = x._tensor_class if kind is None or kind is Tensor else kind
             else:
                 args.append(x if type(x) in PLAIN else as_numbers(x))
                 parents.append(None)
-                has_more_to_keep = has_more_to_keep or type(x) not in PLAIN
         for position in self._without_rule:
             parents[position] = None
         for key in options:
             if type(options[key]) not in PLAIN:
-                options[key] = frozen(options[key], self.name)
+                options[key] = _frozen(options[key], self.name)
 
         # Compute, in plain NumPy.
+        observers = current_mode().observers
+        run = observed(observers, "forward", self, self.forward) if observers else self.forward
         try:
-            if observer is None:
-                value = self.forward(*args, **options) if options else self.forward(*args)
-            else:
-                value = observer.forward(self, self.forward, args, options)
+            value = run(*args, **options)
         except ValueError as error:
-            diagnostics.raise_with_shapes(error, self, args)
-        if kind is None:
-            return value
-        if type(value) is not ndarray or value.dtype.kind != "f":
-            value, layout = outputs.as_one(value, self.name, options)  # Several share one node.
-            recording = recording and value.dtype.kind == "f"  # Integers have no gradient.
-        if labels.TRACKED:
-            labels.hand_on(args, value, options)
+            if type(error) is not ValueError:  # Callers may catch a subclass, such as LinAlgError.
+                raise
+            shapes = " and ".join(str(np.shape(arg)) for arg in args if arg is not None)
+            raise ValueError(f"{self.name} failed on shapes {shapes}: {error}") from error
+        return value if kind is None else self.record(value, kind, inputs, args, parents, options)
 
-        # Record how the value was made, if a gradient can flow back through it.
-        node = None
-        if recording and any(parents):
+    def record(
+        self, value: Any, kind: Any, inputs: Any, args: Any, parents: Any, options: Options
+    ) -> Any:
+        """A Tensor of `value`, with a node if a gradient can flow back through it."""
+        mode, node = current_mode(), None
+        value = value if type(value) is ndarray else as_array(value)
+        if mode.recording and any(parents) and value.dtype.kind == "f":
             node = Node(self, value, args, parents, options)
-            if has_more_to_keep:
-                keep_constants(node, inputs, args)
+            _keep_inputs(node, inputs)
         result = wrap(value, node, kind)
-        if observer is not None:
+        for observer in mode.observers[::-1]:
             observer.computed(self, inputs, options, result)
-        if node is not None and (unswept or node.size > KEPT_SIZE):
-            trim_later(node)
-        return result if layout is None else layout.split(result, _output)
+        if node is not None and self.reads is not None:
+            trim(node, self.unread(node))
+        return result
+
+    def unread(self, node: Node) -> tuple[int, ...]:
+        """The positions of the inputs, and −1 for the output, that no rule of this node reads."""
+        if self.reads is None or node.dtype.itemsize == 2:  # float16 is computed again.
+            return ()
+        if self.variadic:
+            return () if self.reads[0] else tuple(range(-1, len(node.args)))
+        if (runs := tuple(map(bool, node.parents))) not in self._unread:
+            unread = set(range(-1, len(runs)))
+            for rule, names, will_run in zip(self.rules, self.reads, runs, strict=True):
+                if rule and will_run:
+                    order = [*inspect.signature(rule).parameters]
+                    unread -= {order.index(name) - 2 for name in names.split()}
+            self._unread[runs] = tuple(unread)
+        return self._unread[runs]
 
 
-_output = Primitive(outputs.output, outputs.output_rule)
+def _keep_inputs(node: Node, inputs: Sequence[Any]) -> None:
+    """Give a node copies of the arrays that users can write to, and the names of constants."""
+    for position, x in enumerate(inputs):
+        if isinstance(x, Tensor):
+            if x._node is None and x._name is not None:
+                node.constant_names = {**(node.constant_names or {}), position: x._name}
+            if x._links is not None and x._links.has_outside_writer(x):
+                node.args[position] = snapshot(x._data)
+        elif isinstance(node.args[position], (ndarray, StandIn)):
+            node.args[position] = snapshot(node.args[position])
+
+
+def _frozen(option: Any, op_name: str) -> Any:
+    """An op's option as it is now, safe from the caller's later changes."""
+    if type(option) in (tuple, list):
+        return type(option)([x if type(x) in PLAIN else _frozen(x, op_name) for x in option])
+    if type(option) is dict:
+        return {key: _frozen(item, op_name) for key, item in option.items()}
+    if isinstance(option, Tensor):
+        if option.is_recorded:
+            raise TypeError(
+                f"{op_name} got a Tensor that requires a gradient as an option, which has no "
+                "rule. Pass it as a positional input, or call .detach() on it."
+            )
+        return snapshot(option._data)
+    if isinstance(option, tuple) and hasattr(option, "numel"):  # A `torch.Size`.
+        return tuple(option)
+    return snapshot(option) if isinstance(option, ndarray) else option

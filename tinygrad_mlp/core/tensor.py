@@ -7,26 +7,22 @@ one. That is why a node can save arrays without copying them.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..support import diagnostics
-from ..support.aliases import Array
-from ..support.inputs.conversion import as_array, initial_data
-from ..support.memory import release, shrink
-from ..support.ownership import is_private, own_copy
-from .backward import differentiate, start
+from .conversion import Array, TensorBase, as_array, as_numbers
+from .memory import release, shrink
 from .mode import current_mode
 from .node import Node
+from .passes import differentiate, start
 
 # Operators and methods call ops, which need Tensor. So `ops.methods` adds them when it is imported.
-if not TYPE_CHECKING:
-    from ..support.inputs.conversion import TensorBase as Methods
 if TYPE_CHECKING:
     from ..ops.methods import Methods
+else:
+    Methods = TensorBase
 
 
 class Tensor(Methods):
@@ -71,7 +67,13 @@ class Tensor(Methods):
 
     @requires_grad.setter
     def requires_grad(self, required: bool) -> None:
-        diagnostics.check_requires_grad(required, self._data.dtype)
+        if required not in (True, False):
+            raise TypeError(
+                f"requires_grad is True or False, not {required!r}. For a Tensor of a given shape, "
+                "write tg.empty(rows, columns)."
+            )
+        if required and self._data.dtype.kind != "f":
+            raise TypeError(f"{self._data.dtype} has no gradient. Use a float dtype.")
         if not required:
             self._node = None
         elif self._node is None:
@@ -96,20 +98,21 @@ class Tensor(Methods):
         `grad`, or `gradient`, weights several elements. `retain_graph` allows a second pass.
         """
         if create_graph:
-            raise diagnostics.grad_holds_no_graph()
+            raise TypeError(
+                ".grad is a plain array, so backward() cannot record it. Write grads = "
+                "tg.gradients(loss, parameters, create_graph=True), or use tinygrad_mlp.torch."
+            )
         grads = differentiate(*start(self._node, gradient if grad is None else grad))
         # Nothing has changed up to here, so a failed pass leaves no `.grad` half-filled.
-        for node in grads:
+        for node, found in grads.items():
             owner = node.owner() if node.owner else None
             if owner is not None and owner._node is node:
-                if owner._grad is not None:
-                    owner._replace_grad(as_array(owner._grad + grads[node]))
-                elif node.op is None and is_private(grads[node]):
-                    owner._grad = grads[node]
+                if owner._grad is None:
+                    owner._grad = as_array(found).copy()
                 else:
-                    owner._grad = as_array(grads[node]).copy()
+                    owner._replace_grad(as_array(owner._grad + found))
             if node.op is not None:
-                node.grad = shrink(grads[node])
+                node.grad = shrink(found)
                 if not retain_graph:
                     release(node)
 
@@ -117,22 +120,20 @@ class Tensor(Methods):
         """Give an existing gradient a new value. Whoever holds the old array keeps that."""
         self._grad = grad
 
-    def retain_grad(self) -> None:
-        """Have `backward()` fill this Tensor's `.grad` although it is not a leaf."""
-        if self._node is None:
-            raise RuntimeError("this Tensor gets no gradient. Set requires_grad=True on its input.")
-        self._node.owner = weakref.ref(self)
-
 
 Tensor._tensor_class = Tensor
 
 
-def kind_of(values: Iterable[Any]) -> type[Tensor]:
-    """The kind of a result: that of the first Tensor or Module that is not plain, if any."""
-    for value in values:
-        if (kind := getattr(type(value), "_tensor_class", Tensor)) is not Tensor:
-            return kind
-    return Tensor
+def initial_data(data: Any, dtype: Any, requires_grad: bool, default: np.dtype[Any]) -> Array:
+    """The array of a new Tensor: a copy of `data`, in C order and the machine's byte order."""
+    # A recorded Tensor raises when it is converted.
+    array = as_numbers(data._data if isinstance(data, Tensor) and not data.is_recorded else data)
+    if dtype is None:
+        while isinstance(data, list | tuple):  # Python's floats have no dtype of their own.
+            data = data[0] if data else 0
+        is_open = type(data) in (float, int, bool) if array.dtype.kind == "f" else requires_grad
+        dtype = default if is_open else array.dtype
+    return as_numbers(array.astype(np.dtype(dtype).newbyteorder("="), order="C"))
 
 
 def wrap(array: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:
@@ -142,14 +143,3 @@ def wrap(array: Array, node: Node | None = None, kind: type[Tensor] = Tensor) ->
     tensor._node = node
     tensor._grad = tensor._name = tensor._links = None
     return tensor
-
-
-def as_tensor(value: Any, kind: type[Tensor] = Tensor) -> Tensor:
-    """`value` if it is a Tensor, and otherwise a constant Tensor of it."""
-    return value if isinstance(value, Tensor) else wrap(own_copy(value), None, kind)
-
-
-def as_kind(value: Any, kind: type[Tensor]) -> Tensor:
-    """`as_tensor`, and of that kind. A Tensor of another kind keeps its place in the graph."""
-    tensor = as_tensor(value, kind)
-    return tensor if tensor._tensor_class is kind else wrap(tensor._data, tensor._node, kind)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ..core.conversion import Array, as_numbers
 from ..core.tensor import Tensor
+from ..ops.arguments import as_count
+from ..ops.labels import check_labels
 from ..ops.random import generator
-from ..support.aliases import Array
-from ..support.inputs.arguments import as_count
-from ..support.inputs.conversion import as_numbers
-from ..support.inputs.labels import check_rows
 
 
 def batches(
@@ -58,7 +57,7 @@ def aligned(given: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
     arrays = tuple(array if isinstance(array, Tensor) else as_numbers(array) for array in given)
     if not arrays or any(array.ndim == 0 for array in arrays):
         raise TypeError("give one or more arrays of rows, and any option by its keyword.")
-    check_rows(given, "two of the arrays")
+    check_labels(given, "two of the arrays")
     lengths = [len(array) for array in arrays]
     if len(set(lengths)) > 1:
         raise ValueError(f"the arrays must have equally many rows, but they have {lengths}.")

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, as_kind, kind_of, wrap
-from ..support.inputs.conversion import as_numbers, value_of
-from ..support.trees import map_leaves
+from ..core.conversion import as_numbers, value_of
+from ..core.tensor import Tensor, wrap
+from ..ops.kinds import as_kind, kind_of
+from ..ops.trees import map_leaves
 
 _NUMBERS = (int, float, np.number, np.bool_)
 

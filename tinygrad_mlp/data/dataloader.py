@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple
 
-from ..core.tensor import Tensor, as_kind, kind_of, wrap
+from ..core.conversion import Array, value_of
+from ..core.tensor import Tensor, wrap
+from ..ops.arguments import as_count
+from ..ops.kinds import as_kind, kind_of
 from ..ops.random import Stream, checked_generator
-from ..support.aliases import Array
-from ..support.inputs.arguments import as_count
-from ..support.inputs.conversion import value_of
 from .collation import convert, default_collate
 from .dataset import IterableDataset, Sample, tensors_behind
 from .sampler import (

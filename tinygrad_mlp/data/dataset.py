@@ -8,11 +8,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
-from ..core.tensor import Tensor, as_kind, kind_of
+from ..core.conversion import Array
+from ..core.errors import warn
+from ..core.tensor import Tensor
 from ..ops import random
-from ..support.aliases import Array
-from ..support.inputs.arguments import as_count
-from ..support.usage import warn
+from ..ops.arguments import as_count
+from ..ops.kinds import as_kind, kind_of
 from .arrays import aligned
 from .sampler import as_indices
 

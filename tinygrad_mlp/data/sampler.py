@@ -6,11 +6,10 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from ..core.conversion import Array, as_numbers, value_of
 from ..ops import random
+from ..ops.arguments import as_count
 from ..ops.random import checked_generator
-from ..support.aliases import Array
-from ..support.inputs.arguments import as_count
-from ..support.inputs.conversion import as_numbers, value_of
 
 Index = TypeVar("Index", covariant=True)
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..core.conversion import Array
 from ..ops.random import generator
-from ..support.aliases import Array
 
 
 def line(n: int = 100) -> tuple[Array, Array]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.conversion import value_of
 from ..core.tensor import Tensor
-from ..support.inputs.conversion import value_of
 
 
 class Constraint(NamedTuple):

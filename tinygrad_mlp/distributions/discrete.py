@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.tensor import Tensor, as_tensor
+from ..core.conversion import value_of
+from ..core.tensor import Tensor
+from ..ops.kinds import as_tensor
 from ..ops.random import generator
 from ..ops.special.functions import special as sp
-from ..support.inputs.conversion import value_of
 from .constraints import (
     BOOLEAN,
     COUNT,

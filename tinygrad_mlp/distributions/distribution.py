@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.mode import no_grad
-from ..core.tensor import Tensor, as_kind, as_tensor, kind_of
+from ..core.conversion import Shape
+from ..core.tensor import Tensor
+from ..ops.arguments import as_count
 from ..ops.common import as_dtype
-from ..support.aliases import Shape
-from ..support.inputs.arguments import as_count
-from ..support.rules.precision import wide_dtype
+from ..ops.kinds import as_kind, as_tensor, kind_of
+from ..ops.modes import no_grad
+from ..ops.precision import wide_dtype
 from .constraints import REAL, Constraint
 
 SampleShape = int | Sequence[int]

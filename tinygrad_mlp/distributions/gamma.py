@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.tensor import Tensor, as_tensor
+from ..core.conversion import Shape, value_of
+from ..core.tensor import Tensor
 from ..ops.constructors import randn
 from ..ops.elementwise.selection import choose
+from ..ops.kinds import as_tensor
 from ..ops.random import generator
 from ..ops.special.functions import special as sp
-from ..support.aliases import Shape
-from ..support.inputs.conversion import value_of
 from .constraints import NONNEGATIVE, POSITIVE, POSITIVE_VECTOR, REAL, SIMPLEX, UNIT_INTERVAL
 from .distribution import Distribution, SampleShape
 

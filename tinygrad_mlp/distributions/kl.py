@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor
+from ..ops.aliases import Function
 from ..ops.special.functions import special as sp
-from ..support.aliases import Function
 from .discrete import Bernoulli, Categorical, Poisson, times_log
 from .distribution import Distribution, common_shape
 from .gamma import Beta, Dirichlet, Gamma, expected_logs, log_beta

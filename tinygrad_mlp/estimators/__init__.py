@@ -2,7 +2,7 @@
 
 import contextlib
 
-from ..support.python.extras import require
+from ..extras import require
 
 require("sklearn", extra="sklearn", purpose="tinygrad_mlp.estimators")
 

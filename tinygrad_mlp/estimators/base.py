@@ -15,9 +15,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from .. import nn
+from ..core.conversion import Array
 from ..nn.module import method_of
 from ..ops.random import Generator, drawing_from
-from ..support.aliases import Array
 from ..training.evaluation import in_mode
 from .network import dense, from_factory, outputs_of, perceptron
 from .progress import Converged, Progress, Schedule

@@ -12,9 +12,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target, unique_labels
 
 from .. import nn
+from ..core.conversion import Array
 from ..core.tensor import Tensor
 from ..nn import functional as F
-from ..support.aliases import Array
 from .base import BaseMLP, Factory, if_stochastic
 from .training import Loss, Table, summed
 

@@ -9,14 +9,13 @@ import numpy as np
 import scipy.sparse
 
 from .. import nn
-from ..core.mode import no_grad
+from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
 from ..nn.models.mlp import as_layer
 from ..nn.module import given_to
+from ..ops.modes import no_grad
 from ..ops.pytorch.arithmetic import matmul
 from ..ops.random import preserved_random_state
-from ..support.aliases import Array
-from ..support.inputs.conversion import value_of
 
 _NORMS = {"batch": nn.BatchNorm1d, "layer": nn.LayerNorm}
 MOST_DENSE = 1 << 24

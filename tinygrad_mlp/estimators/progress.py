@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..support.aliases import Array
+from ..core.conversion import Array
 from ..training.history import History
 
 _LEAST_RATE = 1e-6  # At which an adaptive rate gives up.

@@ -10,10 +10,10 @@ from sklearn.utils import check_array
 from sklearn.utils._param_validation import StrOptions
 
 from .. import nn
+from ..core.conversion import Array
 from ..core.tensor import Tensor
 from ..nn import functional as F
 from ..nn.models.mlp import as_layer
-from ..support.aliases import Array
 from .base import BaseMLP, Factory, if_stochastic
 from .network import Rescale
 from .restraint import initial_gain, noise_penalty

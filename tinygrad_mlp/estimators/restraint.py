@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import row_norms
 
-from ..support.aliases import Array
+from ..core.conversion import Array
 
 _LEAST_GAIN, _COLUMNS_AT_FULL_GAIN = 0.1, 10
 _STRENGTH, _HARMLESS_VARIANCE = 0.35, 3

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.optimize
 
 from .. import optim
+from ..core.conversion import Array
 from ..optim.lbfgs import Problem
 from ..optim.optimizer import State
 from ..optim.options import Group
-from ..support.aliases import Array
 
 _AT_A_LIMIT = 1  # SciPy's status once the moves or the evaluations are used up.
 _LEAST_GAIN = 0.01  # A new search must take this share off the loss to earn another.

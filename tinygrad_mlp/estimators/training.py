@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from .. import nn, optim
+from ..core.conversion import Array
 from ..core.tensor import Tensor
 from ..nn.module import method_of
-from ..support.aliases import Array
 from ..training import fit
 from ..training.weighting import WeightedLoss
 from .network import MOST_DENSE, ByRowNumber, dense

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..support.aliases import Function
-from ..support.inputs.conversion import Mapped, StandIn, TensorBase
-from ..support.operators import BINARY, OTHERS
-from ..support.trees import leaves, map_leaves, rebuild
+from ..core.conversion import Mapped, StandIn, TensorBase
+from ..ops.aliases import Function
+from ..ops.trees import leaves, map_leaves, rebuild
+from ..transforms.batching.operators import BINARY, OTHERS
 from .errors import refusal
 from .graph import Wire, graph
 

@@ -1,7 +1,7 @@
 """Why a model cannot be exported."""
 
-from ..support.python.threads import context_variable
-from ..support.usage import users_line
+from ..core.mode import context_variable
+from ..ops.callers import users_line
 
 
 class ExportError(RuntimeError):

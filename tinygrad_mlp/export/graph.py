@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..support.aliases import Array
-from ..support.python.threads import context_variable
+from ..core.conversion import Array
+from ..core.mode import context_variable
 from .errors import ExportError, refusal
 
 OPSET, IR_VERSION = 18, 8

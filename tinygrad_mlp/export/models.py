@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import nn
 from ..checkpoint.file import replace_file
-from ..support.python.extras import require
+from ..extras import require
 from .graph import IR_VERSION, OPSET, check_size, element_type
 from .tracing import Port, trace
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..support.aliases import Threshold
+from ..ops.aliases import Threshold
 from .array import Symbolic, example_of, lift
 from .errors import refusal
 from .graph import INT, Wire, graph

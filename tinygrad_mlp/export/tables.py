@@ -22,8 +22,8 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
-from ..support.aliases import Array
-from ..support.python.extras import require
+from ..core.conversion import Array
+from ..extras import require
 from .converter import ESTIMATORS, add_function, convert, declare_outputs, tensor_type
 from .errors import ExportError
 from .graph import IR_VERSION, OPSET

@@ -13,18 +13,18 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from .. import nn
-from ..core.mode import use_mode
+from ..core.conversion import Mapped, TensorBase, as_numbers, value_of
+from ..core.mode import Observer, Options, Run, use_mode
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor, kind_of, wrap
+from ..core.tensor import Tensor, wrap
 from ..nn.module import method_of
 from ..nn.rehearsal import Rehearsal
+from ..ops.arguments import unchecked_ranges
+from ..ops.kinds import kind_of
+from ..ops.modes import set_to
 from ..ops.random import Stream, drawing_from
 from ..ops.slots import node_of
-from ..support.inputs.arguments import unchecked_ranges
-from ..support.inputs.conversion import Mapped, TensorBase, as_numbers, value_of
-from ..support.listeners.observers import Observer, Options, Run
-from ..support.python.threads import set_to
-from ..support.trees import leaves, map_leaves
+from ..ops.trees import leaves, map_leaves
 from . import arithmetic, indexing  # noqa: F401  They register their rules.
 from .array import Symbolic, call, example_of, has_symbolic, is_symbolic, lift, node
 from .errors import ExportError, refusal, refusals
@@ -51,7 +51,7 @@ def trace(model: nn.Module, example_inputs: Sequence[Any]) -> Trace:
     examples = _Examples(model, example_inputs)
     with (
         Rehearsal(model),
-        use_mode(recording=False, observer=_Lifting(), watchers=()),
+        use_mode(recording=False, observers=(_Lifting(),), watchers=()),
         drawing_from(_NoDraws()),
         unchecked_ranges(),
         np.errstate(all="ignore"),

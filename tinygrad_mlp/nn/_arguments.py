@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, as_tensor, wrap
-from ..support.inputs import labels
-from ..support.inputs.conversion import as_numbers, value_of
-from ..support.rules.precision import wide
+from ..core.backward import wide
+from ..core.conversion import as_numbers, value_of
+from ..core.tensor import Tensor, wrap
+from ..ops.kinds import as_tensor
 
 
 def follows_pytorch(x: Any) -> bool:
@@ -22,7 +22,7 @@ def as_float(x: Any) -> Tensor:
         return tensor
     if follows_pytorch(tensor):  # PyTorch refuses them too, or else computes in integers.
         raise NotImplementedError(f"this takes floats, not {tensor.dtype}. Pass input.float().")
-    return wrap(labels.cast(tensor._data, tensor._default_dtype))
+    return wrap(tensor._data.astype(tensor._default_dtype))
 
 
 def as_float_for(x: Any, other: Any) -> Tensor:
@@ -55,7 +55,7 @@ def as_integers(caller: str, name: str, x: Any) -> Any:
     array = wide(as_numbers(value_of(x)))
     if array.dtype.kind == "f" and not ((array == np.floor(array)) & (abs(array) < 2**62)).all():
         raise ValueError(f"{caller} needs whole numbers as {name}, but got fractions or NaN.")
-    return array if array.dtype == np.intp else labels.cast(array, np.intp)
+    return array if array.dtype == np.intp else array.astype(np.intp)
 
 
 def fraction(name: str, value: float) -> float:

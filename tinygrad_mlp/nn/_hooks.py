@@ -5,8 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..core.mode import current_mode
-from ..support.listeners.hooks import RemovableHandle
+from ..ops.hooks import RemovableHandle
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -28,18 +27,14 @@ def _remove(module: Any, hook: Hook) -> None:
     module._call_hooks = tuple(each for each in module._call_hooks if each is not hook)
 
 
-def run_with_hooks(module: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        for hook in [each for each in module._call_hooks if each.is_before]:
-            if hook.with_kwargs:
-                args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
-            elif (new := hook.function(module, args)) is not None:
-                args = new if isinstance(new, tuple) else (new,)
-        output = module.forward(*args, **kwargs)
-        for hook in [each for each in module._call_hooks if not each.is_before]:
-            new = hook.function(module, args, *[kwargs] * hook.with_kwargs, output)
-            output = output if new is None else new
-        return output
-
-    observer = current_mode().observer
-    return run(*args, **kwargs) if observer is None else observer.module(module, run, args, kwargs)
+def run_with_hooks(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+    for hook in [each for each in module._call_hooks if each.is_before]:
+        if hook.with_kwargs:
+            args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
+        elif (new := hook.function(module, args)) is not None:
+            args = new if isinstance(new, tuple) else (new,)
+    output = module.forward(*args, **kwargs)
+    for hook in [each for each in module._call_hooks if not each.is_before]:
+        new = hook.function(module, args, *[kwargs] * hook.with_kwargs, output)
+        output = output if new is None else new
+    return output

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.conversion import Array, as_numbers, value_of
 from ..core.tensor import Tensor
+from ..ops.precision import without_bfloat16
 from ..ops.slots import writable
-from ..support.aliases import Array
-from ..support.inputs import bfloat16
-from ..support.inputs.conversion import as_numbers, value_of
 
 
 class IncompatibleKeys(NamedTuple):
@@ -65,7 +64,7 @@ def _is_optional_count(key: str, state: Mapping[str, Any]) -> bool:
 
 def _fitted(value: Any, tensor: Tensor) -> Array:
     """`value` in the dtype of `tensor`, provided that nothing but rounding is lost."""
-    array = as_numbers(value_of(bfloat16.widened(value)))
+    array = as_numbers(value_of(without_bfloat16(value)))
     if array.shape != tensor.shape:
         raise ValueError(f"has shape {array.shape}, but the model's is {tensor.shape}")
     with np.errstate(all="ignore"):

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..core.tensor import Tensor, as_tensor, wrap
+from ..core.conversion import value_of
+from ..core.tensor import Tensor, wrap
 from ..ops.common import floating
+from ..ops.kinds import as_tensor
 from ..ops.slots import DATA, NODE
 from ..ops.views import update
-from ..support.inputs.conversion import value_of
 from .module import Module, all_tensors
 
 

@@ -5,11 +5,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.mode import no_grad
+from ..core.conversion import Array
 from ..core.tensor import Tensor
+from ..ops.kinds import size_of
+from ..ops.modes import no_grad
 from ..ops.random import Generator, normal_like, uniform_like
-from ..support.aliases import Array
-from ..support.inputs.conversion import size_of
 
 __all__ = [
     "calculate_gain",

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import reprlib
 import textwrap
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, ParamSpec, Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.mode import current_mode
-from ..core.tensor import Tensor, as_kind, kind_of
+from ..core.conversion import PLAIN, Array, Shape, value_of
+from ..core.mode import current_mode, observed
+from ..core.tensor import Tensor
+from ..ops.device import Device, check_device, no_device
+from ..ops.hooks import RemovableHandle
+from ..ops.kinds import as_kind, kind_of
 from ..ops.methods.spellings import NOT_GIVEN, dtype_for
 from ..ops.slots import set_data, zero_grad
-from ..support.aliases import Array, Shape
-from ..support.device import Device, check_device, no_device
-from ..support.inputs.conversion import PLAIN, value_of
-from ..support.listeners.hooks import RemovableHandle
-from ..support.trees import map_leaves
+from ..ops.trees import map_leaves
 from ..transforms.recomputation import Recomputed
 from ._hooks import Hook, add_hook, run_with_hooks
 from ._state import IncompatibleKeys, load_state
@@ -84,15 +85,13 @@ class Module:
         self: _HasForward[Inputs, Output], *inputs: Inputs.args, **options: Inputs.kwargs
     ) -> Output:
         """Run `forward`. An error from it gains the path of the layer that raised it."""
-        mode = current_mode()
-        for watcher in mode.watchers:
-            watcher.called(self, inputs)
+        mode, run = current_mode(), self.forward
+        if self._call_hooks:  # type: ignore[attr-defined]
+            run = functools.partial(run_with_hooks, self)
+        if mode.observers or mode.watchers:
+            run = observed((*mode.watchers, *mode.observers), "module", self, run)
         try:
-            if self._call_hooks:  # type: ignore[attr-defined]
-                return cast(Output, run_with_hooks(self, inputs, options))
-            if mode.observer is not None:
-                return cast(Output, mode.observer.module(self, self.forward, inputs, options))
-            return self.forward(*inputs, **options) if options else self.forward(*inputs)  # type: ignore[call-arg]
+            return run(*inputs, **options)
         except (ValueError, IndexError, TypeError) as error:
             _name_the_layer(error, self)
             raise

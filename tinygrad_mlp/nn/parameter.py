@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..core.conversion import value_of
 from ..core.tensor import Tensor
-from ..support.inputs.conversion import value_of
 
 
 class Parameter(Tensor):

@@ -7,12 +7,12 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from ..core.conversion import PLAIN
 from ..core.tensor import Tensor
 from ..ops.random import preserved_random_state
 from ..ops.slots import Contents, contents_of, set_contents
-from ..support.inputs.conversion import PLAIN
-from ..support.python.refilling import refiller
 from .module import Module
+from .refilling import refiller
 
 
 class Rehearsal:

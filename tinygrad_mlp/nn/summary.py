@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.mode import no_grad, observing
-from ..support.inputs.conversion import size_of
-from ..support.listeners.observers import Observer, Options, Run
-from ..support.trees import leaves
+from ..core.mode import Observer, Options, Run, observing
+from ..ops.kinds import size_of
+from ..ops.modes import no_grad
+from ..ops.trees import leaves
 from .module import Module, given_to, method_of
 from .rehearsal import Rehearsal
 

@@ -5,28 +5,37 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..core.backward import call_rule
+from ..core.conversion import Shape, as_numbers
+from ..core.errors import NotDifferentiableError
+from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
-from ..support.aliases import Shape
-from ..support.diagnostics import NotDifferentiableError
-from ..support.inputs.conversion import as_numbers
-from ..support.rules.precision import wide_dtype
 from .dispatch import TABLE
+from .precision import wide_dtype
 
 Axes = int | tuple[int, ...] | None
 
 
-def ufunc(
-    function: np.ufunc, *rules: Rule, selects: bool = False, at_zero: str | None = None
-) -> Primitive:
-    """Make a NumPy ufunc differentiable."""
-    op = TABLE[function] = Primitive(function, *rules, selects=selects, at_zero=at_zero)
+def ufunc(function: np.ufunc, *rules: Rule, **traits: Any) -> Primitive:
+    """Make a NumPy ufunc differentiable. `traits` are the keywords of `Primitive`."""
+    op = TABLE[function] = Primitive(function, *rules, **traits)
     return op
 
 
 def flat(grad: Any, *saved: Any) -> Any:
     """The rule of a function that is constant wherever it has a derivative."""
     return np.zeros(grad.shape, grad.dtype)
+
+
+def reach_of_product(node: Node, position: int, reached: Any) -> Any:
+    """The `reach` of an op that is linear in each input: the zeros of its constants are masks."""
+    one = node.dtype.type(1)
+    factors = [
+        np.where(x == 0, 0, one) if parent is None else np.broadcast_to(one, x.shape)
+        for x, parent in zip(node.args, node.parents, strict=True)
+    ]
+    return call_rule(node, position, reached, (node.value, factors))
 
 
 def unknown_rule(function: np.ufunc, position: int) -> Rule:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..core.tensor import Tensor, as_kind, kind_of
-from ..support.device import Device, check_device
+from ..core.tensor import Tensor
 from . import random
 from .common import operand
+from .device import Device, check_device
+from .kinds import as_kind, kind_of
 from .methods.spellings import NOT_GIVEN, Sizes
 from .random import Generator
 

@@ -2,24 +2,51 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..core.conversion import Shape, as_array
+from ..core.memory import dropped
+from ..core.mode import Options
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor, wrap
-from ..support.memory import Dropped
-from ..support.ownership import is_private
-from ..support.rules.outputs import LAYOUT, join, output, output_gradient
-from ..support.rules.reads import Wrapper
-from ..support.trees import maker
 from .common import unknown_rule
 from .dispatch import REGISTERED, TABLE
+from .outputs import LAYOUT, as_result, join, output, output_gradient, take_output
+from .ownership import is_private
+from .trees import maker
+
+
+class CustomOp(Primitive):
+    """An op whose calls and results are checked, and which may have several outputs."""
+
+    takes_float16 = True
+
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        if len(inputs) != len(self.rules) and not self.variadic:
+            raise TypeError(
+                f"{self.name} has {len(self.rules)} rule(s) but got {len(inputs)} input(s). Give "
+                "one rule per input (None if it has no derivative), and pass options by keyword."
+            )
+        return super().__call__(*inputs, **options)
+
+    def record(
+        self, value: Any, kind: Any, inputs: Any, args: Any, parents: Any, options: Options
+    ) -> Any:
+        if not isinstance(value, tuple):
+            return super().record(as_result(value, self.name), kind, inputs, args, parents, options)
+        vector, layout = join(value, self.name)
+        joined = super().record(vector, kind, inputs, args, parents, {**options, LAYOUT: layout})
+        return layout.split(joined, take_output)
 
 
 def primitive(
-    forward: Callable[..., Any], *rules: Rule | None, name: str | None = None
+    forward: Callable[..., Any],
+    *rules: Rule | None,
+    name: str | None = None,
+    reads: str | Sequence[str] | None = None,
 ) -> Primitive:
     """Make `forward(*inputs, **options)` differentiable.
 
@@ -29,6 +56,9 @@ def primitive(
 
     If `forward` returns a tuple, so does the op, and a rule's `grad` and `out` are tuples too.
 
+    The graph keeps the output and all inputs for the rules. To save memory, name the arguments
+    whose values they use in `reads`: as in `"out x"`, or with one such string for each rule.
+
     >>> hypot = primitive(
     ...     np.hypot,
     ...     lambda grad, out, a, b: grad * a / out,
@@ -37,11 +67,16 @@ def primitive(
     """
     if not (callable(forward) and rules and all(r is None or callable(r) for r in rules)):
         raise TypeError("primitive takes a function, then one rule (or None) for each input of it.")
-    op = Primitive(forward, *rules, name=name)
+    op = CustomOp(forward, *rules, name=name, reads=reads)
     if not isinstance(forward, np.ufunc) or forward.nout > 1:
         op.forward = Isolated(forward, f"the forward function of {op.name}")
         op.elementwise = False
-    op.rules = tuple(rule and Isolated(rule, f"a rule of {op.name}", True) for rule in rules)
+    if op.reads is not None and len(op.reads) != len(rules):
+        raise ValueError(f"reads must be one string, or {len(rules)}: one for each rule.")
+    op.rules = tuple(
+        rule and IsolatedRule(rule, op.name, position, op.reads and op.reads[position])
+        for position, rule in enumerate(rules)
+    )
     return op
 
 
@@ -79,19 +114,16 @@ def is_foreign(op: Primitive | None) -> bool:
 
 
 def is_custom(op: Primitive | None) -> bool:
-    """Whether a rule of the op was written outside this library."""
-    if is_foreign(op):
-        return True
-    homes = [getattr(rule, "__module__", None) or "" for rule in (op.rules if op else ()) if rule]
-    return any(home.partition(".")[0] != __name__.partition(".")[0] for home in homes)
+    """Whether the op's rules were written by a user."""
+    return isinstance(op, CustomOp)
 
 
-class Isolated(Wrapper):
+class Isolated:
     """A function that cannot write to its arguments, nor later to its result."""
 
-    def __init__(self, function: Callable[..., Any], role: str, is_rule: bool = False) -> None:
+    def __init__(self, function: Callable[..., Any], role: str) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.function, self.role, self.is_rule = function, role, is_rule
+        self.function, self.role = function, role
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         options = {key: _read_only(value) for key, value in options.items()}
@@ -110,14 +142,68 @@ class Isolated(Wrapper):
         return held[0].copy() if is_shared else held[0]
 
     def unguarded(self, /, *args: Any, **options: Any) -> Any:
-        """The bare call. For a node with several outputs, it turns vectors to tuples and back."""
-        if (layout := options.pop(LAYOUT, None)) is None:
+        """The bare call. For a node with several outputs, it joins them."""
+        if options.pop(LAYOUT, None) is None:
             return self.function(*args, **options)
-        if not self.is_rule:
-            return join(self.function(*args, **options), self.role)[0]
+        return join(self.function(*args, **options), self.role)[0]
+
+
+class IsolatedRule(Isolated):
+    """A rule that sees only what it has declared, whatever the size, and whose share is checked."""
+
+    def __init__(self, rule: Rule, op_name: str, position: int, reads: Any = None) -> None:
+        super().__init__(rule, f"a rule of {op_name}")
+        self.op_name, self.position, self.read = op_name, position, None
+        if reads is not None:
+            names = [*inspect.signature(rule).parameters]
+            if unknown := set(reads.split()) - set(names):
+                raise ValueError(f"reads names {min(unknown)}, but {self.role} takes {names}.")
+            self.read = {0, *map(names.index, reads.split())}
+
+    def unguarded(self, /, *args: Any, **options: Any) -> Any:
+        if self.read is not None:
+            args = tuple(
+                x if at in self.read or not hasattr(x, "shape") else dropped(x.shape, x.dtype)
+                for at, x in enumerate(args)
+            )
         grad, out, *inputs = args
-        outs = out if isinstance(out, Dropped) else layout.split(out, output)
-        return self.function(layout.split(grad, output_gradient), outs, *inputs, **options)
+        if (layout := options.pop(LAYOUT, None)) is not None:
+            grad = layout.split(grad, output_gradient)
+            out = layout.split(out, output) if self.read is None or 1 in self.read else None
+        share = self.function(grad, out, *inputs, **options)
+        return checked_share(share, self.op_name, self.position, args[1:])
+
+
+def checked_share(share: Any, op_name: str, position: int, saved: Sequence[Any]) -> Any:
+    """What a rule returned, if it is real numbers in its input's shape or a broadcast one."""
+    share = share if hasattr(share, "dtype") else as_array(share)
+    if share.dtype.kind not in "biuf":
+        raise TypeError(
+            f"the rule for input {position} of {op_name} must return an array of real numbers, "
+            f"but it returned {share!r}."
+        )
+    shapes = tuple(getattr(x, "shape", ()) for x in saved)
+    if not _can_stretch(shapes[1 + position], share.shape, shapes):
+        raise ValueError(
+            f"the rule for input {position} of {op_name} returned shape {share.shape}, but that "
+            f"input has shape {shapes[1 + position]}. Return the input's shape, or the shape that "
+            "the op broadcast it to."
+        )
+    return share
+
+
+@functools.lru_cache(maxsize=1024)
+def _can_stretch(shape: Shape, stretched: Shape, involved: tuple[Shape, ...]) -> bool:
+    """Whether broadcasting `shape` against the shapes `involved` in an op can give `stretched`."""
+    if len(stretched) < len(shape):
+        return False
+    for axis in range(-len(stretched), 0):
+        size = shape[axis] if -axis <= len(shape) else None
+        if size != stretched[axis]:
+            sizes = {other[axis] for other in involved if -axis <= len(other)}
+            if size not in (1, None) or stretched[axis] not in sizes:
+                return False
+    return True
 
 
 def _read_only(x: Any) -> Any:

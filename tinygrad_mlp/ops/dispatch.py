@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..support.aliases import Function
+from .aliases import Function
 
 TABLE: dict[Callable[..., Any], Callable[..., Any]] = {}
 REGISTERED: dict[Callable[..., Any], Callable[..., Any]] = {}  # By `tg.register_ufunc`.

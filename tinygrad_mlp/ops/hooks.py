@@ -2,14 +2,35 @@
 
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
+from ..core.conversion import Mapped
 from ..core.mode import current_mode, use_mode
 from ..core.node import Node
-from ..core.tensor import Tensor, as_kind, as_tensor
-from ..support.inputs.conversion import Mapped
-from ..support.listeners.hooks import RemovableHandle, in_use, of_holder
+from ..core.passes import hooks_in_use
+from ..core.tensor import Tensor
+from .kinds import as_kind, as_tensor
 from .slots import owner_of
+
+
+class RemovableHandle:
+    """Takes a hook off again: by `remove()`, or at the end of a `with` block."""
+
+    def __init__(self, remove: Callable[[], None]) -> None:
+        self._remove = remove
+
+    def remove(self) -> None:
+        self._remove()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+def of_holder(holder: object) -> tuple[Any, ...]:
+    return getattr(holder, "_hooks", ())  # The slot is left empty, so that ops do not pay for it.
 
 
 def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> RemovableHandle:
@@ -24,7 +45,7 @@ def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> Removabl
     hook = _Hook(function, tensor._tensor_class)
     _announce(function, holder, is_called=False)
     holder._hooks = (*of_holder(holder), hook)
-    in_use.add(weakref.ref(hook, in_use.discard))
+    hooks_in_use.add(weakref.ref(hook, hooks_in_use.discard))
     # The handle must keep neither a graph nor a removed hook alive.
     links = weakref.ref(holder), weakref.ref(hook)
 
@@ -57,5 +78,5 @@ class _Hook:
 
 
 def _announce(function: Callable[..., Any], holder: Any, is_called: bool) -> None:
-    if (observer := current_mode().observer) is not None:
+    for observer in current_mode().observers:
         observer.hooked(function, holder if isinstance(holder, Tensor) else None, is_called)

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..core.tensor import Tensor, kind_of, wrap
-from ..support.diagnostics import NotDifferentiableError
-from ..support.inputs.conversion import as_array, value_of
-from ..support.rules.precision import wide_dtype
-from ..support.trees import leaves, maker
+from ..core.conversion import as_array, value_of
+from ..core.errors import NotDifferentiableError
+from ..core.tensor import Tensor, wrap
 from .common import operand, promoted
 from .dispatch import REGISTERED, TABLE
+from .kinds import kind_of
+from .precision import wide_dtype
 from .reducing.softmax import logsumexp
 from .structure.assignment import as_index, deliver
 from .structure.indexing import read, scatter
+from .trees import leaves, maker
 from .views import can_overwrite, update
 
 WITHOUT_DERIVATIVE = frozenset(

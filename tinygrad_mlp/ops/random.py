@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..support.device import Device, check_device
-from ..support.python.threads import context_variable, set_to
+from ..core.mode import context_variable
+from .device import Device, check_device
+from .modes import set_to
 
 
 class Stream:

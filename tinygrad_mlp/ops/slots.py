@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.conversion import Array
 from ..core.node import Node
 from ..core.tensor import Tensor
-from ..support.aliases import Array
 from .views import set_data as set_data
 from .views import writable as writable
 

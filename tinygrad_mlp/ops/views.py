@@ -14,15 +14,15 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from ..core.mode import current_mode, use_mode
+from ..core.conversion import Mapped
+from ..core.errors import NotDifferentiableError
+from ..core.memory import KEPT_SIZE
+from ..core.mode import context_variable, current_mode, use_mode
 from ..core.node import Node
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, wrap
-from ..support.diagnostics import NotDifferentiableError
-from ..support.inputs.conversion import Mapped
-from ..support.memory import KEPT_SIZE, shrink
-from ..support.ownership import count_holders, is_private
-from ..support.python.threads import context_variable, set_to
+from .modes import set_to
+from .ownership import count_holders, is_private
 
 Updated = TypeVar("Updated", bound=Tensor)
 Store = Callable[..., Tensor]
@@ -59,6 +59,7 @@ class Links:
     owns_base = False  # Whether its bases were made for it alone, so that only twins share them.
     originals: tuple[weakref.ref[Tensor], ...] = ()  # See `copied_from` for these two.
     is_assignable = False
+    lent: weakref.ref[Any] | None = None  # A root's array, if `.data` has handed it out.
 
     def root_memory(self) -> Memory | None:
         links: Links | None = self
@@ -70,6 +71,10 @@ class Links:
         """Whether a NumPy array of the user's can write to the Tensor."""
         memory = self.memory if self.base is None else self.root_memory()
         return memory is not None and memory.outside() is not None
+
+    def has_outside_writer(self, tensor: Tensor) -> bool:
+        """Whether a graph has to copy the array of `tensor`, whose links these are."""
+        return self.is_exposed() or _is_lent(root_of(tensor))
 
 
 def base_of(tensor: Tensor) -> Tensor | None:
@@ -157,11 +162,9 @@ def _look(op: Primitive, base: Tensor, options: dict[str, Any]) -> tuple[Tensor,
     result, whole = op(base, **options), window(base)
     part = result._data if whole is base._data else op.forward(whole, **options)
     node, source = result._node, base._node
-    is_assigned = source and source.op and source.op.name == "assign" and source.size > KEPT_SIZE
-    if node and is_assigned and result._data.size < base._data.size:
-        # The base is being filled item by item. A graph that held on to it, or to a view of it,
-        # would keep one whole version of it for each step.
-        node.args = shrink(node.args)
+    is_part = node and source and source.op and source.size > max(KEPT_SIZE, node.size)
+    if is_part and (node.size <= KEPT_SIZE or source.op.name == "assign"):
+        # A graph that held this view would keep all of the base, as it is at each step of a loop.
         result._data = node.value = result._data.copy()
     return result, part
 
@@ -264,10 +267,10 @@ def can_overwrite(tensor: Tensor) -> bool:
     if tensor.is_recorded:
         return False
     if tensor._links is None:
-        return current_mode().observer is None and is_private(tensor._data)
+        return not current_mode().observers and is_private(tensor._data)
     while (base := _writable_base(tensor)) is not None:
         tensor = base
-    return current_mode().observer is None and (_is_exposed(tensor) or _is_unshared(tensor))
+    return not current_mode().observers and (_is_exposed(tensor) or _is_unshared(tensor))
 
 
 def _is_unshared(root: Tensor) -> bool:
@@ -309,6 +312,31 @@ def writable(tensor: Tensor) -> Any:
         # Even in place, so that a view whose graph has been released is recorded afresh.
         _replace(root, root._data if in_place else root._data.copy("K"), root._node)
     return tensor._data
+
+
+def lend(tensor: Tensor) -> Any:
+    """The array, for the user to write into. No graph has it, and later ones take copies."""
+    if not isinstance(tensor._data, Mapped) and not _is_lent(root_of(tensor)):
+        writable(tensor)
+        root = root_of(tensor)
+        links_of(root).lent = weakref.ref(root._data)
+    return tensor._data
+
+
+def _is_lent(root: Tensor) -> bool:
+    """Whether the user may still hold its array, from `lend`."""
+    links = root._links
+    if links is not None and links.lent is not None:
+        if links.lent() is root._data and not is_private(root._data):
+            return True
+        links.lent = None
+    return False
+
+
+def unwritten(tensor: Tensor) -> Any:
+    """Its array, or a copy if the user can write into that."""
+    is_open = tensor._links is not None and tensor._links.has_outside_writer(tensor)
+    return tensor._data.copy("K") if is_open else tensor._data
 
 
 def set_data(tensor: Tensor, array: Any) -> None:

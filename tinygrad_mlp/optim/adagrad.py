@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..core.conversion import Array
 from ..core.tensor import Tensor
-from ..support.aliases import Array
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options
 from .subnormals import lift_subnormals

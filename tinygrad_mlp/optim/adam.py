@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
+from ..core.conversion import Array
 from ..core.tensor import Tensor
-from ..support.aliases import Array
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options, plain
 from .subnormals import round_off_subnormals

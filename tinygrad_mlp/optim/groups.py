@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..core.errors import warn
 from ..core.tensor import Tensor
-from ..support.usage import warn
 from .options import Group, plain
 
 # PyTorch's saved groups hold these. The first two choose only speed, so they may be on.

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.mode import enable_grad
+from ..core.conversion import Array, as_numbers, value_of
+from ..core.errors import warn
 from ..core.tensor import Tensor
+from ..ops.kinds import size_of
+from ..ops.modes import enable_grad
+from ..ops.precision import without_bfloat16
 from ..ops.slots import stored_grad, writable
-from ..support.aliases import Array
-from ..support.inputs import bfloat16
-from ..support.inputs.conversion import as_numbers, size_of, value_of
-from ..support.python.interrupts import deferred_interrupt
-from ..support.usage import warn
+from .interrupts import deferred_interrupt
 from .line_search import Point, strong_wolfe
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, as_number, check_options, whole
@@ -110,7 +110,7 @@ class LBFGS(Optimizer):
         size, dtype = sum(size_of(each) for each in group["params"]), _dtype(group["params"])
 
         def vector(value: Any) -> Array:
-            array = as_numbers(bfloat16.widened(value))
+            array = as_numbers(without_bfloat16(value))
             if array.shape != (size,):
                 raise ValueError(
                     f"the state of LBFGS has a vector of shape {array.shape}, but the parameters "

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..support.aliases import Array
+from ..core.conversion import Array
 
 _FALL, _FLATTENING = 1e-4, 0.9
 _MARGIN = 0.1  # The share of an interval, at either end, where a trial narrows it too little.

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, SupportsFloat
 
-from ..support.inputs.arguments import as_count
+from ..ops.arguments import as_count
 from .optimizer import Optimizer, has_loaded_rates
 from .options import as_number, plain, whole
 from .schedule import (

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.mode import enable_grad
-from ..core.tensor import Tensor, kind_of, wrap
+from ..core.conversion import Array, as_numbers, value_of
+from ..core.tensor import Tensor, wrap
+from ..ops.kinds import kind_of
+from ..ops.modes import enable_grad
+from ..ops.precision import without_bfloat16
 from ..ops.slots import node_of, writable, zero_grad
-from ..support.aliases import Array
-from ..support.inputs import bfloat16
-from ..support.inputs.conversion import as_numbers, value_of
-from ..support.trees import map_leaves
+from ..ops.trees import map_leaves
 from .groups import check_keys, loaded_group, saved_order
 from .options import Group
 
@@ -141,7 +141,7 @@ class Optimizer:
                 if key == "step" and result[key] < 0 <= expected:
                     raise ValueError(f"the optimiser's state is damaged: it counts {value} steps.")
                 continue
-            array = as_numbers(bfloat16.widened(value))
+            array = as_numbers(without_bfloat16(value))
             if array.shape != np.shape(expected):
                 raise ValueError(
                     f"the optimiser state {key!r} of parameter {self._positions()[parameter]} has "

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor
-from ..support.inputs.arguments import as_count
-from ..support.inputs.conversion import size_of
+from ..ops.arguments import as_count
+from ..ops.kinds import size_of
 
 Group = dict[str, Any]
 

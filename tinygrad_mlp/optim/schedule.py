@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
+from ..core.errors import warn
 from ..core.tensor import Tensor
+from ..ops.arguments import as_count
 from ..ops.slots import is_computed
-from ..support.inputs.arguments import as_count
-from ..support.usage import warn
 from .optimizer import Optimizer
 from .options import Group, as_number
 

@@ -1,7 +1,7 @@
 """Stochastic gradient descent."""
 
+from ..core.conversion import Array
 from ..core.tensor import Tensor
-from ..support.aliases import Array
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options
 from .subnormals import round_off_subnormals

@@ -4,7 +4,7 @@ The state of a unit that gets no gradient decays into them, within some 800 step
 in float32, and stays there. On small arrays the cure would cost more than it saves.
 """
 
-from ..support.aliases import Array
+from ..core.conversion import Array
 
 _SMALL = 512
 _OFFSET = {"f": 2.0**-80, "d": 2.0**-900}  # For float32 and float64.

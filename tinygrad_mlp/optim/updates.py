@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from ..core.conversion import Array
 from ..core.tensor import Tensor
-from ..support.aliases import Array
 from .optimizer import State
 
 

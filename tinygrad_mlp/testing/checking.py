@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..core.mode import current_mode, observing, use_mode
+from ..ops.arguments import as_count
+from ..ops.modes import muted
 from ..ops.random import preserved_random_state
-from ..support.inputs.arguments import as_count
-from ..support.memory import untrimmed
-from ..support.trees import leaves, rebuild
-from ..support.usage import muted
+from ..ops.trees import leaves, rebuild
 from .diagnosis.coverage import Report, add_point
 from .diagnosis.report import GradientError, NothingChecked
 from .diagnosis.reproduction import name_of, reproduction
@@ -105,11 +104,11 @@ class _Check:
         f, *inputs = arguments
         function = UserFunction(f, inputs, self.params)
         # Observers see the user's own point. The others may be outside the domain on purpose.
-        outer = current_mode().observer
+        outer = current_mode().observers
         try:
             with _undisturbed():
                 function = self._as_meant(function, inputs)
-            if outer is not None:
+            if outer:
                 function.run(function.arrays, False)
             with _undisturbed():
                 self._verify(function, report)
@@ -186,8 +185,8 @@ class _Check:
 
 @contextlib.contextmanager
 def _undisturbed() -> Iterator[None]:
-    mode = use_mode(recording=True, observer=None, watchers=())
-    with preserved_random_state(), mode, np.errstate(all="ignore"), muted(), untrimmed():
+    mode = use_mode(recording=True, observers=(), watchers=())
+    with preserved_random_state(), mode, np.errstate(all="ignore"), muted():
         yield
 
 

@@ -7,12 +7,12 @@ from typing import Any, ParamSpec, cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..core.tensor import as_kind
+from ..core.conversion import value_of
 from ..ops import constructors as plain
+from ..ops.aliases import Function
+from ..ops.device import Device, check_device
+from ..ops.kinds import as_kind
 from ..ops.pytorch import arithmetic, dtypes, sampling
-from ..support.aliases import Function
-from ..support.device import Device, check_device
-from ..support.inputs.conversion import value_of
 from . import elementwise
 from .tensors import Tensor, from_data_or_sizes, tensor
 

@@ -5,8 +5,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from ..ops.aliases import Function
 from ..ops.pytorch import reductions, shapes, sorting
-from ..support.aliases import Function
 
 _OTHER_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 

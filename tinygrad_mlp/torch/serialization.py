@@ -5,8 +5,9 @@ from typing import Any
 from ..checkpoint.contents import blaming, pack, unpack
 from ..checkpoint.file import File, read, write
 from ..core import tensor as plain
-from ..support.device import check_device
-from ..support.trees import map_leaves
+from ..ops.device import check_device
+from ..ops.kinds import as_kind
+from ..ops.trees import map_leaves
 from .tensors import Tensor
 
 
@@ -23,7 +24,7 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
 
     def own(x: Any) -> Any:
         is_tensor = contents.other is None or isinstance(x, plain.Tensor)
-        return plain.as_kind(x, Tensor) if is_tensor else x
+        return as_kind(x, Tensor) if is_tensor else x
 
     with blaming(f):
         return map_leaves(own, unpack(contents))

@@ -6,7 +6,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.tensor import Tensor, kind_of
+from ..core.tensor import Tensor
+from ..ops.kinds import kind_of
 from ..ops.methods.spellings import Dims
 from ..ops.pytorch import arithmetic, reductions, sorting
 from ..ops.pytorch.dtypes import alike, converted, floats

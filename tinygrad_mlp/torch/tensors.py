@@ -12,17 +12,18 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..core import tensor as plain
-from ..core.gradients import gradients
+from ..core.conversion import Array, StandIn, as_gradient, as_numbers, value_of
+from ..core.errors import warn
 from ..core.node import ancestry
-from ..core.tensor import as_kind, wrap
+from ..core.tensor import initial_data, wrap
+from ..ops.aliases import MaybeNone
+from ..ops.device import Device, check_device
+from ..ops.kinds import as_kind
 from ..ops.slots import owner_of
 from ..ops.structure.assignment import setitem
 from ..ops.structure.indexing import getitem
 from ..ops.views import is_contiguous, root_of, set_data
-from ..support.aliases import Array, MaybeNone
-from ..support.device import Device, check_device
-from ..support.inputs.conversion import StandIn, as_gradient, as_numbers, initial_data, value_of
-from ..support.usage import warn
+from ..transforms.gradients import gradients
 from . import memory
 from .indexing import resolved
 from .methods import Methods

@@ -3,9 +3,9 @@
 import importlib
 from typing import Literal, NamedTuple
 
+from ..core.conversion import Array
 from ..nn.module import Module, method_of
-from ..support.aliases import Array
-from ..support.inputs.conversion import size_of
+from ..ops.kinds import size_of
 
 Jit = bool | Literal["auto", "numpy", "native"]
 

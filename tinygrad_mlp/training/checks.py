@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.mode import no_grad
+from ..core.errors import warn
 from ..nn.module import Module, method_of
+from ..ops.modes import no_grad
 from ..ops.random import preserved_random_state
 from ..optim.optimizer import Optimizer, parameters_of
-from ..support.usage import warn
 from .evaluation import in_mode
 from .inputs import Batch, Samples, Source
 from .inputs.samples import tensors_for

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.mode import no_grad, observing
-from ..core.tensor import Tensor, as_tensor, kind_of, wrap
+from ..core.conversion import Array, value_of
+from ..core.errors import warn
+from ..core.mode import observing
+from ..core.tensor import Tensor, wrap
+from ..nn.losses.common import Classification
 from ..nn.module import Module, method_of
+from ..ops.kinds import as_tensor, kind_of, size_of
+from ..ops.modes import no_grad
 from ..ops.random import preserved_random_state
-from ..support.aliases import Array
-from ..support.inputs.conversion import size_of, value_of
-from ..support.listeners.observers import Classification
-from ..support.trees import leaves, map_leaves, rebuild
-from ..support.usage import warn
+from ..ops.trees import leaves, map_leaves, rebuild
 from .inputs import Batch, Source
 from .inputs.samples import joined, tensors_for
 from .metrics import LossLog, Metric, hits

@@ -2,8 +2,9 @@
 
 import math
 
+from ..core.conversion import Array
 from ..nn.module import Module, weights_of
-from ..support.aliases import Array, MaybeNone
+from ..ops.aliases import MaybeNone
 
 
 class History(dict[str, list[float]]):

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from ..checkpoint.file import FilePath
-from ..core.mode import enable_grad
 from ..nn import Module
+from ..ops.arguments import as_count
+from ..ops.modes import enable_grad
 from ..ops.random import preserved_random_state
 from ..optim import Optimizer
+from ..optim.interrupts import Interrupts, deferred_interrupt
 from ..optim.lr_scheduler import LRScheduler
 from ..optim.options import plain
-from ..support.inputs.arguments import as_count
-from ..support.python.interrupts import Interrupts, deferred_interrupt
 from .backends import Jit, check_jit, choose_backend
 from .checks import check_parts, check_rate, try_validation
 from .evaluation import Evaluation, Loss, in_mode

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..core.conversion import Array, value_of
+from ..core.mode import Observer
 from ..core.primitive import Primitive
-from ..core.tensor import Tensor, as_tensor
-from ..support.aliases import Array
-from ..support.inputs.conversion import size_of, value_of
-from ..support.listeners.observers import Classification, Observer
-from ..support.trees import leaves
+from ..core.tensor import Tensor
+from ..nn.losses.common import Classification
+from ..ops.kinds import as_tensor, size_of
+from ..ops.trees import leaves
 
 Metric = Callable[[Array, Array], Any]
 Metrics = Mapping[str, Metric | str] | Iterable[Metric | str] | Metric | str

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..checkpoint.contents import blaming, capture, restore
 from ..checkpoint.file import FilePath, read, write
+from ..core.conversion import Array
 from ..nn import Module
 from ..ops.random import Stream
 from ..optim import Optimizer
-from ..support.aliases import Array
 from .history import EarlyStopping, History
 
 

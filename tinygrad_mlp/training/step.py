@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from .. import nn
+from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
 from ..ops.slots import stored_grad, writable
 from ..optim import LBFGS, Optimizer
 from ..optim.lr_scheduler import LRScheduler, OneCycleLR
 from ..optim.optimizer import parameters_of
-from ..support.aliases import Array
-from ..support.inputs.conversion import value_of
 from .backends import Backend
 from .inputs.samples import Layout, tensors_for
 from .stepping import searching

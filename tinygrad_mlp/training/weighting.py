@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..core.backward import wide
 from ..core.tensor import Tensor
 from ..nn import Module
-from ..support.rules.precision import wide
 
 
 class WeightedLoss:

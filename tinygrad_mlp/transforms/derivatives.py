@@ -1,8 +1,7 @@
 """Functions that turn a function into its derivative.
 
-Arguments and results may be nested lists, tuples, dicts and dataclasses. Arrays in give arrays out.
-Tensors in give Tensors out, which are recorded if they depend on recorded ones: that is how
-transforms nest.
+Arguments and results may be nested lists, tuples, dicts and dataclasses. The results are arrays,
+unless an argument is a Tensor or they depend on a recorded one: that is how transforms nest.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,10 +9,10 @@ from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeAlias, Ty
 
 import numpy as np
 
+from ..core.conversion import Array
 from ..core.tensor import Tensor
 from ..ops.common import operand
-from ..support.aliases import Array
-from ..support.trees import map_leaves, rebuild
+from ..ops.trees import map_leaves, rebuild
 from .evaluation import Argnums, Evaluation, pull_back
 from .jacobians import jacobian_blocks
 from .nesting import closed, opened, wraps

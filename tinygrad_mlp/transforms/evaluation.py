@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..core.gradients import gradients
-from ..core.mode import current_mode, enable_grad, use_mode
+from ..core.conversion import Mapped, value_of
+from ..core.errors import NotDifferentiableError
+from ..core.mode import current_mode, use_mode
 from ..core.node import Node, ancestry
-from ..core.tensor import Tensor, as_kind, as_tensor, kind_of, wrap
+from ..core.tensor import Tensor, wrap
 from ..ops.common import floating
+from ..ops.kinds import as_kind, as_tensor, kind_of, size_of
+from ..ops.labels import check_indexing, check_labels, could_be_a_label, is_labelled
+from ..ops.modes import enable_grad, muted
 from ..ops.slots import node_of
-from ..support.diagnostics import NotDifferentiableError
-from ..support.inputs.conversion import Mapped, size_of, value_of
-from ..support.inputs.labels import check_indexing, could_be_a_label, is_labelled
-from ..support.trees import leaves, map_leaves, rebuild
-from ..support.usage import warn
+from ..ops.trees import leaves, map_leaves, rebuild
+from .gradients import gradients
 from .nesting import closed, opened
 
 Function = Callable[..., Any]
@@ -40,8 +41,10 @@ class Evaluation:
         mode = current_mode()
         positions = _positions(argnums, len(args))
         given = [opened(args[position]) for position in positions]
+        passed = leaves([list(args), given, kwargs])
+        check_labels(passed, "two arguments")
         # Fresh nodes keep this derivative apart from any other that involves the same Tensors.
-        kind = kind_of([f, *leaves([list(args), given, kwargs])])
+        kind = kind_of([f, *passed])
         sources = [floating(as_kind(x, kind)) for x in leaves(given)]
         roots = [x if x.is_recorded else _leaf(x) for x in sources]
         with use_mode(recording=True, inside_transform=True):
@@ -67,22 +70,13 @@ class Evaluation:
             if is_labelled(leaf) and _is_indexed(node, self.outputs):
                 check_indexing(leaf)
 
-        everything = leaves([list(args), given, kwargs, vector])
-        self.gives_tensors = any(isinstance(leaf, Tensor) for leaf in everything)
-        self.recorded = False
         aux = [x for x in leaves(self._aux) if isinstance(x, Tensor)]
-        if mode.recording and (self.gives_tensors or mode.inside_transform):
-            self.recorded = any(x.is_recorded for x in sources) or _needs_graph(
-                self.outputs + aux + leaves(vector), roots
-            )
-            self.gives_tensors |= self.recorded
-        elif mode.recording and _needs_graph(self.outputs, roots):
-            warn(
-                "the function uses Tensors that require a gradient, but was given none, so its "
-                "derivative comes back as a plain array and no gradient can flow through it to "
-                "them. To train through it, pass a Tensor as the argument. If the bare numbers are "
-                "meant, call it under tg.no_grad()."
-            )
+        self.recorded = mode.recording and (
+            any(x.is_recorded for x in sources)
+            or _needs_graph(self.outputs + aux + leaves(vector), roots)
+        )
+        given_tensors = any(isinstance(leaf, Tensor) for leaf in (*passed, *leaves(vector)))
+        self.gives_tensors = self.recorded or given_tensors
 
     def pull_back(self, seeds: Sequence[Any], create_graph: bool) -> list[Tensor]:
         """The gradient of the outputs, weighted by `seeds`, for each variable."""
@@ -92,7 +86,7 @@ class Evaluation:
         """Shares and probes, such that pulling the shares back to the probes multiplies by J."""
         # u ↦ uᵀJ is linear, so its own backward pass, at any u, multiplies by J.
         probes = [Tensor(np.ones(y.shape, floating(y).dtype), True) for y in self.outputs]
-        with enable_grad():
+        with enable_grad(), muted():  # A NaN at this u need not be one in the product.
             return self.pull_back(probes, create_graph=True), probes
 
     def export(self, x: Tensor) -> Any:

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from ..core.conversion import value_of
+from ..core.errors import NotDifferentiableError
+from ..core.masks import anywhere
 from ..core.mode import use_mode
 from ..core.node import ancestry
-from ..core.tensor import Tensor, as_tensor, wrap
+from ..core.passes import has_nan, hooks_in_use
+from ..core.tensor import Tensor, wrap
 from ..ops.custom import is_custom
+from ..ops.kinds import as_tensor, size_of
 from ..ops.slots import node_of
-from ..support.diagnostics import NotDifferentiableError
-from ..support.inputs.conversion import size_of, value_of
-from ..support.listeners import hooks
-from ..support.rules.singular import anywhere, has_nan
 from .batching import map_examples
 from .evaluation import Evaluation, pull_back
 
@@ -28,7 +29,7 @@ Blocks = list[list[Tensor]]
 def jacobian_blocks(call: Evaluation, mode: str) -> Blocks:
     if mode == "forward":
         return _forward(call, *call.transposed())
-    if mode == "auto" and not hooks.in_use and _is_forward_cheaper(call):  # Hooks act backwards.
+    if mode == "auto" and not hooks_in_use and _is_forward_cheaper(call):  # Hooks act backwards.
         # The two modes may differ in what they make of 0 × ∞, so leave that to the backward pass.
         with contextlib.suppress(NotDifferentiableError):
             shares, probes = call.transposed()

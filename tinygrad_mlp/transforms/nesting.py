@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..support.trees import maker, map_leaves
+from ..ops.trees import maker, map_leaves
 
 
 class _Fields(dict[str, Any]):

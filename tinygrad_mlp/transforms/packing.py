@@ -7,8 +7,8 @@ import numpy as np
 
 from ..core.tensor import Tensor
 from ..ops.common import floating, operand
-from ..support.inputs.conversion import size_of
-from ..support.trees import leaves, map_leaves, rebuild
+from ..ops.kinds import size_of
+from ..ops.trees import leaves, map_leaves, rebuild
 from .nesting import closed, opened
 
 

@@ -16,19 +16,19 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..core.mode import current_mode, observing
+from ..core.conversion import Array, Shape
+from ..core.memory import KEPT_SIZE, shrink
+from ..core.mode import Observer, Options, context_variable, current_mode, observing
 from ..core.node import Node
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
+from ..ops.aliases import Function
 from ..ops.custom import is_custom
+from ..ops.modes import muted
+from ..ops.outputs import as_result
 from ..ops.slots import node_of
-from ..support.aliases import Array, Function, Shape
-from ..support.inputs.conversion import as_result
-from ..support.listeners.observers import Observer, Options
-from ..support.memory import KEPT_SIZE, SPARED_SIZE, keep_replay, shrink
-from ..support.python.threads import context_variable
-from ..support.rules.reads import read_by
-from ..support.usage import muted
+
+_SMALL_CALL = 1 << 19  # Elements. A call of up to this size replays all its values, for drawings.
 
 
 def recompute(f: Function) -> Function:
@@ -120,7 +120,7 @@ class _Tape:
         if type(arg) is not _Earlier:
             return arg.unpack() if type(arg) is _Bits else arg
         call = call.around(arg.number)
-        if arg.number not in call.needed and call.size > SPARED_SIZE:
+        if arg.number not in call.needed and call.size > _SMALL_CALL:
             return default
         if arg.number not in (arrays := self.replayed.get(call, {})):
             self._make_room(call)
@@ -129,7 +129,9 @@ class _Tape:
 
     def _make_room(self, call: _Call) -> None:
         """A backward pass goes through the calls in turn, so forget the one that it has left."""
-        keep_replay(self)
+        if (link := _latest_tape.get()) and (latest := link()) and latest is not self:
+            latest.replayed = {}
+        _latest_tape.set(weakref.ref(self))
         replayed, self.replayed, outer = self.replayed, {}, call.outer
         while outer is not None:
             if outer in replayed:
@@ -151,13 +153,14 @@ class _Tape:
             arrays[number] = as_result(step.op.forward(*args, **step.options), step.op.name)
             if step.sample is not None:
                 _check_same(step, arrays[number])
-            if call.size > SPARED_SIZE:  # Otherwise all stay, for drawings.
+            if call.size > _SMALL_CALL:  # Otherwise all stay, for drawings.
                 for used in {number, *inner} - call.needed:
                     if self.steps[used].last_use == number:
                         del arrays[used]
         return arrays
 
 
+_latest_tape = context_variable("latest_tape", cast("weakref.ref[_Tape] | None", None))
 _recorder = context_variable("recorder", cast("_Recorder | None", None))
 
 
@@ -192,14 +195,14 @@ class _Recorder(Observer):
         # A traced array is left alone: the compiled program has no graph, and plans its own memory.
         if node is None or call is None or type(node.value) is not np.ndarray:
             return
-        number, (reads_out, *reads) = len(steps), read_by(node)
+        number, unread = len(steps), op.unread(node)
         args = [self._source(node, position) for position in range(len(inputs))]
-        for arg, is_read in zip(args, reads, strict=True):
+        for position, arg in enumerate(args):
             if type(arg) is _Earlier:
                 steps[arg.number].last_use = number
-                if (shared := call.around(arg.number)) is not call or is_read:
+                if (shared := call.around(arg.number)) is not call or position not in unread:
                     shared.needed.add(arg.number)
-        if reads_out:
+        if -1 not in unread:
             call.needed.add(number)
         call.size += node.size
         sample = _sample(node.value) if is_custom(op) else None
@@ -253,7 +256,6 @@ class _Replayed(Node):
     """
 
     __slots__ = ()
-    is_replayed = True
 
     @classmethod
     def take_over(cls, node: Node, tape: _Tape, call: _Call, number: int) -> None:

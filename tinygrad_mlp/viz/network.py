@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..core.conversion import Array, value_of
 from ..nn.module import method_of
-from ..support.aliases import Array
-from ..support.inputs.conversion import value_of
 from .dot.markup import cell, line_key, table, text
 from .dot.source import digraph
 from .drawing import Drawing

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..support.aliases import Array, Shape
-from ..support.memory import KEPT_SIZE, Dropped
+from ..core.conversion import Array, Shape
+from ..core.memory import KEPT_SIZE, Dropped
 
 _CORNER = (4, 5)  # The rows and columns that are kept of a large array.
 

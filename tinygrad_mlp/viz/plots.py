@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import nn
-from ..core.gradients import gradients
-from ..core.mode import enable_grad, no_grad
-from ..core.tensor import Tensor, as_kind, kind_of
+from ..core.conversion import Array, as_numbers, value_of
+from ..core.tensor import Tensor
+from ..extras import require
 from ..nn.module import given_to, method_of
 from ..nn.rehearsal import Rehearsal
+from ..ops.kinds import as_kind, kind_of
+from ..ops.modes import enable_grad, no_grad
 from ..ops.slots import stored_grad
-from ..support.aliases import Array
-from ..support.inputs.conversion import as_numbers, value_of
-from ..support.python.extras import require
+from ..transforms.gradients import gradients
 from .numbers import root_mean_square
 from .palette import FAINT, GRADIENT, INK, LINE, MUTED, SERIES, VERMILION, tint
 

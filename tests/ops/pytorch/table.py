@@ -8,7 +8,7 @@ is a fresh copy, so a line may update it.
 import numpy as np
 from hypothesis import strategies as st
 
-from tinygrad_mlp.support.trees import leaves
+from tinygrad_mlp.ops.trees import leaves
 
 SHAPES = {"x": (3, 4), "y": (3, 4), "p": (3, 4), "c": (2, 3, 4), "v": (4,)}
 CONSTANTS = {"i": np.array([[2, 0], [1, 1], [0, 2]]), "n": np.arange(12).reshape(3, 4) * 5 % 7 - 3}

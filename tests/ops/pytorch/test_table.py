@@ -14,7 +14,7 @@ from tests.compiler.twins import assert_close
 from tests.ops.pytorch.table import LINES, NAMESPACE_LINES, function_of, inputs
 from tests.transforms.loops import looped
 from tinygrad_mlp import testing
-from tinygrad_mlp.core.tensor import as_kind
+from tinygrad_mlp.ops.kinds import as_kind
 from tinygrad_mlp.ops.methods import InPlace, PyTorchMethods
 
 every_line = pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ... import ops
 from ...nn.rehearsal import Rehearsal
-from ...support.usage import users_line
+from ...ops.callers import users_line
 from ..program import JitError
 from .bytecode import Path, uses_of
 from .libraries import is_fixed, is_outside_world, is_predictable, is_standard, is_stream

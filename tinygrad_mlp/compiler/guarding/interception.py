@@ -8,7 +8,7 @@ import types
 from contextvars import ContextVar
 from typing import Any, Protocol
 
-from ...support.python.threads import context_variable
+from ...core.mode import context_variable
 from .libraries import native_base
 from .snapshots import ABSENT
 from .undo import Undo

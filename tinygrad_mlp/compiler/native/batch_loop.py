@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from ..program import Mismatch
 from ..recurrence import Recurrence
 from .blueprint import Blueprint

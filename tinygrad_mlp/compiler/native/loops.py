@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ...support.aliases import Array, Shape
+from ...core.conversion import Array, Shape
 from ..program import Value
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from ..program import Program, Value
 from .loops import Check, Fallback, Kernel, Storage, Task
 from .lowering import Lowered

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...support.inputs.labels import is_labelled
-from ...support.trees import leaves
-from ...support.usage import warn
+from ...core.errors import warn
+from ...ops.labels import is_labelled
+from ...ops.trees import leaves
 from ..guarding.undo import Undo
 from ..program import JitError, Uncompilable
 from .boundary.array_arguments import PandasAs

@@ -14,7 +14,6 @@ from ...core.tensor import Tensor
 from ...nn import Module
 from ...ops import random
 from ...ops.dispatch import REGISTERED
-from ...support.listeners.watchers import StepWatcher
 from ...transforms.batching.level import errors_raised
 from ..guarding.profiler import Profiler
 from ..guarding.undo import Undo
@@ -28,7 +27,7 @@ from .op_tracer import OpTracer
 from .randomness import TracedStream
 from .recorder import DEBUGGERS, Recorder, refusal
 from .state import State
-from .taps import Tap
+from .taps import StepWatcher, Tap
 from .traced import Traced
 from .watching import active, reporting_to, watch_tensors
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ...core.mode import use_mode
-from ...core.node import Node
+from ...core.conversion import Mapped, all_examples, value_of
+from ...core.mode import Observer, Options, Run, use_mode
+from ...core.node import Node, clock
+from ...core.passes import hooks_in_use
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.custom import Isolated, is_foreign
+from ...ops.hooks import of_holder
 from ...ops.random import Stream, drawing_from
 from ...ops.slots import node_of, owner_of
-from ...support.inputs.conversion import Mapped, all_examples, value_of
-from ...support.listeners import hooks
-from ...support.listeners.observers import Observer, Options, Run
-from ...support.trees import leaves
+from ...ops.trees import leaves
 from ..guarding.libraries import is_predictable
 from ..program import JitError
 from .recorder import refusal, uncompilable
@@ -32,19 +32,19 @@ class OpTracer(Observer):
         self.recorder = state.recorder
         self._opaque: set[Primitive] = set()  # The custom ops that the program calls as they are.
         # Nodes are numbered as they are made, so a lower number is from before this call.
-        self.first_order = Node(None, np.empty(0), (), (), {}).order
+        self.first_order = next(clock)
 
     def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
         return self._trace_or_record(op, op.forward, run, args, options)
 
-    def rule(self, node: Node, position: int, run: Run, args: Sequence[Any]) -> Any:
+    def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
         assert node.op is not None
         self.recorder.phase = "backward"
         grad, out = map(value_of, args[:2])
         if type(grad) is Traced and type(out) is Traced and out.value.name:
             grad.value.name = grad.value.name or f"grad_{out.value.name}"
-        rule = node.op.rules[0 if node.op.variadic else position]
-        return self._trace_or_record(node.op, rule, run, args, node.options)
+        rule = node.op.rules[0 if node.op.variadic else at]
+        return self._trace_or_record(node.op, rule, run, args, options)
 
     def _trace_or_record(
         self, op: Primitive, function: Any, run: Run, args: Sequence[Any], options: Options
@@ -60,7 +60,7 @@ class OpTracer(Observer):
 
         args = [lift(recorder, x) if type(x) is np.ndarray else x for x in args]
         if is_foreign(op):  # The program calls it each time, so what it reads needs no guards.
-            with reach.busy, reporting_to(None), use_mode(observer=None):
+            with reach.busy, reporting_to(None), use_mode(observers=()):
                 return record_unknown(function, args, options)
         length, refused_before = len(recorder.statements), recorder.refusal
         mark, reads = reach.mark(), reach.attributes.reads_of_written
@@ -77,9 +77,9 @@ class OpTracer(Observer):
         # again by the call below.
         del recorder.statements[length:]
         recorder.refusal = refused_before
-        with reporting_to(None), use_mode(observer=None), drawing_from(self.examples):
+        with reporting_to(None), use_mode(observers=()), drawing_from(self.examples):
             result = record_unknown(function, args, options)
-        is_custom = type(function) is Isolated or not is_predictable(function)
+        is_custom = isinstance(function, Isolated) or not is_predictable(function)
         if is_custom and len(recorder.statements) > length:
             self._left_to_the_program(op, mark, reach.attributes.reads_of_written > reads)
         return result
@@ -105,7 +105,9 @@ class OpTracer(Observer):
         if self.recorder.phase == "forward":
             value.name = value.name or self.recorder.numbered(op.name)
 
-    def propagated(self, root: Node, seed: Any, grads: dict[Node, Any], targets: Any) -> None:
+    def propagated(
+        self, root: Node, seed: Any, grads: dict[Node, Any], targets: Any, met_nan: bool
+    ) -> None:
         self.recorder.phase = "update"
         if any(node.op is not None and node.order < self.first_order for node in grads):
             raise refusal(
@@ -127,7 +129,7 @@ class OpTracer(Observer):
         """The leaves must keep the hooks that they have, which is quick to see if none exist."""
         created = self.state.tensors.created
         owners = [x for x in map(owner_of, nodes) if x is not None and id(x) not in created]
-        expected, guards = list(map(hooks.of_holder, owners)), self.state.guards
-        shortcut = "" if any(expected) else f"not {guards.bind(hooks.in_use)} or "
-        found = f"[*map({guards.bind(hooks.of_holder)}, {guards.bind(owners)})]"
+        expected, guards = list(map(of_holder, owners)), self.state.guards
+        shortcut = "" if any(expected) else f"not {guards.bind(hooks_in_use)} or "
+        found = f"[*map({guards.bind(of_holder)}, {guards.bind(owners)})]"
         guards.add(f"{shortcut}{found} == {guards.bind(expected)}", "the hooks of a parameter")

@@ -6,7 +6,7 @@ import weakref
 from collections import Counter
 from typing import Any, TypeVar
 
-from ...support.usage import users_line
+from ...ops.callers import users_line
 from ..calls import Call
 from ..program import JitError, Uncompilable, Value
 

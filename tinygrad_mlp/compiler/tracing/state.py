@@ -7,7 +7,7 @@ guarded. Writes are held back or undone, so a trace changes nothing, and become 
 import numpy as np
 
 from ...ops.custom import Isolated
-from ...support.trees import leaves
+from ...ops.trees import leaves
 from .. import calls
 from ..guarding.guards import Guards
 from ..guarding.reach import Reach

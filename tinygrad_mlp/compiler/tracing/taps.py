@@ -1,21 +1,47 @@
 """Noting, during a trace, which values of the program a watcher would read."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
-from ...core.mode import current_mode
+from ...core.conversion import value_of
+from ...core.mode import Observer, Options, Run, current_mode
 from ...core.node import Node
-from ...support.inputs.conversion import value_of
-from ...support.listeners.watchers import StepWatcher
-from ...support.trees import map_leaves
+from ...ops.trees import map_leaves
 from .. import calls
 from ..program import Value
 from .state import State
 from .traced import Traced
 
 
-class Tap:
+class StepWatcher(Protocol):
+    """What a compiled step needs of a watcher, since it has no modules or passes to report."""
+
+    model: Any
+    countdown: int
+    """While it is positive, steps need only be counted."""
+
+    def read(self, root: Node, grads: dict[Node, Any], model_input: Any) -> Any:
+        """The arrays of a pass that a sample is made of, in any nesting. None if it is no step.
+
+        The nesting has the root's value as `.loss`. It computes nothing, so a trace can run it.
+        """
+
+    def wants_sample(self) -> bool:
+        """Ask before a step, if `countdown` has run out. It may start `countdown` again."""
+
+    def sample(self, arrays: Any) -> None:
+        """Take what `read` gives for the coming step, before its update."""
+
+    def count(self, steps: int, total_loss: Any) -> None:
+        """Steps have been taken. `total_loss` is None if it is not known."""
+
+    def check(self, root: Node, grads: dict[Node, Any], real: Callable[[Any], Any]) -> None:
+        """Look for a NaN or an infinity in the coming step. `real` gives a traced array's data."""
+
+
+class Tap(Observer):
     """Stands in for a watcher while a function is traced."""
 
     def __init__(self, watcher: StepWatcher, state: State) -> None:
@@ -28,11 +54,12 @@ class Tap:
         self._input: Any = None
         self._loss_check: list[Value] = []
 
-    def called(self, module: Any, inputs: tuple[Any, ...]) -> None:
+    def module(self, module: Any, run: Run, args: Sequence[Any], options: Options) -> Any:
         if module is self.watcher.model and current_mode().recording:
-            self._input = _as_value(value_of(inputs[0])) if len(inputs) == 1 else None
+            self._input = _as_value(value_of(args[0])) if len(args) == 1 else None
+        return run(*args, **options)
 
-    def propagated(self, root: Node, grads: dict[Node, Any], met_nan: bool) -> None:
+    def propagated(self, root: Node, seed: Any, grads: Any, targets: Any, met_nan: bool) -> None:
         with self._state.reach.busy:
             if (arrays := self.watcher.read(root, grads, self._input)) is None:
                 return

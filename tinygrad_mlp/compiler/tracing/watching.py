@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+from ...core.mode import context_variable
 from ...core.tensor import Tensor
 from ...ops.slots import DATA, GRAD, LINKS, NODE
-from ...support.python.threads import context_variable
 from ..guarding.interception import patch
 from ..guarding.undo import Undo
 

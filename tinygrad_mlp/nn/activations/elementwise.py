@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor
 from ...ops.common import flat
 from ...ops.elementwise import selection, transcendental
+from ...ops.kinds import as_tensor
+from ...ops.precision import widened
 from ...ops.views import update
-from ...support.rules.precision import widened
 from .._arguments import as_float
 from ..module import Module
 
-_step = Primitive(lambda x: np.heaviside(x, 1), flat, name="step", elementwise=True)
+_step = Primitive(lambda x: np.heaviside(x, 1), flat, name="step", elementwise=True, reads="")
 
 
 def _leaky_slope(x: Any, slope: float) -> Any:
@@ -27,6 +28,7 @@ _leaky_relu = Primitive(
     name="leaky_relu",
     elementwise=True,
     selects=True,
+    reads="x",
 )
 
 
@@ -40,6 +42,7 @@ _elu = Primitive(
     _elu_rule,
     name="elu",
     elementwise=True,
+    reads="x",
 )
 
 
@@ -70,6 +73,7 @@ _softplus = Primitive(
     ),
     name="softplus",
     elementwise=True,
+    reads="x",
 )
 
 

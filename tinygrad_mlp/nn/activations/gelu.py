@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.rules.precision import in_float32, is_half
+from ...ops.precision import in_float32, is_half
 from .._arguments import as_float
 from ..module import Module
 from .elementwise import applied
@@ -53,6 +53,7 @@ normal_cdf = Primitive(
     lambda grad, out, x: grad * (np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)),
     name="normal_cdf",
     elementwise=True,
+    reads="x",
 )
 
 _LINEAR = math.sqrt(2 / math.pi)

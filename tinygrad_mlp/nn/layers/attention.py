@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.conversion import Array, Shape, value_of
+from ...core.tensor import Tensor
+from ...ops.kinds import as_tensor
+from ...ops.precision import in_float32, is_half
 from ...ops.reducing.softmax import softmax
-from ...support.aliases import Array, Shape
-from ...support.inputs.conversion import value_of
-from ...support.rules.precision import in_float32, is_half
 from .._arguments import as_float, check_broadcast, in_dtype
 from .dropout import dropout
 

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import Shape, as_array
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops.common import as_dtype
+from ...ops.precision import wide_dtype
 from ...ops.random import generator
 from ...ops.views import update
-from ...support.aliases import Shape
-from ...support.inputs.conversion import as_array
-from ...support.rules.precision import wide_dtype
 from .._arguments import as_float, fraction
 from ..module import Module
 from .spatial.windows import check_layout
@@ -24,6 +23,7 @@ _masked = Primitive(
     roles=(None, "mask"),
     elementwise=True,
     selects=True,
+    reads="mask",
 )
 
 

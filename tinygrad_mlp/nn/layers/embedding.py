@@ -5,14 +5,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.mode import no_grad
-from ...core.tensor import Tensor, kind_of, wrap
+from ...core.tensor import Tensor, wrap
+from ...ops.arguments import as_count, check_range
+from ...ops.device import check_device
+from ...ops.kinds import kind_of
+from ...ops.modes import no_grad
 from ...ops.random import preserved_random_state
 from ...ops.structure.indexing import read
-from ...support.device import check_device
-from ...support.inputs.arguments import as_count, check_range
-from ...support.inputs.conversion import value_of
-from ...support.inputs.labels import hand_on
 from .._arguments import as_float, as_integers
 from ..module import Module
 from ..parameter import Parameter
@@ -47,7 +46,6 @@ def embedding(input: Any, weight: Any, padding_idx: int | None = None) -> Tensor
         raise ValueError(f"embedding needs a weight of shape (rows, size), but got {weight.shape}.")
     check_range("embedding", "indices", indices, len(weight))
     out: Any = read(weight, index=(indices,))
-    hand_on([indices], value_of(out), {})
     if padding_idx is not None:
         out = np.where(
             indices[..., None] == _padding_row(padding_idx, len(weight)), out.detach(), out

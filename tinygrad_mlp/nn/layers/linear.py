@@ -6,12 +6,12 @@ from numpy.typing import DTypeLike
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...ops.aliases import MaybeNone, Threshold
+from ...ops.arguments import as_count
+from ...ops.device import check_device
 from ...ops.linalg.contractions import as_rows
+from ...ops.precision import in_float32
 from ...ops.reducing.summing import column_sums
-from ...support.aliases import MaybeNone, Threshold
-from ...support.device import check_device
-from ...support.inputs.arguments import as_count
-from ...support.rules.precision import in_float32
 from .._arguments import as_float, as_parameter, in_dtype
 from ..module import Module
 from ..parameter import Parameter
@@ -48,6 +48,7 @@ _linear = Primitive(
     lambda grad, out, x, weight, bias: column_sums(as_rows(grad)),
     name="linear",
     roles=(None, "weight", "bias"),
+    reads=("weight", "x", ""),
 )
 
 

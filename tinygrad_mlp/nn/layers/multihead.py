@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.backward import wide
+from ...core.conversion import Shape
+from ...core.tensor import Tensor
+from ...ops.aliases import MaybeNone
+from ...ops.arguments import as_count
+from ...ops.device import check_device
+from ...ops.kinds import as_tensor
 from ...ops.random import preserved_random_state
-from ...support.aliases import MaybeNone, Shape
-from ...support.device import check_device
-from ...support.inputs.arguments import as_count
-from ...support.rules.precision import wide
 from .._arguments import as_float, fraction, in_dtype
 from ..module import Module
 from ..parameter import Parameter

@@ -8,15 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.mode import no_grad
+from ...core.backward import wide
+from ...core.conversion import Shape, value_of
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor
+from ...ops.aliases import MaybeNone
+from ...ops.arguments import as_count
+from ...ops.device import check_device
+from ...ops.kinds import as_tensor, size_of
+from ...ops.modes import no_grad
+from ...ops.precision import in_float32, is_half
 from ...ops.reducing.summing import sums
-from ...support.aliases import MaybeNone, Shape
-from ...support.device import check_device
-from ...support.inputs.arguments import as_count
-from ...support.inputs.conversion import size_of, value_of
-from ...support.rules.precision import in_float32, is_half, wide
 from .. import init
 from .._arguments import as_float, as_parameter, fraction, in_dtype
 from ..module import Module
@@ -64,6 +66,7 @@ _scale_shift = Primitive(
     name="scale_shift",
     roles=(None, "weight", "bias"),
     elementwise=True,
+    reads=("scale", "x", ""),
 )
 
 

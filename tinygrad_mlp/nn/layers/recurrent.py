@@ -5,11 +5,13 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...core.backward import wide
+from ...core.conversion import Shape
 from ...core.tensor import Tensor, wrap
-from ...support.aliases import MaybeNone, Shape
-from ...support.device import check_device
-from ...support.inputs.arguments import as_count
-from ...support.rules.precision import is_half, wide
+from ...ops.aliases import MaybeNone
+from ...ops.arguments import as_count
+from ...ops.device import check_device
+from ...ops.precision import is_half
 from .._arguments import in_dtype
 from ..activations.elementwise import relu, sigmoid, tanh
 from ..module import Module

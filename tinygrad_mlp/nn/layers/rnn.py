@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...core.backward import wide
 from ...core.tensor import Tensor
-from ...support.device import check_device
-from ...support.inputs.arguments import as_count
-from ...support.rules.precision import wide
+from ...ops.arguments import as_count
+from ...ops.device import check_device
 from .._arguments import fraction, in_dtype
 from ..module import Module
 from ..parameter import Parameter

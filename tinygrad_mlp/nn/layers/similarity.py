@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import Shape
 from ...core.tensor import Tensor
-from ...support.aliases import Shape
-from ...support.rules.precision import in_float32, is_half
+from ...ops.precision import in_float32, is_half
 from .._arguments import as_float, as_float_for, in_dtype
 from ..module import Module
 

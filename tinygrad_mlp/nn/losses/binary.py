@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import value_of
 from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.elementwise.transcendental import sigmoid
-from ...support.inputs.conversion import value_of
-from ...support.listeners.observers import Classification
-from ...support.rules.precision import in_float32, is_half
+from ...ops.precision import in_float32, is_half
 from .._arguments import check_broadcast, in_dtype
 from ..activations.elementwise import stable_softplus
-from .common import WeightedLoss, paired, reduced
+from .common import Classification, WeightedLoss, paired, reduced
 
 _LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.
 
@@ -40,6 +39,7 @@ _from_probability = Primitive(
     name="binary_cross_entropy",
     roles=(None, "targets"),
     elementwise=True,
+    reads=("p y", "p"),
 )
 _from_logit = Primitive(
     lambda x, y: y * stable_softplus(-x) + (1 - y) * stable_softplus(x),
@@ -48,6 +48,7 @@ _from_logit = Primitive(
     name="binary_cross_entropy_with_logits",
     roles=(None, "targets"),
     elementwise=True,
+    reads=("x y", "x"),
 )
 
 
@@ -62,7 +63,7 @@ def _check_probabilities(name: str, x: Tensor, remedy: str) -> None:
 def _binary_pair(loss: str, input: Any, target: Any, threshold: float) -> tuple[Tensor, Tensor]:
     input, target = paired(loss, input, target)
     _check_probabilities(f"the targets of {loss}", target, "For labels ±1, pass target > 0.")
-    if (observer := current_mode().observer) is not None:
+    for observer in current_mode().observers:
         observer.classified(Classification(input, target, threshold))
     return input, target
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from ...core.backward import wide
+from ...core.conversion import Shape, value_of
 from ...core.mode import current_mode
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor, wrap
+from ...core.tensor import Tensor, wrap
+from ...ops.arguments import check_range
+from ...ops.kinds import as_tensor
+from ...ops.labels import check_labels
+from ...ops.precision import is_half
 from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
-from ...support.aliases import Shape
-from ...support.inputs.arguments import check_range
-from ...support.inputs.conversion import value_of
-from ...support.inputs.labels import TRACKED, compare
-from ...support.listeners.observers import Classification
-from ...support.rules.precision import is_half, wide
 from .._arguments import (
     as_float,
     as_float_for,
@@ -25,7 +25,7 @@ from .._arguments import (
     fraction,
     in_dtype,
 )
-from .common import WeightedLoss, divisor, reduced
+from .common import Classification, WeightedLoss, divisor, reduced
 
 
 def _cross_entropy_forward(logits: Any, labels: Any, scale: float) -> Any:
@@ -44,7 +44,12 @@ def _cross_entropy_rule(grad: Any, out: Any, logits: Any, labels: Any, scale: fl
 
 # The usual case in one op: every row counts, with no class weights, no smoothing, one number out.
 _cross_entropy = Primitive(
-    _cross_entropy_forward, _cross_entropy_rule, None, name="cross_entropy", roles=(None, "labels")
+    _cross_entropy_forward,
+    _cross_entropy_rule,
+    None,
+    name="cross_entropy",
+    roles=(None, "labels"),
+    reads="logits labels",
 )
 # Indexing, as an op that tells drawings which input the labels are.
 _at_labels = Primitive(
@@ -53,6 +58,7 @@ _at_labels = Primitive(
     None,
     name="at_labels",
     roles=(None, "labels"),
+    reads="rows labels",
 )
 
 
@@ -76,8 +82,6 @@ def _labels(
             f"{loss} got scores of shape {scores.shape}, so the labels must have shape {shape}, "
             f"not {target.shape}. The classes go along axis 1 of the scores."
         )
-    if TRACKED:  # Labels are used as an index, where no op would compare them.
-        compare(value_of(scores), value_of(target))
     labels = as_integers(loss, "labels", target)
     labels = labels if len(shape) == 1 else labels.reshape(-1)
     classes = scores.shape[1 if shape else 0]
@@ -133,6 +137,8 @@ def cross_entropy(
     probabilities in the scores' own shape. `weight` has one number per class. With labels, the mean
     divides by the total weight of those that are not `ignore_index`, and is 0 if there are none.
     """
+    if not isinstance(input, Tensor):
+        check_labels([input, target], "the scores and the target", columns=True)
     scores, target = as_float_for(input, target), as_tensor(target)
     smoothing = fraction("label_smoothing", label_smoothing)
     is_narrow = is_half(scores)
@@ -160,7 +166,7 @@ def cross_entropy(
             log_p = log_softmax(rows, axis=1)
             left_out = None if all_count else ignore_index
             loss = _label_losses(log_p, labels, weight, left_out, smoothing, reduction)
-    if (observer := current_mode().observer) is not None:
+    for observer in current_mode().observers:
         ignored = None if target.shape == scores.shape else ignore_index
         observer.classified(
             Classification(scores, target, None, weight, ignored, reduction != "none")
@@ -178,13 +184,14 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """`cross_entropy` with labels, for an input that is log-probabilities already."""
+    check_labels([input, target], "the scores and the target")
     scores = as_float(input)
     rows, shape = _as_rows("nll_loss", wide(scores))
     divisor(reduction, len(rows))
     weight = as_parameter("nll_loss", "weight", weight, rows, rows.shape[1:])
     target = as_tensor(target)
     labels, all_count = _labels("nll_loss", scores, target, shape, ignore_index)
-    if (observer := current_mode().observer) is not None:
+    for observer in current_mode().observers:
         observer.classified(
             Classification(scores, target, None, weight, ignore_index, reduction != "none")
         )

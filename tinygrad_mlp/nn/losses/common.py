@@ -1,15 +1,29 @@
 """What the losses share: matching targets to predictions, and reducing to one number."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import size_of
+from ...ops.kinds import size_of
+from ...ops.labels import check_labels
 from .._arguments import as_float_for, in_dtype
 from ..module import Module
 
 
+class Classification(NamedTuple):
+    """What a loss for classes was given, however the user's code wrapped it."""
+
+    scores: Tensor
+    target: Tensor
+    threshold: float | None = None  # Of a yes-or-no loss: a score above it means yes.
+    class_weights: Tensor | None = None
+    ignore_index: int | None = None  # None unless the target is labels.
+    is_reduced: bool = True  # If not, the caller may go on to leave some of the losses out.
+
+
 def paired(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     """Predictions, and targets of the same shape and dtype."""
+    if not isinstance(input, Tensor):
+        check_labels([input, target], "the predictions and the targets", columns=True)
     input = as_float_for(input, target)
     target = in_dtype(target, input._data.dtype)
     if input._data.shape != target._data.shape:

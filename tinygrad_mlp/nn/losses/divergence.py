@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import value_of
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import value_of
-from ...support.rules.precision import in_float32, is_half
+from ...ops.precision import in_float32, is_half
 from .common import Loss, divisor, paired, reduced
 
 

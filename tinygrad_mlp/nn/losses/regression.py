@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import value_of
-from ...support.rules.precision import in_float32, is_half
+from ...ops.precision import in_float32, is_half
 from .common import Loss, divisor, paired, reduced
 
 
@@ -22,6 +22,7 @@ def _sum_of_squares(name: str) -> Primitive:
         lambda grad, out, prediction, target, scale: (target - prediction) * (grad * (2 * scale)),
         name=name,
         roles=(None, "targets"),
+        reads="prediction target",
     )
 
 
@@ -34,6 +35,7 @@ _error = Primitive(
     lambda grad, out, prediction, target: -grad,
     name="error",
     roles=(None, "targets"),
+    reads="",
 )
 
 
@@ -48,6 +50,7 @@ _huber = Primitive(
     lambda grad, out, error, delta: grad * np.clip(error, -delta, delta),
     name="huber",
     elementwise=True,
+    reads="error",
 )
 
 

@@ -5,13 +5,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.mode import no_grad
+from ...core.backward import wide
+from ...core.conversion import Array, as_numbers, value_of
 from ...core.tensor import Tensor
-from ...support.aliases import Array
-from ...support.inputs.arguments import as_count
-from ...support.inputs.conversion import as_numbers, value_of
-from ...support.inputs.labels import check_rows
-from ...support.rules.precision import wide
+from ...ops.arguments import as_count
+from ...ops.labels import check_labels
+from ...ops.modes import no_grad
 from .._arguments import in_dtype
 from ..activations.elementwise import step
 from ..module import Module
@@ -71,7 +70,7 @@ class Perceptron(Module):
         return error != 0
 
     def _checked(self, x: Any, y: Any) -> tuple[Array, Array]:
-        check_rows([x, y], "x and y")
+        check_labels([x, y], "x and y")
         samples, labels = as_numbers(x).astype(self.weight.dtype), as_numbers(y)
         if samples.shape != (labels.size, self.in_features):
             raise ValueError(

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor, wrap
-from ...support.device import check_device
-from ...support.inputs.arguments import as_count
+from ...ops.arguments import as_count
+from ...ops.device import check_device
 from .. import init
 from .._arguments import in_dtype
 from ..activations.elementwise import relu

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.tensor import Tensor, kind_of, wrap
+from ...core.conversion import as_array
+from ...core.tensor import Tensor, wrap
+from ...ops.kinds import kind_of
+from ...ops.precision import wide_dtype
 from ...ops.slots import stored_grad
-from ...support.inputs.conversion import as_array
-from ...support.rules.precision import wide_dtype
 
 
 def _with_gradients(caller: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor
+from ...ops.kinds import as_tensor
 from ...ops.pytorch.shapes import stack
 
 __all__ = ["pad_sequence"]

@@ -15,11 +15,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.tensor import Tensor, wrap
-from ...support.device import check_device
-from ...support.trees import leaves
 from ..common import as_dtype
+from ..device import check_device
 from ..special import functions as special_functions
 from ..structure.joining import array
+from ..trees import leaves
 from ..views import base_of
 from . import for_scipy
 

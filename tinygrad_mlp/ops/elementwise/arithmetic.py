@@ -5,48 +5,100 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import as_array
+from ...core.node import Node
 from ...core.primitive import Primitive
-from ...support.inputs.conversion import as_array
-from ...support.rules.precision import widened
-from ..common import flat, floating, operand, ufunc
+from ..common import flat, floating, operand, reach_of_product, ufunc
 from ..dispatch import implements
+from ..precision import widened
 
-add = ufunc(np.add, lambda grad, out, a, b: grad, lambda grad, out, a, b: grad)
-subtract = ufunc(np.subtract, lambda grad, out, a, b: grad, lambda grad, out, a, b: -grad)
-multiply = ufunc(np.multiply, lambda grad, out, a, b: grad * b, lambda grad, out, a, b: grad * a)
-divide = ufunc(np.divide, lambda grad, out, a, b: grad / b, lambda grad, out, a, b: -grad * out / b)
-negative = ufunc(np.negative, lambda grad, out, x: -grad)
-positive = ufunc(np.positive, lambda grad, out, x: grad)
-reciprocal = ufunc(np.reciprocal, lambda grad, out, x: -grad * out * out)
-square = ufunc(np.square, lambda grad, out, x: grad * (2 * x))
-sqrt = ufunc(np.sqrt, lambda grad, out, x: grad / (2 * out + 0))  # + 0 turns −0 into 0.
-cbrt = ufunc(np.cbrt, lambda grad, out, x: grad / (3 * out * out))
-absolute = ufunc(np.absolute, lambda grad, out, x: grad * np.sign(x), at_zero="kink")
-fabs = ufunc(np.fabs, lambda grad, out, x: grad * np.sign(x), at_zero="kink")
-copysign = ufunc(np.copysign, lambda grad, out, a, b: grad * np.sign(a) * np.sign(out), flat)
-deg2rad = ufunc(np.deg2rad, lambda grad, out, x: grad * (math.pi / 180))
-rad2deg = ufunc(np.rad2deg, lambda grad, out, x: grad * (180 / math.pi))
+
+# An infinite operand, such as an attention mask, fixes the result whatever a finite one does.
+def _reach_of_sum(node: Node, position: int, reached: Any) -> Any:
+    is_constant = node.parents[1 - position] is None
+    return reached * ~np.isinf(node.args[1 - position]) if is_constant else reached
+
+
+def _reach_of_multiply(node: Node, position: int, reached: Any) -> Any:
+    is_fixed = np.isinf(node.args[1 - position])
+    if all(node.parents):
+        is_fixed = is_fixed & np.isfinite(node.args[position])
+    return reach_of_product(node, position, reached) * ~is_fixed
+
+
+def _reach_of_divide(node: Node, position: int, reached: Any) -> Any:
+    return reached * ~(np.isinf(node.value) & (node.args[1] != 0)) if position else reached
+
+
+add = ufunc(
+    np.add,
+    lambda grad, out, a, b: grad,
+    lambda grad, out, a, b: grad,
+    reads="",
+    reach=_reach_of_sum,
+)
+subtract = ufunc(
+    np.subtract,
+    lambda grad, out, a, b: grad,
+    lambda grad, out, a, b: -grad,
+    reads="",
+    reach=_reach_of_sum,
+)
+multiply = ufunc(
+    np.multiply,
+    lambda grad, out, a, b: grad * b,
+    lambda grad, out, a, b: grad * a,
+    reads=("b", "a"),
+    reach=_reach_of_multiply,
+)
+divide = ufunc(
+    np.divide,
+    lambda grad, out, a, b: grad / b,
+    lambda grad, out, a, b: -grad * out / b,
+    reads=("b", "out b"),
+    reach=_reach_of_divide,
+)
+negative = ufunc(np.negative, lambda grad, out, x: -grad, reads="")
+positive = ufunc(np.positive, lambda grad, out, x: grad, reads="")
+reciprocal = ufunc(np.reciprocal, lambda grad, out, x: -grad * out * out, reads="out")
+square = ufunc(np.square, lambda grad, out, x: grad * (2 * x), reads="x")
+# + 0 turns −0 into 0.
+sqrt = ufunc(np.sqrt, lambda grad, out, x: grad / (2 * out + 0), reads="out")
+cbrt = ufunc(np.cbrt, lambda grad, out, x: grad / (3 * out * out), reads="out")
+absolute = ufunc(np.absolute, lambda grad, out, x: grad * np.sign(x), at_zero="kink", reads="x")
+fabs = ufunc(np.fabs, lambda grad, out, x: grad * np.sign(x), at_zero="kink", reads="x")
+copysign = ufunc(
+    np.copysign, lambda grad, out, a, b: grad * np.sign(a) * np.sign(out), flat, reads=("out a", "")
+)
+deg2rad = ufunc(np.deg2rad, lambda grad, out, x: grad * (math.pi / 180), reads="")
+rad2deg = ufunc(np.rad2deg, lambda grad, out, x: grad * (180 / math.pi), reads="")
 implements(np.radians)(deg2rad)
 implements(np.degrees)(rad2deg)
 
-sign = ufunc(np.sign, flat)
-floor = ufunc(np.floor, flat)
-ceil = ufunc(np.ceil, flat)
-trunc = ufunc(np.trunc, flat)
-rint = ufunc(np.rint, flat)
-floor_divide = ufunc(np.floor_divide, flat, flat)
+sign = ufunc(np.sign, flat, reads="")
+floor = ufunc(np.floor, flat, reads="")
+ceil = ufunc(np.ceil, flat, reads="")
+trunc = ufunc(np.trunc, flat, reads="")
+rint = ufunc(np.rint, flat, reads="")
+floor_divide = ufunc(np.floor_divide, flat, flat, reads="")
 remainder = ufunc(
     np.remainder,
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: -grad * np.floor_divide(a, b),
+    reads=("", "a b"),
 )
 fmod = ufunc(
     np.fmod,
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: -grad * np.rint((a - out) / b),
+    reads=("", "out a b"),
 )
-rounded = Primitive(widened(np.round), lambda grad, out, x, decimals: flat(grad), elementwise=True)
-heaviside = ufunc(np.heaviside, flat, lambda grad, out, x, at_zero: np.where(x == 0, grad, 0))
+rounded = Primitive(
+    widened(np.round), lambda grad, out, x, decimals: flat(grad), elementwise=True, reads=""
+)
+heaviside = ufunc(
+    np.heaviside, flat, lambda grad, out, x, at_zero: np.where(x == 0, grad, 0), reads=("", "x")
+)
 
 
 def fix(x: Any) -> Any:
@@ -89,7 +141,7 @@ def _power_exponent(grad: Any, out: Any, base: Any, exponent: Any) -> Any:
     return grad * out * np.log(np.where(base == 0, 1, base))  # 0 ** p is constant.
 
 
-power = ufunc(np.power, _power_base, _power_exponent)
+power = ufunc(np.power, _power_base, _power_exponent, reads=("base exponent", "out base"))
 
 
 @implements(np.float_power)
@@ -103,9 +155,10 @@ cast = Primitive(
     lambda grad, out, x, dtype: grad,
     name="astype",
     elementwise=True,
+    reads="",
 )
 duplicate = Primitive(
-    lambda x: as_array(x).copy(), lambda grad, out, x: grad, name="copy", elementwise=True
+    lambda x: as_array(x).copy(), lambda grad, out, x: grad, name="copy", elementwise=True, reads=""
 )
 
 
@@ -119,7 +172,7 @@ def copy(a: Any) -> Any:
     return duplicate(a)
 
 
-conjugate = ufunc(np.conjugate, lambda grad, out, x: grad)
+conjugate = ufunc(np.conjugate, lambda grad, out, x: grad, reads="")
 
 
 @implements(np.real)

@@ -15,6 +15,7 @@ choose = Primitive(
     lambda grad, out, condition, a, b: np.where(condition, grad, 0),
     lambda grad, out, condition, a, b: np.where(condition, 0, grad),
     elementwise=True,
+    reads="condition",
 )
 
 
@@ -35,12 +36,14 @@ maximum = ufunc(
     lambda grad, out, a, b: _grad_if_chosen(grad, a < b, a == b),
     lambda grad, out, a, b: _grad_if_chosen(grad, b < a, a == b),
     selects=True,
+    reads="a b",
 )
 minimum = ufunc(
     np.minimum,
     lambda grad, out, a, b: _grad_if_chosen(grad, a > b, a == b),
     lambda grad, out, a, b: _grad_if_chosen(grad, b > a, a == b),
     selects=True,
+    reads="a b",
 )
 relu = Primitive(
     lambda x: np.maximum(x, 0),
@@ -48,6 +51,7 @@ relu = Primitive(
     name="relu",
     elementwise=True,
     selects=True,
+    reads="out",
 )
 
 

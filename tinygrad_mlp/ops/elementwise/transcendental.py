@@ -6,34 +6,36 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.rules.precision import widened
 from ..common import floating, ufunc
 from ..dispatch import implements
+from ..precision import widened
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
-exp = ufunc(np.exp, lambda grad, out, x: grad * out)
-exp2 = ufunc(np.exp2, lambda grad, out, x: grad * out * _LN2)
-expm1 = ufunc(np.expm1, lambda grad, out, x: grad * np.exp(x))
-log = ufunc(np.log, lambda grad, out, x: grad / x)
-log2 = ufunc(np.log2, lambda grad, out, x: grad / (x * _LN2))
-log10 = ufunc(np.log10, lambda grad, out, x: grad / (x * _LN10))
-log1p = ufunc(np.log1p, lambda grad, out, x: grad / (1 + x))
+exp = ufunc(np.exp, lambda grad, out, x: grad * out, reads="out")
+exp2 = ufunc(np.exp2, lambda grad, out, x: grad * out * _LN2, reads="out")
+expm1 = ufunc(np.expm1, lambda grad, out, x: grad * np.exp(x), reads="x")
+log = ufunc(np.log, lambda grad, out, x: grad / x, reads="x")
+log2 = ufunc(np.log2, lambda grad, out, x: grad / (x * _LN2), reads="x")
+log10 = ufunc(np.log10, lambda grad, out, x: grad / (x * _LN10), reads="x")
+log1p = ufunc(np.log1p, lambda grad, out, x: grad / (1 + x), reads="x")
 
-sin = ufunc(np.sin, lambda grad, out, x: grad * np.cos(x))
-cos = ufunc(np.cos, lambda grad, out, x: -grad * np.sin(x))
-tan = ufunc(np.tan, lambda grad, out, x: grad * (1 + out * out))
+sin = ufunc(np.sin, lambda grad, out, x: grad * np.cos(x), reads="x")
+cos = ufunc(np.cos, lambda grad, out, x: -grad * np.sin(x), reads="x")
+tan = ufunc(np.tan, lambda grad, out, x: grad * (1 + out * out), reads="out")
 # (1 − x)(1 + x) keeps the digits that 1 − x² loses near ±1.
-arcsin = ufunc(np.arcsin, lambda grad, out, x: grad / np.sqrt((1 - x) * (1 + x)))
-arccos = ufunc(np.arccos, lambda grad, out, x: -grad / np.sqrt((1 - x) * (1 + x)))
-arctan = ufunc(np.arctan, lambda grad, out, x: grad / (1 + x * x))
+arcsin = ufunc(np.arcsin, lambda grad, out, x: grad / np.sqrt((1 - x) * (1 + x)), reads="x")
+arccos = ufunc(np.arccos, lambda grad, out, x: -grad / np.sqrt((1 - x) * (1 + x)), reads="x")
+arctan = ufunc(np.arctan, lambda grad, out, x: grad / (1 + x * x), reads="x")
 
-sinh = ufunc(np.sinh, lambda grad, out, x: grad * np.cosh(x))
-cosh = ufunc(np.cosh, lambda grad, out, x: grad * np.sinh(x))
-tanh = ufunc(np.tanh, lambda grad, out, x: grad * (1.0 - out * out))
-arcsinh = ufunc(np.arcsinh, lambda grad, out, x: grad / np.hypot(x, 1))
-arccosh = ufunc(np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctanh = ufunc(np.arctanh, lambda grad, out, x: grad / ((1 - x) * (1 + x)))
+sinh = ufunc(np.sinh, lambda grad, out, x: grad * np.cosh(x), reads="x")
+cosh = ufunc(np.cosh, lambda grad, out, x: grad * np.sinh(x), reads="x")
+tanh = ufunc(np.tanh, lambda grad, out, x: grad * (1.0 - out * out), reads="out")
+arcsinh = ufunc(np.arcsinh, lambda grad, out, x: grad / np.hypot(x, 1), reads="x")
+arccosh = ufunc(
+    np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)), reads="x"
+)
+arctanh = ufunc(np.arctanh, lambda grad, out, x: grad / ((1 - x) * (1 + x)), reads="x")
 
 # Like a norm, hypot has gradient 0 at the origin.
 hypot = ufunc(
@@ -41,6 +43,7 @@ hypot = ufunc(
     lambda grad, out, a, b: grad * (a / np.where(out == 0, np.inf, out)),
     lambda grad, out, a, b: grad * (b / np.where(out == 0, np.inf, out)),
     at_zero="cone",
+    reads=("out a", "out b"),
 )
 
 
@@ -53,6 +56,7 @@ arctan2 = ufunc(
     np.arctan2,
     lambda grad, out, y, x: grad * _over_squared_radius(x, y, x),
     lambda grad, out, y, x: -grad * _over_squared_radius(y, y, x),
+    reads="y x",
 )
 
 
@@ -61,7 +65,9 @@ def _sigmoid(x: Any) -> Any:
     return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # No exponent is positive.
 
 
-sigmoid = Primitive(_sigmoid, lambda grad, out, x: grad * (out * (1 - out)), elementwise=True)
+sigmoid = Primitive(
+    _sigmoid, lambda grad, out, x: grad * (out * (1 - out)), elementwise=True, reads="out"
+)
 
 
 def _weight(difference: Any, out: Any) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ...support.rules.precision import widened
-from ..common import as_dtype, operand, promoted
+from ..common import as_dtype, operand, promoted, reach_of_product
 from ..dispatch import implements
+from ..precision import widened
 
 
 def as_rows(x: Any) -> Any:
@@ -43,7 +43,8 @@ def _matmul_right(grad: Any, out: Any, a: Any, b: Any) -> Any:
     return a.swapaxes(-1, -2) @ grad
 
 
-matmul = implements(np.matmul, np.linalg.matmul)(Primitive(_matmul, _matmul_left, _matmul_right))
+matmul = Primitive(_matmul, _matmul_left, _matmul_right, reads=("b", "a"), reach=reach_of_product)
+implements(np.matmul, np.linalg.matmul)(matmul)
 
 
 @implements(np.tensordot, np.linalg.tensordot)
@@ -135,6 +136,7 @@ convolved = Primitive(
     np.convolve,
     lambda grad, out, a, v: np.convolve(grad, v[::-1], "valid"),
     lambda grad, out, a, v: np.convolve(grad, a[::-1], "valid"),
+    reads=("v", "a"),
 )
 
 

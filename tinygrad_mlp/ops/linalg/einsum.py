@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.rules.precision import widened
-from ..common import operand, promoted
+from ..common import operand, promoted, reach_of_product
 from ..dispatch import implements
+from ..precision import widened
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -46,7 +46,7 @@ def _einsum_rule(
     return np.broadcast_to(share.reshape(kept), shape)
 
 
-contracted = Primitive(_einsum, _einsum_rule, variadic=True)
+contracted = Primitive(_einsum, _einsum_rule, reach=reach_of_product, variadic=True)
 
 
 @implements(np.einsum)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.conversion import value_of
+from ...core.errors import NotDifferentiableError
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.diagnostics import NotDifferentiableError
-from ...support.inputs.conversion import value_of
 from ..common import refuse
 from ..dispatch import implements
 from .solving import check_matrices

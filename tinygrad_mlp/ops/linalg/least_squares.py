@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import value_of
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_kind
-from ...support.inputs.conversion import value_of
+from ...core.tensor import Tensor
 from ..common import as_dtype, floating
 from ..dispatch import implements
+from ..kinds import as_kind
 from .factorisations import singular_values
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...support.inputs.conversion import size_of
-from ...support.rules.precision import widened
 from ..common import Axes, axes_of, floating, kept_shape
 from ..dispatch import implements
+from ..kinds import size_of
+from ..precision import widened
 from ..reducing.reductions import norm_root
 
 

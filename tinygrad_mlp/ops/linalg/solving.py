@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.conversion import as_array, value_of
 from ...core.primitive import Primitive
-from ...support.inputs.conversion import as_array, value_of
-from ...support.rules.precision import in_float32, is_half
 from ..common import flat, floating, operand
 from ..dispatch import implements
+from ..precision import in_float32, is_half
 
-inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT))
+inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT), reads="out")
 solved = Primitive(
     np.linalg.solve,
     lambda grad, out, a, b: -(np.linalg.solve(a.mT, grad) @ out.mT),
     lambda grad, out, a, b: np.linalg.solve(a.mT, grad),
+    reads=("out a", "a"),
 )
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import Shape
 from ...core.primitive import Primitive
-from ...support.aliases import Shape
-from ...support.rules.precision import wide_dtype
+from ..precision import wide_dtype
 
 
 def is_sparse(x: Any) -> bool:
@@ -31,7 +31,9 @@ def _rule(grad: Any, out: Any, x: Any, *parts: Any, shape: Shape, by_rows: bool)
 
 
 # The matrix goes in as its three arrays, so the graph and `jit` guard it as they do any array.
-sparse_product = Primitive(_product, _rule, None, None, None, name="sparse_matmul")
+sparse_product = Primitive(
+    _product, _rule, None, None, None, name="sparse_matmul", reads="parts shape by_rows"
+)
 
 
 def sparse_matmul(sparse: Any, x: Any, *, sparse_first: bool) -> Any:

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor
 from ..common import floating
+from ..kinds import as_tensor
 from .solving import check_matrices
 
 _BLOCK = 32
@@ -38,7 +39,9 @@ def _matrix_rule(grad: Any, out: Any, a: Any, b: Any, lower: bool) -> Any:
     return np.tril(share) if lower else np.triu(share)
 
 
-substituted = Primitive(_substitute, _matrix_rule, _right_side_rule, name="solve_triangular")
+substituted = Primitive(
+    _substitute, _matrix_rule, _right_side_rule, name="solve_triangular", reads=("out a b", "a")
+)
 
 
 def solve_triangular(

@@ -6,8 +6,8 @@ told that Tensor inherits from `Methods`, which comes to the same.
 
 import inspect
 
+from ...core.conversion import TensorBase
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import TensorBase
 from .attributes import Attributes
 from .conversions import Conversions
 from .elementwise import Elementwise

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...core.conversion import Array, Shape, as_gradient, as_numbers, value_of
 from ...core.tensor import Tensor, wrap
-from ...support import diagnostics
-from ...support.aliases import Array, MaybeNone, Shape
-from ...support.device import CPU, device
-from ...support.inputs.conversion import as_gradient, as_numbers, value_of
-from ..views import copied_from, set_data
+from ..aliases import MaybeNone
+from ..device import CPU, device
+from ..views import copied_from, lend, set_data, unwritten
 
 AnyTensor = TypeVar("AnyTensor", bound="Tensor")
 
@@ -20,8 +20,8 @@ AnyTensor = TypeVar("AnyTensor", bound="Tensor")
 class Attributes:
     @property
     def data(self: Tensor) -> Array:
-        """The array itself. Writing into it is the one change that the graph cannot notice."""
-        return self._data
+        """The array itself. A write into it changes no gradient of what is already computed."""
+        return lend(self)
 
     @data.setter
     def data(self: Tensor, value: ArrayLike) -> None:
@@ -35,7 +35,10 @@ class Attributes:
             return self._grad
         node = self._node
         if node is not None and node.op is not None and node.owner is None:
-            raise diagnostics.only_leaves_keep_grad(node.op)
+            raise RuntimeError(
+                f"this Tensor is a result of {node.op.name}, and only leaves keep a .grad. Call "
+                ".retain_grad() on it before backward(), or use tg.gradients(output, [tensor])."
+            )
         return None
 
     @grad.setter
@@ -93,9 +96,15 @@ class Attributes:
 
     def detach(self: Tensor) -> Tensor:
         """The same value, cut off from the graph."""
-        return copied_from(wrap(self._data), self)
+        return copied_from(wrap(unwritten(self)), self)
 
     def requires_grad_(self: AnyTensor, requires_grad: bool = True) -> AnyTensor:
         """Set `requires_grad` and return this Tensor."""
         self.requires_grad = requires_grad
         return self
+
+    def retain_grad(self: Tensor) -> None:
+        """Have `backward()` fill this Tensor's `.grad` although it is not a leaf."""
+        if self._node is None:
+            raise RuntimeError("this Tensor gets no gradient. Set requires_grad=True on its input.")
+        self._node.owner = weakref.ref(self)

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...core.conversion import Array
+from ...core.errors import NotDifferentiableError, warn
 from ...core.mode import current_mode
 from ...core.tensor import Tensor
-from ...support.aliases import Array
-from ...support.callers import refuse_library
-from ...support.diagnostics import NotDifferentiableError
-from ...support.usage import warn
 from ..array_api import for_scipy, namespace
+from ..callers import refuse_library
 from ..protocols import array_function, array_ufunc
 
 if TYPE_CHECKING:
@@ -40,15 +39,15 @@ class Conversions:
         return self._data.tolist()
 
     def __float__(self: Tensor) -> float:
-        """The only element. It warns if that drops a gradient, which `item` does not."""
-        if self._node is not None and self.is_recorded and not self._node.released:
+        """The only element. It raises if that drops a gradient, which `item` does not."""
+        if self._node is not None and self.is_recorded and self._node.grad is None:
             message = (
                 "float() and the math module drop a Tensor's gradient. Use NumPy's functions to "
                 "keep it, or .item() for the bare number."
             )
-            if current_mode().inside_transform:
+            if current_mode().inside_transform or self._tensor_class is Tensor:
                 raise NotDifferentiableError(message)
-            warn(message)
+            warn(message)  # As PyTorch does.
         return float(self.item())
 
     def __complex__(self: Tensor) -> complex:

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
-from ...support.device import Device, check_device
 from ..common import as_dtype, operand
+from ..device import Device, check_device
 from ..elementwise import arithmetic, selection, transcendental
 from ..structure.assignment import Out, deliver
 from .spellings import NOT_GIVEN, dtype_for

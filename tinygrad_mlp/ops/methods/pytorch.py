@@ -9,12 +9,12 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ...core.tensor import Tensor, as_kind
-from ...support.device import Device, no_device
-from ...support.inputs.conversion import value_of
-from ...support.listeners.hooks import RemovableHandle
+from ...core.conversion import value_of
+from ...core.tensor import Tensor
 from .. import constructors
-from ..hooks import register_hook
+from ..device import Device, no_device
+from ..hooks import RemovableHandle, register_hook
+from ..kinds import as_kind
 from ..pytorch import (
     arithmetic,
     comparisons,

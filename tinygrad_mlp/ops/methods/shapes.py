@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
-from ...support.callers import refuse_library
+from ..callers import refuse_library
 from ..common import Axes
 from ..pytorch import sorting
 from ..pytorch.shapes import chunk, flat_shape, split, squeeze, tile

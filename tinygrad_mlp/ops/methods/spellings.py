@@ -9,7 +9,7 @@ from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from ...support.device import check_device
+from ..device import check_device
 
 Dims: TypeAlias = int | Sequence[int] | None
 Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]

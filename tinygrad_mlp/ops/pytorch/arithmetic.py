@@ -6,7 +6,8 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.tensor import Tensor, kind_of
+from ...core.tensor import Tensor
+from ..kinds import kind_of
 from ..linalg.sparse import is_sparse, sparse_matmul
 from .dtypes import alike, converted, floats
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.tensor import Tensor, as_tensor, kind_of, wrap
-from ...support.inputs.conversion import initial_data
+from ...core.tensor import Tensor, initial_data, wrap
 from ..common import as_dtype
+from ..kinds import as_tensor, kind_of
 
 float16 = half = np.dtype(np.float16)
 float32 = float = np.dtype(np.float32)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
+from ...core.conversion import value_of
 from ...core.tensor import Tensor
-from ...support.inputs.arguments import check_range
-from ...support.inputs.conversion import value_of
+from ..arguments import check_range
 from ..common import along
 from ..structure.assignment import Index, store
 from ..structure.indexing import read

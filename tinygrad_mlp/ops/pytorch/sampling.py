@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
-from ...support.device import Device, check_device
-from ...support.inputs.arguments import as_count
 from .. import random
+from ..arguments import as_count
+from ..device import Device, check_device
 from ..random import Generator
 from .dtypes import alike, floats
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import Shape
 from ...core.primitive import Primitive
-from ...support.aliases import Shape
-from ...support.rules.precision import in_float32, is_half, widened
 from ..common import Axes, as_dtype, axes_of, floating, kept_shape
 from ..dispatch import implements
+from ..precision import in_float32, is_half, widened
 from .scans import products_before
 
 
@@ -51,14 +51,16 @@ summed = Primitive(
     np.add.reduce,
     lambda grad, out, x, axis, keepdims: _spread(grad, x.shape, axis, keepdims),
     name="sum",
+    reads="",
 )
 averaged = Primitive(
     np.mean,
     lambda grad, out, x, axis, keepdims: _spread(
         grad / _count(x.shape, axis), x.shape, axis, keepdims
     ),
+    reads="",
 )
-multiplied = Primitive(widened(np.multiply.reduce), _times_the_others, name="prod")
+multiplied = Primitive(widened(np.multiply.reduce), _times_the_others, name="prod", reads="x")
 largest = Primitive(np.maximum.reduce, _share_among_extremes, name="max", selects=True)
 smallest = Primitive(np.minimum.reduce, _share_among_extremes, name="min", selects=True)
 
@@ -128,7 +130,7 @@ def _root_rule(grad: Any, out: Any, total: Any, degree: float) -> Any:
     return np.where(zero, 0, grad * (np.where(zero, 1, total) ** (1 / degree - 1) / degree))
 
 
-# The root of a sum of powers, with gradient 0 at 0. There are two so that warnings name the op.
+# The root of a sum of powers, with gradient 0 at 0. There are two so that a NaN's warning names the op.
 norm_root, std_root = (
     Primitive(_root, _root_rule, name=name, elementwise=True, at_zero="cone")
     for name in ("norm", "std")

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ...core.tensor import as_tensor
-from ...support.inputs.conversion import size_of, value_of
-from ...support.rules.precision import wide, widened
+from ...core.backward import wide
+from ...core.conversion import value_of
 from ..common import Axes, as_dtype, axes_of, floating, operand, refuse
 from ..dispatch import implements
+from ..kinds import as_tensor, size_of
+from ..precision import widened
 
 
 @implements(np.linspace)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ...core.conversion import value_of
 from ...core.primitive import Primitive
-from ...support.inputs.conversion import value_of
-from ...support.rules.precision import widened
 from ..common import along, operand
 from ..dispatch import implements
+from ..precision import widened
 
 
 def products_before(x: Any) -> Any:
@@ -34,8 +34,9 @@ def _cumprod_rule(grad: Any, out: Any, x: Any, axis: int) -> Any:
 running_sum = Primitive(
     widened(np.cumsum),
     lambda grad, out, x, axis: np.flip(np.cumsum(np.flip(grad, axis), axis), axis),
+    reads="",
 )
-running_product = Primitive(widened(np.cumprod), _cumprod_rule)
+running_product = Primitive(widened(np.cumprod), _cumprod_rule, reads="x")
 
 
 def _scan(op: Primitive, a: Any, axis: int | None, dtype: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ...support.rules.precision import in_float32, is_half, widened
 from ..common import Axes, floating, kept_shape
+from ..precision import in_float32, is_half, widened
 from .summing import maxima, sums
 
 
@@ -50,8 +50,10 @@ def _logsumexp_rule(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> 
     return np.where(empty, 0, grad.reshape(kept)) * softmax(np.where(empty, 0, x), axis=axis)
 
 
-softmax = Primitive(_softmax, lambda grad, out, x, axis: out * (grad - sums(grad * out, axis)))
+softmax = Primitive(
+    _softmax, lambda grad, out, x, axis: out * (grad - sums(grad * out, axis)), reads="out"
+)
 log_softmax = Primitive(
-    _log_softmax, lambda grad, out, x, axis: grad - np.exp(out) * sums(grad, axis)
+    _log_softmax, lambda grad, out, x, axis: grad - np.exp(out) * sums(grad, axis), reads="out"
 )
 logsumexp = Primitive(_logsumexp, _logsumexp_rule)

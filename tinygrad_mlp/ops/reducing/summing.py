@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ...support.aliases import Array, Threshold
-from ...support.inputs.conversion import size_of
+from ...core.conversion import Array
+from ..aliases import Threshold
 from ..common import Axes
+from ..kinds import size_of
 
 _MANY_ROWS = Threshold(128)  # With fewer, NumPy's own reduction is used.
 _LONGEST_DOT = Threshold(4096)  # Beyond it, NumPy's pairwise sum is as quick, and more accurate.

@@ -30,6 +30,7 @@ ratio: Primitive = Primitive(
     lambda grad, out, x, y, power=1: grad / y**power,
     lambda grad, out, x, y, power=1: -power * grad * ratio(x, y, power=power + 1),
     elementwise=True,
+    reads=("y", "x y"),
 )
 """x / y ** power, with 0 / 0 as 0: for the slopes in y of x log y, which is 0 wherever x is."""
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...support.inputs.arguments import as_count
-from ...support.inputs.conversion import value_of
-from ...support.python.extras import require
+from ...core.conversion import value_of
+from ...extras import require
+from ..arguments import as_count
 from ..common import floating, operand
 
 

@@ -5,14 +5,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ...core.conversion import Array, StandIn, as_array, value_of
+from ...core.errors import NotDifferentiableError
+from ...core.memory import shrink
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor
-from ...support.aliases import Array
-from ...support.diagnostics import NotDifferentiableError
-from ...support.inputs.conversion import StandIn, as_array, size_of, value_of
-from ...support.memory import shrink
+from ...core.tensor import Tensor
 from ..common import operand, refuse
 from ..dispatch import implements
+from ..kinds import as_tensor, size_of
 from ..views import can_overwrite, update
 
 Index = tuple[Any, ...]
@@ -65,7 +65,10 @@ def _assign_values_rule(grad: Any, out: Any, x: Any, values: Any, index: Index) 
 
 
 assign: Primitive = Primitive(
-    _assign, lambda grad, out, x, values, index: assign(grad, 0, index=index), _assign_values_rule
+    _assign,
+    lambda grad, out, x, values, index: assign(grad, 0, index=index),
+    _assign_values_rule,
+    reads="",
 )
 
 

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ...core.backward import Piece
+from ...core.conversion import Shape, as_array, value_of
 from ...core.primitive import Primitive
-from ...core.tensor import as_kind, as_tensor, kind_of
-from ...support.aliases import Shape
-from ...support.inputs import labels
-from ...support.inputs.conversion import as_array, as_numbers, value_of
-from ...support.rules.pieces import Piece
 from ..common import along, operand, refuse
 from ..dispatch import implements
+from ..kinds import as_kind, as_tensor, kind_of
 from ..views import view
 from .assignment import Index, as_index, may_repeat, store
 
@@ -37,15 +35,17 @@ scatter = Primitive(
     _scatter,
     lambda grad, out, position, values, indices, shape: grad[indices[position]],
     variadic=True,
+    reads="",
 )
 read = Primitive(
-    lambda x, index: x[index], lambda grad, out, x, index: Piece(scatter, index, grad), name="index"
+    lambda x, index: x[index],
+    lambda grad, out, x, index: Piece(scatter, index, grad),
+    name="index",
+    reads="",
 )
 
 
 def getitem(a: Any, index: Any) -> Any:
-    if labels.TRACKED and labels.is_labelled(index) and index.to_numpy().dtype == bool:
-        labels.compare(value_of(a), as_numbers(index))
     return view(read, store, a, index=as_index(index))
 
 
@@ -99,7 +99,7 @@ def _diagonal_rule(grad: Any, out: Any, x: Any, offset: int) -> Any:
 
 
 last_diagonal = Primitive(
-    lambda x, offset: np.diagonal(x, offset, -2, -1), _diagonal_rule, name="diagonal"
+    lambda x, offset: np.diagonal(x, offset, -2, -1), _diagonal_rule, name="diagonal", reads=""
 )
 
 

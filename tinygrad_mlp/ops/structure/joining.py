@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from ...core.conversion import value_of
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor
-from ...support.inputs.conversion import size_of, value_of
-from ...support.trees import leaves
+from ...core.tensor import Tensor
 from ..common import along, operand, refuse
 from ..dispatch import implements
+from ..kinds import as_tensor, size_of
+from ..trees import leaves
 
 concatenated = Primitive(
     lambda *arrays, axis, edges: np.concatenate(arrays, axis),
@@ -21,12 +22,14 @@ concatenated = Primitive(
     ],
     name="concatenate",
     variadic=True,
+    reads="",
 )
 stacked = Primitive(
     lambda *arrays, axis: np.stack(arrays, axis),
     lambda grad, out, position, arrays, axis: grad[along(axis, position)],
     name="stack",
     variadic=True,
+    reads="",
 )
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import size_of, value_of
 from ..common import Axes, along, axes_of, operand, refuse
 from ..dispatch import implements
+from ..kinds import size_of
 
 
 def _rearrange(function: Callable[..., Any], a: Any, *args: Any, **kwargs: Any) -> Any:
@@ -37,7 +38,7 @@ def _roll(x: Any, shift: int, axis: int | None) -> Any:
 
 
 rolled: Primitive = Primitive(
-    _roll, lambda grad, out, x, shift, axis: rolled(grad, shift=-shift, axis=axis)
+    _roll, lambda grad, out, x, shift, axis: rolled(grad, shift=-shift, axis=axis), reads=""
 )
 
 
@@ -112,7 +113,7 @@ def _unpad(grad: Any, out: Any, x: Any, pad_width: Any, constant_values: Any) ->
     return grad[tuple(slice(s, s + size) for s, size in zip(starts, x.shape, strict=True))]
 
 
-padded = Primitive(np.pad, _unpad)
+padded = Primitive(np.pad, _unpad, reads="")
 
 
 @implements(np.pad)

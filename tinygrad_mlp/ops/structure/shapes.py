@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ...support.inputs.conversion import size_of
 from ..common import Axes, operand, refuse
 from ..dispatch import implements
+from ..kinds import size_of
 from ..views import is_contiguous, view
 
 
@@ -20,14 +20,16 @@ reshaped = Primitive(
     lambda x, shape: x.reshape(shape),
     lambda grad, out, x, shape: grad.reshape(x.shape),
     name="reshape",
+    reads="",
 )
 transposed = Primitive(
     lambda x, axes: x.transpose(axes),
     lambda grad, out, x, axes: grad.transpose(_inverse(axes)),
     name="transpose",
+    reads="",
 )
 # The backward pass sums a broadcast gradient back to shape, which is all that this op needs.
-broadcast = Primitive(np.broadcast_to, lambda grad, out, x, shape: grad)
+broadcast = Primitive(np.broadcast_to, lambda grad, out, x, shape: grad, reads="")
 
 
 def _store_reshaped(base: Any, new: Any, shape: Any) -> Any:

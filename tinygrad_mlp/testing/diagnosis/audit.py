@@ -1,17 +1,19 @@
 """Checking the ops of a graph one at a time, to name the one with the wrong rule."""
 
 import collections
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.backward import RuleCaller, Saved, careful_rule, propagate
+from ...core.backward import Piece, RuleCaller, Saved, propagate
+from ...core.conversion import Array
+from ...core.masks import Masks
 from ...core.node import Node, ancestry
 from ...ops.custom import is_custom
+from ...ops.restoring import restore
 from ...ops.slots import node_of
-from ...support.aliases import Array
-from ...support.rules.pieces import Piece
 from ..differences.comparison import Comparison
 from ..differences.outcomes import Outcome
 from ..differences.verdict import DETECTABLE_ERROR
@@ -47,7 +49,8 @@ def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
         return []
     leaves = problem.leaves if array is None else [problem.leaves[array]]
     reached, found = {node_of(leaf) for leaf in leaves} - {None}, []
-    for node in ancestry(root):
+    restore(nodes := ancestry(root), math.inf)
+    for node in nodes:
         if not reached.isdisjoint(node.parents):
             reached.add(node)
             if node.op is not joined:
@@ -56,11 +59,22 @@ def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
 
 
 def _gradients(
-    problem: Problem, start: Node, seed: Array, caller: RuleCaller = careful_rule
+    problem: Problem, start: Node, seed: Array, is_perturbed: bool = False
 ) -> dict[Node, Array]:
     within = {*op_nodes(problem), *filter(None, map(node_of, problem.leaves))}
     within |= {node for node in ancestry(start) if node.op is joined}
-    return propagate(start, seed, caller, within=within)
+    call = Masks(start, seed, within).call_rule
+    return propagate(start, seed, _perturbed(call, problem.rng) if is_perturbed else call, within)
+
+
+def _perturbed(call: RuleCaller, rng: np.random.Generator) -> RuleCaller:
+    def perturbed(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        share = call(node, position, grad, saved)
+        values = share.values if type(share) is Piece else share
+        values = values * (1 + _PERTURBATION * rng.normal(size=np.shape(values)))
+        return share._replace(values=values) if type(share) is Piece else values
+
+    return perturbed
 
 
 def _upstreams(problem: Problem) -> list[dict[Node, Array]]:
@@ -138,18 +152,11 @@ def rounding_in_backward(problem: Problem) -> Array:
     Every term is perturbed at random, and the effect is scaled down to machine epsilon.
     """
     root = node_of(problem.root)
-
-    def perturbed_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
-        share = careful_rule(node, position, grad, saved)
-        values = share.values if type(share) is Piece else share
-        values = values * (1 + _PERTURBATION * problem.rng.normal(size=np.shape(values)))
-        return share._replace(values=values) if type(share) is Piece else values
-
     effects = np.zeros_like(problem.claimed)
     if root is not None:
         for row in [0, 1] * _TRIALS:
             found = _at_leaves(
-                problem, _gradients(problem, root, problem.upstream[row], perturbed_rule)
+                problem, _gradients(problem, root, problem.upstream[row], is_perturbed=True)
             )
             effects[row] = np.fmax(effects[row], np.abs(found - problem.claimed[row]))
     bounds = _BOUND_FACTOR * np.finfo(float).eps / _PERTURBATION * effects

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.aliases import Shape
+from ...core.conversion import Shape
 from ..differences.comparison import Fault
 from ..differences.outcomes import Outcome
 from ..foreign.adapter import ForeignOp

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ...core.conversion import Array
 from ...core.tensor import Tensor
-from ...support.aliases import Array
 from ..differences.comparison import Comparison, Fault
 from ..differences.outcomes import Outcome
 from ..differences.verdict import RELATIVE_TOLERANCE

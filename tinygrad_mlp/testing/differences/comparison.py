@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from ..setup.problem import Problem
 from .direction import Direction
 from .kinks import in_range, is_wrong_nearby, joint_directions, nearby_slopes

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from ..setup.problem import Problem
 
 # Each step is about this many times the next, so two levels span a decade.

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from ..setup.problem import Problem
 from .direction import Direction
 from .outcomes import Outcome, Verdict

@@ -9,14 +9,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from ...core.conversion import Array, as_numbers, value_of
+from ...core.errors import NotDifferentiableError
 from ...core.node import Node
-from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.custom import Isolated
-from ...support.aliases import Array
-from ...support.diagnostics import NotDifferentiableError
-from ...support.inputs.conversion import as_numbers, value_of
-from ...support.trees import leaves, rebuild
+from ...ops.custom import CustomOp, Isolated, IsolatedRule
+from ...ops.trees import leaves, rebuild
 from ..setup.arguments import as_plain, labelled
 from .precision import Precision
 
@@ -43,7 +41,7 @@ class Flat(Protocol):
         """
 
 
-class ForeignOp(Primitive):
+class ForeignOp(CustomOp):
     """Each call gets its own op, which holds that call's settings and nesting."""
 
     def __init__(
@@ -52,9 +50,9 @@ class ForeignOp(Primitive):
         self.adapter, self._flat, self._wanted = adapter, flat, wanted
         self._forward_pass: tuple[list[Array], list[Array]] = [], []
         self._latest: tuple[list[Any], list[Any]] | None = None
-        name, role = adapter.__name__, f"a rule of {adapter.__name__}"
+        name = adapter.__name__
         rules = [
-            Isolated(functools.partial(self._rule, at), role, True) for at in range(len(labels))
+            IsolatedRule(functools.partial(self._rule, at), name, at) for at in range(len(labels))
         ]
         forward = Isolated(self._forward, f"the forward function of {name}")
         super().__init__(forward, *rules, name=name, roles=tuple(labels))

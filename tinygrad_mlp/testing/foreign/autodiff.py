@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from .adapter import Adapter, Binding, Flat, apply
 
 Function = Callable[[list[Any]], list[Any]]

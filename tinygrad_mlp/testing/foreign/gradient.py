@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ...core.conversion import Array, Shape
+from ...core.errors import NotDifferentiableError
 from ...core.tensor import Tensor
-from ...support.aliases import Array, Shape
-from ...support.diagnostics import NotDifferentiableError
-from ...support.trees import leaves, map_leaves
+from ...ops.trees import leaves, map_leaves
 from .adapter import Adapter, Binding, Flat
 
 

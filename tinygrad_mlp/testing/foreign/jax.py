@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from .adapter import Binding
 from .autodiff import Autodiff, Function
 

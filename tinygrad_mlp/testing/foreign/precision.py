@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 
 if TYPE_CHECKING:
     from .adapter import Flat

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ... import nn
+from ...core.conversion import Array
+from ...core.errors import NotDifferentiableError
 from ...ops.random import generator
-from ...support.aliases import Array
-from ...support.diagnostics import NotDifferentiableError
 from .adapter import Binding
 from .autodiff import Autodiff, Function
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import as_numbers, value_of
 from ...core.tensor import Tensor
-from ...support.inputs.conversion import as_numbers, value_of
-from ...support.trees import leaves, map_leaves
+from ...ops.trees import leaves, map_leaves
 
 
 def is_torch_tensor(x: Any) -> bool:

@@ -4,20 +4,18 @@ import contextlib
 import functools
 import inspect
 import sys
+import types
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
-from ...core.node import Node
+from ...core.mode import Observer, Options, Run
+from ...core.node import clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...nn.module import Module
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import node_of, owner_of
-from ...support.listeners.observers import Observer, Options, Run
-from ...support.python.introspection import names_in
-from ...support.trees import leaves
+from ...ops.trees import leaves
 from ..diagnosis.report import GradientError
 
 Named = list[tuple[str, Any]]
@@ -44,7 +42,7 @@ class Discovery(Observer):
         self.undo = contextlib.ExitStack()
         self.modules: dict[int, Module] = {}
         self._seen: set[int] = set()
-        self._first_order = Node(None, np.empty(0), (), (), {}).order
+        self._first_order = next(clock)
         self._callers = _FOREIGN_CALLERS.keys() & sys.modules.keys()
 
     def module(self, module: Any, run: Run, args: Sequence[Any], options: Options) -> Any:
@@ -145,3 +143,9 @@ def tensors_of(owners: Named) -> list[tuple[str, Tensor]]:
         for name, tensor in named:
             found.setdefault(id(tensor), (".".join(filter(None, [prefix, name])), tensor))
     return list(found.values())
+
+
+def names_in(code: types.CodeType) -> list[str]:
+    """The global and attribute names in a function, and in the code nested in it."""
+    inner = [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    return [*code.co_names, *[name for each in inner for name in names_in(each)]]

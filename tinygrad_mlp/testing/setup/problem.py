@@ -6,15 +6,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...core.gradients import gradients
+from ...core.conversion import Array, Shape, value_of
+from ...core.memory import Dropped
 from ...core.node import Node, ancestry
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
+from ...ops.kinds import size_of
 from ...ops.random import stream
 from ...ops.slots import node_of
-from ...support.aliases import Array, Shape
-from ...support.inputs.conversion import size_of, value_of
-from ...support.memory import Dropped
+from ...transforms.gradients import gradients
 from ..foreign.adapter import ForeignOp
 from ..foreign.precision import HALF, SINGLE
 
@@ -240,7 +240,9 @@ def isolate(node: Node, whole: Problem, upstream: Array | None = None) -> Proble
     """The problem of one op alone, at the values that it had in the graph."""
     op = node.op
     assert op is not None
-    args = [np.zeros(*arg) if isinstance(arg, Dropped) else arg for arg in node.args]
+    args = [
+        np.zeros(arg.shape, arg.dtype) if isinstance(arg, Dropped) else arg for arg in node.args
+    ]
     free = [position for position, parent in enumerate(node.parents) if parent is not None]
 
     def run(arrays: list[Array], recorded: bool) -> tuple[Sequence[Tensor], list[Tensor]]:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import all_examples
+from ...core.mode import Observer, Options, Run
 from ...core.node import Node
 from ...core.primitive import Primitive
 from ...ops.custom import Isolated
-from ...support.inputs.conversion import all_examples
-from ...support.listeners.observers import Observer, Options, Run
 from ..diagnosis.report import GradientError
 
 
@@ -19,11 +19,11 @@ class PurityGuard(Observer):
     def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
         return _run_checked(op, "the forward function", run, [], args, options)
 
-    def rule(self, node: Node, position: int, run: Run, args: Sequence[Any]) -> Any:
+    def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
         assert node.op is not None
         # Gradients are often read-only, and NumPy's own error would not name the op.
         args = [x.copy() if _is_array(x) and not x.flags.writeable else x for x in args]
-        return _run_checked(node.op, "a rule", run, ["grad", "out"], args, node.options)
+        return _run_checked(node.op, "a rule", run, ["grad", "out"], args, options)
 
 
 def _run_checked(

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ...core.gradients import gradients
+from ...core.conversion import Array, value_of
 from ...core.mode import observing
 from ...core.node import ancestry
-from ...core.tensor import Tensor, as_kind, as_tensor, kind_of, wrap
+from ...core.tensor import Tensor, wrap
 from ...nn.module import Module
 from ...nn.parameter import Parameter
 from ...nn.rehearsal import Rehearsal
+from ...ops.kinds import as_kind, as_tensor, kind_of
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
-from ...support.aliases import Array
-from ...support.inputs.conversion import value_of
-from ...support.trees import leaves, rebuild
+from ...ops.trees import leaves, rebuild
+from ...transforms.gradients import gradients
 from ..foreign.adapter import Adapter, NoDerivative
 from ..foreign.pytorch import TorchModule
 from .arguments import as_data, dtype_kind, is_torch_tensor, labelled

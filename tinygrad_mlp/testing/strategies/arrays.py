@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...support.aliases import Array, Shape
-from ...support.python.extras import require
+from ...core.conversion import Array, Shape
+from ...extras import require
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

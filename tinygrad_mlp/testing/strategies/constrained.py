@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...support.aliases import Array, Shape
+from ...core.conversion import Array, Shape
 from .arrays import NamedShape, Side, shapes, tensors
 
 if TYPE_CHECKING:

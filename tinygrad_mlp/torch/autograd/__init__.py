@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...core.backward import start
-from ...core.gradients import gradients
-from ...core.mode import enable_grad
 from ...core.node import ancestry
+from ...core.passes import start
 from ...core.tensor import Tensor
+from ...ops.aliases import MaybeNone
+from ...ops.modes import enable_grad
 from ...ops.slots import node_of
-from ...support.aliases import MaybeNone
+from ...transforms.gradients import gradients
 from ..missing import explain_missing
 from ..tensors import as_tensor
 from . import functional

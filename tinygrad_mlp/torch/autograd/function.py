@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from ...core import tensor as plain
-from ...core.mode import current_mode, no_grad, use_mode
-from ...core.primitive import Primitive
-from ...core.tensor import as_kind, wrap
+from ...core.conversion import as_array, value_of
+from ...core.errors import NotDifferentiableError
+from ...core.mode import current_mode, use_mode
+from ...core.tensor import wrap
+from ...ops import outputs as several
+from ...ops.aliases import Function as Decorated
+from ...ops.custom import CustomOp, checked_share
+from ...ops.kinds import as_kind
+from ...ops.modes import no_grad
 from ...ops.slots import node_of
-from ...support.aliases import Function as Decorated
-from ...support.diagnostics import NotDifferentiableError
-from ...support.inputs.conversion import as_array, value_of
-from ...support.rules import outputs as several
 from ..tensors import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -114,7 +116,7 @@ class _Call:
             return arrays[-count:] if count > 1 else arrays[-1].copy()
 
         constants = [x if x is None else x.detach() for x in (*others, *outputs)]
-        op = Primitive(forward, self.rule, name=self.op.__name__, variadic=True)
+        op = CustomOp(forward, self.rule, name=self.op.__name__, variadic=True)
         made = op(*own, *constants)
         recorded = dict(zip(self.differentiable, made if count > 1 else [made], strict=True))
         return tuple(recorded.get(position, y) for position, y in enumerate(results))
@@ -127,7 +129,8 @@ class _Call:
             self.latest = (None, ())
         if share is None:
             return np.zeros(inputs[position].shape, inputs[position].dtype)
-        return as_kind(share, plain.Tensor) if isinstance(grad, plain.Tensor) else value_of(share)
+        share = as_kind(share, plain.Tensor) if isinstance(grad, plain.Tensor) else value_of(share)
+        return checked_share(share, self.op.__name__, position, (out, *inputs))
 
     def _shares(self, grad: Any, out: Any, inputs: Any, layout: Any) -> tuple[Any, ...]:
         grads, outs = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from ... import transforms
 from ...core.mode import use_mode
-from ...support.trees import leaves
+from ...ops.trees import leaves
 from ...transforms.evaluation import Evaluation, pull_back
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]

@@ -8,7 +8,7 @@ from ...core.tensor import Tensor
 from ...nn import init
 from ...nn.layers.normalization import _BatchNorm
 from ...nn.layers.spatial.windows import check_layout
-from ...support.device import Device, check_device
+from ...ops.device import Device, check_device
 from . import functional as F
 from .module import Module
 

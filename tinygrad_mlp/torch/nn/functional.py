@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.tensor import Tensor, as_tensor
+from ...core.tensor import Tensor
 from ...nn import functional as plain
 from ...nn._arguments import as_float, as_parameter
 from ...nn.activations.elementwise import applied
 from ...nn.functional import *  # noqa: F403
 from ...ops.common import as_dtype
 from ...ops.elementwise import selection
+from ...ops.kinds import as_tensor
 from ...ops.pytorch.shapes import movedim
 from ...ops.random import generator
 from ...ops.views import update

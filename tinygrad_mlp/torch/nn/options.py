@@ -4,7 +4,7 @@ import functools
 import inspect
 from typing import Any, cast
 
-from ...support.aliases import Function
+from ...ops.aliases import Function
 
 REDUCTION = "size_average reduce reduction"
 OF_LABELS = "size_average ignore_index reduce reduction"

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ... import optim
+from ...core.conversion import Array
 from ...core.tensor import wrap
 from ...ops.slots import writable
+from ...ops.trees import map_leaves
 from ...optim.optimizer import State
 from ...optim.options import Group
-from ...support.aliases import Array
-from ...support.trees import map_leaves
 from ..missing import explain_missing
 from ..nn.options import accepting
 from ..tensors import Tensor

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import value_of
 from ...core.tensor import Tensor
 from ...data.dataloader import Epoch, generators_of, plain_epoch
 from ...ops.random import Stream, drawing_from, stream
-from ...support.inputs.conversion import value_of
-from ...support.trees import leaves
+from ...ops.trees import leaves
 from .samples import Batch, Outputs, Samples, checked, joined
 
 Key = str | int

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.aliases import Array
-from ...support.inputs.conversion import as_numbers, value_of
+from ...core.conversion import Array, as_numbers, value_of
 
 _BLOCK_SIZE = 1 << 16  # Elements to check at a time, as the data may be larger than memory.
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ...core.errors import warn
 from ...data import DataLoader
-from ...support.inputs.arguments import as_count
-from ...support.trees import map_leaves
-from ...support.usage import warn
+from ...ops.arguments import as_count
+from ...ops.trees import map_leaves
 from .batches import Batches, is_sequence_of_arrays
 from .samples import Batch, Samples, checked, named_inputs
 

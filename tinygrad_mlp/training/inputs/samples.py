@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.tensor import Tensor, kind_of, wrap
+from ...core.conversion import Array
+from ...core.tensor import Tensor, wrap
 from ...data.arrays import epoch_order
 from ...data.sampler import as_weights
-from ...support.aliases import Array
-from ...support.inputs.labels import check_rows
+from ...ops.kinds import kind_of
+from ...ops.labels import check_labels
 from .checking import finite_array
 
 
@@ -128,7 +129,7 @@ def checked(x: Any, y: Any, weights: Any, are_several: bool, prefix: str = "") -
         raise TypeError(f"a dict as {prefix}x must hold the arguments of forward, by their names.")
     layout = Layout(len(given), keywords, weights is not None)
     given |= {"y": y} if weights is None else {"y": y, "sample_weight": weights}
-    check_rows(given.values(), prefix + " and ".join(given))
+    check_labels(given.values(), prefix + " and ".join(given))
     batch = Batch([finite_array(value, prefix + name) for name, value in given.items()], layout)
     if (
         weights is not None

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from ...core.conversion import Mapped, all_examples, as_array, value_of
 from ...core.tensor import Tensor, wrap
-from ...support.inputs.conversion import Mapped, all_examples, as_array, value_of
-from ...support.operators import BINARY, OTHERS
-from ...support.trees import leaves, map_leaves, rebuild
+from ...ops.trees import leaves, map_leaves, rebuild
 from .level import Level, NeedsLoop
+from .operators import BINARY, OTHERS
 
 RULES: dict[Any, Callable[..., Any]] = {}
 """By NumPy's function, or a ufunc's method: `rule(level, *args, **kwargs)`, from `rules`.

@@ -1,21 +1,19 @@
 """Watching the ops of a mapped call. One that cannot take a batch is run on each example."""
 
-import copy
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...core.mode import current_mode, use_mode
-from ...core.node import Node
+from ...core.conversion import value_of
+from ...core.mode import Observer, Options, Run, current_mode, observed, use_mode
+from ...core.node import Node, clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops import random
 from ...ops.slots import node_of, owner_of
-from ...support.inputs.conversion import value_of
-from ...support.listeners.observers import Observer, Options, Run
-from ...support.trees import map_leaves
+from ...ops.trees import map_leaves
 from .array import Batched, batch_of, for_each_example, innermost, is_at
 from .level import Level
 from .outside import Outside
@@ -26,33 +24,27 @@ class Batcher(Observer):
         self.level, self.outside = level, outside
         self.unmapped: weakref.WeakSet[Node] = weakref.WeakSet()
         """New nodes that depend on nothing mapped."""
-        self.first_order = Node(None, np.empty(0), (), (), {}).order
-        self.around, self.stream = current_mode().observer, random.stream.get()
+        self.first_order = next(clock)
+        self.around, self.stream = current_mode().observers, random.stream.get()
 
     def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
         if innermost((args, options)) is not self.level:
             return run(*args, **options)
 
-        def on_one(*args: Any, **options: Any) -> Any:
-            return (self.around or Observer()).forward(op, op.forward, args, options)
-
+        on_one = observed(self.around, "forward", op, op.forward)
         return self._attempt(op, run, on_one, args, options)
 
-    def rule(self, node: Node, position: int, run: Run, args: Sequence[Any]) -> Any:
+    def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
         op = node.op
         assert op is not None
         # A rule on Tensors is made of ops, which each come here.
         is_recorded = any(issubclass(type(x), Tensor) for x in args)
-        if is_recorded or innermost((args, node.options)) is not self.level:
-            return run(*args, **node.options)
+        if is_recorded or innermost((args, options)) is not self.level:
+            return run(*args, **options)
 
-        def on_one(*args: Any, **options: Any) -> Any:
-            own, rule = copy.copy(node), op.rules[0 if op.variadic else position]
-            own.options = options
-            assert rule is not None
-            return (self.around or Observer()).rule(own, position, rule, args)
-
-        return self._attempt(op, run, on_one, args, node.options)
+        rule: Any = op.rules[0 if op.variadic else at]
+        on_one = observed(self.around, "rule", node, rule, at)
+        return self._attempt(op, run, on_one, args, options)
 
     def _attempt(
         self, op: Primitive, run: Run, on_one: Callable[..., Any], args: Any, options: Options
@@ -72,7 +64,7 @@ class Batcher(Observer):
             except Exception:  # If the op itself is at fault, the loop raises that again.
                 pass
             del failures[known:]
-        with use_mode(observer=self.around), random.drawing_from(self.stream):
+        with use_mode(observers=self.around), random.drawing_from(self.stream):
             return for_each_example(level, op.name, on_one, args, options)
 
     def is_unmapped(self, node: Node) -> bool:
@@ -94,7 +86,7 @@ class Batcher(Observer):
             self.unmapped.add(node)
 
     def propagated(
-        self, root: Node, seed: Any, grads: dict[Node, Any], targets: Sequence[Node]
+        self, root: Node, seed: Any, grads: dict[Node, Any], targets: Sequence[Node], met_nan: bool
     ) -> None:
         for owner in map(owner_of, targets):
             if owner is not None:

@@ -13,20 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from ...core.backward import RuleCaller, Saved, call_rule, careful_rule, differentiate
-from ...core.gradients import gradients
-from ...core.mode import current_mode, observing, use_mode
-from ...core.node import Node, ancestry
+from ...core.backward import Piece, Pieces, RuleCaller, Saved
+from ...core.conversion import as_array, value_of
+from ...core.errors import NotDifferentiableError
+from ...core.masks import Masks
+from ...core.memory import Dropped
+from ...core.mode import context_variable, current_mode, observing, use_mode
+from ...core.node import Node, ancestry, clock
+from ...core.passes import differentiate
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_tensor, wrap
+from ...core.tensor import Tensor, wrap
 from ...ops import random
+from ...ops.kinds import as_tensor
 from ...ops.slots import node_of
-from ...support.diagnostics import NotDifferentiableError
-from ...support.inputs.conversion import as_array, value_of
-from ...support.memory import Dropped
-from ...support.python.threads import context_variable
-from ...support.rules.pieces import Piece, assemble
-from ...support.trees import map_leaves
+from ...ops.trees import map_leaves
+from ..gradients import between, shares_of
 from .array import Batched, batch_of, is_at
 from .fallback import Batcher
 from .level import Level, NeedsLoop
@@ -63,7 +64,7 @@ class Scope:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         level, batcher = self.level, self.batcher
-        batcher.around, batcher.stream = current_mode().observer, random.stream.get()
+        batcher.around, batcher.stream = current_mode().observers, random.stream.get()
         token = _innermost.set(level)
         level.entries += 1
         try:
@@ -72,7 +73,7 @@ class Scope:
         finally:
             level.entries -= 1
             _innermost.reset(token)
-            batcher.around = None
+            batcher.around = ()
 
     def enter(self, batch: Tensor) -> Tensor:
         """One example, for a Tensor that has them along axis 0."""
@@ -104,7 +105,7 @@ class Scope:
         while pending:
             node = pending.pop()
             if node in self._sources:
-                node.op, node.value, node.args, node.parents = None, None, (), ()
+                node.op, node.value, node.args, node.parents = None, None, [], ()
             node.parents = [parent and self._inner(parent) for parent in node.parents]
             pending += [x for x in dict.fromkeys(node.parents) if x is not None and x not in seen]
             seen.update(pending)
@@ -118,19 +119,21 @@ class Scope:
             leaf.order, self._sources[leaf] = node.order, node
         return self._stand_ins[node]
 
-    @use_mode(watchers=())  # These passes are part of the one around them.
     def pull_back(self, root: Node, ends: Sequence[Node], grad: Any) -> list[Any]:
         """The gradient of each end's source, given that of the batch. Tensors for a Tensor."""
-        known = len(self.level.failures)
-        with contextlib.suppress(NeedsLoop):
-            on = self._on_tensors if isinstance(grad, Tensor) else self._on_arrays
-            shares = on(root, ends, grad)
-            if len(self.level.failures) == known:
-                return shares
-        del self.level.failures[known:]
-        return self._one_by_one(root, ends, grad)
+        known, reached = len(self.level.failures), current_mode().reached
+        if reached is None:  # No zero of `grad` is known to be exact.
+            reached = np.broadcast_to(True, grad.shape)
+        with use_mode(watchers=(), warns=False, reached=None):  # The pass around these reports.
+            with contextlib.suppress(NeedsLoop):
+                on = self._on_tensors if isinstance(grad, Tensor) else self._on_arrays
+                shares = on(root, ends, grad, Batched(reached, self.level))
+                if len(self.level.failures) == known:
+                    return shares
+            del self.level.failures[known:]
+            return self._one_by_one(root, ends, grad, reached)
 
-    def _on_arrays(self, root: Node, ends: Sequence[Node], grad: Any) -> list[Any]:
+    def _on_arrays(self, root: Node, ends: Sequence[Node], grad: Any, reached: Any) -> list[Any]:
         def summing(caller: RuleCaller) -> RuleCaller:
             def call(node: Node, position: int, grad: Any, saved: Saved) -> Any:
                 share, parent = caller(node, position, grad, saved), node.parents[position]
@@ -139,10 +142,10 @@ class Scope:
 
             return call
 
-        within = _between(ends, root)
+        within = between(ends, root)
         with self.running():
-            seed, callers = Batched(grad, self.level), (summing(call_rule), summing(careful_rule))
-            grads = differentiate(root, seed, ends, within, callers)
+            seed, masks = Batched(grad, self.level), Masks(root, reached, within)
+            grads = differentiate(root, seed, ends, within, summing, masks)
         return [batch_of(self.level, grads[x]) if x in self._mapped else grads[x] for x in ends]
 
     def _total(self, share: Any, shape: tuple[int, ...]) -> Any:
@@ -153,18 +156,17 @@ class Scope:
                 return share._replace(values=values.sum(axis=0))
             if len(share.index) == 1:  # Rows of a table.
                 return share._replace(index=(share.index[0].batch,), values=values)
-            share = assemble([share], shape)
+            share = Pieces([share]).whole(shape)
         return share.total() if type(share) is Product else batch_of(self.level, share).sum(axis=0)
 
-    def _on_tensors(self, root: Node, ends: Sequence[Node], grad: Tensor) -> list[Any]:
+    def _on_tensors(self, root: Node, ends: Sequence[Node], grad: Any, reached: Any) -> list[Any]:
         seed = self.enter(grad)
         with self.running():
-            inputs = [wrap(np.empty(0), end) for end in ends]
-            shares = gradients(wrap(np.empty(0), root), inputs, seed, create_graph=True)
+            shares = shares_of(root, ends, seed, True, reached)
         pairs = zip(ends, map(self.leave, shares), strict=True)
         return [share if end in self._mapped else share.sum(axis=0) for end, share in pairs]
 
-    def _one_by_one(self, root: Node, ends: Sequence[Node], grad: Any) -> list[Any]:
+    def _one_by_one(self, root: Node, ends: Sequence[Node], grad: Any, reached: Any) -> list[Any]:
         """The same, on a copy of the inner graph for each example."""
         is_recorded, nodes, rows = isinstance(grad, Tensor), ancestry(root), []
         for number in range(self.level.size):
@@ -186,25 +188,14 @@ class Scope:
                     own, [node.value, node.args, node.options]
                 )
                 new.parents = [copies[parent] for parent in node.parents]
-                new.order = Node(None, node, (), (), {}).order
-            output, inputs = (
-                wrap(np.empty(0), copies[root]),
-                [wrap(np.empty(0), copies[x]) for x in ends],
-            )
-            rows.append(gradients(output, inputs, grad[number, ...], create_graph=is_recorded))
+                new.order = next(clock)
+            seed, targets = grad[number, ...], [copies[end] for end in ends]
+            rows.append(shares_of(copies[root], targets, seed, is_recorded, reached[number, ...]))
         shares = [np.stack(column) for column in zip(*rows, strict=True)]
         shares = [
             x if end in self._mapped else x.sum(axis=0) for end, x in zip(ends, shares, strict=True)
         ]
         return shares if is_recorded else list(map(value_of, shares))
-
-
-def _between(ends: Sequence[Node], root: Node) -> set[Node]:
-    within = set(ends)
-    for node in ancestry(root):
-        if not within.isdisjoint(node.parents):
-            within.add(node)
-    return within
 
 
 class _Rule:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...support.inputs.conversion import as_array
+from ...core.conversion import as_array
 from .array import Batched, aligned, batch_of, is_at
 from .level import Level
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from ...support.python.threads import context_variable
-from ...support.usage import users_line
+from ...core.mode import context_variable
+from ...ops.callers import users_line
 
 _depths = itertools.count()
 errors_raised = context_variable("errors_raised", 0)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...support.inputs.conversion import all_examples, as_array
+from ...core.conversion import all_examples, as_array
 from .array import Batched, aligned, is_at
 from .level import Level
 
@@ -32,6 +32,7 @@ class Product(Batched):
         is_lazy = self._batch is None and order in ("C", "K")
         return Product(*self._factors, self.level) if is_lazy else super().copy(order)
 
+    @property
     def is_surely_finite(self) -> bool:
         """No element is larger than the product of the factors' norms."""
         if self._batch is not None or self.dtype.kind != "f":

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import as_array
 from ...ops import random
-from ...support.inputs.conversion import as_array
 from .array import Batched, for_each_example
 from .level import Level
 

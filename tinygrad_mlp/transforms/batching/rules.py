@@ -12,8 +12,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...support.inputs.conversion import as_array
-from ...support.trees import map_leaves
+from ...core.conversion import as_array
+from ...ops.trees import map_leaves
 from . import indexing, products
 from .array import RULES, Batched, aligned, batch_of, is_at
 from .level import Level

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...core.tensor import Tensor, as_kind, as_tensor, kind_of
+from ...core.conversion import Mapped, value_of
+from ...core.errors import warn
+from ...core.tensor import Tensor
+from ...ops.kinds import as_kind, as_tensor, kind_of
+from ...ops.labels import check_labels
 from ...ops.random import drawing_from
 from ...ops.slots import writable
+from ...ops.trees import leaves, map_leaves, rebuild
 from ...ops.views import replacing_scalars
-from ...support.inputs.conversion import Mapped, value_of
-from ...support.inputs.labels import check_rows
-from ...support.trees import leaves, map_leaves, rebuild
-from ...support.usage import warn
 from ..nesting import closed, opened, wraps
 from .graph import Scope
 from .level import Failure
@@ -42,7 +43,7 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) -> Callab
         axes = _axes_of((given, 0), arguments, "in_axes")
         everything = leaves(arguments)
         pairs = [(x, axis) for x, axis in zip(everything, axes, strict=True) if axis is not None]
-        check_rows([x for x, axis in pairs if axis == 0], "two mapped arguments")
+        check_labels([x for x, axis in pairs if axis == 0], "two mapped arguments")
         kind = kind_of([f, *everything])
         batches = [as_kind(_axis_first(x, axis), kind) for x, axis in pairs]
         _check_sizes(pairs, batches)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...support.memory import KEPT_SIZE
+from ...core.memory import KEPT_SIZE
 from ..graph.notation import describe_options, literal, op_name
 from ..graph.structure import Vertex
 from ..numbers import Numbers, format_number

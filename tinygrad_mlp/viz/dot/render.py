@@ -6,7 +6,7 @@ import shutil
 import threading
 from pathlib import Path
 
-from ...support.python.extras import require
+from ...extras import require
 
 # Graphviz keeps its state in globals, from reading a graph until closing it.
 _one_graph_at_a_time = threading.Lock()

@@ -13,16 +13,17 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...core.backward import differentiate, start
-from ...core.mode import current_mode, enable_grad, observing, use_mode
+from ...core.conversion import Mapped, all_examples, value_of
+from ...core.mode import Observer, Options, Run, current_mode, observing, use_mode
+from ...core.passes import differentiate, start
 from ...core.primitive import Primitive
-from ...core.tensor import Tensor, as_kind, kind_of
+from ...core.tensor import Tensor
 from ...nn.module import method_of
 from ...nn.rehearsal import Rehearsal
+from ...ops.kinds import as_kind, kind_of, size_of
+from ...ops.modes import enable_grad
 from ...ops.slots import node_of
-from ...support.inputs.conversion import Mapped, all_examples, size_of, value_of
-from ...support.listeners.observers import Observer, Options, Run
-from ...support.trees import leaves, maker
+from ...ops.trees import leaves, maker
 from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
 
 Loss = Callable[..., Any]
@@ -48,7 +49,7 @@ def graph_of_model(
                 target = tracer.vertex_of(_checked(loss(result, *goals)))
                 target.name = target.name or "loss"
                 outputs = [target] + [v for v in outputs if v not in _ancestors([target])]
-        if target and target.node and current_mode().observer is not None:
+        if target and target.node and current_mode().observers:
             differentiate(*start(target.node, None))  # Observers see no other backward pass here.
     for output in outputs:
         output.is_output = not output.is_leaf

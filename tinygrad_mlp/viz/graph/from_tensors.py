@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ... import nn
+from ...core.conversion import value_of
+from ...core.memory import Dropped
 from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
+from ...ops.restoring import restore
 from ...ops.slots import node_of, owner_of
-from ...support.inputs.conversion import value_of
-from ...support.memory import Dropped
 from .structure import Graph, Vertex, constant, is_drawable, operand_edge
 
 
@@ -40,7 +41,9 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
                 vertices[key].kind, vertices[key].remarks = "parameter", ["frozen"]
         return vertices[key]
 
-    for node in ancestry(*filter(None, map(node_of, outputs))):
+    nodes = ancestry(*filter(None, map(node_of, outputs)))
+    restore(nodes)
+    for node in nodes:
         if node.op is None:
             continue
         vertex = Vertex(

@@ -1,25 +1,23 @@
 """The numbers of a drawing: values, gradients, and each edge's contribution.
 
-This is the backward pass again, with two differences: it changes nothing, and where an earlier
-`backward()` has dropped the arrays that a rule needs, it carries on from what that pass left.
+They come from a backward pass that changes nothing. Where an earlier `backward()` has dropped the
+arrays that a rule needs, it carries on from what that pass left.
 """
 
-import math
+import functools
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from ...core.backward import careful_rule, unbroadcast
-from ...core.mode import use_mode
+from ...core.backward import Piece, Pieces, Saved, add, propagate, unbroadcast
+from ...core.conversion import value_of
+from ...core.masks import Masks
+from ...core.memory import KEPT_SIZE, Dropped
 from ...core.node import Node, ancestry
+from ...core.passes import hooks_of
+from ...ops.modes import muted, switch
 from ...ops.slots import owner_of, stored_grad
-from ...support.aliases import Shape
-from ...support.inputs.conversion import value_of
-from ...support.listeners.hooks import hooks_of
-from ...support.memory import KEPT_SIZE, Dropped
-from ...support.rules.pieces import Piece, assemble
-from ...support.usage import muted
 from ..numbers import Numbers
 from .origins import fault_of
 from .structure import Edge, Graph, Vertex
@@ -27,33 +25,8 @@ from .structure import Edge, Graph, Vertex
 _LARGEST_JACOBIAN = 6  # Rows, and columns.
 
 
-class _GradientSum:
-    """Contributions to one gradient. It is unknown if any of them is."""
-
-    def __init__(self) -> None:
-        self.whole: Any = None
-        self.pieces: list[Piece] = []
-        self.known = True
-        self.stored = False  # Whether any rests on a gradient that an earlier `backward()` left.
-
-    def add(self, share: Any, stored: bool) -> None:
-        self.stored |= stored
-        if share is None:
-            self.known = False
-        elif type(share) is Piece:
-            self.pieces.append(share)
-        else:
-            self.whole = share if self.whole is None else self.whole + share
-
-    def total(self, node: Node | None) -> Any:
-        if self.known and self.pieces and node is not None:
-            self.add(assemble(self.pieces, node.shape), False)
-            self.pieces = []
-        return self.whole if self.known else None
-
-
 @np.errstate(all="ignore")
-@use_mode(recording=False, observer=None)
+@switch(recording=False, observers=())
 @muted()
 def measure(graph: Graph, *, gradients: bool) -> tuple[Node, str] | None:
     """Fill in the numbers, then let go of the recorded graph and its arrays.
@@ -88,56 +61,75 @@ def measure(graph: Graph, *, gradients: bool) -> tuple[Node, str] | None:
 
 
 def _measure_gradients(graph: Graph, vertices: list[Vertex]) -> tuple[Node, str] | None:
-    shown = defaultdict[Node, list[Vertex]](list)
-    for vertex in vertices:
-        if vertex.node is not None:
-            shown[vertex.node].append(vertex)
-    edge_of = {use: edge for edge, _ in graph.edges() for use in edge.uses}
-    sums = defaultdict[Node | Edge, _GradientSum](_GradientSum)
-
     target = graph.target.node if graph.target else None
-    nodes = ancestry(*([target] if target else shown))
-    if target is not None:
-        sums[target].add(np.ones(target.shape, target.dtype), stored=False)
-    elif any(n.op for n in nodes) and not any(n.released or n.grad is not None for n in nodes):
+    nodes = ancestry(*([target] if target else filter(None, [x.node for x in vertices])))
+    has_run = any(node.released or node.grad is not None for node in nodes)
+    if target is None and any(node.op for node in nodes) and not has_run:
         graph.notes.append("For gradients, draw a scalar, or call backward() first.")
         return None
     if any(map(hooks_of, nodes)):  # A drawing changes nothing, and a hook might.
         graph.notes.append("Gradients are worked out without the hooks of Tensors.")
 
-    culprit, blamed = None, dict[Node, tuple[Node, str]]()  # For each gradient that is not finite.
-    for node in reversed(nodes):
-        arrived = sums.pop(node, _GradientSum())
-        grad, stored = arrived.total(node), arrived.stored
-        if grad is None or target is None:
-            grad, stored = _stored_gradient(node), True
-        for vertex in shown.get(node, ()):
-            vertex.grad, vertex.grad_is_stored = Numbers.of(grad), stored
-        if node.op is None:
-            culprit = blamed.get(node, culprit)
-        usable = grad is not None and not (node.released and _has_dropped(node))
-        for position, parent in enumerate(node.parents):
-            if parent is None:
-                continue
-            edge, share = edge_of.get((node, position)), None
-            try:
-                share = _share(node, position, grad) if usable else None
-                if usable and edge is not None and edge.position is not None:
-                    edge.local = _local_derivative(node, position, edge.source.shape)
-            except Exception as error:  # A broken rule is a good reason to look at the graph.
-                note = f"The rule of {node.op and node.op.name} raised {type(error).__name__}."
-                graph.notes += [note] if note not in graph.notes else []
-            sums[parent].add(share, stored)
-            if fault := fault_of(share.values if type(share) is Piece else share):
-                blamed.setdefault(parent, blamed.get(node, (node, fault)))
-            if edge is not None:
-                sums[edge].add(share, stored)
+    shares = _Shares(graph, target)
+    if target is None:  # Each node's shares come from the gradient that it has kept.
+        grads, shares.unknown = {}, set(nodes)
+        for node in reversed(nodes):
+            for position in [at for at, parent in enumerate(node.parents) if parent]:
+                shares.call_rule(node, position, None, (node.value, node.args))
+    else:
+        grads = propagate(target, _ones(target), shares.call_rule, through_released=True)
 
-    for edge, _ in graph.edges():
-        if edge in sums:
-            user, position = edge.uses[0]
-            edge.reached, edge.share = True, Numbers.of(sums[edge].total(user.parents[position]))
-    return culprit
+    for vertex in vertices:
+        if (own := vertex.node) in grads or own in shares.unknown:
+            vertex.grad = Numbers.of(shares.gradient(own, grads.get(own)))
+            vertex.grad_is_stored = own in shares.unknown or own in shares.stored
+    for edge, parts in shares.of_edges.items():
+        user, position = edge.uses[0]
+        is_known = all(part is not None for part in parts)
+        total = _whole(functools.reduce(add, parts), user.parents[position]) if is_known else None
+        edge.reached, edge.share = True, Numbers.of(total)
+    return next((shares.blamed[x] for x in nodes if x.op is None and x in shares.blamed), None)
+
+
+class _Shares:
+    """Calls the rules of a drawing's backward pass, and notes what goes along each edge."""
+
+    def __init__(self, graph: Graph, target: Node | None) -> None:
+        self._notes = graph.notes
+        self._edge_of = {use: edge for edge, _ in graph.edges() for use in edge.uses}
+        self._masks = target and Masks(target, _ones(target))
+        self.of_edges = defaultdict[Edge, list[Any]](list)  # None for a share that is not known.
+        self.unknown: set[Node] = set()  # Those with such a share.
+        self.stored: set[Node] = set()  # Those with a share from an earlier `backward()`.
+        self.blamed: dict[Node, tuple[Node, str]] = {}  # For each gradient that is not finite.
+
+    def gradient(self, node: Node, computed: Any) -> Any:
+        return _stored_gradient(node) if node in self.unknown else computed
+
+    def call_rule(self, node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        parent, edge, share = node.parents[position], self._edge_of.get((node, position)), None
+        assert node.op is not None and parent is not None
+        grad = self.gradient(node, grad)
+        if grad is not None and not (node.released and _has_dropped(node)):
+            try:
+                share = (self._masks or Masks(node, grad, ())).call_rule(
+                    node, position, grad, saved
+                )
+                if edge is not None and edge.position is not None:
+                    edge.local = _local_derivative(node, position)
+            except Exception as error:  # A broken rule is a good reason to look at the graph.
+                note = f"The rule of {node.op.name} raised {type(error).__name__}."
+                self._notes += [note] if note not in self._notes else []
+        if edge is not None:
+            self.of_edges[edge].append(None if share is None else unbroadcast(share, parent))
+        if node in self.unknown or node in self.stored:
+            self.stored.add(parent)
+        if share is None:
+            self.unknown.add(parent)
+            return np.broadcast_to(parent.dtype.type(0), parent.shape)
+        if fault := fault_of(share.values if type(share) is Piece else share):
+            self.blamed.setdefault(parent, self.blamed.get(node, (node, fault)))
+        return share
 
 
 def _stored_gradient(node: Node) -> Any:
@@ -156,22 +148,26 @@ def _has_dropped(node: Node) -> bool:
     return dropped([node.value, *node.args, *node.options.values()])
 
 
-def _share(node: Node, position: int, grad: Any) -> Any:
-    """The contribution that `node` makes to the gradient of its input at `position`."""
-    share = careful_rule(node, position, grad, (node.value, node.args))
-    return share if type(share) is Piece else unbroadcast(share, node, position)
+def _ones(node: Node) -> Any:
+    return np.ones(node.shape, node.dtype)
 
 
-def _local_derivative(node: Node, position: int, shape: Shape) -> Numbers | None:
+def _whole(share: Any, parent: Any) -> Any:
+    return share.whole(parent.shape) if type(share) is Pieces else share
+
+
+def _local_derivative(node: Node, position: int) -> Numbers | None:
     """Each element's derivative for an elementwise op; otherwise the Jacobian, if it is small."""
-    assert node.op is not None
+    parent = node.parents[position]
+    assert node.op is not None and parent is not None
+
+    def share(grad: Any) -> Any:
+        return Masks(node, grad, ()).call_rule(node, position, grad, (node.value, node.args))
+
     if node.op.elementwise:
-        ones = np.ones(node.shape, node.dtype)
-        return Numbers.of(careful_rule(node, position, ones, (node.value, node.args)))
-    size = math.prod(node.shape)
-    if not (0 < size <= _LARGEST_JACOBIAN and math.prod(shape) <= _LARGEST_JACOBIAN):
+        return Numbers.of(share(_ones(node)))
+    if not (0 < node.size <= _LARGEST_JACOBIAN and parent.size <= _LARGEST_JACOBIAN):
         return None
-    units = np.eye(size, dtype=node.dtype).reshape(size, *node.shape)
-    shares = [_share(node, position, unit) for unit in units]
-    rows = [assemble([share], shape) if type(share) is Piece else share for share in shares]
-    return Numbers.of(np.reshape(rows, (size, math.prod(shape))))
+    units = np.eye(node.size, dtype=node.dtype).reshape(node.size, *node.shape)
+    rows = [_whole(unbroadcast(share(unit), parent), parent) for unit in units]
+    return Numbers.of(np.reshape(rows, (node.size, parent.size)))

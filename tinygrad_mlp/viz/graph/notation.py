@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.memory import Dropped
 from ...core.primitive import Primitive
 from ...ops.custom import is_custom
-from ...support.memory import Dropped
-from ...support.rules.outputs import LAYOUT, Part
+from ...ops.outputs import LAYOUT, Part
 from ..numbers import format_number, subscript, superscript
 from .structure import Graph, Vertex
 

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ...core.memory import Dropped
 from ...core.node import Node
-from ...support.memory import Dropped
 from .structure import Graph, Origin, Vertex
 
 Place = TypeVar("Place", bound=Hashable)

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ...core.conversion import Shape
 from ...core.node import Node
 from ...core.primitive import Primitive
-from ...support.aliases import Shape
 from ..numbers import Numbers, counted
 
 Kind = Literal["input", "parameter", "constant", "op", "module", "omitted"]

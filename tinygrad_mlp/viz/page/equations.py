@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...support.aliases import Shape
+from ...core.conversion import Shape
 from ..graph.notation import Expression, atom
 from ..numbers import Numbers
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ...support.aliases import Array
-from ...support.python.extras import require
+from ...core.conversion import Array
+from ...extras import require
 from ..palette import BLUE, ORANGE
 from ..watching.findings import Finding
 from ..watching.plane import MOST_NEURONS, NEURON_SIZE, Frame, Replay, signed_colours

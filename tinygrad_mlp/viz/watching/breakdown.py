@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...core.conversion import value_of
 from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
 from ...ops.slots import owner_of, stored_grad
-from ...support.inputs.conversion import value_of
 from ..graph.origins import fault_of, spoiled_by, with_article
 from .layers import layer_name
 from .samples import Breakdown

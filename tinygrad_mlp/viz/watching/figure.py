@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...support.python.extras import require
+from ...extras import require
 from ..palette import BLUE, FAINT, GREEN, INK, LINE, MUTED, ORANGE, ORIGIN
 from ..plots import add_legend, styled
 from .findings import Finding

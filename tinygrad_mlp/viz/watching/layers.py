@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ... import nn
+from ...core.memory import Dropped
 from ...core.node import Node
-from ...support.memory import Dropped
-from ...support.trees import leaves
+from ...ops.restoring import restore
+from ...ops.trees import leaves
 from ..graph.notation import built_in_name
 
 _ACTIVATIONS = {"relu", "tanh", "sigmoid", "leaky_relu", "elu", "silu", "softplus", "gelu_tanh"}
@@ -72,6 +73,7 @@ class _Flow(NamedTuple):
 
 def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> list[Output]:
     """Of the layers that `nodes` use, in the order of their first use. `nodes` are oldest first."""
+    restore(nodes)
     weights: dict[Node, Layer] = {}  # The leaves, and views of them.
     flows: dict[Node, _Flow] = {}
     uses: dict[Layer, dict[Node, Node]] = {}  # From a use to its result, once a bias is added.

@@ -12,17 +12,16 @@ from typing import Any
 import numpy as np
 
 from ... import nn
+from ...core.conversion import Array, Mapped, value_of
+from ...core.memory import Dropped
 from ...core.mode import use_mode
 from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
 from ...nn.module import given_to, method_of
 from ...nn.rehearsal import Rehearsal
+from ...ops.modes import muted
 from ...ops.slots import Contents, node_of, owner_of, set_contents
-from ...support.aliases import Array
-from ...support.inputs.conversion import Mapped, value_of
-from ...support.memory import Dropped, untrimmed
-from ...support.trees import leaves
-from ...support.usage import muted
+from ...ops.trees import leaves
 from ..graph.notation import built_in_name
 from ..numbers import counted, root_mean_square
 from ..palette import BLUE, MUTED, ORANGE, SERIES, rgb
@@ -236,7 +235,7 @@ class Replay:
     def frame(self, step: int) -> Frame:
         with self._as_at(step):
             outputs = value_of(self._run(self._grid(MAP_SIZE))).reshape(MAP_SIZE, MAP_SIZE, -1)
-            with use_mode(recording=True), untrimmed():
+            with use_mode(recording=True):
                 root = node_of(self._run(self._grid(NEURON_SIZE)))
             nodes = ancestry(root) if root else []
             found = outputs_in(nodes, lambda node: self._layers.get(owner_of(node)))
@@ -274,7 +273,7 @@ class Replay:
     @contextlib.contextmanager
     def _as_at(self, step: int) -> Iterator[None]:
         plane = self._plane
-        mode = use_mode(recording=False, observer=None, watchers=())
+        mode = use_mode(recording=False, observers=(), watchers=())
         with Rehearsal(plane.model, plane.tensors), mode, muted(), np.errstate(all="ignore"):
             method_of(plane.model, "eval")()
             for tensor, array in zip(plane.tensors, plane.states[step], strict=True):

@@ -1,19 +1,19 @@
 """Following a model's steps: counting all of them, and sampling fewer and fewer."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ... import nn
-from ...core.mode import current_mode
+from ...core.conversion import Array, value_of
+from ...core.mode import Observer, Options, Run, current_mode
 from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
+from ...ops.kinds import size_of
 from ...ops.slots import owner_of, stored_grad
-from ...support.aliases import Array
-from ...support.inputs.conversion import size_of, value_of
-from ...support.trees import leaves
+from ...ops.trees import leaves
 from ..numbers import root_mean_square
 from .breakdown import Inquiry
 from .layers import Layer, Output, by_unit, layers_of, outputs_in
@@ -47,7 +47,7 @@ class _Pending(NamedTuple):
     weights: dict[Tensor, Array]
 
 
-class Recorder:
+class Recorder(Observer):
     """A `StepWatcher`. It holds two copies of the weights: the first, and the latest sample's."""
 
     def __init__(self, model: nn.Module, plane: Plane) -> None:
@@ -69,11 +69,12 @@ class Recorder:
 
     # Every step comes through these, so they do as little as they can.
 
-    def called(self, module: Any, inputs: tuple[Any, ...]) -> None:
+    def module(self, module: Any, run: Run, args: Sequence[Any], options: Options) -> Any:
         if module is self.model and current_mode().recording:
-            self._input = inputs[0] if len(inputs) == 1 else None
+            self._input = args[0] if len(args) == 1 else None
+        return run(*args, **options)
 
-    def propagated(self, root: Node, grads: dict[Node, Any], met_nan: bool) -> None:
+    def propagated(self, root: Node, seed: Any, grads: Any, targets: Any, met_nan: bool) -> None:
         loss = root.value
         if type(loss) is not np.ndarray or not self._is_step(grads):
             return

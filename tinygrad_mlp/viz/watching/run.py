@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import nn
+from ...core.conversion import Array
+from ...core.errors import warn
 from ...core.mode import current_mode, use_mode
-from ...support.aliases import Array
-from ...support.usage import warn
 from ..drawing import save_file
 from ..numbers import counted
 from ..page.history import history_page

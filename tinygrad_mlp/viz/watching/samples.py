@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ...support.aliases import Array
+from ...core.conversion import Array
 from ..numbers import counted, format_number
 from ..palette import ramp
 from .layers import Layer

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ....support.aliases import Shape
+from ....core.conversion import Shape
 from ..loops import Kernel, Number, Op, View
 from .arithmetic import DType, operand_dtypes
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....support.aliases import Shape
+from ....core.conversion import Shape
 from ..loops import InnerLoop, Nest, Number, View, loop_nest
 from .arithmetic import DType
 from .llvm import WORD, Function, Integer, Register

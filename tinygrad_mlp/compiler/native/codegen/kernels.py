@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....support.aliases import Shape
+from ....core.conversion import Shape
 from ..loops import Kernel
 from ..splitting import can_be_cut
 from . import arithmetic

@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from ....support.python.extras import install_command
+from ....extras import install_command
 
 if binding.llvm_version_info < (20,):
     raise ImportError(

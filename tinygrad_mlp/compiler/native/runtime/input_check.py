@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ....support.ownership import UNSHARED
+from ....ops.ownership import UNSHARED
 from ...program import Value
 from . import objects
 from .objects import builtin

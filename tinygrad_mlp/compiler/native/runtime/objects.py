@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....support.aliases import Array
+from ....core.conversion import Array
 from ..codegen.llvm import Function, Integer, Register, address_of
 
 HEADER = object.__basicsize__

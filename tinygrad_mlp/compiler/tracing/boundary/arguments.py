@@ -4,7 +4,7 @@ import copy
 import inspect
 from typing import Any, NamedTuple
 
-from ....support.trees import maker
+from ....ops.trees import maker
 from ...guarding.guards import item_label
 from ...guarding.snapshots import all_same, same
 from ...program import Uncompilable

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ....core.conversion import as_numbers
 from ....core.tensor import Tensor, wrap
+from ....ops.labels import check_labels, is_labelled
 from ....ops.slots import DATA, NODE, node_of
-from ....support.inputs.conversion import as_numbers
-from ....support.inputs.labels import check_rows, is_labelled
-from ....support.trees import leaves
+from ....ops.trees import leaves
 from ...guarding.snapshots import is_data
 from ...program import JitError, Uncompilable
 from ..traced import Foreign, Traced
@@ -149,4 +149,4 @@ class ArrayArguments:
 
 
 def _check_labels(args: Any, kwargs: Any) -> None:
-    check_rows(leaves([args, kwargs]), "two arguments")
+    check_labels(leaves([args, kwargs]), "two arguments")

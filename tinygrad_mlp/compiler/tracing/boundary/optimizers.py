@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.tensor import Tensor
+from ....nn.refilling import refill
 from ....optim import LBFGS, Optimizer
 from ....optim.optimizer import prepare
-from ....support.python.refilling import refill
 from ...guarding.guards import item_label
 from ...guarding.reach import Reach
 from ...guarding.snapshots import ABSENT, all_same, same

@@ -8,14 +8,14 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from ....core.conversion import value_of
+from ....core.memory import Dropped
 from ....core.node import Node, ancestry
 from ....core.primitive import Primitive
 from ....core.tensor import Tensor, wrap
 from ....ops.slots import Contents, contents_of, node_of, set_contents, stored_grad
+from ....ops.trees import leaves
 from ....ops.views import base_of, link, tie
-from ....support.inputs.conversion import value_of
-from ....support.memory import Dropped
-from ....support.trees import leaves
 from ...program import Uncompilable, Value, constant
 from ..traced import Foreign, Traced
 

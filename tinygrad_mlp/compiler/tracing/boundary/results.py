@@ -8,8 +8,8 @@ from typing import Any
 
 from ....core.node import Node
 from ....core.tensor import Tensor
-from ....support.python.refilling import refill
-from ....support.trees import maker
+from ....nn.refilling import refill
+from ....ops.trees import maker
 from ...guarding.libraries import is_stream, native_base
 from ...guarding.snapshots import ABSENT, is_atom, is_data
 from ..state import State

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ....core.conversion import Mapped
 from ....core.tensor import Tensor
+from ....ops.callers import users_line
 from ....ops.slots import DATA, GRAD, LINKS, NODE
 from ....ops.views import is_tied
-from ....support.inputs.conversion import Mapped
-from ....support.usage import users_line
 from ... import calls
 from ...program import Uncompilable
 from ..recorder import refusal

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from ....support.inputs.conversion import StandIn, value_of
-from ....support.trees import leaves, map_leaves
+from ....core.conversion import StandIn, value_of
+from ....ops.trees import leaves, map_leaves
 from ... import calls, float_errors
 from ...calls import Call
 from ...program import PYTHON_NUMBERS, Value, constant

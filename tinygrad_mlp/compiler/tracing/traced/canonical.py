@@ -16,7 +16,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ....ops.common import along, axes_of
 from ....ops.structure.rearranging import flip
-from ....support.trees import leaves, map_leaves
+from ....ops.trees import leaves, map_leaves
 from ... import calls
 from ..recorder import uncompilable
 from .array import Traced, as_operand, example_of, lift, record, recorder_of

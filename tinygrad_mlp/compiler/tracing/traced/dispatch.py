@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ....core.conversion import StandIn
 from ....core.tensor import Tensor
-from ....support.inputs.conversion import StandIn
-from ....support.trees import leaves, map_leaves
+from ....ops.trees import leaves, map_leaves
 from ... import calls
 from ...opaque import Opaque
 from ...program import Value

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
+from ....core.conversion import StandIn
 from ....core.tensor import Tensor
-from ....support.inputs.conversion import StandIn
-from ....support.inputs.labels import is_labelled
-from ....support.operators import BINARY, OTHERS
+from ....ops.labels import is_labelled
+from ....transforms.batching.operators import BINARY, OTHERS
 from ..recorder import uncompilable
 from .array import Traced
 

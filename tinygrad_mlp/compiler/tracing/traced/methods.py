@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ....core.conversion import StandIn
 from ....core.tensor import Tensor
-from ....support.inputs.conversion import StandIn
-from ....support.operators import BINARY, OTHERS
+from ....transforms.batching.operators import BINARY, OTHERS
 from ... import calls
 from ...program import PYTHON_NUMBERS
 from ..recorder import refusal, uncompilable

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....support.trees import leaves, maker, map_leaves
+from ....ops.trees import leaves, maker, map_leaves
 from ... import calls
 from ...opaque import Opaque
 from ..recorder import refusal, uncompilable

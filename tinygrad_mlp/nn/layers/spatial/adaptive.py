@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ....core.backward import wide
+from ....core.conversion import value_of
 from ....core.tensor import Tensor
-from ....support.inputs.conversion import value_of
-from ....support.rules.precision import wide
 from ..._arguments import as_float
 from ...module import Module
 from .windows import check_layout, gathered, located_maxima, owes_gradient_to_nan, per_axis

@@ -10,13 +10,14 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ....core.conversion import Shape
 from ....core.primitive import Primitive
 from ....core.tensor import Tensor
-from ....support.aliases import MaybeNone, Shape
-from ....support.device import check_device
-from ....support.inputs.arguments import as_count
-from ....support.inputs.conversion import size_of
-from ....support.rules.precision import widened
+from ....ops.aliases import MaybeNone
+from ....ops.arguments import as_count
+from ....ops.device import check_device
+from ....ops.kinds import size_of
+from ....ops.precision import widened
 from ..._arguments import as_float, as_parameter, in_dtype
 from ...module import Module
 from ...parameter import Parameter
@@ -62,10 +63,16 @@ def _fold_forward(patches: Any, window: Window) -> Any:
 
 # Both are linear, and each is the transpose of the other.
 _unfold: Primitive = Primitive(
-    _unfold_forward, lambda grad, out, images, window: fold(grad, window=window), name="unfold"
+    _unfold_forward,
+    lambda grad, out, images, window: fold(grad, window=window),
+    name="unfold",
+    reads="",
 )
 fold: Primitive = Primitive(
-    _fold_forward, lambda grad, out, patches, window: _unfold(grad, window=window), name="fold"
+    _fold_forward,
+    lambda grad, out, patches, window: _unfold(grad, window=window),
+    name="fold",
+    reads="",
 )
 
 
@@ -106,6 +113,7 @@ _product = Primitive(
     lambda grad, out, patches, weight, bias, groups: _batch_last(grad).sum(axis=(1, 2, 3)),
     name="conv2d",
     roles=("windows", "weight", "bias"),
+    reads=("weight", "patches", ""),
 )
 
 

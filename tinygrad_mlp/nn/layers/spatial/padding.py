@@ -5,8 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ....core.tensor import Tensor, as_tensor
+from ....core.tensor import Tensor
 from ....ops.common import along
+from ....ops.kinds import as_tensor
 from ...module import Module
 from .windows import Size, gathered
 

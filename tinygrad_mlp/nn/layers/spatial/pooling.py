@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ....core.backward import wide
 from ....core.primitive import Primitive
 from ....core.tensor import Tensor
-from ....support.inputs.arguments import as_count
-from ....support.rules.precision import wide
+from ....ops.arguments import as_count
 from ..._arguments import as_float, in_dtype
 from ...module import Module
 from .windows import (
@@ -99,6 +99,7 @@ _to_winners: Primitive = Primitive(
     None,
     name="to_winners",
     selects=True,
+    reads="pooled window",
 )
 _from_winners: Primitive = Primitive(
     _from_winners_forward,
@@ -107,6 +108,7 @@ _from_winners: Primitive = Primitive(
     None,
     name="from_winners",
     selects=True,
+    reads="pooled window",
 )
 
 # These two are also linear, and each other's transpose.
@@ -114,11 +116,13 @@ _average: Primitive = Primitive(
     lambda images, window, divisor: _reduce_slices(np.add, _slices(images, window)) / divisor,
     lambda grad, out, images, **options: _spread(grad, **options),
     name="avg_pool2d",
+    reads="",
 )
 _spread: Primitive = Primitive(
     lambda x, window, divisor: _put_back([x / divisor] * len(window.taps()), x, window),
     lambda grad, out, x, **options: _average(grad, **options),
     name="spread",
+    reads="",
 )
 
 

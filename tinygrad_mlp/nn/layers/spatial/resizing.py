@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ....core.tensor import Tensor, as_tensor
-from ....support.rules.precision import wide
+from ....core.backward import wide
+from ....core.tensor import Tensor
+from ....ops.kinds import as_tensor
 from ..._arguments import as_float
 from ...module import Module
 from .adaptive import window_means

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ....core.tensor import Tensor, as_tensor
-from ....support.inputs.arguments import as_count
+from ....core.tensor import Tensor
+from ....ops.arguments import as_count
+from ....ops.kinds import as_tensor
 from ...module import Module
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ....core.tensor import Tensor, as_tensor
-from ....support.inputs.arguments import as_count
-from ....support.rules.precision import wide
+from ....core.backward import wide
+from ....core.tensor import Tensor
+from ....ops.arguments import as_count
+from ....ops.kinds import as_tensor
 from ..._arguments import as_float, as_parameter, in_dtype
 from .convolution import Convolution, check_channels, check_weight, fold, to_patches
 from .padding import pad

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.tensor import Tensor, kind_of, wrap
-from ....support.inputs.arguments import as_count
-from ....support.inputs.conversion import value_of
+from ....core.conversion import value_of
+from ....core.tensor import Tensor, wrap
+from ....ops.arguments import as_count
+from ....ops.kinds import kind_of
 from ..._arguments import follows_pytorch
 
 Size = int | Sequence[int]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....support.aliases import Array
-from ....support.inputs.conversion import size_of
+from ....core.conversion import Array
+from ....ops.kinds import size_of
 from ...numbers import format_number
 from ..samples import Record, Track
 from .finding import Finding

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..aliases import Shape
-from ..inputs.conversion import as_result
-from ..trees import maker
+from ..core.conversion import Array, Shape, TensorBase, as_array
+from ..core.primitive import Primitive
+from .trees import maker
 
 LAYOUT = "output layout"
 """The option under which a node has its `Layout`. It is no identifier, so no function has it."""
@@ -41,12 +41,16 @@ class Layout:
         return self.make([take(vector, part=part) for part in self.parts])
 
 
-def as_one(value: Any, op_name: str, options: dict[str, Any]) -> tuple[Any, Layout | None]:
-    """What a forward function returned, as one array. A tuple's layout joins the `options`."""
-    if not isinstance(value, tuple):
-        return as_result(value, op_name), None
-    vector, options[LAYOUT] = join(value, op_name)
-    return vector, options[LAYOUT]
+def as_result(value: Any, op_name: str) -> Array:
+    """What a forward function returned, as an array."""
+    if not isinstance(value, (TensorBase, tuple)):
+        array = as_array(value)
+        if array.dtype.kind in "biuf":
+            return array
+    raise TypeError(
+        f"{op_name} must return one array of real numbers, or a tuple of them, computed from its "
+        f"arguments alone, but it returned {value!r}."
+    )
 
 
 def join(outputs: tuple[Any, ...], op_name: str) -> tuple[Any, Layout]:
@@ -78,6 +82,9 @@ def output_gradient(grad: Any, part: Part) -> Any:
     return output(grad, part) if part.dtype.kind == "f" else None
 
 
-def output_rule(grad: Any, out: Any, vector: Any, part: Part) -> Any:
+def _output_rule(grad: Any, out: Any, vector: Any, part: Part) -> Any:
     before, after = np.zeros(part.start, grad.dtype), np.zeros(vector.size - part.stop, grad.dtype)
     return np.concatenate([before, grad.reshape(-1), after])
+
+
+take_output = Primitive(output, _output_rule, reads="")

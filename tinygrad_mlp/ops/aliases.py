@@ -1,12 +1,8 @@
-"""Names for the types that appear throughout the package."""
+"""Names for types that appear throughout the package."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
-from numpy.typing import NDArray
-
-Array: TypeAlias = NDArray[Any]
-Shape: TypeAlias = tuple[int, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 MaybeNone: TypeAlias = Any

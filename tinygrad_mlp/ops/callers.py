@@ -1,10 +1,11 @@
-"""Which library's code has a Tensor in its hands, for errors that name it and the way out."""
+"""Whose code has a Tensor in its hands, for errors that name it and the way out."""
 
 import inspect
+import linecache
 import sys
 from types import FrameType
 
-from .diagnostics import NotDifferentiableError
+from ..core.errors import NotDifferentiableError, users_frame
 
 _OWN = (__name__.partition(".")[0], "numpy")
 
@@ -55,3 +56,12 @@ def _variable_may_help(frames: list[FrameType]) -> bool:
     is_set = getattr(sys.modules.get("scipy._lib._array_api"), "SCIPY_ARRAY_API", False)
     served = ("scipy.stats", "scipy.special", "scipy.integrate._quadrature")
     return not is_set and any(is_in(frame, *served) for frame in frames)
+
+
+def users_line() -> str:
+    """The innermost running line that belongs to neither this library nor those under it."""
+    frame, _ = users_frame()
+    if frame is None:
+        return "an unknown line"
+    file, number = frame.f_code.co_filename, frame.f_lineno
+    return f'File "{file}", line {number}\n    {linecache.getline(file, number).strip()}'.rstrip()

@@ -3,34 +3,23 @@
 Its numbers end at 65504, so squares overflow from 256 on, and a sum of ones stalls at 2048.
 """
 
-from __future__ import annotations
-
 import functools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy import float16, float32
 
-from ..aliases import Function
-
-if TYPE_CHECKING:
-    from ...core.node import Node
+from ..core.backward import wide
+from ..core.conversion import Array
+from .aliases import Function
 
 Result = TypeVar("Result")
-_PACKAGE = __name__.partition(".")[0]
-# Their rules read only shapes, and converting a whole array for each row would take quadratic time.
-_INDEXING = ("index", "assign")
 
 
 def is_half(x: Any) -> bool:
     """Whether `x` is an array or a Tensor of float16."""
     return getattr(getattr(x, "dtype", None), "type", None) is float16
-
-
-def wide(x: Any) -> Any:
-    """float16 as float32, and anything else as it is."""
-    return x.astype(float32) if is_half(x) else x
 
 
 def wide_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -64,18 +53,12 @@ def widened(function: Function) -> Function:
     return cast(Function, call)
 
 
-def wide_rule(node: Node, rule: Callable[..., Any]) -> Callable[..., Any]:
-    """The rule of a float16 node, such that gradients stay float32 for the whole backward pass."""
-    op: Any = node.op
+def bfloat16_from_bytes(data: bytes, shape: Sequence[int]) -> Array:
+    """NumPy has no bfloat16, but one is exactly the upper half of a float32."""
+    bits = np.frombuffer(data, "<u2").astype(np.uint32) << 16
+    return bits.view(np.float32).reshape(shape)
 
-    def call(grad: Any, out: Any, /, *inputs: Any, **options: Any) -> Any:
-        if (getattr(rule, "__module__", None) or "").partition(".")[0] != _PACKAGE:
-            # A user's rule may be written for float16 alone.
-            return wide(rule(grad.astype(float16), out, *inputs, **options))
-        if not op.variadic and op.name not in _INDEXING:
-            # A Python number counts as it did in the forward pass, so that ties stay ties.
-            inputs = tuple(wide(x * float16(1) if isinstance(x, float) else x) for x in inputs)
-            out = op(*inputs, **options)  # The saved one is too coarse for 1 − tanh², say.
-        return rule(wide(grad), out, *inputs, **options)
 
-    return call
+def without_bfloat16(value: Any) -> Any:
+    """`value`, in float32 if it is a PyTorch tensor of bfloat16."""
+    return value.float() if str(getattr(value, "dtype", "")) == "torch.bfloat16" else value

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..aliases import Array
+from ..core.conversion import Array
 
 
 def refiller(value: Any) -> Callable[[], None] | None:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..python.threads import context_variable, set_to
+from ..core.mode import context_variable
+from .modes import set_to
 
 _checks_ranges = context_variable("checks_ranges", True)
 

@@ -1,0 +1,95 @@
+"""Where 0 × ∞ is 0: at the elements that a selection, a mask or an index has cut off.
+
+Any other zero is a coincidence, as the slope of cos is in cos(√x) at 0, and the product stays NaN.
+"""
+
+import functools
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+
+from .backward import Piece, Saved, call_rule, propagate
+from .conversion import all_examples, value_of
+from .memory import Dropped
+from .mode import use_mode
+from .node import Node
+
+
+def anywhere(flags: Any) -> bool:
+    """`np.any`, but under `vmap` of all examples, so that they take the same path."""
+    return bool(np.any(all_examples(value_of(flags))))
+
+
+class Masks:
+    """For one backward pass. `call_rule` takes 0 × ∞ as 0 where that is exact."""
+
+    def __init__(self, root: Node, seed: Any, within: Container[Node] | None = None) -> None:
+        self._pass = root, value_of(seed), within
+        self.blamed: dict[Node, Node] = {}  # The node from which an infinity or NaN came to each.
+
+    @functools.cached_property
+    def reached(self) -> dict[Node, Any]:
+        """For each node, the elements that are not cut off. It takes a backward pass of its own."""
+        root, seed, within = self._pass
+        found = {root: seed != 0}
+
+        def call(node: Node, position: int, flags: Any, saved: Saved) -> Any:
+            found[node] = flags != 0
+            return _reach(node, position, found[node])
+
+        propagate(root, seed, call, within, keep=(), through_released=True)
+        return found
+
+    def call_rule(self, node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        share = call_rule(node, position, grad, saved)
+        if _is_spoiled(share) and type(share) is not Piece:
+            reached = self.reached[node] | (value_of(grad) != 0)  # A hook may have changed `grad`.
+            if node.op and not node.op.elementwise:  # What is cut off would spoil sums over it.
+                args = [_cleaned(node, at, reached, x) for at, x in enumerate(saved[1])]
+                with use_mode(reached=reached):
+                    share = call_rule(node, position, grad * 1, (_finite(saved[0], reached), args))
+            share = np.where(np.isnan(share) & (_reach(node, position, reached) == 0), 0, share)
+        if _is_spoiled(share) and (parent := node.parents[position]):
+            self.blamed.setdefault(parent, self.blamed.get(node, node))
+        return share
+
+
+def _reach(node: Node, position: int, reached: Any) -> Any:
+    """1 for the elements of an input on which the `reached` ones of the output depend, else 0."""
+    op: Any = node.op
+    ones = reached.astype(node.dtype)
+    if op.reach:
+        return op.reach(node, position, ones) != 0
+    if op.selects:
+        return abs(call_rule(node, position, ones, (node.value, node.args))) > 0
+    # A NaN shows in every element that it touches, even if it is multiplied by 0.
+    marked, (out, *args) = np.where(reached, np.nan, ones), map(_finite, (node.value, *node.args))
+    try:
+        with use_mode(reached=reached, warns=False):
+            share = call_rule(node, position, marked, (out, args))
+    except Exception:  # The rule takes no NaN, so count every element.
+        return np.ones(np.shape(node.args[position]), bool) & reached.any()
+    if type(share) is Piece:
+        return share._replace(values=(share.values != 0).astype(node.dtype))
+    return (share != 0) & reached if op.elementwise else share != 0
+
+
+def _cleaned(node: Node, position: int, reached: Any, x: Any) -> Any:
+    """An input with finite numbers in the elements that are cut off."""
+    if not _is_spoiled(x):
+        return x
+    used = _reach(node, position, reached)
+    return _finite(x, used) if np.shape(used) == x.shape else x
+
+
+def _finite(x: Any, but: Any = False) -> Any:
+    """`x` with 1 for each infinity and NaN, except where `but` holds."""
+    if isinstance(x, Dropped):
+        return np.broadcast_to(x.dtype.type(1), x.shape)
+    return np.where(np.isfinite(x) | but, x, 1) if _is_spoiled(x) else x
+
+
+def _is_spoiled(x: Any) -> bool:
+    x = value_of(x.values if type(x) is Piece else x)
+    return hasattr(x, "dtype") and not isinstance(x, Dropped) and anywhere(~np.isfinite(x))

@@ -1,0 +1,109 @@
+"""A whole backward pass: `propagate`, with users' hooks, and again with masks after a NaN."""
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .backward import RuleCaller, Saved, call_rule, propagate, wide
+from .conversion import all_examples, as_gradient, value_of
+from .errors import warn
+from .masks import Masks, anywhere
+from .memory import keep_heap
+from .mode import current_mode
+from .node import Node, ancestry
+
+hooks_in_use: set[weakref.ref[Any]] = set()  # While it is empty, no pass looks for hooks.
+
+
+def start(root: Node | None, grad: Any) -> tuple[Node, Any]:
+    """The node that a backward pass starts from, and its gradient: 1, unless `grad` is given."""
+    if root is None:
+        raise RuntimeError(
+            "this Tensor has no graph to differentiate. Compute it from a Tensor with "
+            "requires_grad=True, outside no_grad; for a gradient of a gradient, pass "
+            "create_graph=True to the first tg.gradients."
+        )
+    if grad is not None:
+        return root, as_gradient(grad, root, "grad")
+    if root.size != 1:
+        raise ValueError(
+            f"the output has shape {root.shape}, not one element. Reduce it with .sum() or "
+            ".mean(), or pass grad= of that shape."
+        )
+    return root, np.ones(root.shape, root.dtype) if root.shape else root.dtype.type(1)
+
+
+def differentiate(
+    root: Node,
+    seed: Any,
+    targets: Sequence[Node] | None = None,  # By default, the nodes that fill a `.grad`.
+    within: set[Node] | None = None,
+    wrap: Callable[[RuleCaller], RuleCaller] = lambda call: call,
+    masks: Masks | None = None,
+) -> dict[Node, Any]:
+    """The gradients of the targets, and of the small nodes on the way to them."""
+    hooked = {*filter(hooks_of, within or ancestry(root))} if hooks_in_use else ()
+    keep = {*hooked, *(targets or ())}
+    grads = {} if hooked else propagate(root, seed, wrap(call_rule), within, keep)
+    ends = targets or [node for node in grads if node.owner is not None]
+    met_nan = any(has_nan(grads[node]) for node in ends if node in grads)
+    if met_nan or hooked:  # Masking costs time, and a hook must not run twice.
+        masks = masks or Masks(root, seed, within)
+        grads = _with_hooks(root, seed, wrap(masks.call_rule), within, keep)
+        ends = targets or [node for node in grads if node.owner is not None]
+        spoiled = [masks.blamed[x] for x in ends if x in masks.blamed and has_nan(grads[x])]
+        if (
+            spoiled
+            and spoiled[0].op
+            and not (root.size == 1 and anywhere(~np.isfinite(root.value)))
+        ):
+            warn(
+                f"a gradient is NaN, since the derivative of {spoiled[0].op.name} is infinite or "
+                "undefined here. Rewrite the function without that point, add a small constant to "
+                "the op's input, or leave the element out with np.where."
+            )
+        met_nan = bool(masks.blamed) or met_nan
+    for node in ends:
+        if node.dtype.itemsize == 2 and node in grads:
+            grads[node] = grads[node].astype(node.dtype)
+    for observer in (*current_mode().watchers, *current_mode().observers[::-1]):
+        observer.propagated(root, value_of(seed), grads, ends, met_nan)
+    keep_heap(sum([node.size * node.dtype.itemsize for node in grads]))
+    return grads
+
+
+def has_nan(array: Any) -> bool:
+    """Found from the sum of squares, which takes one pass and no temporary array."""
+    if type(array) is np.ndarray and array.itemsize > 2:
+        return math.isnan((flat := array.ravel()).dot(flat))
+    if getattr(array := value_of(array), "is_surely_finite", False):
+        return False
+    array = wide(all_examples(array))
+    return bool((squares := np.vdot(array, array)) != squares)
+
+
+def hooks_of(node: Node) -> tuple[Callable[[Node, Any], Any], ...]:
+    """A leaf's are kept by its Tensor, which gets a new node when it is frozen and thawed."""
+    return getattr(node.owner() if node.op is None and node.owner else node, "_hooks", ())
+
+
+def _with_hooks(root: Node, seed: Any, call: RuleCaller, within: Any, keep: set[Node]) -> Any:
+    """`propagate`, in which each node's whole gradient goes through its hooks, once."""
+    changed: dict[Node, Any] = {}
+
+    def through_hooks(node: Node, grad: Any) -> Any:
+        if node not in changed and hooks_of(node):
+            changed[node] = functools.reduce(lambda x, hook: hook(node, x), hooks_of(node), grad)
+        return changed.get(node, grad)
+
+    def call_hooked(node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        return call(node, position, through_hooks(node, grad), saved)
+
+    grads = propagate(root, seed, call_hooked, within, keep)
+    for node in sorted(keep & grads.keys(), key=lambda node: -node.order):
+        grads[node] = through_hooks(node, grads[node])
+    return grads

@@ -1,0 +1,44 @@
+"""Whether anything else holds an array, by its reference count.
+
+If nothing does, `out[i] = row` can write in place, and a loop of those takes linear time.
+"""
+
+import sys
+
+import numpy as np
+from numpy import ndarray
+
+from ..core.conversion import Array
+
+
+def _count_unshared() -> int:
+    holder = [np.empty(0)]
+    array = holder[0]
+    return sys.getrefcount(array := array)
+
+
+UNSHARED = _count_unshared()
+"""What `sys.getrefcount(array := array)` gives for a variable loaded from the array's only holder.
+
+It is measured, because it depends on the Python version. From 3.14 on, a bare variable may or may
+not be counted, depending on the code around it. With `:=`, it always is.
+"""
+
+
+def count_holders(array: Array) -> int:
+    """How many references an array has. Pass it as to `is_private`."""
+    return sys.getrefcount(array := array) - UNSHARED + 1
+
+
+def is_private(array: Array) -> bool:
+    """Whether its one holder is the only way to reach this array's memory.
+
+    Pass an attribute or an item, as in `is_private(holder[key])`, and never a variable: whether a
+    variable counts as a reference differs between Python versions.
+    """
+    return (
+        array.__class__ is ndarray  # A stand-in too, whose holders are those of its array.
+        and sys.getrefcount(array := array) <= UNSHARED
+        and array.base is None
+        and array.flags.writeable
+    )

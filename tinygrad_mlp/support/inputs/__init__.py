@@ -1,1 +1,0 @@
-"""What users give: data, which all passes through `conversion`, and `arguments`."""

@@ -1,1 +1,0 @@
-"""Help with Python itself: threads, Ctrl-C, decorators, closures, containers and imports."""
