@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import mean_poisson_deviance
 
+from tinygrad_mlp import nn
 from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor
 
 RNG = np.random.default_rng(0)
@@ -69,7 +70,7 @@ def test_it_is_quiet_if_the_fit_is_good_or_the_columns_are_scaled():
 
 
 def counts(seed):
-    """Columns of size 20, on which the first predictions are as large as e⁴⁰."""
+    """Columns of size 20, on which the usual initial weights predict up to e⁴⁰."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 34, (100, 5))
     return x, rng.poisson(np.exp(x[:, 0] / 40 + 1))
@@ -82,13 +83,31 @@ def test_lbfgs_reaches_the_optimum_from_the_cliff_of_a_poisson_loss(dtype, seed)
     x, y = counts(seed)
     best = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(x, y).predict(x)
     model = MLPRegressor("poisson", (), solver="lbfgs", dtype=dtype, random_state=seed)
-    try:
-        model.fit(x, y)
-    except ValueError as error:  # Its first loss or gradient is past float32's range.
-        assert dtype is np.float32 and str(error) == "training diverged. Scale the features."
-    else:
-        found, least = (mean_poisson_deviance(y, each) for each in (model.predict(x), best))
-        assert found == pytest.approx(least, rel=1e-3)
+    found, least = (mean_poisson_deviance(y, each) for each in (model.fit(x, y).predict(x), best))
+    assert found == pytest.approx(least, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*line search")
+@pytest.mark.parametrize("seed", range(8))
+def test_lbfgs_searches_anew_after_the_cliff_of_a_users_module(seed):
+    x, y = counts(seed)
+    best = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(x, y).predict(x)
+    model = MLPRegressor("poisson", module=nn.Linear, solver="lbfgs", random_state=seed)
+    found, least = (mean_poisson_deviance(y, each) for each in (model.fit(x, y).predict(x), best))
+    assert found == pytest.approx(least, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:.*before it converged")
+@pytest.mark.filterwarnings("ignore:.*poorly. The features are not")  # Even the true rates do.
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize(("mean", "spread"), [(20, 3), (20, 20), (0, 40)])
+def test_a_poisson_network_fits_unscaled_float32_columns(mean, spread, seed):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(200, 3))
+    x, rates = (mean + spread * z).astype(np.float32), np.exp(1 + z[:, 0] / 2)
+    y = rng.poisson(rates)
+    model = MLPRegressor("poisson", (8,), solver="lbfgs", random_state=seed).fit(x, y)
+    assert mean_poisson_deviance(y, model.predict(x)) < 1.1 * mean_poisson_deviance(y, rates)
 
 
 def test_a_descent_that_ends_far_below_a_constant_warns():

@@ -15,9 +15,11 @@ from ..nn import functional as F
 from ..nn.models.mlp import as_layer
 from ..support.aliases import Array
 from .base import BaseMLP, Factory, if_stochastic
-from .network import Rescale
+from .network import Rescale, outputs_of
 from .restraint import initial_gain, noise_penalty
 from .training import Loss, Penalty, Table, summed
+
+_LARGEST_LOG = 3  # No first prediction of a count is further from 1 than this power of e.
 
 
 class MLPRegressor(RegressorMixin, BaseMLP):
@@ -129,6 +131,16 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         if not self._is_restrained():
             return 1.0
         return initial_gain(float(self._scale.mean()), self.n_features_in_)
+
+    def _new_network(self, X: Any) -> nn.Module:
+        network = super()._new_network(X)
+        if self.loss == "poisson" and self.module is None:
+            # Unscaled columns give first predictions such as e⁴⁰, from which no solver recovers.
+            excess = max(float(np.abs(outputs_of(network.eval(), X)).max()) / _LARGEST_LOG, 1)
+            *_, last = network.children()
+            for parameter in last.parameters():
+                parameter.data /= excess
+        return network
 
     def _penalty(self) -> Penalty:
         return Penalty(1e-4, self._per_loss) if self.alpha == "auto" else Penalty(self.alpha)
