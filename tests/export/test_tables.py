@@ -79,6 +79,19 @@ def test_an_imputer_with_an_empty_column(dtype, tmp_path):
     np.testing.assert_allclose(run(session(path), rows)[0], pipeline.predict(rows), rtol=1e-5)
 
 
+@pytest.mark.parametrize("method", ["yeo-johnson", "box-cox"])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_a_power_transform_keeps_a_gap_that_the_example_lacks(method, standardize, tmp_path):
+    whole, path = np.exp((X - 50) / X.std(axis=0)), tmp_path / "m.onnx"
+    rows = np.where(X > 60, np.nan, whole)
+    power = preprocessing.PowerTransformer(method, standardize=standardize)
+    pipeline = make_pipeline(power, SimpleImputer(add_indicator=True), MLPRegressor(**QUICK))
+    tg.export_onnx(path, pipeline.fit(rows, X[:, 0]), whole)
+    np.testing.assert_allclose(run(session(path), rows)[0], pipeline.predict(rows), rtol=1e-5)
+    with pytest.raises(tg.ExportError, match="need a float32 example"):
+        tg.export_onnx(path, pipeline, whole.astype(np.float64))
+
+
 def clipping_scaler():
     scaler = preprocessing.MaxAbsScaler()
     return scaler.set_params(clip=True) if "clip" in scaler.get_params() else scaler  # Since 1.8.

@@ -5,6 +5,7 @@ import functools
 import json
 import sys
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ import onnx
 import scipy.sparse
 from skl2onnx import convert_sklearn
 from skl2onnx.operator_converters.imputer_op import convert_sklearn_imputer
+from skl2onnx.operator_converters.power_transformer import convert_powertransformer
 from sklearn.base import is_classifier
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
-from sklearn.preprocessing import MaxAbsScaler, Normalizer
+from sklearn.preprocessing import MaxAbsScaler, Normalizer, PowerTransformer
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
@@ -29,6 +31,7 @@ from .errors import ExportError
 from .graph import IR_VERSION, OPSET
 
 _ALONE = "Or export pipeline[-1] alone, with an example from pipeline[:-1].transform(X)."
+_FLOAT32 = "Some steps need a float32 example."
 _ROWS_AT_A_TIME = 256
 _TEXT_OPTIONS = {
     "tokenexp": r"[\pL\pN_]{2,}",  # scikit-learn's words. skl2onnx's own pattern is ASCII.
@@ -61,6 +64,7 @@ def pipeline_file(model: Any, table: Any) -> Any:
                 SimpleImputer: _convert_imputer,
                 Normalizer: _converter(_normalized),
                 MaxAbsScaler: _converter(_scaled_and_clipped),
+                PowerTransformer: _convert_power,
             },
             custom_shape_calculators={
                 type(last): functools.partial(declare_outputs, as_predict=True),
@@ -70,7 +74,8 @@ def pipeline_file(model: Any, table: Any) -> Any:
     except ExportError:
         raise
     except Exception as error:
-        raise ExportError(f"skl2onnx cannot convert this pipeline: {error}\n{_ALONE}") from error
+        remedy = f"{_FLOAT32} {_ALONE}" if "DoubleTensorType" in str(error) else _ALONE
+        raise ExportError(f"skl2onnx cannot convert this pipeline: {error}\n{remedy}") from error
     file.ir_version, file.producer_name = IR_VERSION, "tinygrad_mlp"
     notes = {"classes": getattr(last, "classes_", None), "feature_names": columns}
     onnx.helper.set_model_props(
@@ -223,6 +228,17 @@ def _convert_imputer(scope: Any, operator: Any, container: Any) -> None:
         _converter(_imputed)(scope, operator, container)
 
 
+def _convert_power(scope: Any, operator: Any, container: Any) -> None:
+    """skl2onnx's turns a NaN into a number, which hides it from a later imputer."""
+    (given,) = operator.input_full_names
+    filled, is_missing = map(scope.get_unique_variable_name, ["filled", "is_missing"])
+    step, outputs = operator.raw_operator, [SimpleNamespace(full_name=filled)]
+    redirected: Any = SimpleNamespace(raw_operator=step, inputs=operator.inputs, outputs=outputs)
+    convert_powertransformer(scope, redirected, container)
+    container.add_node("IsNaN", given, is_missing)
+    container.add_node("Where", [is_missing, given, filled], operator.output_full_names)
+
+
 def _compare(file: Any, predict: Any, table: Any, inputs: dict[str, Any]) -> None:
     """The other steps' converters are not ours, and some leave out settings without a word."""
     runtime = require("onnxruntime", extra="onnx", purpose="tg.export_onnx of a pipeline")
@@ -232,7 +248,7 @@ def _compare(file: Any, predict: Any, table: Any, inputs: dict[str, Any]) -> Non
     except Exception as error:
         raise ExportError(
             f"ONNX Runtime cannot load what skl2onnx makes of this pipeline: {error}\n"
-            f"Some steps need a float32 example. {_ALONE}"
+            f"{_FLOAT32} {_ALONE}"
         ) from error
     count = next(iter(inputs.values())).shape[0]
     for start in range(0, count, _ROWS_AT_A_TIME):
