@@ -280,3 +280,12 @@ def test_a_fit_that_is_extended_goes_on_along_the_longer_schedule(path, build):
 def test_a_schedule_for_the_rest_of_a_fit_starts_from_its_beginning(path):
     fitted_rates(path, CosineAnnealingLR, 3)
     assert fitted_rates(path, lambda o, _: CosineAnnealingLR(o, 2), 5)[3:] == [1, 0.5]
+
+
+def test_a_schedule_as_an_argument_says_how_it_is_saved(tmp_path):
+    model = tg.nn.Linear(1, 1)
+    optimizer = tg.optim.SGD(model.parameters())
+    schedule = StepLR(optimizer, 2)
+    for arguments in ([schedule], [model, schedule], [model, optimizer, schedule]):
+        with pytest.raises(TypeError, match="saved with its optimiser"):
+            tg.save(tmp_path / "run.safetensors", *arguments)

@@ -8,6 +8,7 @@ from ..core.tensor import Tensor
 from ..nn import Module
 from ..nn._state import IncompatibleKeys
 from ..optim import Optimizer
+from ..optim.lr_scheduler import LRScheduler
 from ..support.aliases import Array
 from ..support.device import Device, check_device
 from .contents import blaming, capture, pack, restore, unpack
@@ -47,6 +48,11 @@ def save(
     whole until the new one is. `path` may also be an open binary file, such as an `io.BytesIO`.
     PyTorch's `save(obj, path)` works too, for a state dict or any nest of arrays, numbers and text.
     """
+    if any(isinstance(each, LRScheduler) for each in (model, optimizer, metadata)):
+        raise TypeError(
+            "a schedule is saved with its optimiser: write tg.save(path, model, optimizer). To "
+            "save it alone, write tg.save(scheduler.state_dict(), path)."
+        )
     if _is_file(path):
         write(path, capture(cast(Module, model), optimizer), metadata)
     elif _is_file(model) and optimizer is None:
