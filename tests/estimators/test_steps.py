@@ -1,6 +1,7 @@
 """From equal weights, a parameter that has scikit-learn's name takes scikit-learn's step."""
 
 import inspect
+from functools import partialmethod
 
 import numpy as np
 import pytest
@@ -68,10 +69,10 @@ def label(value):
 @pytest.fixture
 def twins(monkeypatch):
     """Makes our estimator and scikit-learn's, which will start from the weights that ours draws."""
-    drawn, perceptron = [], estimators.base.perceptron
+    drawn = []
 
-    def noting_weights(*args):
-        network = perceptron(*args)
+    def noting_weights(estimator, new_network, x):
+        network = new_network(estimator, x)
         layers = [layer for layer in network if isinstance(layer, nn.Linear)]
         drawn[:] = [(layer.weight.numpy().T, layer.bias.numpy()) for layer in layers]
         return network
@@ -88,7 +89,8 @@ def twins(monkeypatch):
         theirs._init_coef = lambda *_: drawn.pop(0)
         return getattr(estimators, name)(**options, **own), theirs
 
-    monkeypatch.setattr(estimators.base, "perceptron", noting_weights)
+    for kind in (estimators.MLPClassifier, estimators.MLPRegressor):
+        monkeypatch.setattr(kind, "_new_network", partialmethod(noting_weights, kind._new_network))
     return make
 
 
