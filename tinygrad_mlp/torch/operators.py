@@ -21,6 +21,8 @@ def _promoting(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
         first = a._data.dtype if isinstance(a, plain.Tensor) else type(a)
         second = b._data.dtype if isinstance(b, plain.Tensor) else type(b)
         if (first, second) not in _AGREED:
+            if ufunc is np.power and {first, second} <= {bool, np.dtype(bool)}:
+                return np.greater_equal(a, b)  # The same values, where `power` would give int8.
             a, b = alike(a, b)
             if gives_floats:
                 a, b = (floats(x) if isinstance(x, plain.Tensor) else x for x in (a, b))
