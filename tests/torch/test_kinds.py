@@ -1,6 +1,7 @@
 """Every public function keeps PyTorch's kind of Tensor, and computes on it as on a plain one."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -90,3 +91,11 @@ def test_the_namespace_has_all_of_the_library_s_pytorch_names():
         "Perceptron",
         "functional_call",
     }
+
+
+@pytest.mark.parametrize("name", ["bool", "uint8", "int32", "int64", "float32", "float64"])
+def test_a_dtype_is_the_object_that_the_namespace_names(name):
+    dtype = getattr(torch, name)
+    x = torch.tensor([1, 0], dtype=dtype)
+    for each in (x, x * x, torch.ones(2, dtype=dtype), pickle.loads(pickle.dumps(x))):
+        assert each.dtype is dtype

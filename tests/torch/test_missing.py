@@ -1,6 +1,7 @@
 """The errors for names that PyTorch has and we lack."""
 
 import importlib
+import pickle
 import pkgutil
 import re
 
@@ -40,6 +41,9 @@ def run(source, **variables):
         ("nn.ReLU().register_full_backward_hook", "register_hook"),
         ("nn.functional.grid_sample", r"PyTorch has.*tg\.primitive"),
         ("torch.optim.Muon", "PyTorch has.*Adam"),
+        ("torch.backends.cuda.matmul", "PyTorch has.*leave it out"),
+        ("torch.get_rng_state()", r"tg\.save"),
+        ("from tinygrad_mlp.torch.autograd import gradcheck", r"tg\.testing\.gradcheck"),
         ("import tinygrad_mlp.torch.distributed as dist", "PyTorch has.*one process"),
         ("from tinygrad_mlp.torch import jit", r"PyTorch has.*tg\.jit"),
         ("from tinygrad_mlp.torch.cuda.amp import autocast", "PyTorch has.*leave it out"),
@@ -48,6 +52,35 @@ def run(source, **variables):
 def test_a_missing_name_gets_its_nearest_equivalent(source, hint):
     with pytest.raises(ImportError if "import" in source else AttributeError, match=hint):
         run(source)
+
+
+@pytest.mark.parametrize(
+    ("source", "hint"),
+    [
+        ("torch.max(x, x, out=x)", r"out\.copy_"),
+        ("torch.zeros(3, 4, out=x)", r"out\.copy_"),
+        ("torch.linalg.norm(x, out=x)", r"out\.copy_"),
+        ("x.clone(memory_format='channels_last')", "contiguous"),
+        ("torch.scatter(x, 0, index, x, reduce='add')", "scatter_add"),
+        ("x.scatter(0, index, x, reduce='add')", "scatter_add"),
+        ("x.scatter_(0, index, 1.0, reduce='add')", "scatter_add"),
+    ],
+)
+def test_a_missing_option_gets_the_line_to_write(source, hint):
+    with pytest.raises(NotImplementedError, match=hint):
+        run(source, index=torch.zeros(1, 4, dtype=torch.long))
+
+
+def test_options_that_ask_for_the_default_are_taken():
+    x = torch.tensor(X)
+    assert_allclose(torch.add(x, x, out=None), 2 * X)
+    assert_allclose(torch.ones_like(x, memory_format=torch.preserve_format), np.ones_like(X))
+    assert_allclose(x.clone(memory_format=torch.preserve_format), X)
+
+
+@pytest.mark.parametrize("function", [torch.tanh, torch.multiply, torch.linalg.norm])
+def test_a_function_can_be_pickled(function):
+    assert pickle.loads(pickle.dumps(function)) is function
 
 
 def test_every_submodule_that_is_not_here_has_advice():
@@ -80,6 +113,12 @@ def test_the_advice_for_fft_gives_the_transform_and_its_gradient():
     assert_allclose(found["real"].numpy() + 1j * found["imag"].numpy(), np.fft.rfft(X))
     found["real"][:, 0].sum().backward()  # The first coefficient is the signal's sum.
     assert_allclose(x.grad, np.ones_like(X))
+
+
+def test_the_advice_for_scatter_reduce_gives_each_group_s_maximum():
+    groups = torch.tensor([1, 0, 1])
+    found = follow_advice("x.scatter_reduce", src=torch.tensor(X), groups=groups, n=2)
+    assert_allclose(found["maxima"], [X[1], np.maximum(X[0], X[2])])
 
 
 @pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])

@@ -121,7 +121,6 @@ from .. import reshape as reshape
 from .. import roll as roll
 from .. import round as round
 from .. import rsqrt as rsqrt
-from .. import scatter as scatter
 from .. import scatter_add as scatter_add
 from .. import set_grad_enabled as set_grad_enabled
 from .. import short as short
@@ -218,6 +217,7 @@ from .functions import median as median
 from .functions import min as min
 from .functions import norm as norm
 from .functions import prod as prod
+from .functions import scatter as scatter
 from .functions import softmax as softmax
 from .functions import sort as sort
 from .functions import split as split
@@ -228,6 +228,7 @@ from .functions import unbind as unbind
 from .functions import unsqueeze as unsqueeze
 from .functions import var as var
 from .missing import explain_missing
+from .missing.options import refuse_in
 from .picking import broadcast_tensors as broadcast_tensors
 from .picking import cartesian_prod as cartesian_prod
 from .picking import clone as clone
@@ -281,6 +282,9 @@ greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
 concatenate, swapaxes, swapdims, moveaxis, ger = cat, transpose, transpose, movedim, outer
 inverse, pinverse, det, slogdet = linalg.inv, linalg.pinv, linalg.det, linalg.slogdet
 matrix_power = linalg.matrix_power
+
+preserve_format = None  # As `memory_format`, it asks for the default.
+refuse_in(globals(), "out", "memory_format")
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)

@@ -5,8 +5,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..ops.pytorch import reductions, shapes, sorting
+from ..ops.pytorch import indexing, reductions, shapes, sorting
 from ..support.aliases import Function
+from .missing.options import refusing
 
 _OTHER_NAMES = {"axis": "dim", "keepdims": "keepdim"}
 
@@ -57,3 +58,4 @@ argsort = with_numpy_keywords(sorting.argsort)
 median = with_numpy_keywords(sorting.median)
 sort = with_numpy_keywords(sorting.sort)
 topk = with_numpy_keywords(sorting.topk)
+scatter = refusing(indexing.scatter, "reduce")

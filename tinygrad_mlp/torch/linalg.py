@@ -15,6 +15,7 @@ from ..ops.pytorch.arithmetic import matmul as matmul
 from ..ops.pytorch.dtypes import alike, converted, floats
 from .functions import with_numpy_keywords
 from .missing import explain_missing
+from .missing.options import refuse_in
 
 
 class SignAndLog(NamedTuple):
@@ -167,6 +168,8 @@ def svdvals(A: ArrayLike) -> Tensor:
     """The falling singular values."""
     return np.linalg.svdvals(floats(A))
 
+
+refuse_in(globals(), "out")
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)

@@ -15,6 +15,7 @@ from ..ops.pytorch import arithmetic, indexing, reductions, shapes, unary
 from ..ops.random import Generator
 from ..ops.views import base_of, update
 from . import elementwise, functions, linalg, picking, products, statistics
+from .missing.options import refusing
 
 Arguments = ParamSpec("Arguments")
 
@@ -69,7 +70,9 @@ class Methods:
 
     flatten, transpose, squeeze = shapes.flatten, shapes.transpose, functions.squeeze
     swapdims, moveaxis, broadcast_to = shapes.transpose, shapes.movedim, shapes.broadcast_to
-    clone, select, diagonal = picking.clone, picking.select, picking.diagonal
+    clone, select = refusing(picking.clone, "memory_format"), picking.select
+    scatter, scatter_ = functions.scatter, refusing(Tensor.scatter_, "reduce")
+    diagonal = picking.diagonal
     take, take_along_dim, unfold = picking.take, picking.take_along_dim, picking.unfold
     index_fill, index_copy = picking.index_fill, picking.index_copy
     masked_scatter, diag_embed = picking.masked_scatter, picking.diag_embed

@@ -15,6 +15,7 @@ from ..core import tensor as plain
 from ..core.gradients import gradients
 from ..core.node import ancestry
 from ..core.tensor import as_kind, wrap
+from ..ops.pytorch import dtypes
 from ..ops.slots import owner_of
 from ..ops.structure.assignment import setitem
 from ..ops.structure.indexing import getitem
@@ -29,6 +30,9 @@ from .methods import Methods
 from .missing import no_attribute
 from .operators import Operators
 from .settings import PRINTING
+
+# NumPy can make several equal objects for one dtype, and programs compare them with `is`.
+_DTYPES = {x: x for x in vars(dtypes).values() if isinstance(x, np.dtype)}
 
 
 class Size(tuple[int, ...]):
@@ -74,6 +78,11 @@ class Tensor(Operators, Methods, plain.Tensor):
     def shape(self) -> Size:
         """The length of each axis."""
         return Size(self._data.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements, such as `torch.float32`."""
+        return _DTYPES.get(dtype := self._data.dtype, dtype)
 
     @overload
     def size(self, dim: None = None) -> Size: ...
@@ -272,19 +281,19 @@ def tensor(
     return wrap(array, None, Tensor).requires_grad_(requires_grad)
 
 
-def _bare(data: Any, dtypes: set[np.dtype[Any]]) -> Any:
-    """`data` with arrays in place of Tensors. It adds the dtypes of its parts to `dtypes`."""
+def _bare(data: Any, found: set[np.dtype[Any]]) -> Any:
+    """`data` with arrays in place of Tensors. It adds the dtypes of its parts to `found`."""
     if type(data) in (bool, int, float):
-        dtypes.add(Tensor._default_dtype if type(data) is float else np.dtype(type(data)))
+        found.add(Tensor._default_dtype if type(data) is float else np.dtype(type(data)))
         return data
     if not isinstance(data, list | tuple | range):
-        dtypes.add((array := as_numbers(value_of(data))).dtype)
+        found.add((array := as_numbers(value_of(data))).dtype)
         return array
     if (kinds := set(map(type, data))) <= {bool, int, float}:
         for kind in kinds:
-            _bare(kind(), dtypes)
+            _bare(kind(), found)
         return data
-    items = [_bare(item, dtypes) for item in data]
+    items = [_bare(item, found) for item in data]
     # Tensors of one element count as numbers, whatever their shape.
     are_single = all(isinstance(x, plain.Tensor) and x.numel() == 1 for x in data)
     if are_single or any(isinstance(x, StandIn) for x in items):

@@ -5,6 +5,10 @@ _FOURIER = (
     "`m = np.fft.rfft(np.eye(x.shape[-1])); real, imag = x @ m.real, x @ m.imag`. For a long "
     "signal, call np.fft inside a tg.primitive, or on x.numpy() if it needs no gradient."
 )
+_SCATTER = (
+    "To add, use scatter_add. For the maximum of the rows in each of n groups, write "
+    "`maxima = torch.stack([src[groups == i].amax(0) for i in range(n)])`."
+)
 _UNPADDED = (
     "Run each sequence alone, without padding: `outputs, states = zip(*map(rnn, sequences))`. "
     "In a padded batch, the padding changes the final state, and every output of a two-way layer."
@@ -22,6 +26,10 @@ _BY_ADVICE = {
     "Write torch.set_default_dtype(torch.float32).": "set_default_tensor_type",
     "Use torch.float32.": "bfloat16 Tensor.bfloat16 nn.Module.bfloat16",
     "Write torch.manual_seed(seed).": "random seed initial_seed",
+    "Checkpoints of tg.save that have the optimiser hold the random stream too.": (
+        "get_rng_state set_rng_state"
+    ),
+    _SCATTER: "scatter_reduce Tensor.scatter_reduce Tensor.scatter_reduce_",
     "Write t = t.reshape(shape).": "Tensor.resize_ Tensor.resize_as_",
     "Write t[indices] = values.": "Tensor.index_put_",
     "Write t.amin(dim), t.amax(dim).": "aminmax Tensor.aminmax",
@@ -31,7 +39,7 @@ _BY_ADVICE = {
     "Use torch.linalg's function of this name.": "cholesky qr Tensor.cholesky Tensor.qr",
     "Write torch.linalg.solve(L @ L.mT, B).": "cholesky_solve Tensor.cholesky_solve",
     "For the pair of values and indices, write t.max(dim).": "Tensor.values Tensor.indices",
-    "Leave out memory_format=.": "preserve_format contiguous_format channels_last",
+    "Leave out memory_format=.": "contiguous_format channels_last",
     "Save the weights as safetensors, and read them with torch.load.": "hub",
     "Time the program with Python's cProfile.": "profiler autograd.profiler",
     "Keep the numbers in a list, and plot them with Matplotlib.": "utils.tensorboard",
@@ -52,7 +60,7 @@ _BY_ADVICE = {
     """,
     "Everything runs on the CPU, so leave it out.": """
         amp autocast xpu mps set_float32_matmul_precision set_default_device cuda.synchronize
-        cuda.amp get_num_threads set_num_interop_threads
+        cuda.amp backends.cuda get_num_threads set_num_interop_threads
         cuda.set_device cuda.current_device cuda.get_device_name nn.DataParallel Tensor.pin_memory
     """,
 }

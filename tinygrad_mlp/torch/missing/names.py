@@ -20,7 +20,7 @@ NAMES = {
         isposinf isreal istft jit kaiser_window lcm ldexp lobpcg logaddexp2 logcumsumexp lu lu_solve
         lu_unpack matrix_exp mode mps msort multiprocessing mvlgamma nanmedian nanquantile nextafter
         nonzero_static onnx orgqr ormqr pairwise_distance pca_lowrank pdist pixel_shuffle
-        pixel_unshuffle poisson polar polygamma positive prelu preserve_format profiler
+        pixel_unshuffle poisson polar polygamma positive prelu profiler
         promote_types qr quantization random range ravel real relu_ renorm resolve_conj resolve_neg
         result_type row_stack rrelu_ scatter_reduce seed segment_reduce select_scatter selu_
         set_default_device set_default_tensor_type set_deterministic_debug_mode
@@ -66,6 +66,9 @@ NAMES = {
         detect_anomaly enforce_grad_layout_policy forward_ad gradcheck gradgradcheck
         is_multithreading_enabled is_view_replay_enabled kineto_available profiler
         set_detect_anomaly set_multithreading_enabled
+    """,
+    "backends": """
+        cuda mkl mkldnn openmp
     """,
     "cuda": """
         FloatTensor amp current_device get_device_name is_bf16_supported max_memory_allocated
