@@ -10,6 +10,7 @@ from ..nn import Module
 from ..nn._state import IncompatibleKeys
 from ..ops.device import Device, check_device
 from ..optim import Optimizer
+from ..optim.lr_scheduler import LRScheduler
 from .contents import blaming, capture, pack, restore, unpack
 from .file import CheckpointError, File, read, write
 
@@ -47,6 +48,11 @@ def save(
     whole until the new one is. `path` may also be an open binary file, such as an `io.BytesIO`.
     PyTorch's `save(obj, path)` works too, for a state dict or any nest of arrays, numbers and text.
     """
+    if any(isinstance(each, LRScheduler) for each in (model, optimizer, metadata)):
+        raise TypeError(
+            "a schedule is saved with its optimiser: write tg.save(path, model, optimizer). To "
+            "save it alone, write tg.save(scheduler.state_dict(), path)."
+        )
     if _is_file(path):
         write(path, capture(cast(Module, model), optimizer), metadata)
     elif _is_file(model) and optimizer is None:

@@ -133,7 +133,7 @@ def initial_data(data: Any, dtype: Any, requires_grad: bool, default: np.dtype[A
             data = data[0] if data else 0
         is_open = type(data) in (float, int, bool) if array.dtype.kind == "f" else requires_grad
         dtype = default if is_open else array.dtype
-    return as_numbers(array.astype(np.dtype(dtype).newbyteorder("="), order="C"))
+    return as_numbers(array.astype(np.dtype(dtype).type, order="C"))
 
 
 def wrap(array: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:

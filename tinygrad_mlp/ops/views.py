@@ -162,10 +162,10 @@ def _look(op: Primitive, base: Tensor, options: dict[str, Any]) -> tuple[Tensor,
     result, whole = op(base, **options), window(base)
     part = result._data if whole is base._data else op.forward(whole, **options)
     node, source = result._node, base._node
-    is_part = node and source and source.op and source.size > max(KEPT_SIZE, node.size)
-    if is_part and (node.size <= KEPT_SIZE or source.op.name == "assign"):
+    if node and source and source.op and source.size > max(KEPT_SIZE, node.size):
         # A graph that held this view would keep all of the base, as it is at each step of a loop.
-        result._data = node.value = result._data.copy()
+        is_copied = node.size <= KEPT_SIZE or source.op.name == "assign"
+        result._data = result._data.copy() if is_copied else result._data
     return result, part
 
 

@@ -263,7 +263,7 @@ class _Replayed(Node):
         node.__class__ = cls
 
     @property
-    def value(self) -> Any:  # type: ignore[override]
+    def value(self) -> Any:
         tape, call, number, left = _VALUE.__get__(self)
         if self.released:  # `release` comes here first. It is an ordinary node again from now on.
             self.__class__ = Node  # type: ignore[assignment]
