@@ -10,7 +10,7 @@ from tinygrad_mlp.core.mode import current_mode
 def report(run):
     with pytest.raises(tg.AnomalyError) as caught, tg.detect_anomaly():
         run()
-    assert current_mode().observer is None
+    assert not current_mode().observers
     return str(caught.value)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from .core.backward import Piece, Saved, propagate
 from .core.conversion import Array, value_of
 from .core.masks import Masks
-from .core.mode import Observer, Options, Run, observing, use_mode
+from .core.mode import Observer, Options, Run, current_mode, observing, use_mode
 from .core.node import Node
 from .core.primitive import Primitive
 from .core.tensor import Tensor
@@ -117,13 +117,11 @@ class _Detector(Observer):
     def propagated(
         self, root: Node, seed: Any, grads: dict[Node, Any], targets: Sequence[Node], met_nan: bool
     ) -> None:
-        try:
-            report = self._report(self.in_value.get(root, {})) or min(self.hidden, default=None)
-            spoiled = [x for x in targets if set(self.counted) & set(_faults(grads.get(x)))]
-            if report is None and spoiled:
-                report = self._report(self._trace_gradients(root, seed, grads, spoiled[0]))
-        finally:
-            self.in_backward = False
+        self.in_backward = False
+        report = self._report(self.in_value.get(root, {})) or min(self.hidden, default=None)
+        spoiled = [x for x in targets if set(self.counted) & set(_faults(grads.get(x)))]
+        if report is None and spoiled:
+            report = self._report(self._trace_gradients(root, seed, grads, spoiled[0]))
         if report is not None:
             self.unused.clear()
             self.hidden.clear()
@@ -185,8 +183,16 @@ def detect_anomaly(*, infinite: bool = False) -> Iterator[None]:
     With `infinite`, an infinity counts too, even if later arithmetic hides it. One that was given,
     such as the −∞ of an attention mask, counts only if it reaches a result or a gradient.
     """
+    outer = [each for each in current_mode().observers if isinstance(each, _Detector)]
     detector = _Detector(infinite)
-    with observing(detector):
-        yield
+    try:
+        with observing(detector):
+            yield
+    except AnomalyError:  # They have not heard the end of that pass, and need not report it again.
+        for each in outer:
+            each.in_backward = False
+            each.unused.clear()
+            each.hidden.clear()
+        raise
     if reports := [*detector.unused.values(), *detector.hidden]:
         raise AnomalyError(min(reports).message)

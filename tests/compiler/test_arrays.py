@@ -82,8 +82,16 @@ def test_one_array_passed_twice(jit):
 
 @pytest.mark.parametrize("size", [4, 40])
 def test_a_write_into_a_tensors_array_reaches_its_other_holders(jit, size):
-    setup = f"s = Tensor(data(0, ({size}, {size}))); u = s.data"
-    assert run(jit, "s.data *= 2; s.data[0] = x[0, 0]; return s.sum(),", setup=setup) == "compiled"
+    setup = f"s = Tensor(data(0, ({size}, {size})))"
+    body = "s.data *= 2; s.data[0] = x[0, 0]; return s.sum(),"
+    assert run(jit, body, setup=f"{setup}; u = s.detach()") == "compiled"
+    assert run(jit, body, setup=f"{setup}; u = s.data") == "uncompiled"
+
+
+@pytest.mark.parametrize("early", ["", "d = w.data; "])
+def test_a_write_into_data_changes_no_gradient_and_no_detached_value(jit, early):
+    body = f"{early}y, c = (w * w).sum(), w.detach(); w.data -= 1; y.backward(); return c,"
+    assert run(jit, body) == "compiled"
 
 
 @pytest.mark.parametrize(
@@ -91,7 +99,6 @@ def test_a_write_into_a_tensors_array_reaches_its_other_holders(jit, size):
     [
         ("u = s[0]", "s[...] += 1; return u * 1,"),
         ("u = s[0]", "u[...] += 1; return s * 1,"),
-        ("u = s.detach()", "s.data += 1; return u * 1,"),
         ("u = s.data", "s.data += 1; return x * u,"),
         ("", "c = np.zeros_like(x); np.asarray(c)[0] = 1; return c + x,"),
         ("", "c = x * 1; c.flags.writeable = False; return c,"),
@@ -117,6 +124,7 @@ def test_sharing_that_starts_after_the_trace_is_noticed(jit):
     with pytest.warns(tg.UsageWarning, match="shares its memory with another from before"):
         count()
     assert row.tolist() == [2, 2]
+    del row
 
     def double(x):
         s.data *= 2
@@ -124,7 +132,7 @@ def test_sharing_that_starts_after_the_trace_is_noticed(jit):
 
     double = jit(double)
     double(np.ones((2, 2)))
-    with pytest.warns(tg.UsageWarning, match="another of its Tensors or arguments shares"):
+    with pytest.warns(tg.UsageWarning, match="other code holds that array"):
         assert double(s.data).tolist() == [[8, 8], [8, 8]]
 
 

@@ -518,7 +518,7 @@ def test_an_outside_array_that_is_a_tensors_own():
         total.data[...] += x
         return view * 1
 
-    with pytest.warns(tg.UsageWarning, match="holds that memory under another name"):
+    with pytest.warns(tg.UsageWarning, match="other code holds that array"):
         assert [f(np.ones(1)).item() for _ in range(3)] == [1, 2, 3]
 
 

@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 import tinygrad_mlp as tg
 from tests.core.support import gradient, leaf, peak_bytes
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.core.memory import untrimmed
 from tinygrad_mlp.core.node import ancestry
 
 
@@ -100,7 +99,7 @@ def test_small_nodes_keep_value_and_gradient_for_drawing():
     small, large = leaf(np.ones(64)) * 2, leaf(np.ones(65)) * 2
     (3 * small.sum() + large.sum()).backward()
     assert_array_equal([small._node.value, small._node.grad], [[2] * 64, [3] * 64])
-    assert not isinstance(large._node.value, np.ndarray) and large._node.grad is None
+    assert not any(isinstance(x, np.ndarray) for x in (large._node.value, large._node.grad))
 
 
 def test_an_inner_result_has_a_gradient_only_on_request():
@@ -261,9 +260,8 @@ def differentiate_through_descent(steps):
 
 @pytest.mark.parametrize("work", [read_rows, read_beside_live_views, differentiate_through_descent])
 def test_work_grows_linearly(work):
-    work(8)  # Some code is read once, on its first run.
-    with untrimmed():  # A sweep would fall into one of the two runs by chance.
-        assert count_lines(lambda: work(512)) < 4.2 * count_lines(lambda: work(128))
+    work(8)  # Each op works out once what its rules read.
+    assert count_lines(lambda: work(512)) < 4.2 * count_lines(lambda: work(128))
 
 
 def test_reading_every_row_builds_one_whole_gradient(monkeypatch):

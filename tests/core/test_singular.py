@@ -1,4 +1,4 @@
-"""A zero gradient times an infinite or undefined derivative is zero, and no other NaN is hidden."""
+"""What is cut off leaks no infinite or undefined derivative, and no other NaN is hidden."""
 
 import numpy as np
 import pytest
@@ -62,6 +62,11 @@ def test_a_flat_piece_blocks_an_infinite_gradient():
 
 
 def test_a_nan_that_counts_is_kept():
-    assert_array_equal(gradient(np.sqrt, [-1, 0, 4]), [NAN, INF, 0.25])
-    assert_array_equal(gradient(lambda w: np.array([[NAN, 1.0]]) @ w, [1, 1]), [NAN, 1])
-    assert_array_equal(gradient(lambda x: np.sqrt(x * x), [0]), [NAN])
+    for f, x, expected in [
+        (np.sqrt, [-1, 0, 4], [NAN, INF, 0.25]),
+        (lambda w: np.array([[NAN, 1.0], [0, 0]]) @ w, [1, 1], [NAN, 1]),
+        (lambda x: x.max(1), [[NAN, 1], [2, 1]], [[NAN, NAN], [1, 0]]),
+        (lambda x: np.sqrt(x * x), [0], [NAN]),
+    ]:
+        with pytest.warns(tg.UsageWarning, match="a gradient is NaN"):
+            assert_array_equal(gradient(f, x), expected)

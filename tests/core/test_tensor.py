@@ -135,12 +135,39 @@ def test_a_gradient_cannot_be_lost_to_an_array(lose):
         lose(x)
 
 
-def test_float_warns_while_a_gradient_is_at_stake():
+def test_float_raises_while_a_gradient_is_at_stake():
     y = leaf(1) * 2
-    with pytest.warns(UserWarning, match=r"\.item\(\)"):
-        assert math.sqrt(y * 2) == 2
+    with pytest.raises(TypeError, match=r"\.item\(\)"):
+        math.sqrt(y * 2)
     y.backward()
     assert float(y) == 2
+
+
+HANDLES = {
+    "before": lambda w, compute: (w.data, compute())[::-1],
+    "after": lambda w, compute: (compute(), w.data),
+    "a slice, before": lambda w, compute: (w.data[:], compute())[::-1],
+    "of a view, before": lambda w, compute: (w.T.data, compute())[::-1],
+    "of a view, after": lambda w, compute: (compute(), w[:].data),
+}
+
+
+@pytest.mark.parametrize("size", [1, 5000])
+@pytest.mark.parametrize("take", HANDLES.values(), ids=HANDLES)
+def test_a_write_into_data_reaches_the_tensor_and_no_gradient(take, size):
+    w = leaf(np.full(size, 2.0))
+    loss, array = take(w, lambda: (w * w[:] * w.detach()).sum())
+    array -= 1
+    loss.backward()
+    assert set(w.grad) == {8} and set(w.tolist()) == {1}
+
+
+def test_a_write_into_a_result_s_data_changes_no_gradient():
+    x = leaf([0.0])
+    y = np.exp(x)
+    y.data[0] = 5
+    y.backward()
+    assert x.grad == 1 and y.item() == 5 and y.data is y.data
 
 
 def test_repr():

@@ -9,7 +9,7 @@ import tinygrad_mlp as tg
 from tests.examples import scripts
 from tests.test_docs import run_page
 
-TRAP = "import tinygrad_mlp as tg\ndef main(): float(tg.ones(1, requires_grad=True))\n"
+TRAP = "import tinygrad_mlp as tg\ndef main(): tg.grad(lambda x: (x * x).sqrt())(0.0)\n"
 
 
 def test_a_test_runs_each_example():

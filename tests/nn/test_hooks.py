@@ -8,10 +8,10 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tinygrad_mlp.support.listeners import hooks
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn
+from tinygrad_mlp.core.passes import hooks_in_use
 
 X = np.random.default_rng(0).normal(size=(5, 3))
 backends = pytest.mark.parametrize("backend", ["numpy", "native"])
@@ -97,10 +97,10 @@ def test_a_hook_is_called_once_with_the_whole_gradient_even_if_the_pass_meets_a_
     assert seen == [[1, 1.25], [2, 2.5]] and x.grad.tolist() == [4, 5]
 
 
-def test_a_guessed_zero_still_warns():
+def test_a_nan_is_still_named():
     x, seen = tg.tensor(0.0, requires_grad=True), []
     x.register_hook(seen.append)
-    with pytest.warns(tg.UsageWarning, match="happens to be 0"):
+    with pytest.warns(tg.UsageWarning, match="derivative of sqrt"):
         x.sqrt().cos().backward()
     assert len(seen) == 1
 
@@ -153,13 +153,13 @@ def test_what_cannot_have_a_hook():
 
 def test_hooks_cost_nothing_once_they_are_gone():
     gc.collect()
-    before = len(hooks.in_use)
+    before = len(hooks_in_use)
     w = nn.Parameter([1.0])
     handle = w.register_hook(print)
     (2 * w).register_hook(print)
-    assert len(hooks.in_use) == before + 1
+    assert len(hooks_in_use) == before + 1
     handle.remove()
-    assert len(hooks.in_use) == before
+    assert len(hooks_in_use) == before
 
 
 def test_a_drawing_says_that_it_leaves_gradient_hooks_out():

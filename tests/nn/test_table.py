@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 import tinygrad_mlp as tg
 from tests.narrow import HALF, assert_rounded, results_and_gradients
 from tests.nn.table import LONG, PADS, STRATEGIES, TRANSFORMERS, marked
+from tests.reading import OnlyWhatIsDeclared
 from tinygrad_mlp import Tensor, nn, testing
+from tinygrad_mlp.core.mode import observing
 from tinygrad_mlp.ops.trees import leaves, map_leaves, rebuild
 
 every_case = pytest.mark.parametrize("name", marked(STRATEGIES))
@@ -159,3 +161,19 @@ def test_narrow_dtypes(name, data):
 def test_float16_in_long_arrays(name):
     exact = check_float16(LONG[name])
     assert all(np.abs(x).max() < HALF.max for x in exact), "it would not be compared"
+
+
+@every_case
+@given(data=st.data())
+def test_rules_read_only_what_they_declare(name, data):
+    case = data.draw(STRATEGIES[name])
+    layer = case.ours()
+    if isinstance(layer, nn.Module) and data.draw(st.booleans()):
+        layer.requires_grad_(False)
+    inputs = map_leaves(lambda x: Tensor(x, True) if is_float(x) else x, case.inputs)
+    parameters = layer.parameters() if isinstance(layer, nn.Module) else []
+    sources = [x for x in (*parameters, *filter(is_float, leaves(inputs))) if x.requires_grad]
+    total = sum((y * y).sum() for y in (*leaves(layer(*inputs)), *sources, Tensor(0.0, True)))
+    expected = [x.numpy() for x in tg.gradients(total, sources)]
+    with observing(OnlyWhatIsDeclared()):
+        np.testing.assert_equal([x.numpy() for x in tg.gradients(total, sources)], expected)

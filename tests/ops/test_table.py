@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.narrow import HALF, assert_rounded, results_and_gradients
 from tests.ops.table import KEYS, LONG, METHODS, OPS, name_of
+from tests.reading import OnlyWhatIsDeclared
 from tinygrad_mlp import Tensor, gradients, ops, testing
 from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.core.mode import Observer, observing
@@ -33,7 +34,6 @@ def test_every_function_and_method_is_in_the_table():
     assert sorted(map(name_of, (expected - WITHOUT_DERIVATIVE - NOT_OPS) ^ KEYS)) == []
 
 
-@pytest.mark.filterwarnings("ignore:this second derivative")  # As for the std of one number.
 def test_the_table_reaches_every_rule_of_every_primitive():
     names = [each.name for each in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}.")]
     names = [name for name in names if ".special." not in name]  # See test_scipy_special.py.
@@ -42,7 +42,7 @@ def test_the_table_reaches_every_rule_of_every_primitive():
     unused = {(op, rule) for op in found for rule in op.rules if rule is not None}
 
     class Tally(Observer):
-        def rule(self, node, position, run, args):
+        def rule(self, node, run, args, options, at):
             unused.discard((node.op, run))
             return run(*args, **node.options)
 
@@ -57,8 +57,8 @@ def test_the_table_reaches_every_rule_of_every_primitive():
     with observing(Tally()):
         for calls in OPS.values():
             differentiate_twice(calls)
-    # That one has no derivative, so its rule only refuses. See test_linear_systems.py.
-    assert len(found) > 80 and sorted(op.name for op, _ in unused) == ["extra_vectors"]
+    # One rule only refuses, as test_linear_systems.py shows. The other is for test_outputs.py.
+    assert len(found) > 80 and sorted(op.name for op, _ in unused) == ["extra_vectors", "output"]
 
 
 def assert_same(results, expected, inputs):
@@ -156,6 +156,7 @@ def from_numpy(call, arrays):
 @given(data=st.data())
 @np.errstate(all="ignore")
 @pytest.mark.filterwarnings("ignore:the derivative of")  # The largest inputs overflow to infinity.
+@pytest.mark.filterwarnings("ignore:a gradient is NaN")  # Rounded inputs leave the domain.
 def test_narrow_dtypes(name, data):
     call = data.draw(OPS[name])
     for size, scale in [(1, 1), (300, 2**-6), (15000, 2**8)]:
@@ -217,3 +218,21 @@ def test_narrow_dtypes_in_long_arrays(name):
     check_float16(call, halves, 1)
     check_float16(call, halves, 1, create_graph=True)
     check_integers(call, [np.abs(x).clip(1, 255).astype(np.uint8) for x in call.arrays])
+
+
+@every_op
+@given(data=st.data())
+def test_rules_read_only_what_they_declare(name, data):
+    call = data.draw(OPS[name])
+    wanted = data.draw(st.tuples(*[st.booleans() for _ in call.arrays]).filter(any))
+
+    def derivatives():
+        inputs = [Tensor(x, is_wanted) for x, is_wanted in zip(call.arrays, wanted, strict=True)]
+        sources = [x for x in inputs if x.requires_grad]
+        total = sum((y * y).sum() for y in (*call(*inputs), *sources))
+        first = gradients(total, sources, create_graph=True)
+        return [x.numpy() for x in (*first, *gradients(sum(x.sum() for x in first), sources))]
+
+    expected = derivatives()
+    with observing(OnlyWhatIsDeclared()):
+        np.testing.assert_equal(derivatives(), expected)

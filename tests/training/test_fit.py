@@ -129,6 +129,7 @@ def test_early_stopping_keeps_the_best_weights(min_delta, best, epochs):
         (lambda value: np.sqrt(value - value.detach()), "gradient of 0.weight is not finite"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:a gradient is NaN, since the derivative of sqrt")
 def test_a_non_finite_step_leaves_weights_statistics_and_optimiser_unspoiled(action, message):
     run = new_run()
     fit(*run, epochs=1)

@@ -183,7 +183,9 @@ def test_it_sees_what_changes_between_epochs():
     assert_close(changing_run("native"), changing_run(False))
 
 
-@pytest.mark.parametrize("keep", [lambda x, w: x, lambda x, w: w.data, lambda x, w: x.argsort(1)])
+@pytest.mark.parametrize(
+    "keep", [lambda x, w: x, lambda x, w: w.detach(), lambda x, w: x.argsort(1)]
+)
 def test_a_step_that_cannot_loop_is_called_batch_by_batch(keep, plain_calls):
     class Keeping(nn.Linear):
         def forward(self, x):

@@ -84,20 +84,19 @@ def test_a_function_that_ignores_its_argument_has_zero_derivatives(name):
 
 
 @pytest.mark.parametrize("name", ALL)
-def test_a_plain_result_that_depends_on_trainable_tensors_warns(name):
+def test_a_result_that_depends_on_a_trainable_tensor_carries_its_gradient(name):
     w = leaf(2)
 
     def f(x):
         return (w * x**3).sum()
 
-    with pytest.warns(tg.UsageWarning, match="pass a Tensor") as caught:
-        warned = ALL[name](f, np.ones(3))
-    assert [each.filename for each in caught] == [__file__]
-    assert ALL[name](f, tg.ones(3)).requires_grad
+    found = ALL[name](f, np.ones(3))
+    found.sum().backward()
+    assert_allclose(w.grad, found.sum().item() / 2)  # It is linear in `w`.
     with tg.no_grad():
-        assert_allclose(ALL[name](f, np.ones(3)), warned)
+        assert_allclose(ALL[name](f, np.ones(3)), found.numpy())
     w.requires_grad = False
-    assert_allclose(ALL[name](f, np.ones(3)), warned)
+    assert not isinstance(ALL[name](f, np.ones(3)), tg.Tensor)
 
 
 @pytest.mark.parametrize(

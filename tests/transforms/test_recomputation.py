@@ -22,7 +22,7 @@ X = np.sin(np.arange(160.0)).reshape(20, 8)
 def any_size(request, monkeypatch):
     """A large call makes only the arrays that are needed again."""
     if request.param == "large":
-        monkeypatch.setattr(recomputation, "SPARED_SIZE", 0)
+        monkeypatch.setattr(recomputation, "_SMALL_CALL", 0)
 
 
 class Net(nn.Module):

@@ -36,7 +36,6 @@ def with_gradients(f, arrays):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:this second derivative goes through std at 0")
 @pytest.mark.parametrize("name", OPS)
 @FEW
 @given(data=st.data())

@@ -43,53 +43,54 @@ class Masks:
 
     def call_rule(self, node: Node, position: int, grad: Any, saved: Saved) -> Any:
         share = call_rule(node, position, grad, saved)
-        if _is_spoiled(share) and type(share) is not Piece:
+        if is_spoiled(share) and type(share) is not Piece:
             reached = self.reached[node] | (value_of(grad) != 0)  # A hook may have changed `grad`.
             if node.op and not node.op.elementwise:  # What is cut off would spoil sums over it.
                 args = [_cleaned(node, at, reached, x) for at, x in enumerate(saved[1])]
                 with use_mode(reached=reached):
-                    share = call_rule(node, position, grad * 1, (_finite(saved[0], reached), args))
+                    share = call_rule(node, position, grad * 1, (finite(saved[0], reached), args))
             share = np.where(np.isnan(share) & (_reach(node, position, reached) == 0), 0, share)
-        if _is_spoiled(share) and (parent := node.parents[position]):
+        if is_spoiled(share) and (parent := node.parents[position]):
             self.blamed.setdefault(parent, self.blamed.get(node, node))
         return share
 
 
 def _reach(node: Node, position: int, reached: Any) -> Any:
-    """1 for the elements of an input on which the `reached` ones of the output depend, else 0."""
+    """Nonzero at the elements of an input on which the `reached` ones of the output depend."""
     op: Any = node.op
     ones = reached.astype(node.dtype)
-    if op.reach:
-        return op.reach(node, position, ones) != 0
     if op.selects:
-        return abs(call_rule(node, position, ones, (node.value, node.args))) > 0
-    # A NaN shows in every element that it touches, even if it is multiplied by 0.
-    marked, (out, *args) = np.where(reached, np.nan, ones), map(_finite, (node.value, *node.args))
-    try:
-        with use_mode(reached=reached, warns=False):
-            share = call_rule(node, position, marked, (out, args))
-    except Exception:  # The rule takes no NaN, so count every element.
-        return np.ones(np.shape(node.args[position]), bool) & reached.any()
+        mask = call_rule(node, position, ones, (node.value, node.args))
+        return np.where(np.isnan(mask), reach_of_nan(node, position, ones), mask) != 0
+    share = (op.reach or reach_of_nan)(node, position, ones)
     if type(share) is Piece:
         return share._replace(values=(share.values != 0).astype(node.dtype))
     return (share != 0) & reached if op.elementwise else share != 0
 
 
+def reach_of_nan(node: Node, position: int, reached: Any, saved: Any = None) -> Any:
+    """The default `reach`. A NaN shows in every element that it touches, even times 0."""
+    out, *args = map(finite, saved or (node.value, *node.args))
+    with use_mode(reached=reached != 0, warns=False):
+        return call_rule(node, position, np.where(reached != 0, np.nan, reached), (out, args))
+
+
 def _cleaned(node: Node, position: int, reached: Any, x: Any) -> Any:
     """An input with finite numbers in the elements that are cut off."""
-    if not _is_spoiled(x):
+    op: Any = node.op
+    if not (is_spoiled(x) and op.rules[0 if op.variadic else position]):
         return x
-    used = _reach(node, position, reached)
-    return _finite(x, used) if np.shape(used) == x.shape else x
+    return finite(x, used) if np.shape(used := _reach(node, position, reached)) == x.shape else x
 
 
-def _finite(x: Any, but: Any = False) -> Any:
+def finite(x: Any, but: Any = False) -> Any:
     """`x` with 1 for each infinity and NaN, except where `but` holds."""
     if isinstance(x, Dropped):
         return np.broadcast_to(x.dtype.type(1), x.shape)
-    return np.where(np.isfinite(x) | but, x, 1) if _is_spoiled(x) else x
+    return np.where(np.isfinite(x) | but, x, 1) if is_spoiled(x) else x
 
 
-def _is_spoiled(x: Any) -> bool:
+def is_spoiled(x: Any) -> bool:
+    """Whether it holds an infinity or a NaN."""
     x = value_of(x.values if type(x) is Piece else x)
     return hasattr(x, "dtype") and not isinstance(x, Dropped) and anywhere(~np.isfinite(x))

@@ -11,7 +11,7 @@ import numpy as np
 from .backward import RuleCaller, Saved, call_rule, propagate, wide
 from .conversion import all_examples, as_gradient, value_of
 from .errors import warn
-from .masks import Masks, anywhere
+from .masks import Masks, is_spoiled
 from .memory import keep_heap
 from .mode import current_mode
 from .node import Node, ancestry
@@ -50,28 +50,24 @@ def differentiate(
     keep = {*hooked, *(targets or ())}
     grads = {} if hooked else propagate(root, seed, wrap(call_rule), within, keep)
     ends = targets or [node for node in grads if node.owner is not None]
-    met_nan = any(has_nan(grads[node]) for node in ends if node in grads)
+    met_nan, culprit = any(has_nan(grads[node]) for node in ends if node in grads), None
     if met_nan or hooked:  # Masking costs time, and a hook must not run twice.
         masks = masks or Masks(root, seed, within)
         grads = _with_hooks(root, seed, wrap(masks.call_rule), within, keep)
         ends = targets or [node for node in grads if node.owner is not None]
-        spoiled = [masks.blamed[x] for x in ends if x in masks.blamed and has_nan(grads[x])]
-        if (
-            spoiled
-            and spoiled[0].op
-            and not (root.size == 1 and anywhere(~np.isfinite(root.value)))
-        ):
-            warn(
-                f"a gradient is NaN, since the derivative of {spoiled[0].op.name} is infinite or "
-                "undefined here. Rewrite the function without that point, add a small constant to "
-                "the op's input, or leave the element out with np.where."
-            )
-        met_nan = bool(masks.blamed) or met_nan
+        spoiled = [masks.blamed[x].op for x in ends if x in masks.blamed and has_nan(grads[x])]
+        met_nan, culprit = met_nan or bool(masks.blamed), next(iter(spoiled), None)
     for node in ends:
         if node.dtype.itemsize == 2 and node in grads:
             grads[node] = grads[node].astype(node.dtype)
     for observer in (*current_mode().watchers, *current_mode().observers[::-1]):
         observer.propagated(root, value_of(seed), grads, ends, met_nan)
+    if culprit and not is_spoiled(seed) and not (root.size == 1 and is_spoiled(root.value)):
+        warn(
+            f"a gradient is NaN, since the derivative of {culprit.name} is infinite or undefined "
+            "here. Rewrite the function without that point, add a small constant to the op's "
+            "input, or leave the element out with np.where."
+        )
     keep_heap(sum([node.size * node.dtype.itemsize for node in grads]))
     return grads
 

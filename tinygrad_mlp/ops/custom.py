@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.backward import call_rule
 from ..core.conversion import Shape, as_array
+from ..core.masks import finite, reach_of_nan
 from ..core.memory import dropped
 from ..core.mode import Options
+from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor, wrap
 from .common import unknown_rule
@@ -23,6 +26,9 @@ class CustomOp(Primitive):
     """An op whose calls and results are checked, and which may have several outputs."""
 
     takes_float16 = True
+
+    def __init__(self, forward: Callable[..., Any], *rules: Rule | None, **traits: Any) -> None:
+        super().__init__(forward, *rules, reach=_reach, **traits)
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if len(inputs) != len(self.rules) and not self.variadic:
@@ -40,6 +46,23 @@ class CustomOp(Primitive):
         vector, layout = join(value, self.name)
         joined = super().record(vector, kind, inputs, args, parents, {**options, LAYOUT: layout})
         return layout.split(joined, take_output)
+
+
+def _reach(node: Node, position: int, reached: Any) -> Any:
+    """`reach_of_nan`, for a rule that may be elementwise without saying so, or take no NaN."""
+    saved = [finite(x) for x in (node.value, *node.args)]
+    try:
+        singular = np.isnan(call_rule(node, position, 0 * reached, (saved[0], saved[1:])))
+        if singular.shape == reached.shape:  # Move the elements that are cut off from such points.
+            idle = singular & (reached == 0)
+            saved = [np.where(idle, 0.5, x) if _is_like(x, idle) else x for x in saved]
+        return reach_of_nan(node, position, reached, saved)
+    except Exception:  # Then every element counts.
+        return np.ones(np.shape(node.args[position])) * reached.any()
+
+
+def _is_like(x: Any, flags: Any) -> bool:
+    return hasattr(x, "dtype") and x.dtype.kind == "f" and x.shape == flags.shape
 
 
 def primitive(

@@ -10,7 +10,7 @@ import contextlib
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -74,7 +74,7 @@ class Links:
 
     def has_outside_writer(self, tensor: Tensor) -> bool:
         """Whether a graph has to copy the array of `tensor`, whose links these are."""
-        return self.is_exposed() or _is_lent(root_of(tensor))
+        return self.is_exposed() or is_lent(root_of(tensor))
 
 
 def base_of(tensor: Tensor) -> Tensor | None:
@@ -316,14 +316,22 @@ def writable(tensor: Tensor) -> Any:
 
 def lend(tensor: Tensor) -> Any:
     """The array, for the user to write into. No graph has it, and later ones take copies."""
-    if not isinstance(tensor._data, Mapped) and not _is_lent(root_of(tensor)):
-        writable(tensor)
-        root = root_of(tensor)
+    root = tensor
+    while (base := base_of(root)) is not None:
+        if root._links.base_array is base._data:
+            root = base
+        else:  # The base has been given other data, so this is all that is left of the old.
+            root._links.base = None
+    if not isinstance(root._data, Mapped) and not is_lent(root):
+        if hasattr(type(root._data), "deferred_copy"):  # Under `tg.jit`.
+            _replace(root, cast(Any, root._data).deferred_copy(), root._node)
+        elif not is_private(root._data):
+            _replace(root, root._data.copy("K"), root._node)
         links_of(root).lent = weakref.ref(root._data)
     return tensor._data
 
 
-def _is_lent(root: Tensor) -> bool:
+def is_lent(root: Tensor) -> bool:
     """Whether the user may still hold its array, from `lend`."""
     links = root._links
     if links is not None and links.lent is not None:

@@ -11,7 +11,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.backward import RuleCaller, Saved
+from ..core.backward import RuleCaller, Saved, call_rule
 from ..core.conversion import as_array, value_of
 from ..core.errors import NotDifferentiableError
 from ..core.masks import Masks, anywhere
@@ -23,6 +23,7 @@ from ..core.primitive import Primitive
 from ..core.tensor import Tensor, wrap
 from ..ops.kinds import as_kind, kind_of
 from ..ops.slots import node_of
+from .recomputation import keep_replay
 
 
 @overload
@@ -77,6 +78,7 @@ def shares_of(
             grads = differentiate(root, seed, targets, within, on_tensors, masks)
         else:
             grads = differentiate(root, seed, targets, within, masks=masks)
+        keep_replay(None)
         return [_result(grads.get(node), node, create_graph) for node in targets]
 
 
@@ -129,6 +131,9 @@ def _on_tensors(masks: Masks, call: RuleCaller) -> RuleCaller:
             share = call(node, position, grad, tensors)
         except Exception as error:  # A rule that is simply broken fails again on arrays.
             return _first_order_only(call, node, position, grad, tensors, error)
+        if call is not call_rule and node.op.elementwise and anywhere(~masks.reached[node]):
+            # What is cut off from this pass must be from the next too, which may meet an infinity.
+            share = np.where(masks.reached[node] | (share != 0), share, 0)
         if node.op.at_zero and anywhere(corner := _corner(node, grad, masks)):
             name = f"{node.op.name}'s slope at 0"
             undefined = Primitive(_unchanged, _nan_at_corner, name=name, variadic=True)

@@ -129,9 +129,7 @@ class _Tape:
 
     def _make_room(self, call: _Call) -> None:
         """A backward pass goes through the calls in turn, so forget the one that it has left."""
-        if (link := _latest_tape.get()) and (latest := link()) and latest is not self:
-            latest.replayed = {}
-        _latest_tape.set(weakref.ref(self))
+        keep_replay(self)
         replayed, self.replayed, outer = self.replayed, {}, call.outer
         while outer is not None:
             if outer in replayed:
@@ -161,6 +159,15 @@ class _Tape:
 
 
 _latest_tape = context_variable("latest_tape", cast("weakref.ref[_Tape] | None", None))
+
+
+def keep_replay(tape: _Tape | None) -> None:
+    """Let one tape, or none, hold the arrays that it has made again."""
+    if (link := _latest_tape.get()) and (latest := link()) and latest is not tape:
+        latest.replayed = {}
+    _latest_tape.set(None if tape is None else weakref.ref(tape))
+
+
 _recorder = context_variable("recorder", cast("_Recorder | None", None))
 
 

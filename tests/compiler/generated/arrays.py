@@ -203,7 +203,7 @@ def _is_exact(value):
 
 def _arrays_of(value):
     if isinstance(value, Tensor):
-        return [value.data, *[value._grad] * (value._grad is not None)]
+        return [value._data, *[value._grad] * (value._grad is not None)]
     return [value]
 
 

@@ -42,7 +42,6 @@ def test_every_function_and_method_is_in_the_table():
     names = {f.__name__ for f in functions if ".ops.pytorch." in f.__module__}
     names |= {name for name in (*vars(InPlace), *vars(PyTorchMethods)) if name[0] != "_"}
     tested_elsewhere = {"multinomial", "bernoulli", "normal", "bernoulli_", "normal_", "uniform_"}
-    tested_elsewhere |= {"is_grad_enabled", "inference_mode"}
     assert names - used == tested_elsewhere | {"register_hook", "is_leaf", "grad_fn", "cuda"}
 
 

@@ -38,7 +38,9 @@ def vector_norm(x: Any, *, axis: Axes = None, keepdims: bool = False, ord: Any =
         return np.sum(np.abs(x), **over)
     if np.isinf(ord):
         return (np.max if ord > 0 else np.min)(np.abs(x), **over)
-    return norm_root(np.sum(np.abs(x) ** ord, **over), degree=ord)
+    # A higher power smooths the kink of `abs` away, so take a slope that gives its curvature at 0.
+    sizes = np.where(x < 0, -x, x) if ord > 1 else np.abs(x)
+    return norm_root(np.sum(sizes**ord, **over), degree=ord)
 
 
 @implements(np.linalg.matrix_norm)

@@ -130,7 +130,7 @@ def _root_rule(grad: Any, out: Any, total: Any, degree: float) -> Any:
     return np.where(zero, 0, grad * (np.where(zero, 1, total) ** (1 / degree - 1) / degree))
 
 
-# The root of a sum of powers, with gradient 0 at 0. There are two so that a NaN's warning names the op.
+# The root of a sum of powers, with gradient 0 at 0. There are two, so that warnings name the op.
 norm_root, std_root = (
     Primitive(_root, _root_rule, name=name, elementwise=True, at_zero="cone")
     for name in ("norm", "std")
@@ -151,4 +151,4 @@ def std(
     if is_half(a):
         return in_float32(std, a, axis, ddof=ddof, keepdims=keepdims, correction=correction)
     variance = var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction)
-    return std_root(variance, degree=2)
+    return variance if _count(a.shape, axis) == 1 else std_root(variance, degree=2)  # Always 0.

@@ -157,4 +157,6 @@ def nanvar(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
 @implements(np.nanstd)
 @widened
 def nanstd(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return std_root(nanvar(a, axis, ddof=ddof, keepdims=keepdims), degree=2)
+    variance = nanvar(a, axis, ddof=ddof, keepdims=keepdims)
+    is_single = np.sum(~np.isnan(a), axis, keepdims=keepdims) == 1  # Then it is always 0.
+    return np.where(is_single, variance, std_root(variance, degree=2))

@@ -112,7 +112,9 @@ class _Call:
         places = [id(x) for x in (*own, *others)] + [0] * count + [id(y) for y in outputs]
         self.saved = [places.index(id(x)) for x in saved]
 
-        def forward(*arrays: Any) -> Any:
+        def forward(*arrays: Any, **options: Any) -> Any:
+            if several.LAYOUT in options:  # The node's op is called again, as in a check.
+                return several.join(arrays[-count:], self.op.__name__)[0]
             return arrays[-count:] if count > 1 else arrays[-1].copy()
 
         constants = [x if x is None else x.detach() for x in (*others, *outputs)]

@@ -15,7 +15,7 @@ from ....core.primitive import Primitive
 from ....core.tensor import Tensor, wrap
 from ....ops.slots import Contents, contents_of, node_of, set_contents, stored_grad
 from ....ops.trees import leaves
-from ....ops.views import base_of, link, tie
+from ....ops.views import base_of, lend, link, tie
 from ...program import Uncompilable, Value, constant
 from ..traced import Foreign, Traced
 
@@ -155,6 +155,9 @@ class Outputs:
             return f"{self._bind(origin.function)}({arguments}){path}"
         if not array.recorder.is_open:  # It is left over from an earlier, failed trace.
             value = constant(array.example)
+        elif (lender := self._state.lender_of(array)) is not None:
+            self.keeps_inputs = True
+            return f"{self._bind(lend)}({self._bind(lender)})"
         elif array.source in self.updated:
             self._positions[id(array)] = self.updated[array.source]
             return f"r{self.updated[array.source]}"

@@ -10,7 +10,7 @@ from ....core.conversion import Mapped
 from ....core.tensor import Tensor
 from ....ops.callers import users_line
 from ....ops.slots import DATA, GRAD, LINKS, NODE
-from ....ops.views import is_tied
+from ....ops.views import is_lent, is_tied
 from ... import calls
 from ...program import Uncompilable
 from ..recorder import refusal
@@ -35,6 +35,8 @@ class Tensors:
         self._recorded_at: dict[Tensor, str] = {}  # The line that last gave each a node.
         self._last_links: dict[int, Any] = {}
         self._updated_with_views: set[Tensor] = set()
+        self._is_lent: dict[Tensor, bool] = {}  # Whether the user had its `.data` before the call.
+        self._lenders: dict[int, tuple[Traced, Tensor]] = {}  # By the id of an unchanged `.data`.
         self._cut_from_views: set[Tensor] = set()
         self._loaded: dict[tuple[Tensor, str], Any] = {}  # What each slot held before the call.
         self._slots: dict[tuple[Tensor, str], Any] = {}  # What the traced code sees in it.
@@ -48,6 +50,9 @@ class Tensors:
                 self._updated_with_views.add(tensor)
             return self._slots.get((tensor, name))
         if (tensor, name) not in self._slots:
+            if name == DATA:  # Before the trace holds the array too.
+                with reporting_to(None):
+                    self._is_lent[tensor] = is_lent(tensor)
             value, expression = SLOTS[name].__get__(tensor), self.guards.attribute(tensor, name)
             if name != NODE and value is not None:
                 value = self.inputs.load(expression, value, None)
@@ -61,7 +66,8 @@ class Tensors:
     def is_changed(self, tensor: Tensor) -> bool:
         """Whether the function has given it another array."""
         data = self._slots.get((tensor, DATA))
-        return data is not None and data.source is not self._loaded.get((tensor, DATA), _ABSENT)
+        loaded = self._loaded.get((tensor, DATA), _ABSENT)
+        return data is not None and data.source is not loaded and data.value is not loaded
 
     def write_slot(self, tensor: Tensor, name: str, value: Any) -> None:
         if name in (DATA, GRAD) and value is not None and not isinstance(value, Mapped):
@@ -105,6 +111,8 @@ class Tensors:
                 )
             if name == DATA:
                 self._follow_views(tensor)
+                if new.source is None and not self.is_changed(tensor):
+                    self._lenders[id(new)] = new, tensor
             target, old = guards.attribute(tensor, name), self._loaded.get((tensor, name), _ABSENT)
             writes += changed(target, new, old)
             if old is None or (name == NODE and old is not _ABSENT):
@@ -114,6 +122,10 @@ class Tensors:
                 guards.add(f"{target} is {'not None' if replaced else guards.bind(old)}")
         self._slots, self.changed = {}, bool(writes)
         return writes
+
+    def lender_of(self, array: Traced) -> Tensor | None:
+        """The Tensor whose `.data` this is, if the function has returned and left it unchanged."""
+        return self._lenders.get(id(array), (None, None))[1]
 
     def links_of(self, tensor: Tensor) -> Any:
         """Its ties to the views that the function has taken, once that has returned."""
@@ -132,6 +144,13 @@ class Tensors:
                     "call. Take views inside the function, and keep a .clone() outside it"
                 )
             self.guards.add(f"{links} is None or not {self.guards.bind(is_tied)}({links})")
+        if self.is_changed(tensor) and getattr(self._slots.get((tensor, LINKS)), "lent", None):
+            if self._is_lent.get(tensor):
+                raise Uncompilable(
+                    "it writes into a Tensor's .data, and other code holds that array. Keep a "
+                    ".numpy() copy outside the function"
+                )
+            self.guards.add(f"not {self.guards.bind(is_lent)}({self.guards.bind(tensor)})")
         if self.is_changed(tensor):
             self.lines.append(f"{links} = None")
 

@@ -104,6 +104,12 @@ class Traced(StandIn):
         """The example, which for a view may be out of date. Asking for it records nothing."""
         return self._example
 
+    def deferred_copy(self) -> Traced:
+        """A copy for `.data`, which costs nothing unless it is written to."""
+        if self.read_only:  # An argument, to which the function cannot write.
+            return self
+        return Traced(self.recorder, *self.current()) if self.origin is None else self.copy("K")
+
     def check_writable(self) -> None:
         root = self.root
         if shared_by := self.shared_by or root.shared_by:

@@ -1,4 +1,4 @@
-"""All outside data comes through one door, which tells of what it cannot keep."""
+"""All outside data comes through one door, which refuses what it cannot keep."""
 
 import operator
 
@@ -8,7 +8,6 @@ import pytest
 import scipy.linalg
 import scipy.sparse
 from numpy.testing import assert_allclose
-from tinygrad_mlp.support.inputs import labels
 
 import tinygrad_mlp as tg
 from tests.core.support import leaf
@@ -57,14 +56,14 @@ class Metres(np.ndarray):
 
 
 @pytest.mark.parametrize("door", DOORS.values(), ids=DOORS)
-def test_what_would_lose_its_meaning_is_told(door):
+def test_what_would_lose_its_meaning_is_refused(door):
     with pytest.raises(ValueError, match=r"1 masked element|NaN at row 1, column 0"):
         door(np.ma.masked_equal(A, 3))
     with pytest.raises((TypeError, ValueError), match=r"csr_array is sparse.*toarray"):
         door(scipy.sparse.csr_array(A))
-    with pytest.warns(tg.UsageWarning, match="np.matrix"):
+    with pytest.raises((TypeError, ValueError), match=r"a matrix has arithmetic.*np.asarray"):
         door(A.view(np.matrix))
-    with pytest.warns(tg.UsageWarning, match="Metres becomes a plain array.*__mul__"):
+    with pytest.raises((TypeError, ValueError), match=r"a Metres has arithmetic.*np.asarray"):
         door(A.view(Metres))
 
 
@@ -86,17 +85,12 @@ PAIRINGS = {
     "fit": fit,
     "batches": tg.data.batches,
     "split": lambda x, y: tg.data.split(x, y, held_out=0.5),
-    "a loop by hand": lambda x, y: F.mse_loss(nn.MLP([2, 3, 2], dtype=np.float32)(x), y),
-    "labels": lambda x, y: F.cross_entropy(nn.Linear(2, 2)(x), y["a"] * 0),
     "weighted labels": lambda x, y: F.cross_entropy(x, y["a"].astype(np.int32), [1, 2]),
-    "a column": lambda x, y: F.mse_loss(nn.Embedding(2, 3)(x["a"])[:, 0], y["a"]),
     "perceptron": lambda x, y: nn.Perceptron(2).fit(x, y["a"]),
-    "a mask": lambda x, y: tg.matmul(x, leaf([1, 1]))[y["a"] > 0],
     "loss": F.l1_loss,
-    "operands": lambda x, y: (leaf(1) * x).tanh() - y,
-    "matmul": lambda x, y: tg.matmul(x, leaf([1, 1])) - y["a"],
-    "where": lambda x, y: np.where(x > 0, leaf(1), y),
-    "a list": lambda x, y: Tensor([x["a"], y["a"]]),
+    "nll": lambda x, y: F.nll_loss(x, y["a"]),
+    "vmap": tg.vmap(np.multiply),
+    "an argument and data": tg.grad(lambda x, y: np.sum(x * y)),
     "transform": tg.grad(lambda x, y: np.sum(x * y), (0, 1)),
     "jit": tg.jit(lambda x, y: Tensor(x) * Tensor(y)),
 }
@@ -107,53 +101,45 @@ def table(index):
 
 
 @pytest.mark.parametrize("pair", PAIRINGS.values(), ids=PAIRINGS)
-def test_labels_that_pandas_would_align_otherwise_warn(pair):
+def test_labels_that_pandas_would_align_otherwise_raise(pair):
     in_order, shuffled = range(4), [2, 0, 3, 1]
     for x, y in [(shuffled, shuffled), (in_order, [9, 2, 7, 5]), ("abcd", "efgh")]:
         pair(table(list(x)), table(list(y)))
     for x, y in [(shuffled, in_order), ("abcd", "badc"), ([1, 2, 4, 5], [1, 3, 4, 2])]:
-        with pytest.warns(tg.UsageWarning, match="matched by position"):
+        with pytest.raises(ValueError, match="matched by position"):
             pair(table(list(x)), table(list(y)))
 
 
-def test_columns_in_another_order_warn():
-    with pytest.warns(tg.UsageWarning, match=r"\[a, b\] and \[b, a\]"):
-        leaf(1) * table(range(4)) * pd.Series([1, 2], ["b", "a"])
+def test_columns_in_another_order_raise():
+    with pytest.raises(ValueError, match=r"\[a, b\] and \[b, a\]"):
+        F.mse_loss(table(range(4)), table(range(4))[["b", "a"]])
 
 
-def test_levels_in_another_order_warn():
+def test_rows_of_a_list_in_another_order_raise():
+    series = pd.Series([1.0, 2, 3], list("abc"))
+    assert Tensor([series[:2], series[1:]]).tolist() == [[1, 2], [2, 3]]
+    with pytest.raises(ValueError, match="different orders"):
+        Tensor([series, series[::-1]])
+
+
+def test_levels_in_another_order_raise():
     x = table(pd.MultiIndex.from_product([[1, 2], ["p", "q"]], names=["n", "letter"]))
-    leaf(1) * x * x.swaplevel()
-    with pytest.warns(tg.UsageWarning, match="matched by position"):
-        leaf(1) * x * x.swaplevel().sort_index()
+    F.mse_loss(x, x.swaplevel())
+    with pytest.raises(ValueError, match="matched by position"):
+        F.mse_loss(x, x.swaplevel().sort_index())
 
 
-def test_a_table_of_all_pairs_matches_no_rows():
-    layer = nn.Linear(2, 3)
-    assert (layer(table(range(4))) @ layer(table([2, 0, 3, 1])).T).shape == (4, 4)
-
-
-def test_odd_labels_and_options_do_no_harm():
+def test_labels_of_other_types_do_no_harm():
     dates, missing = pd.date_range("2020", periods=4), pd.Index([1, 2, 3, pd.NA], dtype="Int64")
-    pick = tg.primitive(lambda x, index: x[:, index], None)
-    assert pick(leaf(1) * table(dates) * table(missing) * table([1, 2, 3, 9]), index=0).shape == (
-        4,
-    )
+    assert len(tg.data.TensorDataset(table(dates), table(missing), table([1, 2, 3, 9]))) == 4
 
 
-def test_labels_end_with_their_arrays_and_at_an_index():
-    x, order = table(range(4)), [2, 0, 3, 1]
-    before = len(labels.TRACKED)
-    (leaf(1) * x)[order] + x.iloc[order]
-    assert len(labels.TRACKED) <= before
-
-
-def test_an_argument_that_would_be_indexed_by_label_warns():
+def test_an_argument_that_would_be_indexed_by_label_raises():
     first = tg.grad(lambda w: w[0].sum())
     first(pd.Series([10.0, 20, 30]))
     tg.grad(lambda w: (w[1:] * 2).sum())(pd.Series([10.0, 20, 30], index=[2, 1, 0]))
     for argument in (pd.Series([10.0, 20, 30], index=[2, 1, 0]), pd.DataFrame(A)):
-        with pytest.warns(tg.UsageWarning, match="index by position"):
+        with pytest.raises(ValueError, match="index by position"):
             first(argument)
 
 

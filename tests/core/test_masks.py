@@ -1,4 +1,4 @@
-"""A gradient that rests on a guess warns and names the op. One that does not stays quiet."""
+"""0 × ∞ is 0 where a mask has cut the element off. Elsewhere it is NaN, and the op is named."""
 
 import numpy as np
 import pytest
@@ -29,10 +29,10 @@ WAYS = {
         (lambda x: np.cos(np.sqrt(2 * x[0])) + np.where(x > 0, x**0.5, 0).sum(), "sqrt"),
     ],
 )
-def test_a_zero_by_coincidence_warns(f, op, way):
+def test_a_zero_by_coincidence_gives_nan(f, op, way):
     with pytest.warns(tg.UsageWarning, match=f"the derivative of {op} is infinite") as caught:
-        assert WAYS[way](f)(X)[0] == 0
-    assert caught[0].filename.endswith(("test_guesses.py", "support.py"))
+        assert np.isnan(WAYS[way](f)(X)[0])
+    assert caught[0].filename.endswith(("test_masks.py", "support.py"))
 
 
 def zeroed(t):
@@ -49,8 +49,11 @@ def zeroed(t):
         lambda x: np.where(x > 0, np.cos(np.sqrt(x)), 0).sum(),
         lambda x: (np.sqrt(x) * MASK).sum(),
         lambda x: np.sqrt(x) @ MASK,
-        lambda x: (np.sqrt(x) * (MASK * (x + 1))).sum(),
-        lambda x: (np.sqrt(x) * np.where(x > 0, x, 0)).sum(),
+        lambda x: np.einsum("i,i,i", np.sqrt(x), MASK, x + 1),
+        lambda x: np.sqrt(x * MASK).sum(),
+        lambda x: np.exp(np.sqrt(x) + np.array([-np.inf, 0])).sum(),
+        lambda x: tg.vmap(np.sqrt)(x)[1],
+        lambda x: tg.vmap(lambda t, w: np.sqrt(t * w), (0, None))(MASK + x * MASK, x[1])[1],
         lambda x: np.sqrt(x).masked_fill(x == 0, 1).sum(),
         lambda x: zeroed(np.sqrt(x) * 2).sum(),
         lambda x: np.sqrt(x).max(),
@@ -72,6 +75,44 @@ def test_a_mask_of_minus_infinity_is_exact():
     assert_allclose(found, tg.grad(lambda t: (scores[:2] / t).softmax(0)[0])(2.0))
 
 
+@pytest.mark.parametrize("scale", [np.multiply, np.divide])
+def test_a_masked_score_can_be_scaled(scale):
+    def f(scores, t):
+        return scale(scores.masked_fill(np.arange(3) == 2, -np.inf), t).softmax(0)[0]
+
+    scores = np.array([1.0, 2, 3])
+    found = tg.grad(f, (0, 1))(scores, 2.0)
+    expected = tg.grad(lambda scores, t: scale(scores[:2], t).softmax(0)[0], (0, 1))(scores, 2.0)
+    assert_allclose(np.hstack(found), np.hstack(expected))
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: np.exp(np.log(x)),
+        lambda x: np.exp(np.log(x) + np.log(x + 0)),
+        lambda x: np.sqrt(x) * np.sqrt(x),
+        lambda x: 1 / (x**-0.5 * x**-0.5),
+        lambda x: np.log(x).softmax(0)[:1],
+        lambda x: np.cos(tg.vmap(np.sqrt)(x)),
+        lambda x: tg.vmap(lambda t: np.cos(np.sqrt(t)))(x),
+        lambda x: np.cos(tg.recompute(np.sqrt)(x)),
+    ],
+)
+def test_no_other_zero_or_infinity_passes_for_a_mask(f, way):
+    with np.errstate(divide="ignore"), pytest.warns(tg.UsageWarning, match="gradient is NaN"):
+        assert np.isnan(WAYS[way](lambda x: f(x).sum())(X)[0])
+
+
+def test_a_hook_can_revive_an_element_that_was_cut_off():
+    x = leaf(X)
+    roots = np.sqrt(x)
+    roots.register_hook(lambda grad: grad + 1)
+    roots[1].backward()
+    assert x.grad.tolist() == [np.inf, 0.5]
+
+
 def test_a_zero_in_the_given_gradient_is_exact():
     assert tg.vjp(np.sqrt)(X, MASK).tolist() == [0, 0.25]
 
@@ -87,6 +128,7 @@ def penalty(f):
     def second(x):
         x = leaf(x)
         tg.gradients(f(x), x, create_graph=True).sum().backward()
+        return x.grad
 
     return second
 
@@ -105,11 +147,10 @@ def penalty(f):
         (lambda x: (x.relu() + np.log1p(np.exp(-abs(x)))).sum(), "absolute"),
     ],
 )
-def test_a_second_derivative_at_a_corner_warns(f, op, second):
-    with pytest.warns(tg.UsageWarning, match="this second derivative") as caught:
-        second(f)(np.zeros(2))
-    assert any(f"goes through {op} at 0" in str(each.message) for each in caught)
-    second(f)(np.array([1.0, 2.0]))
+def test_a_second_derivative_at_a_corner_is_nan(f, op, second):
+    with pytest.warns(tg.UsageWarning, match=f"{op}'s slope at 0"):
+        assert np.isnan(second(f)(np.zeros(2))).any()
+    assert np.isfinite(second(f)(np.array([1.0, 2.0]))).all()
 
 
 def test_corners_that_do_not_matter_stay_quiet():

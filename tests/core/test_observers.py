@@ -20,9 +20,9 @@ class Log(Observer):
         self.events.append(f"{self.name} forward {op.name}")
         return super().forward(op, run, args, options)
 
-    def rule(self, node, position, run, args):
-        self.events.append(f"{self.name} rule {node.op.name} {position}")
-        return super().rule(node, position, run, args)
+    def rule(self, node, run, args, options, at):
+        self.events.append(f"{self.name} rule {node.op.name} {at}")
+        return super().rule(node, run, args, options, at)
 
     def module(self, module, run, args, options):
         self.events.append(f"{self.name} module {type(module).__name__}")
@@ -31,7 +31,7 @@ class Log(Observer):
     def computed(self, op, inputs, options, result):
         self.events.append(f"{self.name} computed {op.name}")
 
-    def propagated(self, root, seed, grads, targets):
+    def propagated(self, root, seed, grads, targets, met_nan):
         self.events.append(f"{self.name} propagated {len(targets)}")
 
 
@@ -54,7 +54,7 @@ def test_each_observer_sees_each_event_once():
     for name in "abc":
         assert [event[2:] for event in events if event[0] == name] == expected
     assert [event[0] for event in events[:3]] == ["a", "b", "c"]
-    assert x.grad.tolist() == [3, 3] and current_mode().observer is None
+    assert x.grad.tolist() == [3, 3] and not current_mode().observers
 
 
 @pytest.mark.parametrize("run", [viz.draw_model, nn.Module.summary])

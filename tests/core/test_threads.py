@@ -39,21 +39,19 @@ def test_a_thread_inherits_other_variables_but_none_of_ours():
     script = """
 import sys
 from tinygrad_mlp.compiler.tracing.watching import active, reporting_to
-from tinygrad_mlp.core.mode import Mode, current_mode, use_mode
-from tinygrad_mlp.support.listeners.observers import Observer
-from tinygrad_mlp.support.usage import is_muted, muted
+from tinygrad_mlp.core.mode import Mode, Observer, current_mode, use_mode
 
 inherits = bool(getattr(sys.flags, "thread_inherit_context", False))
 theirs = contextvars.ContextVar("theirs", default=False)
 theirs.set(True)
 
 def look():
-    print(current_mode() == Mode(), active.get(), is_muted(), theirs.get() == inherits)
+    print(current_mode() == Mode(), active.get(), theirs.get() == inherits)
 
-with use_mode(inside_transform=True, observer=Observer()), reporting_to(object()), muted():
+with use_mode(inside_transform=True, observers=(Observer(),)), reporting_to(object()):
     threading.Thread(target=look).start()
 """
-    assert printed(script) == ["True", "None", "False", "True"]
+    assert printed(script) == ["True", "None", "True"]
 
 
 def test_a_task_keeps_the_mode_that_it_was_made_in():
@@ -74,6 +72,4 @@ asyncio.run(main())
 
 def test_every_context_variable_is_made_by_the_helper():
     files = Path(tg.__file__).parent.rglob("*.py")
-    assert [file.name for file in files if "ContextVar(" in file.read_text("utf-8")] == [
-        "threads.py"
-    ]
+    assert [file.name for file in files if "ContextVar(" in file.read_text("utf-8")] == ["mode.py"]
