@@ -11,11 +11,13 @@ import numpy as np
 from .core.backward import Piece, Saved, propagate
 from .core.conversion import Array, value_of
 from .core.masks import Masks
-from .core.mode import Observer, Options, Run, current_mode, observing, use_mode
+from .core.mode import Observer, Options, Run, use_mode
 from .core.node import Node
 from .core.primitive import Primitive
 from .core.tensor import Tensor
 from .ops.callers import users_line
+from .ops.common import reach_of_selection
+from .ops.modes import listening, observing
 from .ops.slots import node_of
 
 _NAN, _INFINITY = "a NaN", "an infinity"
@@ -86,7 +88,7 @@ class _Detector(Observer):
             cause = f"got {fault} in input {given[0]}" if given else f"made {fault}"
             message = f"{op.name} {cause} in the forward pass, at\n  {line}"
             origins[fault] = inherited.get(fault) or self._new(fault, message, inherited, not given)
-        drops = op.selects or op.name in ("where", "index", "assign")
+        drops = op.reach is reach_of_selection or op.name in ("where", "index", "assign")
         lost = inherited.get(_INFINITY)
         if lost and lost.is_made and _INFINITY in self.counted and not (origins or drops):
             self.hidden.append(lost)
@@ -183,7 +185,7 @@ def detect_anomaly(*, infinite: bool = False) -> Iterator[None]:
     With `infinite`, an infinity counts too, even if later arithmetic hides it. One that was given,
     such as the −∞ of an attention mask, counts only if it reaches a result or a gradient.
     """
-    outer = [each for each in current_mode().observers if isinstance(each, _Detector)]
+    outer = listening(_Detector)
     detector = _Detector(infinite)
     try:
         with observing(detector):

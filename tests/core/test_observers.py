@@ -9,7 +9,8 @@ import scipy.special
 import tinygrad_mlp as tg
 from tests.core.support import leaf
 from tinygrad_mlp import nn, testing, viz
-from tinygrad_mlp.core.mode import Observer, current_mode, observing
+from tinygrad_mlp.core.mode import Observer, current_mode
+from tinygrad_mlp.ops.modes import observing
 
 
 class Log(Observer):

@@ -13,7 +13,7 @@ from tests.narrow import HALF, assert_rounded, results_and_gradients
 from tests.nn.table import LONG, PADS, STRATEGIES, TRANSFORMERS, marked
 from tests.reading import OnlyWhatIsDeclared
 from tinygrad_mlp import Tensor, nn, testing
-from tinygrad_mlp.core.mode import observing
+from tinygrad_mlp.ops.modes import observing
 from tinygrad_mlp.ops.trees import leaves, map_leaves, rebuild
 
 every_case = pytest.mark.parametrize("name", marked(STRATEGIES))

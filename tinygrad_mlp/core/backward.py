@@ -22,12 +22,12 @@ def call_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
     out, args = saved
     rule = op.rules[0 if op.variadic else position]
     if node.dtype.itemsize == 2:
-        rule = functools.partial(_in_float32, op, rule)
+        rule = functools.partial(op.in_float32, rule)
     if observers := current_mode().observers:
         rule = observed(observers, "rule", node, rule, position)
     if op.variadic:
         return rule(grad, out, position, args, **node.options)
-    return rule(grad, out, *args, **node.options)
+    return rule(grad, out, *args, **node.options) if node.options else rule(grad, out, *args)
 
 
 @np.errstate(all="ignore")  # An infinite derivative is a result, not an accident.
@@ -37,7 +37,7 @@ def propagate(
     call: RuleCaller = call_rule,
     within: Container[Node] | None = None,  # The part of the graph to go through.
     keep: Container[Node] | None = None,  # If given, other large inner gradients are freed.
-    through_released: bool = False,
+    through_released: bool = False,  # For a `call` that can do without the arrays.
 ) -> dict[Node, Any]:
     """Carry `seed`, the gradient of `root`, back through the graph. Gives each node's gradient."""
     grads, queue = {root: seed}, [(-root.order, root)]
@@ -50,24 +50,20 @@ def propagate(
             if parent is None or (within is not None and parent not in within):
                 continue
             if node.released and not through_released:
-                raise RuntimeError(_RELEASED)
+                raise RuntimeError(
+                    "an earlier backward() released this graph. Compute the result again, pass "
+                    "retain_graph=True to the earlier call, or .detach() any value that you carry "
+                    "from one step to the next."
+                )
             share = call(node, position, grad, (node.value, node.args))  # The chain rule.
             if getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
                 share = unbroadcast(share, parent)
-            if parent in grads:
-                grads[parent] = add(grads[parent], share)  # Where paths meet, shares add up.
-            else:
-                grads[parent] = share
-                heappush(queue, (-parent.order, parent))
+            if parent not in grads if parent.op else type(share) is Pieces:
+                heappush(queue, (-parent.order, parent))  # A leaf needs a turn only for pieces.
+            grads[parent] = add(grads[parent], share) if parent in grads else share  # Paths add up.
         if keep is not None and node.owner is None and node not in keep:
             grads[node] = shrink(grad)
     return grads
-
-
-_RELEASED = (
-    "an earlier backward() released this graph. Compute the result again, pass retain_graph=True "
-    "to the earlier call, or .detach() any value that you carry from one step to the next."
-)
 
 
 def unbroadcast(share: Any, parent: Node) -> Any:
@@ -115,19 +111,3 @@ def add(total: Any, share: Any) -> Any:
     total, share = (x if type(x) is Pieces else Pieces([], x) for x in (total, share))
     total.pieces.extend(share.pieces)
     return Pieces(total.pieces, add(total.rest, share.rest))
-
-
-def wide(x: Any) -> Any:
-    """float16 as float32, and anything else as it is."""
-    return x.astype(np.float32) if getattr(x, "dtype", None) == np.float16 else x
-
-
-def _in_float32(op: Any, rule: Any, grad: Any, out: Any, /, *inputs: Any, **options: Any) -> Any:
-    """Call the rule of a float16 node. Gradients stay float32 until the pass ends."""
-    if op.takes_float16:
-        return wide(rule(grad.astype(np.float16), out, *inputs, **options))
-    if not op.variadic and (op.reads is None or any(op.reads)):
-        # A Python number counts as it did in the forward pass, so that ties stay ties.
-        inputs = tuple(wide(x * np.float16(1) if isinstance(x, float) else x) for x in inputs)
-        out = op(*inputs, **options)  # The saved one is too coarse for 1 − tanh², say.
-    return rule(wide(grad), out, *inputs, **options)

@@ -103,6 +103,11 @@ def as_numbers(value: Any) -> Array:
     return array
 
 
+def wide(x: Any) -> Any:
+    """float16 as float32, and anything else as it is."""
+    return x.astype(np.float32) if getattr(getattr(x, "dtype", None), "char", "") == "e" else x
+
+
 def as_gradient(value: Any, like: Any, name: str) -> Array:
     """A copy of a given gradient, which must have the shape of `like`, in the dtype of `like`."""
     if (array := as_numbers(value_of(value))).shape != like.shape:

@@ -58,11 +58,7 @@ class Masks:
 def _reach(node: Node, position: int, reached: Any) -> Any:
     """Nonzero at the elements of an input on which the `reached` ones of the output depend."""
     op: Any = node.op
-    ones = reached.astype(node.dtype)
-    if op.selects:
-        mask = call_rule(node, position, ones, (node.value, node.args))
-        return np.where(np.isnan(mask), reach_of_nan(node, position, ones), mask) != 0
-    share = (op.reach or reach_of_nan)(node, position, ones)
+    share = (op.reach or reach_of_nan)(node, position, reached.astype(node.dtype))
     if type(share) is Piece:
         return share._replace(values=(share.values != 0).astype(node.dtype))
     return (share != 0) & reached if op.elementwise else share != 0

@@ -43,19 +43,19 @@ def shrink(saved: Any) -> Any:
 def trim(node: Node, unread: tuple[int, ...]) -> None:
     """Drop the output (−1) and inputs that no rule will read, if they can be computed again."""
     for position in unread:
-        if position < 0 and type(node.value) is ndarray:
+        if position < 0:
             node.value = shrink(node.value)
-        elif position >= 0 and type(x := node.args[position]) is ndarray:
-            source = node.parents[position]
-            node.args[position] = x if source is None or source.op is None else shrink(x)
+        elif (source := node.parents[position]) and source.op:
+            node.args[position] = shrink(node.args[position])
 
 
 def release(node: Node) -> None:
     """Drop every large array in a node. No backward pass can go through it afterwards."""
     node.released = True
-    node.value, node.args = shrink(node.value), [*map(shrink, node.args)]
-    for key in node.options:
-        node.options[key] = shrink(node.options[key])
+    if not node.is_small:
+        node.value, node.args = shrink(node.value), [*map(shrink, node.args)]
+        for key in node.options:
+            node.options[key] = shrink(node.options[key])
 
 
 _MOST_KEPT_BYTES = 30 << 20  # glibc ignores a block of over 32 MB.

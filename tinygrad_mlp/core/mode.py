@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar, Token
-from functools import partial
 from threading import current_thread
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -36,22 +35,13 @@ class Observer:
     def propagated(self, root: Any, seed: Any, grads: Any, targets: Any, met_nan: bool) -> None:
         """A backward pass has found the gradients of `targets`, and has not stored them yet."""
 
-    def hooked(self, hook: Callable[..., Any], leaf: Any, is_called: bool) -> None:
-        """A gradient hook, of a leaf if one is given, is about to be called, added or removed."""
-
-    def classified(self, call: Any) -> None:
-        """A loss for classes has checked its arguments, which `call` holds."""
-
 
 def observed(observers: Sequence[Observer], event: str, subject: Any, run: Run, *more: Any) -> Run:
     """`run`, wrapped in each observer's method for `event`. The last observer is innermost."""
-    for observer in reversed(observers):
-        run = partial(_through, getattr(observer, event), subject, run, more)
-    return run
-
-
-def _through(method: Run, subject: Any, run: Run, more: Any, /, *args: Any, **options: Any) -> Any:
-    return method(subject, run, args, options, *more)
+    if not observers:
+        return run
+    inner = observed(observers[1:], event, subject, run, *more)
+    return lambda *args, **kwargs: getattr(observers[0], event)(subject, inner, args, kwargs, *more)
 
 
 class Mode(NamedTuple):
@@ -101,8 +91,3 @@ class use_mode:
 
     def __exit__(self, *exception: object) -> None:
         _mode.reset(self._tokens.pop())
-
-
-def observing(observer: Observer) -> use_mode:
-    """Report to `observer` inside a `with` block, and still to those of the blocks around it."""
-    return use_mode(observers=(*current_mode().observers, observer))

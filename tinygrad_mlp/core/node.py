@@ -25,8 +25,8 @@ class Node:
     """
 
     __slots__ = (
-        *("op", "value", "args", "parents", "options", "shape", "dtype", "size", "order"),
-        *("owner", "released", "name", "constant_names", "grad", "_hooks", "__weakref__"),
+        *("op", "value", "args", "parents", "options", "shape", "dtype", "size", "order", "owner"),
+        *("released", "is_small", "name", "constant_names", "grad", "_hooks", "__weakref__"),
     )
 
     def __init__(
@@ -43,6 +43,7 @@ class Node:
         self.order = next(clock)  # A node is always younger than its parents.
         self.owner: weakref.ref[Tensor] | None = None  # The Tensor whose `.grad` this node fills.
         self.released = False  # Whether `backward()` has dropped its large arrays.
+        self.is_small = False  # True if it is known to have none.
         # Only drawings read these.
         self.name: str | None = None
         self.constant_names: dict[int, str] | None = None  # Of inputs without a node, by position.

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .backward import RuleCaller, Saved, call_rule, propagate, wide
-from .conversion import all_examples, as_gradient, value_of
+from .backward import RuleCaller, Saved, call_rule, propagate
+from .conversion import all_examples, as_gradient, value_of, wide
 from .errors import warn
 from .masks import Masks, is_spoiled
 from .memory import keep_heap
@@ -45,22 +45,21 @@ def differentiate(
     wrap: Callable[[RuleCaller], RuleCaller] = lambda call: call,
     masks: Masks | None = None,
 ) -> dict[Node, Any]:
-    """The gradients of the targets, and of the small nodes on the way to them."""
+    """The gradients of the targets, and of small nodes on the way. For float16, in float32."""
     hooked = {*filter(hooks_of, within or ancestry(root))} if hooks_in_use else ()
     keep = {*hooked, *(targets or ())}
     grads = {} if hooked else propagate(root, seed, wrap(call_rule), within, keep)
     ends = targets or [node for node in grads if node.owner is not None]
-    met_nan, culprit = any(has_nan(grads[node]) for node in ends if node in grads), None
+    met_nan, culprit = False, None
+    for node in ends:
+        met_nan = met_nan or (node in grads and has_nan(grads[node]))
     if met_nan or hooked:  # Masking costs time, and a hook must not run twice.
         masks = masks or Masks(root, seed, within)
         grads = _with_hooks(root, seed, wrap(masks.call_rule), within, keep)
         ends = targets or [node for node in grads if node.owner is not None]
         spoiled = [masks.blamed[x].op for x in ends if x in masks.blamed and has_nan(grads[x])]
         met_nan, culprit = met_nan or bool(masks.blamed), next(iter(spoiled), None)
-    for node in ends:
-        if node.dtype.itemsize == 2 and node in grads:
-            grads[node] = grads[node].astype(node.dtype)
-    for observer in (*current_mode().watchers, *current_mode().observers[::-1]):
+    for observer in (mode := current_mode()).watchers + mode.observers[::-1]:
         observer.propagated(root, value_of(seed), grads, ends, met_nan)
     if culprit and not is_spoiled(seed) and not (root.size == 1 and is_spoiled(root.value)):
         warn(
@@ -68,7 +67,7 @@ def differentiate(
             "here. Rewrite the function without that point, add a small constant to the op's "
             "input, or leave the element out with np.where."
         )
-    keep_heap(sum([node.size * node.dtype.itemsize for node in grads]))
+    keep_heap(sum([node.size for node in grads]) * root.dtype.itemsize)
     return grads
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .conversion import PLAIN, StandIn, as_array, as_numbers, snapshot
-from .memory import trim
+from .conversion import PLAIN, StandIn, as_array, as_numbers, snapshot, wide
+from .memory import KEPT_SIZE, trim
 from .mode import Options, current_mode, observed
 from .node import Node
 from .tensor import Tensor, wrap
@@ -20,8 +20,6 @@ Rule = Callable[..., Any]
 class Primitive:
     """A differentiable function. Arrays in give an array; any Tensor in gives a Tensor."""
 
-    takes_float16 = False  # Whether its rules get float16 as it is. Ours get float32.
-
     def __init__(
         self,
         forward: Callable[..., Any],
@@ -29,8 +27,7 @@ class Primitive:
         reads: str | Sequence[str] | None = None,  # The arguments whose values each rule needs.
         name: str | None = None,
         elementwise: bool = False,  # Each output element comes from that element of the inputs.
-        selects: bool = False,  # The rule multiplies by a mask, whose zeros are exact.
-        reach: Callable[..., Any] | None = None,  # Finds other exact zeros: see `masks`.
+        reach: Callable[..., Any] | None = None,  # Finds the zeros that are exact: see `masks`.
         variadic: bool = False,  # One `rule(grad, out, position, inputs)` serves all the inputs.
         roles: tuple[str | None, ...] = (),  # What drawings call the inputs, such as "bias".
         at_zero: str | None = None,  # "cone" or "kink", if it has no derivative where it is 0.
@@ -39,7 +36,7 @@ class Primitive:
         self.reads = [reads] * len(rules) if isinstance(reads, str) else reads
         self.name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
         self.elementwise = elementwise or (isinstance(forward, np.ufunc) and not forward.signature)
-        self.selects, self.reach, self.roles, self.at_zero = selects, reach, roles, at_zero
+        self.reach, self.roles, self.at_zero = reach, roles, at_zero
         self._without_rule = [position for position, rule in enumerate(rules) if rule is None]
         self._unread: dict[tuple[bool, ...], tuple[int, ...]] = {}
 
@@ -50,15 +47,18 @@ class Primitive:
         # Unwrap: split each input into its array and the node that made it.
         args: list[Any] = []
         parents: list[Node | None] = []
-        kind = None
+        kind, is_small, is_safe = None, True, True  # Safe inputs need no copy and have no name.
         for x in inputs:
             if isinstance(x, Tensor):
-                args.append(x._data)
+                args.append(array := x._data)
                 parents.append(x._node)
                 kind = x._tensor_class if kind is None or kind is Tensor else kind
+                is_small = is_small and type(array) is ndarray and array.size <= KEPT_SIZE
+                is_safe = is_safe and x._links is None and x._name is None
             else:
                 args.append(x if type(x) in PLAIN else as_numbers(x))
                 parents.append(None)
+                is_safe = is_safe and type(x) in PLAIN
         for position in self._without_rule:
             parents[position] = None
         for key in options:
@@ -66,32 +66,44 @@ class Primitive:
                 options[key] = _frozen(options[key], self.name)
 
         # Compute, in plain NumPy.
-        observers = current_mode().observers
+        observers = (mode := current_mode()).observers
         run = observed(observers, "forward", self, self.forward) if observers else self.forward
         try:
-            value = run(*args, **options)
+            value = run(*args, **options) if options else run(*args)
         except ValueError as error:
             if type(error) is not ValueError:  # Callers may catch a subclass, such as LinAlgError.
                 raise
             shapes = " and ".join(str(np.shape(arg)) for arg in args if arg is not None)
             raise ValueError(f"{self.name} failed on shapes {shapes}: {error}") from error
-        return value if kind is None else self.record(value, kind, inputs, args, parents, options)
+        if kind is None:
+            return value
+        value, split = (value, None) if type(value) is ndarray else self.as_result(value, options)
 
-    def record(
-        self, value: Any, kind: Any, inputs: Any, args: Any, parents: Any, options: Options
-    ) -> Any:
-        """A Tensor of `value`, with a node if a gradient can flow back through it."""
-        mode, node = current_mode(), None
-        value = value if type(value) is ndarray else as_array(value)
+        # Record how the value was made, if a gradient can flow back through it.
+        node = None
         if mode.recording and any(parents) and value.dtype.kind == "f":
             node = Node(self, value, args, parents, options)
-            _keep_inputs(node, inputs)
+            node.is_small = is_small and is_safe and node.size <= KEPT_SIZE and value.base is None
+            if not is_safe:
+                _keep_inputs(node, inputs)
         result = wrap(value, node, kind)
-        for observer in mode.observers[::-1]:
+        for observer in observers:
             observer.computed(self, inputs, options, result)
-        if node is not None and self.reads is not None:
+        if node is not None and not node.is_small and type(value) is ndarray:  # No stand-in.
             trim(node, self.unread(node))
-        return result
+        return result if split is None else split(result)
+
+    def as_result(self, value: Any, options: Options) -> tuple[Any, Any]:
+        """The forward function's result as one array, and what splits it if it was several."""
+        return as_array(value), None
+
+    def in_float32(self, rule: Rule, grad: Any, out: Any, /, *args: Any, **options: Any) -> Any:
+        """Call the rule of a float16 node. Gradients stay float32 until the pass ends."""
+        if not self.variadic and (self.reads is None or any(self.reads)):
+            # A Python number counts as it did in the forward pass, so that ties stay ties.
+            args = tuple(wide(x * np.float16(1) if isinstance(x, float) else x) for x in args)
+            out = self(*args, **options)  # The saved one is too coarse for 1 − tanh², say.
+        return rule(wide(grad), out, *args, **options)
 
     def unread(self, node: Node) -> tuple[int, ...]:
         """The positions of the inputs, and −1 for the output, that no rule of this node reads."""

@@ -38,7 +38,6 @@ class Tensor(Methods):
     """
 
     __slots__ = ("__weakref__", "_data", "_grad", "_hooks", "_links", "_name", "_node")
-    _data: Array
     _node: Node | None
     _grad: Array | None
     _name: str | None
@@ -108,11 +107,11 @@ class Tensor(Methods):
             owner = node.owner() if node.owner else None
             if owner is not None and owner._node is node:
                 if owner._grad is None:
-                    owner._grad = as_array(found).copy()
+                    owner._grad = as_array(found).astype(node.dtype, "C")
                 else:
-                    owner._replace_grad(as_array(owner._grad + found))
+                    owner._replace_grad(as_array(owner._grad + found).astype(node.dtype, "C"))
             if node.op is not None:
-                node.grad = shrink(found)
+                node.grad = found if owner is None else shrink(found)
                 if not retain_graph:
                     release(node)
 

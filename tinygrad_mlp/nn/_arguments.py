@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.backward import wide
-from ..core.conversion import as_numbers, value_of
+from ..core.conversion import as_numbers, value_of, wide
 from ..core.tensor import Tensor, wrap
 from ..ops.kinds import as_tensor
 
@@ -28,7 +27,7 @@ def as_float(x: Any) -> Tensor:
 def as_float_for(x: Any, other: Any) -> Tensor:
     """`as_float`, for the input whose dtype `other` takes. PyTorch's kind takes the wider one."""
     tensor = as_float(x)
-    if follows_pytorch(tensor) and isinstance(other, Tensor) and other.dtype.kind == "f":
+    if isinstance(other, Tensor) and follows_pytorch(tensor) and other.dtype.kind == "f":
         return in_dtype(tensor, np.promote_types(tensor.dtype, other.dtype))
     return tensor
 

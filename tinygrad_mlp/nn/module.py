@@ -91,7 +91,7 @@ class Module:
         if mode.observers or mode.watchers:
             run = observed((*mode.watchers, *mode.observers), "module", self, run)
         try:
-            return run(*inputs, **options)
+            return run(*inputs, **options) if options else run(*inputs)  # type: ignore[call-arg]
         except (ValueError, IndexError, TypeError) as error:
             _name_the_layer(error, self)
             raise

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..core.mode import Observer, Options, Run, observing
+from ..core.mode import Observer, Options, Run
 from ..ops.kinds import size_of
-from ..ops.modes import no_grad
+from ..ops.modes import no_grad, observing
 from ..ops.trees import leaves
 from .module import Module, given_to, method_of
 from .rehearsal import Rehearsal

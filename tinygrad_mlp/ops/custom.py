@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core.backward import call_rule
-from ..core.conversion import Shape, as_array
+from ..core.conversion import Shape, as_array, value_of, wide
 from ..core.masks import finite, reach_of_nan
 from ..core.memory import dropped
 from ..core.mode import Options
@@ -25,8 +25,6 @@ from .trees import maker
 class CustomOp(Primitive):
     """An op whose calls and results are checked, and which may have several outputs."""
 
-    takes_float16 = True
-
     def __init__(self, forward: Callable[..., Any], *rules: Rule | None, **traits: Any) -> None:
         super().__init__(forward, *rules, reach=_reach, **traits)
 
@@ -36,16 +34,20 @@ class CustomOp(Primitive):
                 f"{self.name} has {len(self.rules)} rule(s) but got {len(inputs)} input(s). Give "
                 "one rule per input (None if it has no derivative), and pass options by keyword."
             )
-        return super().__call__(*inputs, **options)
+        result = super().__call__(*inputs, **options)
+        if isinstance(result, Tensor) and result.dtype.kind not in "biuf":
+            as_result(value_of(result), self.name)  # It says what is wrong.
+        return result
 
-    def record(
-        self, value: Any, kind: Any, inputs: Any, args: Any, parents: Any, options: Options
-    ) -> Any:
+    def in_float32(self, rule: Rule, grad: Any, out: Any, /, *args: Any, **options: Any) -> Any:
+        """A user's rule may be written for float16 alone, so only its result is widened."""
+        return wide(rule(grad.astype(np.float16), out, *args, **options))
+
+    def as_result(self, value: Any, options: Options) -> tuple[Any, Any]:
         if not isinstance(value, tuple):
-            return super().record(as_result(value, self.name), kind, inputs, args, parents, options)
-        vector, layout = join(value, self.name)
-        joined = super().record(vector, kind, inputs, args, parents, {**options, LAYOUT: layout})
-        return layout.split(joined, take_output)
+            return as_result(value, self.name), None
+        vector, options[LAYOUT] = join(value, self.name)
+        return vector, functools.partial(options[LAYOUT].split, take=take_output)
 
 
 def _reach(node: Node, position: int, reached: Any) -> Any:

@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from ..core.conversion import Mapped
-from ..core.mode import current_mode, use_mode
+from ..core.mode import Observer, use_mode
 from ..core.node import Node
 from ..core.passes import hooks_in_use
 from ..core.tensor import Tensor
 from .kinds import as_kind, as_tensor
+from .modes import listening
 from .slots import owner_of
 
 
@@ -27,6 +28,11 @@ class RemovableHandle:
 
     def __exit__(self, *exception: object) -> None:
         self.remove()
+
+
+class HookObserver(Observer):
+    def hooked(self, hook: Callable[..., Any], leaf: Tensor | None, is_called: bool) -> None:
+        """A gradient hook, of a leaf if one is given, is about to be called, added or removed."""
 
 
 def of_holder(holder: object) -> tuple[Any, ...]:
@@ -78,5 +84,5 @@ class _Hook:
 
 
 def _announce(function: Callable[..., Any], holder: Any, is_called: bool) -> None:
-    for observer in current_mode().observers:
+    for observer in listening(HookObserver):
         observer.hooked(function, holder if isinstance(holder, Tensor) else None, is_called)

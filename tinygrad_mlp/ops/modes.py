@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, cast, overload
 
-from ..core.mode import Value, current_mode, use_mode
+from ..core.mode import Observer, Value, current_mode, use_mode
 from .aliases import Function
 
 
@@ -97,3 +97,13 @@ def set_to(variable: ContextVar[Value], value: Value) -> Iterator[None]:
         yield
     finally:
         variable.reset(token)
+
+
+def observing(observer: Observer) -> use_mode:
+    """Report to `observer` inside a `with` block, and still to those of the blocks around it."""
+    return use_mode(observers=(*current_mode().observers, observer))
+
+
+def listening(kind: type[Value]) -> list[Value]:
+    """The observers of a class that has further events."""
+    return [each for each in current_mode().observers if isinstance(each, kind)]

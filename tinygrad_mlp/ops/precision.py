@@ -10,8 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy import float16, float32
 
-from ..core.backward import wide
-from ..core.conversion import Array
+from ..core.conversion import Array, wide
 from .aliases import Function
 
 Result = TypeVar("Result")

@@ -301,16 +301,14 @@ def _arrays_of_views(root: Tensor) -> list[Any] | None:
 
 def writable(tensor: Tensor) -> Any:
     """The array, for an unrecorded write that its views and twins are to see, and no graph."""
-    if is_private(tensor._data):
-        return tensor._data
     if tensor._links is None:
         tensor._data = tensor._data.copy("K")
     elif not is_tied(tensor._links):
         tensor._data, tensor._links = tensor._data.copy("K"), None
     else:
-        in_place = _is_exposed(root := root_of(tensor)) or _is_unshared(root)
+        root = root_of(tensor)
         # Even in place, so that a view whose graph has been released is recorded afresh.
-        _replace(root, root._data if in_place else root._data.copy("K"), root._node)
+        _replace(root, root._data if _is_exposed(root) else root._data.copy("K"), root._node)
     return tensor._data
 
 

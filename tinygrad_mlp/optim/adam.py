@@ -66,7 +66,8 @@ class Adam(Optimizer):
         if group["decoupled_weight_decay"] and decay != 0:
             weights *= 1 - lr * decay
             decay = 0
-        grad = descent_gradient(weights, grad, group["maximize"], decay)
+        if group["maximize"] or decay != 0:
+            grad = descent_gradient(weights, grad, group["maximize"], decay)
 
         step = state["step"] = state["step"] + 1
         # Both bias corrections go into scalars, which saves their passes over the arrays.

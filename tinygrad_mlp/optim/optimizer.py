@@ -224,9 +224,7 @@ def prepare(optimizer: Optimizer) -> None:
     for group in optimizer.param_groups:
         optimizer._check(group)
         keys = optimizer.initial_state(_PROBE, group).keys()
-        if not keys:
-            continue
-        for parameter in group["params"]:
+        for parameter in group["params"] if keys else ():
             state = optimizer.state.get(parameter)
             is_ready = state is not None and state.keys() >= keys and _fits(state, parameter, keys)
             if not is_ready and (parameter.requires_grad or parameter._grad is not None):
@@ -326,8 +324,8 @@ def _fits(state: State, parameter: Tensor, keys: Collection[str]) -> bool:
     data = parameter._data
     dtype, shape = _SINGLE if data.itemsize == _HALF_BYTES else data.dtype, data.shape
     for key, value in state.items():
-        if type(value) is not np.ndarray and key in keys:  # PyTorch's optimisers keep Tensors.
-            value = value_of(value)
+        if isinstance(value, Tensor) and key in keys:  # PyTorch's optimisers keep Tensors.
+            value = value._data
         if type(value) is np.ndarray and (value.dtype != dtype or value.shape != shape):
             return False
     return True

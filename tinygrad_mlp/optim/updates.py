@@ -1,5 +1,8 @@
 """The arithmetic that several optimisers share."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
 from ..core.conversion import Array
@@ -26,6 +29,14 @@ def descent_gradient(weights: Array, grad: Array, maximize: bool, weight_decay: 
 
 def update_average(average: Array, sample: Array, decay: float, scratch: Array) -> None:
     """One step of an exponential moving average, in place. `sample` may be `scratch`."""
-    np.multiply(sample, 1 - decay, out=scratch)
-    average *= decay
+    is_plain = type(decay) is float and type(average) is np.ndarray
+    old, new = _weights(decay, average.dtype) if is_plain else (decay, 1 - decay)
+    np.multiply(sample, new, out=scratch)
+    average *= old
     average += scratch
+
+
+@functools.lru_cache(maxsize=64)
+def _weights(decay: float, dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """As arrays, since converting a number takes NumPy a third of the time of a small update."""
+    return np.array(decay, dtype), np.array(1 - decay, dtype)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.mode import current_mode, observing, use_mode
+from ..core.mode import current_mode, use_mode
 from ..ops.arguments import as_count
-from ..ops.modes import muted
+from ..ops.modes import muted, observing
 from ..ops.random import preserved_random_state
 from ..ops.trees import leaves, rebuild
 from .diagnosis.coverage import Report, add_point

@@ -13,12 +13,11 @@ import numpy as np
 
 from ..core.conversion import Array, value_of
 from ..core.errors import warn
-from ..core.mode import observing
 from ..core.tensor import Tensor, wrap
 from ..nn.losses.common import Classification
 from ..nn.module import Module, method_of
 from ..ops.kinds import as_tensor, kind_of, size_of
-from ..ops.modes import no_grad
+from ..ops.modes import no_grad, observing
 from ..ops.random import preserved_random_state
 from ..ops.trees import leaves, map_leaves, rebuild
 from .inputs import Batch, Source

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..core.conversion import Array, value_of
-from ..core.mode import Observer
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
-from ..nn.losses.common import Classification
+from ..nn.losses.common import Classification, LossObserver
 from ..ops.kinds import as_tensor, size_of
 from ..ops.trees import leaves
 
@@ -47,7 +46,7 @@ def named_metrics(metrics: Metrics) -> dict[str, Metric | None]:
     return named
 
 
-class LossLog(Observer):
+class LossLog(LossObserver):
     """What a loss does with a model's output."""
 
     def __init__(self, output: Any) -> None:

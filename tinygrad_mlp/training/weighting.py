@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from ..core.backward import wide
+from ..core.conversion import wide
 from ..core.tensor import Tensor
 from ..nn import Module
 

@@ -104,8 +104,9 @@ def _target(position: int, node: Node | None, root: Node) -> Node:
 
 def _result(grad: Any, target: Node, create_graph: bool) -> Tensor:
     if isinstance(grad, Tensor) and grad.requires_grad:
-        return grad.clone()
+        return grad.astype(target.dtype)
     array = np.zeros(target.shape, target.dtype) if grad is None else as_array(value_of(grad))
+    array = array.astype(target.dtype, copy=False)
     # A constant gets a node all the same, so that its derivative is zero, not an error.
     return wrap(array, Node(None, array, (), (), {}) if create_graph else None).clone()
 

@@ -18,13 +18,13 @@ import numpy as np
 
 from ..core.conversion import Array, Shape
 from ..core.memory import KEPT_SIZE, shrink
-from ..core.mode import Observer, Options, context_variable, current_mode, observing
+from ..core.mode import Observer, Options, context_variable, current_mode
 from ..core.node import Node
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
 from ..ops.aliases import Function
 from ..ops.custom import is_custom
-from ..ops.modes import muted
+from ..ops.modes import muted, observing
 from ..ops.outputs import as_result
 from ..ops.slots import node_of
 

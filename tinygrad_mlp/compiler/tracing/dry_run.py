@@ -9,11 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from ...core.mode import current_mode, observing, use_mode
+from ...core.mode import current_mode, use_mode
 from ...core.tensor import Tensor
 from ...nn import Module
 from ...ops import random
 from ...ops.dispatch import REGISTERED
+from ...ops.modes import observing
 from ...transforms.batching.level import errors_raised
 from ..guarding.profiler import Profiler
 from ..guarding.undo import Undo

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import Mapped, all_examples, value_of
-from ...core.mode import Observer, Options, Run, use_mode
+from ...core.mode import Options, Run, use_mode
 from ...core.node import Node, clock
 from ...core.passes import hooks_in_use
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.custom import Isolated, is_foreign
-from ...ops.hooks import of_holder
+from ...ops.hooks import HookObserver, of_holder
 from ...ops.random import Stream, drawing_from
 from ...ops.slots import node_of, owner_of
 from ...ops.trees import leaves
@@ -24,7 +24,7 @@ from .traced import Traced, lift, record_unknown
 from .watching import reporting_to
 
 
-class OpTracer(Observer):
+class OpTracer(HookObserver):
     """Marks the phases of a step, names its values, and handles ops that cannot be traced."""
 
     def __init__(self, state: State, examples: Stream) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.common import flat
+from ...ops.common import flat, reach_of_selection
 from ...ops.elementwise import selection, transcendental
 from ...ops.kinds import as_tensor
 from ...ops.precision import widened
@@ -27,7 +27,7 @@ _leaky_relu = Primitive(
     lambda grad, out, x, slope: grad * _leaky_slope(x, slope),
     name="leaky_relu",
     elementwise=True,
-    selects=True,
+    reach=reach_of_selection,
     reads="x",
 )
 

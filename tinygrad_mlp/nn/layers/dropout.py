@@ -7,7 +7,7 @@ import numpy as np
 from ...core.conversion import Shape, as_array
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
-from ...ops.common import as_dtype
+from ...ops.common import as_dtype, reach_of_selection
 from ...ops.precision import wide_dtype
 from ...ops.random import generator
 from ...ops.views import update
@@ -22,7 +22,7 @@ _masked = Primitive(
     name="dropout",
     roles=(None, "mask"),
     elementwise=True,
-    selects=True,
+    reach=reach_of_selection,
     reads="mask",
 )
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.backward import wide
-from ...core.conversion import Shape
+from ...core.conversion import Shape, wide
 from ...core.tensor import Tensor
 from ...ops.aliases import MaybeNone
 from ...ops.arguments import as_count

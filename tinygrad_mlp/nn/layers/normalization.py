@@ -8,8 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.backward import wide
-from ...core.conversion import Shape, value_of
+from ...core.conversion import Shape, value_of, wide
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.aliases import MaybeNone

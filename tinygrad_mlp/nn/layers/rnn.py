@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.backward import wide
+from ...core.conversion import wide
 from ...core.tensor import Tensor
 from ...ops.arguments import as_count
 from ...ops.device import check_device

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import value_of
-from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.elementwise.transcendental import sigmoid
+from ...ops.modes import listening
 from ...ops.precision import in_float32, is_half
 from .._arguments import check_broadcast, in_dtype
 from ..activations.elementwise import stable_softplus
-from .common import Classification, WeightedLoss, paired, reduced
+from .common import Classification, LossObserver, WeightedLoss, paired, reduced
 
 _LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.
 
@@ -63,7 +63,7 @@ def _check_probabilities(name: str, x: Tensor, remedy: str) -> None:
 def _binary_pair(loss: str, input: Any, target: Any, threshold: float) -> tuple[Tensor, Tensor]:
     input, target = paired(loss, input, target)
     _check_probabilities(f"the targets of {loss}", target, "For labels ±1, pass target > 0.")
-    for observer in current_mode().observers:
+    for observer in listening(LossObserver):
         observer.classified(Classification(input, target, threshold))
     return input, target
 

@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core.backward import wide
-from ...core.conversion import Shape, value_of
-from ...core.mode import current_mode
+from ...core.conversion import Shape, value_of, wide
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops.arguments import check_range
 from ...ops.kinds import as_tensor
 from ...ops.labels import check_labels
+from ...ops.modes import listening
 from ...ops.precision import is_half
 from ...ops.reducing.softmax import log_softmax, softmax
 from ...ops.reducing.summing import maxima, sums
@@ -25,7 +24,7 @@ from .._arguments import (
     fraction,
     in_dtype,
 )
-from .common import Classification, WeightedLoss, divisor, reduced
+from .common import Classification, LossObserver, WeightedLoss, divisor, reduced
 
 
 def _cross_entropy_forward(logits: Any, labels: Any, scale: float) -> Any:
@@ -166,7 +165,7 @@ def cross_entropy(
             log_p = log_softmax(rows, axis=1)
             left_out = None if all_count else ignore_index
             loss = _label_losses(log_p, labels, weight, left_out, smoothing, reduction)
-    for observer in current_mode().observers:
+    for observer in listening(LossObserver):
         ignored = None if target.shape == scores.shape else ignore_index
         observer.classified(
             Classification(scores, target, None, weight, ignored, reduction != "none")
@@ -191,7 +190,7 @@ def nll_loss(
     weight = as_parameter("nll_loss", "weight", weight, rows, rows.shape[1:])
     target = as_tensor(target)
     labels, all_count = _labels("nll_loss", scores, target, shape, ignore_index)
-    for observer in current_mode().observers:
+    for observer in listening(LossObserver):
         observer.classified(
             Classification(scores, target, None, weight, ignore_index, reduction != "none")
         )

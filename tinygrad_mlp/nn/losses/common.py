@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ...core.mode import Observer
 from ...core.tensor import Tensor
 from ...ops.kinds import size_of
 from ...ops.labels import check_labels
@@ -18,6 +19,11 @@ class Classification(NamedTuple):
     class_weights: Tensor | None = None
     ignore_index: int | None = None  # None unless the target is labels.
     is_reduced: bool = True  # If not, the caller may go on to leave some of the losses out.
+
+
+class LossObserver(Observer):
+    def classified(self, call: Classification) -> None:
+        """A loss for classes has checked its arguments."""
 
 
 def paired(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:

@@ -5,8 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.backward import wide
-from ...core.conversion import Array, as_numbers, value_of
+from ...core.conversion import Array, as_numbers, value_of, wide
 from ...core.tensor import Tensor
 from ...ops.arguments import as_count
 from ...ops.labels import check_labels

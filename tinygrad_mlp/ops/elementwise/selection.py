@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import operand, ufunc
+from ..common import operand, reach_of_selection, ufunc
 from ..dispatch import implements
 
 choose = Primitive(
@@ -35,14 +35,14 @@ maximum = ufunc(
     np.maximum,
     lambda grad, out, a, b: _grad_if_chosen(grad, a < b, a == b),
     lambda grad, out, a, b: _grad_if_chosen(grad, b < a, a == b),
-    selects=True,
+    reach=reach_of_selection,
     reads="a b",
 )
 minimum = ufunc(
     np.minimum,
     lambda grad, out, a, b: _grad_if_chosen(grad, a > b, a == b),
     lambda grad, out, a, b: _grad_if_chosen(grad, b > a, a == b),
-    selects=True,
+    reach=reach_of_selection,
     reads="a b",
 )
 relu = Primitive(
@@ -50,7 +50,7 @@ relu = Primitive(
     lambda grad, out, x: grad * (out != 0),
     name="relu",
     elementwise=True,
-    selects=True,
+    reach=reach_of_selection,
     reads="out",
 )
 

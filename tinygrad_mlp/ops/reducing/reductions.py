@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.conversion import Shape
 from ...core.primitive import Primitive
-from ..common import Axes, as_dtype, axes_of, floating, kept_shape
+from ..common import Axes, as_dtype, axes_of, floating, kept_shape, reach_of_selection
 from ..dispatch import implements
 from ..precision import in_float32, is_half, widened
 from .scans import products_before
@@ -61,8 +61,8 @@ averaged = Primitive(
     reads="",
 )
 multiplied = Primitive(widened(np.multiply.reduce), _times_the_others, name="prod", reads="x")
-largest = Primitive(np.maximum.reduce, _share_among_extremes, name="max", selects=True)
-smallest = Primitive(np.minimum.reduce, _share_among_extremes, name="min", selects=True)
+largest = Primitive(np.maximum.reduce, _share_among_extremes, name="max", reach=reach_of_selection)
+smallest = Primitive(np.minimum.reduce, _share_among_extremes, name="min", reach=reach_of_selection)
 
 
 @implements(np.sum)
@@ -151,4 +151,5 @@ def std(
     if is_half(a):
         return in_float32(std, a, axis, ddof=ddof, keepdims=keepdims, correction=correction)
     variance = var(a, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction)
-    return variance if _count(a.shape, axis) == 1 else std_root(variance, degree=2)  # Always 0.
+    is_single = type(count := _count(a.shape, axis)) is int and count == 1  # Then it is always 0.
+    return variance if is_single else std_root(variance, degree=2)

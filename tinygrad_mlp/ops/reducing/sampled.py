@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.backward import wide
-from ...core.conversion import value_of
+from ...core.conversion import value_of, wide
 from ..common import Axes, as_dtype, axes_of, floating, operand, refuse
 from ..dispatch import implements
 from ..kinds import as_tensor, size_of

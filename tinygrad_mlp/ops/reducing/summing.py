@@ -5,6 +5,7 @@ arithmetic. A product with a vector of ones avoids it. The limits on sizes are e
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ import numpy as np
 from ...core.conversion import Array
 from ..aliases import Threshold
 from ..common import Axes
-from ..kinds import size_of
 
 _MANY_ROWS = Threshold(128)  # With fewer, NumPy's own reduction is used.
 _LONGEST_DOT = Threshold(4096)  # Beyond it, NumPy's pairwise sum is as quick, and more accurate.
@@ -31,8 +31,9 @@ def column_sums(matrix: Any) -> Any:
 
 
 def _is_short_rows(x: Any, axis: Axes) -> bool:
-    is_last = x.ndim > 1 and (axis in (-1, x.ndim - 1) or axis == (-1,))
-    return is_last and 0 < x.shape[-1] <= _LONGEST_DOT and size_of(x) // x.shape[-1] >= _MANY_ROWS
+    shape = x.shape
+    is_many = len(shape) > 1 and math.prod(shape[:-1]) >= _MANY_ROWS
+    return is_many and 0 < shape[-1] <= _LONGEST_DOT and axis in (-1, len(shape) - 1, (-1,))
 
 
 def sums(x: Any, axis: Axes) -> Any:

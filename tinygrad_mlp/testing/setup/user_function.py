@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import Array, value_of
-from ...core.mode import observing
 from ...core.node import ancestry
 from ...core.tensor import Tensor, wrap
 from ...nn.module import Module
 from ...nn.parameter import Parameter
 from ...nn.rehearsal import Rehearsal
 from ...ops.kinds import as_kind, as_tensor, kind_of
+from ...ops.modes import observing
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
 from ...ops.trees import leaves, rebuild
 from ...transforms.gradients import gradients

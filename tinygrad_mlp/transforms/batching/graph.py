@@ -18,13 +18,14 @@ from ...core.conversion import as_array, value_of
 from ...core.errors import NotDifferentiableError
 from ...core.masks import Masks
 from ...core.memory import Dropped
-from ...core.mode import context_variable, current_mode, observing, use_mode
+from ...core.mode import context_variable, current_mode, use_mode
 from ...core.node import Node, ancestry, clock
 from ...core.passes import differentiate
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops import random
 from ...ops.kinds import as_tensor
+from ...ops.modes import observing
 from ...ops.slots import node_of
 from ...ops.trees import map_leaves
 from ..gradients import between, shares_of

@@ -14,14 +14,14 @@ import numpy as np
 
 from ... import nn
 from ...core.conversion import Mapped, all_examples, value_of
-from ...core.mode import Observer, Options, Run, current_mode, observing, use_mode
+from ...core.mode import Observer, Options, Run, current_mode, use_mode
 from ...core.passes import differentiate, start
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...nn.module import method_of
 from ...nn.rehearsal import Rehearsal
 from ...ops.kinds import as_kind, kind_of, size_of
-from ...ops.modes import enable_grad
+from ...ops.modes import enable_grad, observing
 from ...ops.slots import node_of
 from ...ops.trees import leaves, maker
 from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope

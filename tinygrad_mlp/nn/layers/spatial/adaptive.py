@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.backward import wide
-from ....core.conversion import value_of
+from ....core.conversion import value_of, wide
 from ....core.tensor import Tensor
 from ..._arguments import as_float
 from ...module import Module

@@ -5,10 +5,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ....core.backward import wide
+from ....core.conversion import wide
 from ....core.primitive import Primitive
 from ....core.tensor import Tensor
 from ....ops.arguments import as_count
+from ....ops.common import reach_of_selection
 from ..._arguments import as_float, in_dtype
 from ...module import Module
 from .windows import (
@@ -88,7 +89,7 @@ _max_pool = Primitive(
     lambda images, window: _reduce_slices(np.maximum, _slices(images, window, -np.inf)),
     lambda grad, out, images, window: _to_winners(grad, images, out, window=window),
     name="max_pool2d",
-    selects=True,
+    reach=reach_of_selection,
 )
 # These two are linear in `values` and each other's transpose, so each is the other's rule.
 # `pooled` is the pooling's input and output, which only say where the winners are.
@@ -98,7 +99,7 @@ _to_winners: Primitive = Primitive(
     None,
     None,
     name="to_winners",
-    selects=True,
+    reach=reach_of_selection,
     reads="pooled window",
 )
 _from_winners: Primitive = Primitive(
@@ -107,7 +108,7 @@ _from_winners: Primitive = Primitive(
     None,
     None,
     name="from_winners",
-    selects=True,
+    reach=reach_of_selection,
     reads="pooled window",
 )
 

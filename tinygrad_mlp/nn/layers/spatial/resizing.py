@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.backward import wide
+from ....core.conversion import wide
 from ....core.tensor import Tensor
 from ....ops.kinds import as_tensor
 from ..._arguments import as_float

@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from ....core.backward import wide
+from ....core.conversion import wide
 from ....core.tensor import Tensor
 from ....ops.arguments import as_count
 from ....ops.kinds import as_tensor
