@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import tinygrad_mlp as tg
@@ -168,3 +170,44 @@ def test_checks_and_drawings_do_not_warn_of_the_points_that_they_try():
     testing.gradcheck(norm, np.zeros(2), order=2)
     x = nn.Parameter(np.zeros(2))
     assert "norm" in viz.draw(tg.gradients(norm(x), x, create_graph=True).sum()).source
+
+
+MATRIX = np.array([[0, 1, 2], [0, 0, 1], [1, 0, 0.5]])
+running_roots = tg.primitive(
+    lambda x: np.cumsum(np.sqrt(x)), lambda grad, out, x: np.cumsum(grad[::-1])[::-1] / (2 * x**0.5)
+)
+UNARY = [np.sqrt, np.cbrt, np.log, np.cos, np.sin, np.tanh, np.square, np.cumsum, running_roots]
+UNARY += [
+    tg.vmap(np.sqrt),
+    lambda x: 1 / x,
+    lambda x: x * [0, 1, 1],
+    lambda x: np.where([False, True, True], x, 0.5),
+    lambda x: np.exp(x + np.array([-np.inf, 0, 0])),
+    lambda x: x[[2, 1, 1]],
+    lambda x: MATRIX @ x,
+    lambda x: x.softmax(0),
+]
+BINARY = [np.add, np.multiply, lambda a, b: a / (b + 1)]
+functions = st.recursive(
+    st.sampled_from(UNARY),
+    lambda inner: (
+        st.builds(lambda f, g: lambda x: f(g(x)), inner, inner)
+        | st.builds(
+            lambda op, f, g: lambda x: op(f(x), g(x)), st.sampled_from(BINARY), inner, inner
+        )
+    ),
+    max_leaves=5,
+)
+
+
+@pytest.mark.filterwarnings("ignore:a gradient is NaN", "ignore::RuntimeWarning")
+@settings(max_examples=300)
+@given(f=functions)
+def test_a_finite_slope_at_a_singular_point_is_the_true_one(f):
+    def total(first):
+        return f(np.array([0, 0.6, 1.3]) + first * tg.tensor([1.0, 0, 0])) @ [0.7, 1.1, -0.4]
+
+    value, slope = tg.value_and_grad(total)(0.0)
+    quotients = np.array([(total(step).item() - value) / step for step in (1e-6, 1e-8, 1e-10)])
+    if abs(value) < 1e3 and np.isfinite([slope, *quotients]).all():
+        assert np.abs(quotients - slope).min() < 0.02 * (1 + abs(slope))
