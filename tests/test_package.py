@@ -1,6 +1,7 @@
 """What importing the package gives, and what it does not load."""
 
 import importlib
+import inspect
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,12 @@ HEAVY = {
 def test_every_public_name_exists_and_is_documented(name):
     module = importlib.import_module(f"tinygrad_mlp{name}")
     assert [each for each in module.__all__ if not getattr(module, each).__doc__] == []
+
+
+def test_the_package_lists_every_function_that_it_gathers():
+    tg = importlib.import_module("tinygrad_mlp")
+    gathered = {name for name, x in vars(tg).items() if inspect.isfunction(x) and name[0] != "_"}
+    assert gathered - set(dir(tg)) == set()
 
 
 def printed(code):

@@ -15,195 +15,21 @@ from . import linalg, ops  # noqa: F401
 from .anomaly import AnomalyError, detect_anomaly
 from .core.errors import UsageWarning
 from .core.tensor import Tensor
-from .ops.constructors import (
-    arange,
-    as_tensor,
-    empty,
-    empty_like,
-    eye,
-    from_numpy,
-    full,
-    full_like,
-    get_default_dtype,
-    linspace,
-    ones,
-    ones_like,
-    rand,
-    rand_like,
-    randint,
-    randn,
-    randn_like,
-    randperm,
-    set_default_dtype,
-    tensor,
-    zeros,
-    zeros_like,
-)
+from .ops.constructors import *
 from .ops.custom import primitive, register_ufunc
 from .ops.device import device
 from .ops.dispatch import TABLE
 from .ops.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .ops.protocols import WITHOUT_DERIVATIVE
-from .ops.pytorch.arithmetic import (
-    add,
-    addcdiv,
-    addcmul,
-    addmm,
-    atan2,
-    bmm,
-    clamp,
-    div,
-    dot,
-    einsum,
-    lerp,
-    logaddexp,
-    matmul,
-    maximum,
-    minimum,
-    mm,
-    mul,
-    mv,
-    outer,
-    remainder,
-    sub,
-    where,
-)
-from .ops.pytorch.arithmetic import pow as pow
-from .ops.pytorch.comparisons import (
-    allclose,
-    eq,
-    equal,
-    ge,
-    gt,
-    is_floating_point,
-    is_tensor,
-    isclose,
-    isfinite,
-    isinf,
-    isnan,
-    le,
-    logical_and,
-    logical_not,
-    logical_or,
-    lt,
-    ne,
-)
-from .ops.pytorch.dtypes import bool as bool
-from .ops.pytorch.dtypes import (
-    double,
-    float16,
-    float32,
-    float64,
-    half,
-    int8,
-    int16,
-    int32,
-    int64,
-    long,
-    short,
-    uint8,
-)
-from .ops.pytorch.dtypes import float as float
-from .ops.pytorch.dtypes import int as int
-from .ops.pytorch.indexing import (
-    bincount,
-    gather,
-    index_add,
-    index_select,
-    masked_fill,
-    masked_select,
-    nonzero,
-    scatter,
-    scatter_add,
-)
-from .ops.pytorch.reductions import all as all
-from .ops.pytorch.reductions import (
-    amax,
-    amin,
-    argmax,
-    argmin,
-    count_nonzero,
-    cumprod,
-    cumsum,
-    log_softmax,
-    logsumexp,
-    mean,
-    norm,
-    prod,
-    softmax,
-    std,
-    trace,
-    var,
-)
-from .ops.pytorch.reductions import any as any
-from .ops.pytorch.reductions import max as max
-from .ops.pytorch.reductions import min as min
-from .ops.pytorch.reductions import sum as sum
-from .ops.pytorch.sampling import bernoulli, multinomial, normal
-from .ops.pytorch.shapes import (
-    broadcast_to,
-    cat,
-    chunk,
-    diag,
-    flatten,
-    flip,
-    hstack,
-    meshgrid,
-    movedim,
-    narrow,
-    numel,
-    permute,
-    repeat_interleave,
-    reshape,
-    roll,
-    split,
-    squeeze,
-    stack,
-    t,
-    tile,
-    transpose,
-    tril,
-    triu,
-    unbind,
-    unflatten,
-    unsqueeze,
-    vstack,
-)
-from .ops.pytorch.sorting import argsort, median, sort, topk, unique
-from .ops.pytorch.unary import abs as abs
-from .ops.pytorch.unary import (
-    acos,
-    asin,
-    atan,
-    atanh,
-    ceil,
-    clone,
-    cos,
-    cosh,
-    erf,
-    exp,
-    expm1,
-    floor,
-    lgamma,
-    log,
-    log1p,
-    log2,
-    log10,
-    nan_to_num,
-    neg,
-    reciprocal,
-    relu,
-    rsqrt,
-    sigmoid,
-    sign,
-    sin,
-    sinh,
-    sqrt,
-    square,
-    tan,
-    tanh,
-)
-from .ops.pytorch.unary import round as round
+from .ops.pytorch.arithmetic import *
+from .ops.pytorch.comparisons import *
+from .ops.pytorch.dtypes import *
+from .ops.pytorch.indexing import *
+from .ops.pytorch.reductions import *
+from .ops.pytorch.sampling import *
+from .ops.pytorch.shapes import *
+from .ops.pytorch.sorting import *
+from .ops.pytorch.unary import *
 from .ops.random import Generator, manual_seed
 from .transforms import (
     grad,
@@ -229,220 +55,39 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 Size = tuple[builtins.int, ...]
-clip, concat = clamp, cat
 
-# These are public too: `abs`, `all`, `any`, `max`, `min`, `pow`, `round`, `sum`, `bool`, `float`,
-# `int`, `e`, `inf`, `nan` and `pi`. They are left out so that `import *` hides no name of Python's.
-__all__ = [
-    "AnomalyError",
-    "ExportError",
-    "Generator",
-    "JitError",
-    "Size",
-    "Tensor",
-    "UsageWarning",
-    "acos",
-    "add",
-    "addcdiv",
-    "addcmul",
-    "addmm",
-    "allclose",
-    "amax",
-    "amin",
-    "arange",
-    "argmax",
-    "argmin",
-    "argsort",
-    "as_tensor",
-    "asin",
-    "atan",
-    "atan2",
-    "atanh",
-    "bernoulli",
-    "bincount",
-    "bmm",
-    "broadcast_to",
-    "cat",
-    "ceil",
-    "chunk",
-    "clamp",
-    "clip",
-    "clone",
-    "concat",
-    "cos",
-    "cosh",
-    "count_nonzero",
-    "cumprod",
-    "cumsum",
-    "data",
-    "detect_anomaly",
-    "device",
-    "diag",
-    "distributions",
-    "div",
-    "dot",
-    "double",
-    "dtype",
-    "einsum",
-    "empty",
-    "empty_like",
-    "enable_grad",
-    "eq",
-    "equal",
-    "erf",
-    "exp",
-    "expm1",
-    "export_onnx",
-    "eye",
-    "finfo",
-    "fit",
-    "flatten",
-    "flip",
-    "float16",
-    "float32",
-    "float64",
-    "floor",
-    "from_numpy",
-    "full",
-    "full_like",
-    "gather",
-    "ge",
-    "get_default_dtype",
-    "grad",
-    "gradients",
-    "gt",
-    "half",
-    "hessian",
-    "hstack",
-    "hvp",
-    "iinfo",
-    "index_add",
-    "index_select",
-    "inference_mode",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "is_floating_point",
-    "is_grad_enabled",
-    "is_tensor",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "jacobian",
-    "jit",
-    "jvp",
-    "le",
-    "lerp",
-    "lgamma",
-    "linalg",
-    "linspace",
-    "load",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "log_softmax",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logsumexp",
-    "long",
-    "lt",
-    "manual_seed",
-    "masked_fill",
-    "masked_select",
-    "matmul",
-    "maximum",
-    "mean",
-    "median",
-    "meshgrid",
-    "minimum",
-    "mm",
-    "movedim",
-    "mul",
-    "multinomial",
-    "mv",
-    "nan_to_num",
-    "narrow",
-    "ne",
-    "neg",
-    "nn",
-    "no_grad",
-    "nonzero",
-    "norm",
-    "normal",
-    "numel",
-    "ones",
-    "ones_like",
-    "optim",
-    "outer",
-    "pack",
-    "permute",
-    "primitive",
-    "prod",
-    "rand",
-    "rand_like",
-    "randint",
-    "randn",
-    "randn_like",
-    "randperm",
-    "reciprocal",
-    "recompute",
-    "register_ufunc",
-    "relu",
-    "remainder",
-    "repeat_interleave",
-    "reshape",
-    "roll",
-    "rsqrt",
-    "save",
-    "scatter",
-    "scatter_add",
-    "set_default_dtype",
-    "set_grad_enabled",
-    "short",
-    "sigmoid",
-    "sign",
-    "sin",
-    "sinh",
-    "softmax",
-    "sort",
-    "split",
-    "sqrt",
-    "square",
-    "squeeze",
-    "stack",
-    "std",
-    "sub",
-    "t",
-    "tan",
-    "tanh",
-    "tensor",
-    "testing",
-    "tile",
-    "topk",
-    "trace",
-    "transpose",
-    "tril",
-    "triu",
-    "uint8",
-    "unbind",
-    "unflatten",
-    "unique",
-    "unsqueeze",
-    "value_and_grad",
-    "var",
-    "viz",
-    "vjp",
-    "vmap",
-    "vstack",
-    "where",
-    "zeros",
-    "zeros_like",
-]
+__all__ = ["AnomalyError", "ExportError", "Generator", "JitError", "Size", "Tensor", "UsageWarning"]
+__all__ += ["data", "detect_anomaly", "device", "distributions", "dtype", "enable_grad"]
+__all__ += ["export_onnx", "finfo", "fit", "grad", "gradients", "hessian", "hvp", "iinfo"]
+__all__ += ["inference_mode", "is_grad_enabled", "jacobian", "jit", "jvp", "linalg", "load"]
+__all__ += ["manual_seed", "nn", "no_grad", "optim", "pack", "primitive", "recompute"]
+__all__ += ["register_ufunc", "save", "set_grad_enabled", "testing", "value_and_grad", "viz", "vjp"]
+__all__ += ["vmap"]
+
+# Constructors.
+__all__ += ["arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like"]
+__all__ += ["get_default_dtype", "linspace", "ones", "ones_like", "rand", "rand_like", "randint"]
+__all__ += ["randn", "randn_like", "randperm", "set_default_dtype", "tensor", "zeros", "zeros_like"]
+
+# PyTorch's functions and dtypes. `abs`, `all`, `any`, `max`, `min`, `pow`, `round`, `sum`, `bool`,
+# `float`, `int`, `e`, `inf`, `nan` and `pi` are public too, but `import *` must not hide Python's.
+__all__ += ["acos", "add", "addcdiv", "addcmul", "addmm", "allclose", "amax", "amin", "argmax"]
+__all__ += ["argmin", "argsort", "asin", "atan", "atan2", "atanh", "bernoulli", "bincount", "bmm"]
+__all__ += ["broadcast_to", "cat", "ceil", "chunk", "clamp", "clip", "clone", "concat", "cos"]
+__all__ += ["cosh", "count_nonzero", "cumprod", "cumsum", "diag", "div", "dot", "double", "einsum"]
+__all__ += ["eq", "equal", "erf", "exp", "expm1", "flatten", "flip", "float16", "float32"]
+__all__ += ["float64", "floor", "gather", "ge", "gt", "half", "hstack", "index_add", "index_select"]
+__all__ += ["int8", "int16", "int32", "int64", "is_floating_point", "is_tensor", "isclose"]
+__all__ += ["isfinite", "isinf", "isnan", "le", "lerp", "lgamma", "log", "log1p", "log2", "log10"]
+__all__ += ["log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logsumexp"]
+__all__ += ["long", "lt", "masked_fill", "masked_select", "matmul", "maximum", "mean", "median"]
+__all__ += ["meshgrid", "minimum", "mm", "movedim", "mul", "multinomial", "mv", "nan_to_num"]
+__all__ += ["narrow", "ne", "neg", "nonzero", "norm", "normal", "numel", "outer", "permute", "prod"]
+__all__ += ["reciprocal", "relu", "remainder", "repeat_interleave", "reshape", "roll", "rsqrt"]
+__all__ += ["scatter", "scatter_add", "short", "sigmoid", "sign", "sin", "sinh", "softmax", "sort"]
+__all__ += ["split", "sqrt", "square", "squeeze", "stack", "std", "sub", "t", "tan", "tanh", "tile"]
+__all__ += ["topk", "trace", "transpose", "tril", "triu", "uint8", "unbind", "unflatten", "unique"]
+__all__ += ["unsqueeze", "var", "vstack", "where"]
 
 # Imported on first use, which keeps `import tinygrad_mlp` quick.
 _SUBMODULES = ("data", "distributions", "nn", "optim", "testing", "viz")

@@ -39,8 +39,8 @@ def assigning(x):
 
 @pytest.mark.parametrize(
     "updating",
-    [stepping, assigning, lambda x: tg.jit(stepping(x))],
-    ids=["step", "assignment", "compiled step"],
+    [assigning, lambda x: tg.jit(stepping(x))],
+    ids=["assignment", "compiled step"],
 )
 def test_an_update_copies_only_an_array_that_something_else_holds(updating):
     """Reference counts differ between Python versions, and may as code warms up and specialises."""

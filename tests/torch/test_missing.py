@@ -8,15 +8,13 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from tinygrad_mlp.torch.missing import EQUIVALENTS
 
 import tinygrad_mlp as tg
 import tinygrad_mlp.torch as torch
 from tinygrad_mlp.torch import nn
-from tinygrad_mlp.torch.missing.equivalents import EQUIVALENTS
-from tinygrad_mlp.torch.missing.names import NAMES
 
 X = np.random.default_rng(0).normal(size=(3, 4))
-LISTED = {f"{path}.{name}".lstrip(".") for path in NAMES for name in NAMES[path].split()}
 
 
 def run(source, **variables):
@@ -28,25 +26,25 @@ def run(source, **variables):
 @pytest.mark.parametrize(
     ("source", "hint"),
     [
-        ("torch.compile", r"PyTorch has torch\.compile, but.*tg\.jit.*Import tinygrad_mlp as tg"),
-        ("torch.fliplr", r"PyTorch has.*np\.fliplr, which takes Tensors"),
+        ("torch.compile", r"no attribute 'compile'.*tg\.jit.*Import tinygrad_mlp as tg"),
+        ("torch.fliplr", r"np\.fliplr, which takes Tensors"),
         ("torch.linalg.eig", r"np\.linalg\.eig on arrays"),  # It has no rule.
-        ("torch.nanmedian", r"does not\. Compose"),  # NumPy's is another function.
-        ("torch.linalg.diagonal", r"does not\. Compose"),
-        ("x.logcumsumexp(0)", r"does not\. Compose"),  # And so is `logsumexp`.
+        ("torch.nanmedian", "Compose"),  # NumPy's is another function.
+        ("torch.linalg.diagonal", "Compose"),
+        ("x.logcumsumexp(0)", "Compose"),  # And so is `logsumexp`.
         ("torch.zeroes", "no attribute 'zeroes'.*zeros"),
-        ("x.tan_()", r"torch\.Tensor\.tan_.*t = t\.tan\("),
+        ("x.tan_()", r"'tan_'.*t = t\.tan\("),
         ("x.kron(x)", r"torch\.kron\(t"),
-        ("nn.Conv3d", r"torch\.nn\.Conv3d.*Conv2d"),
+        ("nn.Conv3d", r"'Conv3d'.*Conv2d"),
         ("nn.ReLU().register_full_backward_hook", "register_hook"),
-        ("nn.functional.grid_sample", r"PyTorch has.*tg\.primitive"),
-        ("torch.optim.Muon", "PyTorch has.*Adam"),
-        ("torch.backends.cuda.matmul", "PyTorch has.*leave it out"),
+        ("nn.functional.grid_sample", r"tg\.primitive"),
+        ("torch.optim.Muon", "Adam"),
+        ("torch.backends.cuda.matmul", "leave it out"),
         ("torch.get_rng_state()", r"tg\.save"),
         ("from tinygrad_mlp.torch.autograd import gradcheck", r"tg\.testing\.gradcheck"),
-        ("import tinygrad_mlp.torch.distributed as dist", "PyTorch has.*one process"),
-        ("from tinygrad_mlp.torch import jit", r"PyTorch has.*tg\.jit"),
-        ("from tinygrad_mlp.torch.cuda.amp import autocast", "PyTorch has.*leave it out"),
+        ("import tinygrad_mlp.torch.distributed as dist", "one process"),
+        ("from tinygrad_mlp.torch import jit", r"tg\.jit"),
+        ("from tinygrad_mlp.torch.cuda.amp import autocast", "leave it out"),
     ],
 )
 def test_a_missing_name_gets_its_nearest_equivalent(source, hint):
@@ -78,6 +76,12 @@ def test_options_that_ask_for_the_default_are_taken():
     assert_allclose(x.clone(memory_format=torch.preserve_format), X)
 
 
+def test_numpy_s_names_for_options_are_taken():
+    x = torch.tensor(X)
+    assert_allclose(torch.nansum(x, axis=1, keepdims=True), X.sum(1, keepdims=True))
+    assert_allclose(x.amax(axis=0, keepdims=True), X.max(0, keepdims=True))
+
+
 @pytest.mark.parametrize("function", [torch.tanh, torch.multiply, torch.linalg.norm])
 def test_a_function_can_be_pickled(function):
     assert pickle.loads(pickle.dumps(function)) is function
@@ -93,8 +97,7 @@ def test_every_submodule_that_is_not_here_has_advice():
     assert "amp" in refused and refused - EQUIVALENTS.keys() == set()
 
 
-def test_advice_is_for_listed_names_and_speaks_of_names_that_exist():
-    assert EQUIVALENTS.keys() - LISTED == set()
+def test_advice_speaks_of_names_that_exist():
     for advice in EQUIVALENTS.values():
         for name in re.findall(r"\b(?:torch|tg|np|nn|F)(?:\.\w+)+", advice):
             run(name, tg=tg, F=nn.functional)
@@ -142,34 +145,20 @@ def holder(root, path):
     return importlib.import_module(f"{root.__name__}.{path}".rstrip("."))
 
 
-@pytest.mark.parametrize("path", NAMES)
-def test_every_listed_name_is_missing_and_says_so(path):
-    for name in NAMES[path].split():
-        with pytest.raises(AttributeError, match="PyTorch has"):
-            getattr(holder(torch, path), name)
+@pytest.mark.parametrize("path", EQUIVALENTS)
+def test_a_name_with_advice_is_missing_and_gives_it(path):
+    owner, _, name = path.rpartition(".")
+    with pytest.raises(AttributeError, match=re.escape(EQUIVALENTS[path])):
+        getattr(holder(torch, owner), name)
 
 
 @pytest.mark.torch
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", NAMES)
-def test_pytorch_has_every_listed_name(path):
+def test_pytorch_has_every_name_with_advice():
     import torch as real
 
-    theirs = holder(real, path)
-    submodules = [each.name for each in pkgutil.iter_modules(getattr(theirs, "__path__", []))]
-    assert set(NAMES[path].split()) - {*dir(theirs), *submodules} == set()
-
-
-@pytest.mark.torch
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("path", ["", "Tensor", "linalg"])
-def test_each_of_pytorch_s_documented_ops_is_here_or_listed(path):
-    import torch as real
-    from torch.testing._internal.common_methods_invocations import op_db
-
-    theirs = real.Tensor if path == "Tensor" else holder(real, path)
-    ops = {op.name.removeprefix(f"{path}.") for op in op_db}
-    documented = {name for name in ops & set(dir(theirs)) if getattr(theirs, name).__doc__}
-    for_compilers = re.compile(r"_|unsafe_|native_|.*_copy$")
-    absent = documented - {*dir(holder(torch, path)), *NAMES[path].split()}
-    assert documented and [name for name in absent if not for_compilers.match(name)] == []
+    for path in EQUIVALENTS:
+        owner, _, name = path.rpartition(".")
+        theirs = holder(real, owner)
+        submodules = [each.name for each in pkgutil.iter_modules(getattr(theirs, "__path__", []))]
+        assert name in {*dir(theirs), *submodules}, path

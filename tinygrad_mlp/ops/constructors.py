@@ -18,6 +18,10 @@ from .kinds import as_kind, kind_of
 from .methods.spellings import NOT_GIVEN, Sizes
 from .random import Generator
 
+__all__ = ["arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like"]
+__all__ += ["get_default_dtype", "linspace", "ones", "ones_like", "rand", "rand_like", "randint"]
+__all__ += ["randn", "randn_like", "randperm", "set_default_dtype", "tensor", "zeros", "zeros_like"]
+
 
 def get_default_dtype() -> np.dtype[Any]:
     """The dtype of new parameters, and of Tensors made from Python's floats: at first float64."""

@@ -1,150 +1,41 @@
 """PyTorch's names with PyTorch's meaning: `import tinygrad_mlp.torch as torch`.
 
-Layers and ops are written elsewhere, and only adapted here. Start at `tensors.py`.
+Layers and ops are written elsewhere, and only adapted here. Start at `tensors.py`. A function
+of this package replaces the one of its name from `ops.pytorch`, which is imported first.
 """
 
 from typing import TYPE_CHECKING
 
 from .. import Generator as Generator
-from .. import abs as abs
-from .. import acos as acos
-from .. import addcdiv as addcdiv
-from .. import addcmul as addcmul
-from .. import addmm as addmm
-from .. import allclose as allclose
-from .. import asin as asin
-from .. import atan as atan
-from .. import atan2 as atan2
-from .. import atanh as atanh
-from .. import bernoulli as bernoulli
-from .. import bincount as bincount
-from .. import bmm as bmm
-from .. import bool as bool
-from .. import broadcast_to as broadcast_to
-from .. import cat as cat
-from .. import ceil as ceil
-from .. import clamp as clamp
-from .. import clip as clip
-from .. import concat as concat
-from .. import cos as cos
-from .. import cosh as cosh
-from .. import cumprod as cumprod
-from .. import cumsum as cumsum
 from .. import device as device
-from .. import diag as diag
-from .. import dot as dot
-from .. import double as double
 from .. import dtype as dtype
 from .. import e as e
 from .. import empty_like as empty_like
 from .. import enable_grad as enable_grad
-from .. import eq as eq
-from .. import equal as equal
-from .. import erf as erf
-from .. import exp as exp
-from .. import expm1 as expm1
 from .. import finfo as finfo
-from .. import flatten as flatten
-from .. import flip as flip
-from .. import float as float
-from .. import float16 as float16
-from .. import float32 as float32
-from .. import float64 as float64
-from .. import floor as floor
 from .. import full_like as full_like
-from .. import gather as gather
-from .. import ge as ge
-from .. import gt as gt
-from .. import half as half
-from .. import hstack as hstack
 from .. import iinfo as iinfo
-from .. import index_add as index_add
-from .. import index_select as index_select
 from .. import inf as inf
 from .. import inference_mode as inference_mode
-from .. import int as int
-from .. import int8 as int8
-from .. import int16 as int16
-from .. import int32 as int32
-from .. import int64 as int64
-from .. import is_floating_point as is_floating_point
 from .. import is_grad_enabled as is_grad_enabled
-from .. import is_tensor as is_tensor
-from .. import isclose as isclose
-from .. import isfinite as isfinite
-from .. import isinf as isinf
-from .. import isnan as isnan
-from .. import le as le
-from .. import lerp as lerp
-from .. import lgamma as lgamma
-from .. import log as log
-from .. import log1p as log1p
-from .. import log2 as log2
-from .. import log10 as log10
-from .. import logaddexp as logaddexp
-from .. import logical_and as logical_and
-from .. import logical_not as logical_not
-from .. import logical_or as logical_or
-from .. import long as long
-from .. import lt as lt
 from .. import manual_seed as manual_seed
-from .. import masked_fill as masked_fill
-from .. import masked_select as masked_select
-from .. import matmul as matmul
-from .. import maximum as maximum
-from .. import mean as mean
-from .. import minimum as minimum
-from .. import mm as mm
-from .. import movedim as movedim
-from .. import multinomial as multinomial
-from .. import mv as mv
 from .. import nan as nan
-from .. import nan_to_num as nan_to_num
-from .. import narrow as narrow
-from .. import ne as ne
-from .. import neg as neg
 from .. import no_grad as no_grad
-from .. import nonzero as nonzero
-from .. import numel as numel
 from .. import ones_like as ones_like
-from .. import outer as outer
-from .. import permute as permute
 from .. import pi as pi
-from .. import pow as pow
 from .. import rand_like as rand_like
 from .. import randn_like as randn_like
-from .. import reciprocal as reciprocal
-from .. import relu as relu
-from .. import remainder as remainder
-from .. import repeat_interleave as repeat_interleave
-from .. import reshape as reshape
-from .. import roll as roll
-from .. import round as round
-from .. import rsqrt as rsqrt
-from .. import scatter_add as scatter_add
 from .. import set_grad_enabled as set_grad_enabled
-from .. import short as short
-from .. import sigmoid as sigmoid
-from .. import sin as sin
-from .. import sinh as sinh
-from .. import sqrt as sqrt
-from .. import square as square
-from .. import stack as stack
-from .. import sum as sum
-from .. import t as t
-from .. import tan as tan
-from .. import tanh as tanh
-from .. import tile as tile
-from .. import trace as trace
-from .. import transpose as transpose
-from .. import tril as tril
-from .. import triu as triu
-from .. import uint8 as uint8
-from .. import unflatten as unflatten
-from .. import unique as unique
-from .. import vstack as vstack
-from .. import where as where
 from .. import zeros_like as zeros_like
+from ..ops.pytorch.arithmetic import *
+from ..ops.pytorch.comparisons import *
+from ..ops.pytorch.dtypes import *
+from ..ops.pytorch.indexing import *
+from ..ops.pytorch.reductions import *
+from ..ops.pytorch.sampling import *
+from ..ops.pytorch.shapes import *
+from ..ops.pytorch.sorting import *
+from ..ops.pytorch.unary import *
 from . import accelerator as accelerator
 from . import autograd as autograd
 from . import backends as backends
@@ -154,121 +45,16 @@ from . import linalg as linalg
 from . import nn as nn
 from . import optim as optim
 from . import utils as utils
-from .constructors import BoolTensor as BoolTensor
-from .constructors import ByteTensor as ByteTensor
-from .constructors import DoubleTensor as DoubleTensor
-from .constructors import FloatTensor as FloatTensor
-from .constructors import IntTensor as IntTensor
-from .constructors import LongTensor as LongTensor
-from .constructors import add as add
-from .constructors import arange as arange
-from .constructors import div as div
-from .constructors import empty as empty
-from .constructors import eye as eye
-from .constructors import floor_divide as floor_divide
-from .constructors import full as full
-from .constructors import get_default_dtype as get_default_dtype
-from .constructors import linspace as linspace
-from .constructors import logspace as logspace
-from .constructors import mul as mul
-from .constructors import normal as normal
-from .constructors import ones as ones
-from .constructors import rand as rand
-from .constructors import randint as randint
-from .constructors import randint_like as randint_like
-from .constructors import randn as randn
-from .constructors import randperm as randperm
-from .constructors import set_default_dtype as set_default_dtype
-from .constructors import sub as sub
-from .constructors import tril_indices as tril_indices
-from .constructors import triu_indices as triu_indices
-from .constructors import zeros as zeros
-from .elementwise import acosh as acosh
-from .elementwise import asinh as asinh
-from .elementwise import bitwise_and as bitwise_and
-from .elementwise import bitwise_not as bitwise_not
-from .elementwise import bitwise_or as bitwise_or
-from .elementwise import bitwise_xor as bitwise_xor
-from .elementwise import deg2rad as deg2rad
-from .elementwise import digamma as digamma
-from .elementwise import erfinv as erfinv
-from .elementwise import exp2 as exp2
-from .elementwise import fmod as fmod
-from .elementwise import hypot as hypot
-from .elementwise import isin as isin
-from .elementwise import logical_xor as logical_xor
-from .elementwise import logit as logit
-from .elementwise import rad2deg as rad2deg
-from .elementwise import sign as sign
-from .elementwise import trunc as trunc
-from .functions import all as all
-from .functions import amax as amax
-from .functions import amin as amin
-from .functions import any as any
-from .functions import argmax as argmax
-from .functions import argmin as argmin
-from .functions import argsort as argsort
-from .functions import chunk as chunk
-from .functions import count_nonzero as count_nonzero
-from .functions import log_softmax as log_softmax
-from .functions import logsumexp as logsumexp
-from .functions import max as max
-from .functions import median as median
-from .functions import min as min
-from .functions import norm as norm
-from .functions import prod as prod
-from .functions import scatter as scatter
-from .functions import softmax as softmax
-from .functions import sort as sort
-from .functions import split as split
-from .functions import squeeze as squeeze
-from .functions import std as std
-from .functions import topk as topk
-from .functions import unbind as unbind
-from .functions import unsqueeze as unsqueeze
-from .functions import var as var
+from .constructors import *
+from .elementwise import *
+from .keywords import adapt_functions
 from .missing import explain_missing
-from .missing.options import refuse_in
-from .picking import broadcast_tensors as broadcast_tensors
-from .picking import cartesian_prod as cartesian_prod
-from .picking import clone as clone
-from .picking import column_stack as column_stack
-from .picking import diag_embed as diag_embed
-from .picking import diagonal as diagonal
-from .picking import index_copy as index_copy
-from .picking import index_fill as index_fill
-from .picking import masked_scatter as masked_scatter
-from .picking import meshgrid as meshgrid
-from .picking import rot90 as rot90
-from .picking import select as select
-from .picking import take as take
-from .picking import take_along_dim as take_along_dim
-from .picking import tensor_split as tensor_split
-from .products import baddbmm as baddbmm
-from .products import cross as cross
-from .products import einsum as einsum
-from .products import kron as kron
-from .products import logdet as logdet
-from .products import svd as svd
-from .products import tensordot as tensordot
+from .picking import *
+from .products import *
 from .serialization import load as load
 from .serialization import save as save
-from .settings import set_num_threads as set_num_threads
-from .settings import set_printoptions as set_printoptions
-from .settings import use_deterministic_algorithms as use_deterministic_algorithms
-from .statistics import bucketize as bucketize
-from .statistics import cdist as cdist
-from .statistics import corrcoef as corrcoef
-from .statistics import cov as cov
-from .statistics import diff as diff
-from .statistics import dist as dist
-from .statistics import kthvalue as kthvalue
-from .statistics import nanmean as nanmean
-from .statistics import nansum as nansum
-from .statistics import quantile as quantile
-from .statistics import searchsorted as searchsorted
-from .statistics import std_mean as std_mean
-from .statistics import var_mean as var_mean
+from .settings import *
+from .statistics import *
 from .tensors import Size as Size
 from .tensors import Tensor as Tensor
 from .tensors import as_tensor as as_tensor
@@ -284,7 +70,7 @@ inverse, pinverse, det, slogdet = linalg.inv, linalg.pinv, linalg.det, linalg.sl
 matrix_power = linalg.matrix_power
 
 preserve_format = None  # As `memory_format`, it asks for the default.
-refuse_in(globals(), "out", "memory_format")
+adapt_functions(globals())
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)

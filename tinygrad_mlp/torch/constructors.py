@@ -16,6 +16,12 @@ from ..ops.pytorch import arithmetic, dtypes, sampling
 from . import elementwise
 from .tensors import Tensor, from_data_or_sizes, tensor
 
+__all__ = ["BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "IntTensor", "LongTensor"]
+__all__ += ["add", "arange", "div", "empty", "eye", "floor_divide", "full", "get_default_dtype"]
+__all__ += ["linspace", "logspace", "mul", "normal", "ones", "rand", "randint", "randint_like"]
+__all__ += ["randn", "randperm", "set_default_dtype", "sub", "tril_indices", "triu_indices"]
+__all__ += ["zeros"]
+
 Arguments = ParamSpec("Arguments")
 
 

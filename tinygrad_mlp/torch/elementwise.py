@@ -11,6 +11,10 @@ from ..ops.pytorch.arithmetic import clamp
 from ..ops.pytorch.dtypes import alike, converted, floats
 from ..ops.special.functions import special
 
+__all__ = ["acosh", "asinh", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "deg2rad"]
+__all__ += ["digamma", "erfinv", "exp2", "fmod", "hypot", "isin", "logical_xor", "logit", "rad2deg"]
+__all__ += ["sign", "trunc"]
+
 
 def _unary(ufunc: np.ufunc, prepare: Callable[[Any], Any] = floats) -> Callable[..., Tensor]:
     def function(input: ArrayLike) -> Tensor:

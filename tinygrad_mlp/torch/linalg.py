@@ -13,9 +13,8 @@ from ..ops.linalg.factorisations import EighResult, QRResult, SVDResult
 from ..ops.methods.spellings import NOT_GIVEN, Dims, axis_or_dim
 from ..ops.pytorch.arithmetic import matmul as matmul
 from ..ops.pytorch.dtypes import alike, converted, floats
-from .functions import with_numpy_keywords
+from .keywords import adapt_functions
 from .missing import explain_missing
-from .missing.options import refuse_in
 
 
 class SignAndLog(NamedTuple):
@@ -30,13 +29,11 @@ class LeastSquares(NamedTuple):
     singular_values: Tensor
 
 
-@with_numpy_keywords
 def norm(A: ArrayLike, ord: Any = None, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """A vector norm over one axis, or a matrix norm over two. By default, the 2-norm of all."""
     return np.linalg.norm(floats(A), ord, axis_or_dim(dim, NOT_GIVEN), keepdim)
 
 
-@with_numpy_keywords
 def vector_norm(x: ArrayLike, ord: float = 2, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The norm of the elements over `dim`, taken as one vector."""
     return floats(x).norm(ord, dim, keepdim)
@@ -169,7 +166,7 @@ def svdvals(A: ArrayLike) -> Tensor:
     return np.linalg.svdvals(floats(A))
 
 
-refuse_in(globals(), "out")
+adapt_functions(globals())
 
 if not TYPE_CHECKING:
     __getattr__ = explain_missing(__name__)

@@ -11,11 +11,11 @@ from ..ops import random
 from ..ops.constructors import as_shape
 from ..ops.methods.shapes import Order
 from ..ops.methods.spellings import Sizes
-from ..ops.pytorch import arithmetic, indexing, reductions, shapes, unary
+from ..ops.pytorch import arithmetic, indexing, reductions, shapes, sorting, unary
 from ..ops.random import Generator
 from ..ops.views import base_of, update
-from . import elementwise, functions, linalg, picking, products, statistics
-from .missing.options import refusing
+from . import elementwise, linalg, picking, products, statistics
+from .keywords import adapted
 
 Arguments = ParamSpec("Arguments")
 
@@ -58,20 +58,23 @@ class Methods:
     cross, svd = products.cross, products.svd
 
     sum, mean, trace = reductions.sum, reductions.mean, reductions.trace
-    cumsum, cumprod, prod = reductions.cumsum, reductions.cumprod, functions.prod
-    var, std, norm, logsumexp = functions.var, functions.std, functions.norm, functions.logsumexp
-    max, min, amax, amin = functions.max, functions.min, functions.amax, functions.amin
-    all, any, argmax, argmin = functions.all, functions.any, functions.argmax, functions.argmin
-    softmax, log_softmax = functions.softmax, functions.log_softmax
-    sort, argsort, nonzero = functions.sort, functions.argsort, indexing.nonzero
+    cumsum, cumprod, prod = reductions.cumsum, reductions.cumprod, adapted(reductions.prod)
+    var, std, norm = adapted(reductions.var), adapted(reductions.std), adapted(reductions.norm)
+    max, min = adapted(reductions.max), adapted(reductions.min)
+    amax, amin = adapted(reductions.amax), adapted(reductions.amin)
+    argmax, argmin = adapted(reductions.argmax), adapted(reductions.argmin)
+    all, any = adapted(statistics.all), adapted(statistics.any)
+    softmax, log_softmax = adapted(reductions.softmax), adapted(reductions.log_softmax)
+    logsumexp = adapted(reductions.logsumexp)
+    sort, argsort, nonzero = adapted(sorting.sort), adapted(sorting.argsort), indexing.nonzero
     nansum, nanmean, quantile = statistics.nansum, statistics.nanmean, statistics.quantile
     kthvalue, diff, dist = statistics.kthvalue, statistics.diff, statistics.dist
     bincount = indexing.bincount
 
-    flatten, transpose, squeeze = shapes.flatten, shapes.transpose, functions.squeeze
+    flatten, transpose, squeeze = shapes.flatten, shapes.transpose, adapted(shapes.squeeze)
     swapdims, moveaxis, broadcast_to = shapes.transpose, shapes.movedim, shapes.broadcast_to
-    clone, select = refusing(picking.clone, "memory_format"), picking.select
-    scatter, scatter_ = functions.scatter, refusing(Tensor.scatter_, "reduce")
+    clone, select = adapted(picking.clone), picking.select
+    scatter, scatter_ = adapted(indexing.scatter), adapted(Tensor.scatter_)
     diagonal = picking.diagonal
     take, take_along_dim, unfold = picking.take, picking.take_along_dim, picking.unfold
     index_fill, index_copy = picking.index_fill, picking.index_copy

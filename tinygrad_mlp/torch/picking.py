@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -18,6 +18,10 @@ from ..ops.structure.assignment import as_index, store
 from ..ops.structure.indexing import scatter
 from ..ops.structure.shapes import transposed
 from ..ops.views import is_contiguous, view, window
+
+__all__ = ["broadcast_tensors", "cartesian_prod", "clone", "column_stack", "diag_embed", "diagonal"]
+__all__ += ["index_copy", "index_fill", "masked_scatter", "rot90", "select", "take"]
+__all__ += ["take_along_dim", "tensor_split"]
 
 
 def clone(input: ArrayLike) -> Tensor:
@@ -118,18 +122,9 @@ def broadcast_tensors(*tensors: ArrayLike) -> tuple[Tensor, ...]:
     return np.broadcast_arrays(*map(converted, tensors))
 
 
-def meshgrid(
-    *tensors: ArrayLike | Sequence[Tensor], indexing: Literal["ij", "xy"] = "ij"
-) -> tuple[Tensor, ...]:
-    """The coordinates of a grid, as read-only views of the vectors."""
-    vectors = shapes.unpacked(tensors)
-    axes = np.meshgrid(*[np.empty(x.numel()) for x in vectors], indexing=indexing, sparse=True)
-    return broadcast_tensors(*[x.view_as(axis) for x, axis in zip(vectors, axes, strict=True)])
-
-
 def cartesian_prod(*tensors: ArrayLike) -> Tensor:
     """A row for each way to pick an element from each vector."""
-    columns = [grid.flatten() for grid in meshgrid(*tensors)]
+    columns = [grid.flatten() for grid in shapes.meshgrid(*tensors)]
     return shapes.stack(columns, 1) if len(columns) > 1 else converted(tensors[0])
 
 

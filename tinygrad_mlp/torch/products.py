@@ -11,6 +11,8 @@ from ..ops.pytorch import arithmetic
 from ..ops.pytorch.dtypes import alike, converted
 from . import linalg
 
+__all__ = ["baddbmm", "cross", "einsum", "kron", "logdet", "svd", "tensordot"]
+
 
 class Factors(NamedTuple):
     U: Tensor

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+__all__ = ["set_num_threads", "set_printoptions", "use_deterministic_algorithms"]
+
 PRINTING: dict[str, Any] = {"precision": 4, "floatmode": "maxprec_equal", "suppress_small": False}
 """The options of `np.array2string` for showing a Tensor."""
 

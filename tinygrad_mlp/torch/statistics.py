@@ -13,6 +13,21 @@ from ..ops.pytorch import arithmetic, reductions, sorting
 from ..ops.pytorch.dtypes import alike, converted, floats
 from ..ops.pytorch.sorting import ValuesAndIndices
 
+__all__ = ["all", "any", "bucketize", "cdist", "corrcoef", "cov", "diff", "dist", "kthvalue"]
+__all__ += ["nanmean", "nansum", "quantile", "searchsorted", "std_mean", "var_mean"]
+
+
+def all(input: ArrayLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether every element is true. For uint8, which masks once were, the answer is uint8."""
+    result = reductions.all(input, dim, keepdim)
+    return result.byte() if getattr(input, "dtype", None) == np.uint8 else result
+
+
+def any(input: ArrayLike, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether some element is true. For uint8, the answer is uint8."""
+    result = reductions.any(input, dim, keepdim)
+    return result.byte() if getattr(input, "dtype", None) == np.uint8 else result
+
 
 def _with_mean(spread: Callable[..., Tensor]) -> Callable[..., tuple[Tensor, Tensor]]:
     def both(

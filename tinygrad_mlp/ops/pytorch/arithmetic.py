@@ -11,6 +11,10 @@ from ..kinds import kind_of
 from ..linalg.sparse import is_sparse, sparse_matmul
 from .dtypes import alike, converted, floats
 
+__all__ = ["add", "addcdiv", "addcmul", "addmm", "atan2", "bmm", "clamp", "clip", "div", "dot"]
+__all__ += ["einsum", "lerp", "logaddexp", "matmul", "maximum", "minimum", "mm", "mul", "mv"]
+__all__ += ["outer", "pow", "remainder", "sub", "where"]
+
 
 def add(input: ArrayLike, other: ArrayLike, *, alpha: float = 1) -> Tensor:
     """`input + alpha * other`."""
@@ -89,6 +93,9 @@ def clamp(input: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None 
             x, bound = alike(x, bound)
             x = np.where(is_beyond(x, bound) | (bound != bound), bound, x)
     return x
+
+
+clip = clamp
 
 
 def lerp(input: ArrayLike, end: ArrayLike, weight: ArrayLike) -> Tensor:

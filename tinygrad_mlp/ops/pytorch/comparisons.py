@@ -6,6 +6,10 @@ from numpy.typing import ArrayLike
 from ...core.tensor import Tensor
 from .dtypes import alike, converted
 
+__all__ = ["allclose", "eq", "equal", "ge", "gt", "is_floating_point", "is_tensor", "isclose"]
+__all__ += ["isfinite", "isinf", "isnan", "le", "logical_and", "logical_not", "logical_or", "lt"]
+__all__ += ["ne"]
+
 
 def eq(input: ArrayLike, other: ArrayLike) -> Tensor:
     """`input == other`, for each element."""

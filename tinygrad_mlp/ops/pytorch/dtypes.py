@@ -9,6 +9,9 @@ from ...core.tensor import Tensor, initial_data, wrap
 from ..common import as_dtype
 from ..kinds import as_tensor, kind_of
 
+__all__ = ["bool", "double", "float", "float16", "float32", "float64", "half", "int", "int8"]
+__all__ += ["int16", "int32", "int64", "long", "short", "uint8"]
+
 float16 = half = np.dtype(np.float16)
 float32 = float = np.dtype(np.float32)
 float64 = double = np.dtype(np.float64)

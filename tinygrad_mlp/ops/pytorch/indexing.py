@@ -15,6 +15,9 @@ from ..structure.indexing import read
 from ..structure.indexing import scatter as added_up
 from .dtypes import converted
 
+__all__ = ["bincount", "gather", "index_add", "index_select", "masked_fill", "masked_select"]
+__all__ += ["nonzero", "scatter", "scatter_add"]
+
 
 def gather(input: ArrayLike, dim: int, index: ArrayLike) -> Tensor:
     """The elements that `index` names along `dim`. For `dim=1`, `input[i, index[i, j]]`."""

@@ -12,6 +12,10 @@ from .arithmetic import maximum, minimum
 from .dtypes import converted, floats
 from .sorting import ValuesAndIndices, picked
 
+__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "cumprod", "cumsum"]
+__all__ += ["log_softmax", "logsumexp", "max", "mean", "min", "norm", "prod", "softmax", "std"]
+__all__ += ["sum", "trace", "var"]
+
 
 def _axes(dim: Dims) -> Any:
     return tuple(dim) or None if isinstance(dim, list | tuple) else dim

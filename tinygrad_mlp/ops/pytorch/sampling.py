@@ -13,6 +13,8 @@ from ..device import Device, check_device
 from ..random import Generator
 from .dtypes import alike, floats
 
+__all__ = ["bernoulli", "multinomial", "normal"]
+
 
 def multinomial(
     input: ArrayLike,

@@ -16,11 +16,19 @@ from ..methods.spellings import NOT_GIVEN, Dims, axis_or_dim
 from ..structure import rearranging
 from .dtypes import alike, converted
 
+__all__ = ["broadcast_to", "cat", "chunk", "concat", "diag", "flatten", "flip", "hstack"]
+__all__ += ["meshgrid", "movedim", "narrow", "numel", "permute", "repeat_interleave", "reshape"]
+__all__ += ["roll", "split", "squeeze", "stack", "t", "tile", "transpose", "tril", "triu", "unbind"]
+__all__ += ["unflatten", "unsqueeze", "vstack"]
+
 
 def cat(tensors: Sequence[ArrayLike], dim: int = 0, *, axis: int = NOT_GIVEN) -> Tensor:
     """Joined along an axis that they have. An empty vector fits any shape."""
     parts = _parts("cat", tensors)
     return np.concatenate([x for x in parts if x.shape != (0,)] or parts, axis_or_dim(dim, axis, 0))
+
+
+concat = cat
 
 
 def stack(tensors: Sequence[ArrayLike], dim: int = 0, *, axis: int = NOT_GIVEN) -> Tensor:
@@ -174,16 +182,14 @@ def broadcast_to(input: ArrayLike, size: Sequence[int]) -> Tensor:
 def meshgrid(
     *tensors: ArrayLike | Sequence[Tensor], indexing: Literal["ij", "xy"] = "ij"
 ) -> tuple[Tensor, ...]:
-    """The coordinates of a grid. By default, the first vector runs along the first axis."""
-    return tuple(np.meshgrid(*unpacked(tensors), indexing=indexing))
-
-
-def unpacked(given: Any) -> list[Any]:
-    """The Tensors of `f(a, b)` and of `f([a, b])`."""
-    if len(given) == 1 and isinstance(given[0], list | tuple):
+    """The coordinates of a grid, as read-only views. By default, vector i runs along axis i."""
+    given: Any = tensors
+    if len(given) == 1 and isinstance(given[0], list | tuple):  # As in `meshgrid([a, b])`.
         first = given[0][0]
         given = given[0] if isinstance(first, Tensor) or np.ndim(first) else given
-    return [converted(x) for x in given]
+    vectors = [converted(x) for x in given]
+    axes = np.meshgrid(*[np.empty(x.numel()) for x in vectors], indexing=indexing, sparse=True)
+    return np.broadcast_arrays(*[x.view_as(axis) for x, axis in zip(vectors, axes, strict=True)])
 
 
 def tril(input: ArrayLike, diagonal: int = 0) -> Tensor:

@@ -10,6 +10,8 @@ from ...core.tensor import Tensor
 from ..common import along
 from .dtypes import converted
 
+__all__ = ["argsort", "median", "sort", "topk", "unique"]
+
 
 class ValuesAndIndices(NamedTuple):
     """Elements that were picked along an axis, and where they were."""

@@ -8,6 +8,11 @@ from ..elementwise import selection, transcendental
 from ..special.functions import special
 from .dtypes import converted, floats
 
+__all__ = ["abs", "acos", "asin", "atan", "atanh", "ceil", "clone", "cos", "cosh", "erf", "exp"]
+__all__ += ["expm1", "floor", "lgamma", "log", "log1p", "log2", "log10", "nan_to_num", "neg"]
+__all__ += ["reciprocal", "relu", "round", "rsqrt", "sigmoid", "sign", "sin", "sinh", "sqrt"]
+__all__ += ["square", "tan", "tanh"]
+
 
 def exp(input: ArrayLike) -> Tensor:
     """eˣ of each element."""

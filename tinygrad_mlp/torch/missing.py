@@ -1,4 +1,18 @@
-"""What to write in place of the names of PyTorch's that programs use most, by their paths."""
+"""Errors for names that PyTorch has and we lack, each with the nearest thing that we have."""
+
+import functools
+import inspect
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ..ops.dispatch import TABLE
+from ..ops.protocols import WITHOUT_DERIVATIVE
+
+_OWN = __name__.rpartition(".")[0]
 
 _FOURIER = (
     "Tensors are real, so multiply by the transform's matrix: "
@@ -14,6 +28,7 @@ _UNPADDED = (
     "In a padded batch, the padding changes the final state, and every output of a two-way layer."
 )
 
+# What to write in place of the names that programs use most, with their paths below `torch`.
 _BY_ADVICE = {
     "Leave it out, or for speed write tg.jit(f), which also takes a Module.": "compile jit",
     "Write tg.export_onnx(path, model, *example_inputs).": "onnx",
@@ -66,3 +81,73 @@ _BY_ADVICE = {
 }
 
 EQUIVALENTS = {path: advice for advice, paths in _BY_ADVICE.items() for path in paths.split()}
+
+# Not every namesake will do: `np.nanmedian` averages two middle elements, and PyTorch's picks one.
+_SAME_IN_NUMPY = """
+    arccosh arcsinh argwhere atleast_1d atleast_2d atleast_3d bitwise_left_shift bitwise_right_shift
+    broadcast_shapes copysign diagflat dsplit dstack fix fliplr flipud fmax fmin gcd heaviside
+    hsplit i0 inner isneginf isposinf lcm logaddexp2 nextafter ravel signbit sinc trapezoid
+    unravel_index vdot vsplit linalg.cond linalg.eig linalg.eigvals linalg.tensorinv
+    linalg.tensorsolve linalg.vecdot
+""".split()  # noqa: SIM905
+_COMPOSE = "Compose it, or write a tg.primitive."
+_LAST_RESORT = {
+    **dict.fromkeys(("", "Tensor", "linalg", "nn.functional"), _COMPOSE),
+    "nn": "Write it as a subclass of nn.Module.",
+    "optim": "Adam is a good start for most models.",
+    "optim.lr_scheduler": "LambdaLR takes any schedule as a function.",
+    "distributions": "Write it as a subclass of Distribution.",
+}
+
+
+@functools.cache  # `hasattr` comes here too.
+def _explanation(holder: Any, owner: str, name: str) -> str:
+    """`holder` is a module or class of ours, and `owner` the path of PyTorch's below `torch`."""
+    advice = EQUIVALENTS.get(f"{owner}.{name}".lstrip(".")) or _nearest(holder, owner, name)
+    advice += " Import tinygrad_mlp as tg." if "tg." in advice else ""
+    return f"{holder.__name__} has no attribute {name!r}. {advice}".strip()
+
+
+def _nearest(holder: Any, owner: str, name: str) -> str:
+    import difflib  # On first use, which keeps our own import quick.
+
+    offered = [each for each in getattr(holder, "__all__", dir(holder)) if not each.startswith("_")]
+    if owner == "Tensor" and name.endswith("_") and name[:-1] in offered:
+        return f"Write t = t.{name[:-1]}(...), or t.copy_() of that."
+    if owner == "Tensor" and inspect.isfunction(vars(sys.modules[_OWN]).get(name)):
+        return f"Write torch.{name}(t, ...)."
+    if (path := f"{owner}.{name}".removeprefix("Tensor").lstrip(".")) in _SAME_IN_NUMPY:
+        function = operator.attrgetter(path)(np)
+        if function in TABLE or function in WITHOUT_DERIVATIVE:
+            return f"Use np.{path}, which takes Tensors, with NumPy's arguments."
+        return f"Use np.{path} on arrays, as from t.numpy(). For a gradient, write a tg.primitive."
+    close = ", ".join(difflib.get_close_matches(name, offered, cutoff=0.8))
+    spelling = f"Names that are spelled much like it: {close}." if close else ""
+    return f"{_LAST_RESORT.get(owner, '')} {spelling}".strip()
+
+
+def no_attribute(holder: Any, owner: str, name: str) -> AttributeError:
+    """The error for a `__getattr__` to raise. `owner` is the holder's path below `torch`."""
+    if name.startswith("_"):
+        return AttributeError(f"{holder.__name__} has no attribute {name!r}.")
+    # With an empty `name`, Python adds no guess of its own to the message.
+    return AttributeError(_explanation(holder, owner, name), name="")
+
+
+def explain_missing(module: str) -> Callable[[str], NoReturn]:
+    """A `__getattr__` for a module of ours. Hide it from type checkers, or any name passes."""
+
+    def __getattr__(name: str) -> NoReturn:
+        raise no_attribute(sys.modules[module], _path(module), name)
+
+    return __getattr__
+
+
+def no_module(module: str) -> ImportError:
+    """The error for the import of a submodule that PyTorch has, and we do not."""
+    parent, _, name = module.rpartition(".")
+    return ImportError(_explanation(sys.modules[parent], _path(parent), name), name=module)
+
+
+def _path(module: str) -> str:
+    return module.removeprefix(_OWN).lstrip(".")
