@@ -15,10 +15,10 @@ from . import linalg, ops  # noqa: F401
 from .anomaly import AnomalyError, detect_anomaly
 from .core.errors import UsageWarning
 from .core.tensor import Tensor
+from .ops.common import TABLE
 from .ops.constructors import *
 from .ops.custom import primitive, register_ufunc
 from .ops.device import device
-from .ops.dispatch import TABLE
 from .ops.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from .ops.protocols import WITHOUT_DERIVATIVE
 from .ops.pytorch.arithmetic import *

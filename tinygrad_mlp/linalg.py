@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .ops.dispatch import TABLE
+from .ops.common import TABLE
 from .ops.linalg.triangular import solve_triangular
 
 __all__ = ["solve_triangular"]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.ops.table import name_of
-from tinygrad_mlp.ops.dispatch import TABLE
+from tinygrad_mlp.ops.common import TABLE
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from tests.core.support import gradient, leaf
 from tests.ops.table import name_of
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.ops.dispatch import TABLE
+from tinygrad_mlp.ops.common import TABLE
 
 X = np.array([[1.0, 4.0, 2.0], [5.0, 0.5, 3.0]])
 

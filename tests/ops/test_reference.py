@@ -9,7 +9,7 @@ import pytest
 
 import tinygrad_mlp as tg
 from tests.ops.table import METHODS, name_of
-from tinygrad_mlp.ops.dispatch import TABLE
+from tinygrad_mlp.ops.common import TABLE
 from tinygrad_mlp.ops.methods import InPlace, PyTorchMethods
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 

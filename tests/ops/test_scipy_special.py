@@ -17,7 +17,7 @@ from scipy import special
 import tinygrad_mlp as tg
 from tests.ops.calls import Draw
 from tinygrad_mlp import Tensor, testing
-from tinygrad_mlp.ops.dispatch import REGISTERED
+from tinygrad_mlp.ops.common import REGISTERED
 from tinygrad_mlp.ops.special.functions import special as functions
 from tinygrad_mlp.ops.special.table import SLOPES
 

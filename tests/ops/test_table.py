@@ -16,7 +16,7 @@ from tinygrad_mlp import Tensor, gradients, ops, testing
 from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.core.mode import Observer
 from tinygrad_mlp.core.primitive import Primitive
-from tinygrad_mlp.ops.dispatch import TABLE
+from tinygrad_mlp.ops.common import TABLE
 from tinygrad_mlp.ops.modes import observing
 from tinygrad_mlp.ops.protocols import WITHOUT_DERIVATIVE
 from tinygrad_mlp.ops.trees import leaves

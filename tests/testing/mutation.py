@@ -21,7 +21,7 @@ from tinygrad_mlp import nn, ops
 from tinygrad_mlp.core.backward import Piece
 from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.core.primitive import Primitive
-from tinygrad_mlp.ops.dispatch import TABLE
+from tinygrad_mlp.ops.common import TABLE
 
 SUITE = ["tests/ops", "tests/nn"]
 TRIALS = 40  # Calls of a rule, in each test, on which to try whether a fault changes its result.

@@ -8,11 +8,11 @@ import re
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from tinygrad_mlp.torch.missing import EQUIVALENTS
 
 import tinygrad_mlp as tg
 import tinygrad_mlp.torch as torch
 from tinygrad_mlp.torch import nn
+from tinygrad_mlp.torch.missing import EQUIVALENTS
 
 X = np.random.default_rng(0).normal(size=(3, 4))
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tinygrad_mlp as tg
+import tinygrad_mlp.torch as torch
 from tinygrad_mlp import Tensor, nn, optim, testing, viz
 from tinygrad_mlp.nn import functional as F
 
@@ -152,6 +153,13 @@ def transforms() -> None:
     testing.gradcheck(cube, x, order=2)
 
 
+def exports(x: Tensor) -> None:
+    assert_type(tg.sum(tg.clip(x, 0, 1), dtype=tg.float), Tensor)
+    assert_type(torch.empty(2).size(), torch.Size)
+    print(torch.max(torch.exp(x), 0).indices, torch.all(torch.cdist(x, x)), torch.long)
+    print(torch.utils.data.RandomSampler, torch.utils.data.DataLoader, torch.utils.data.Subset)
+
+
 def mistakes(x: Tensor, model: Classifier) -> None:
     x.sum(axsi=0)  # error
     x.summ()  # error
@@ -164,6 +172,7 @@ def mistakes(x: Tensor, model: Classifier) -> None:
     model.encoder(x).backward()  # error
     model.predict()  # error
     tg.gard(energy)  # error
+    torch.converted(x)  # error
     tg.zeros(2, require_grad=True)  # error
     tg.ones_like(x, name=1)  # error
     tg.jit(energy)(x, stifness=2.0)  # error

@@ -50,7 +50,7 @@ def test_pyright_reports_the_mistakes_and_nothing_else():
 def test_every_method_has_a_signature_and_a_docstring_of_its_own():
     methods = dict(inspect.getmembers(tg.Tensor, inspect.isfunction))
     methods.pop("__annotate_func__", None)  # Python's own, from 3.14 on.
-    docstrings = [method.__doc__ for name, method in methods.items() if name != "__init__"]
+    docstrings = [method.__doc__ for method in {*methods.values()} - {tg.Tensor.__init__}]
     assert len(docstrings) > 120 and all(docstrings) and len(set(docstrings)) == len(docstrings)
     for name, method in methods.items():
         if not name.startswith("__array_"):  # NumPy's protocols pass on any call.

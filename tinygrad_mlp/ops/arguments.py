@@ -1,7 +1,6 @@
 """Checks of the arguments that layers, schedules, batches and gradient checks share."""
 
-import contextlib
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -30,8 +29,6 @@ def check_range(caller: str, name: str, indices: Any, count: int, remedy: str = 
         )
 
 
-@contextlib.contextmanager
-def unchecked_ranges() -> Iterator[None]:
+def unchecked_ranges() -> AbstractContextManager[None]:
     """For tracing a program that can have no branch, not even one that raises."""
-    with set_to(_checks_ranges, False):
-        yield
+    return set_to(_checks_ranges, False)

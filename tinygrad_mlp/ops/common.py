@@ -1,5 +1,6 @@
-"""Helpers for writing ops."""
+"""Helpers for writing ops, and the table through which `np.f(tensor)` finds our `f`."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,23 @@ from ..core.masks import reach_of_nan
 from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
-from .dispatch import TABLE
+from .aliases import Function
 from .precision import wide_dtype
 
 Axes = int | tuple[int, ...] | None
+
+TABLE: dict[Callable[..., Any], Callable[..., Any]] = {}
+REGISTERED: dict[Callable[..., Any], Callable[..., Any]] = {}  # By `tg.register_ufunc`.
+
+
+def implements(*numpy_functions: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Enter a function in the table."""
+
+    def register(function: Function) -> Function:
+        TABLE.update(dict.fromkeys(numpy_functions, function))
+        return function
+
+    return register
 
 
 def ufunc(function: np.ufunc, *rules: Rule, **traits: Any) -> Primitive:

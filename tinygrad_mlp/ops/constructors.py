@@ -61,7 +61,7 @@ def _like(
     """What a constructor makes in the shape, the kind and by default the dtype of `other`."""
     own, kind = operand(other).dtype, kind_of([other])
     needs_floats = requires_grad or make in (rand, randn)
-    if dtype is NOT_GIVEN or (dtype is None and kind is not Tensor):
+    if dtype is None:
         dtype = kind._default_dtype if needs_floats and own.kind != "f" else own
     made = as_kind(make(np.shape(other), dtype=dtype, **options), kind)
     made.name = options["name"]
@@ -91,18 +91,6 @@ def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None, device: Device = 
 def from_numpy(ndarray: ArrayLike) -> Tensor:
     """A copy of an array. Unlike PyTorch's, it does not follow later changes to the array."""
     return Tensor(ndarray)
-
-
-def empty(
-    *shape: Sizes,
-    size: Sizes | None = None,
-    dtype: DTypeLike | None = None,
-    requires_grad: bool = False,
-    name: str | None = None,
-    device: Device = None,
-) -> Tensor:
-    """A Tensor to be filled. It holds zeros, so that no result depends on old memory."""
-    return _new(np.zeros(as_shape(shape, size)), dtype, requires_grad, name, device)
 
 
 def zeros(
@@ -142,13 +130,8 @@ def full(
     """One value throughout."""
     if fill_value is NOT_GIVEN or (shape is None) == (size is None):
         raise TypeError("full takes a shape and a value, as in full((2, 3), 0.5).")
-    return _new(
-        np.full(as_shape(() if shape is None else (shape,), size), fill_value),
-        dtype,
-        requires_grad,
-        name,
-        device,
-    )
+    values = np.full(as_shape((size if shape is None else shape,)), fill_value)
+    return _new(values, dtype, requires_grad, name, device)
 
 
 def eye(
@@ -229,13 +212,8 @@ def randn(
     generator: Generator | None = None,
 ) -> Tensor:
     """Samples from the standard normal distribution."""
-    return _new(
-        random.generator(generator).standard_normal(as_shape(shape, size)),
-        dtype,
-        requires_grad,
-        name,
-        device,
-    )
+    values = random.generator(generator).standard_normal(as_shape(shape, size))
+    return _new(values, dtype, requires_grad, name, device)
 
 
 def randint(
@@ -252,9 +230,8 @@ def randint(
     """`randint(high, size)` or `randint(low, high, size)`: uniform integers below `high`."""
     if size is None and np.iterable(high):
         high, size = None, high
-    return _new(
-        random.generator(generator).integers(low, high, size), dtype, requires_grad, name, device
-    )
+    values = random.generator(generator).integers(low, high, size)
+    return _new(values, dtype, requires_grad, name, device)
 
 
 def randperm(
@@ -273,7 +250,7 @@ def randperm(
 def zeros_like(
     other: ArrayLike,
     *,
-    dtype: DTypeLike | None = NOT_GIVEN,
+    dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     name: str | None = None,
     device: Device = None,
@@ -282,22 +259,13 @@ def zeros_like(
     return _like(zeros, other, dtype, requires_grad, name=name, device=device)
 
 
-def empty_like(
-    other: ArrayLike,
-    *,
-    dtype: DTypeLike | None = NOT_GIVEN,
-    requires_grad: bool = False,
-    name: str | None = None,
-    device: Device = None,
-) -> Tensor:
-    """`empty` with the shape and dtype of `other`."""
-    return zeros_like(other, dtype=dtype, requires_grad=requires_grad, name=name, device=device)
+empty, empty_like = zeros, zeros_like  # So that no result depends on old memory.
 
 
 def ones_like(
     other: ArrayLike,
     *,
-    dtype: DTypeLike | None = NOT_GIVEN,
+    dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     name: str | None = None,
     device: Device = None,
@@ -310,7 +278,7 @@ def full_like(
     other: ArrayLike,
     fill_value: float,
     *,
-    dtype: DTypeLike | None = NOT_GIVEN,
+    dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     name: str | None = None,
     device: Device = None,
@@ -322,7 +290,7 @@ def full_like(
 def rand_like(
     other: ArrayLike,
     *,
-    dtype: DTypeLike | None = NOT_GIVEN,
+    dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     name: str | None = None,
     device: Device = None,
@@ -335,7 +303,7 @@ def rand_like(
 def randn_like(
     other: ArrayLike,
     *,
-    dtype: DTypeLike | None = NOT_GIVEN,
+    dtype: DTypeLike | None = None,
     requires_grad: bool = False,
     name: str | None = None,
     device: Device = None,

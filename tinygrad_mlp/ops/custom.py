@@ -15,10 +15,8 @@ from ..core.mode import Options
 from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor, wrap
-from .common import unknown_rule
-from .dispatch import REGISTERED, TABLE
+from .common import REGISTERED, TABLE, unknown_rule
 from .outputs import LAYOUT, as_result, join, output, output_gradient, take_output
-from .ownership import is_private
 from .trees import maker
 
 
@@ -153,7 +151,7 @@ class Isolated:
     def __call__(self, *args: Any, **options: Any) -> Any:
         options = {key: _read_only(value) for key, value in options.items()}
         try:
-            held = [self.unguarded(*map(_read_only, args), **options)]
+            result = self.unguarded(*map(_read_only, args), **options)
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
@@ -161,10 +159,7 @@ class Isolated:
                 f"{self.role} writes to an argument, which other ops still need. Write "
                 "`a = a * b` in place of `a *= b`, or work on a copy."
             ) from error
-        if isinstance(held[0], tuple):
-            return maker(held[0])([x.copy() if isinstance(x, np.ndarray) else x for x in held[0]])
-        is_shared = held[0].__class__ is np.ndarray and not is_private(held[0])
-        return held[0].copy() if is_shared else held[0]
+        return maker(result)(map(_copied, result)) if isinstance(result, tuple) else _copied(result)
 
     def unguarded(self, /, *args: Any, **options: Any) -> Any:
         """The bare call. For a node with several outputs, it joins them."""
@@ -229,6 +224,10 @@ def _can_stretch(shape: Shape, stretched: Shape, involved: tuple[Shape, ...]) ->
             if size not in (1, None) or stretched[axis] not in sizes:
                 return False
     return True
+
+
+def _copied(x: Any) -> Any:
+    return x.copy("K") if isinstance(x, np.ndarray) else x
 
 
 def _read_only(x: Any) -> Any:

@@ -10,8 +10,7 @@ import numpy as np
 from ..core.conversion import as_array, value_of
 from ..core.errors import NotDifferentiableError
 from ..core.tensor import Tensor, wrap
-from .common import operand, promoted
-from .dispatch import REGISTERED, TABLE
+from .common import REGISTERED, TABLE, operand, promoted
 from .kinds import kind_of
 from .precision import wide_dtype
 from .reducing.softmax import logsumexp
@@ -95,13 +94,13 @@ def array_ufunc(ufunc: np.ufunc, method: str, inputs: Any, kwargs: dict[str, Any
     if method == "at" and isinstance(inputs[0], Tensor):
         raise NotDifferentiableError(f"{ufunc.__name__}.at cannot write to a Tensor. Use t[i] = v.")
     is_recorded = any(isinstance(x, Tensor) and x.is_recorded for x in inputs)
-    if method == "__call__" and not kwargs and is_recorded and (op := _foreign_op(ufunc)):
+    if method == "__call__" and not kwargs and is_recorded and (op := _added_op(ufunc)):
         return op(*inputs)
     function = ufunc if method == "__call__" else getattr(ufunc, method)
     return _on_values(function, inputs, kwargs, ufunc in WITHOUT_DERIVATIVE)
 
 
-def _foreign_op(ufunc: np.ufunc) -> Callable[..., Any] | None:
+def _added_op(ufunc: np.ufunc) -> Callable[..., Any] | None:
     """The op for a ufunc of SciPy's, or for one that the user has registered."""
     from .special.table import op_for  # On first use, which keeps our own import quick.
 
@@ -120,7 +119,7 @@ def _add_at(target: Tensor, index: Any, values: Any) -> None:
         update(target, target + scatter(values, indices=(index,), shape=target.shape))
 
 
-def _on_values(function: Any, args: Any, kwargs: dict[str, Any], harmless: bool) -> Any:
+def _on_values(function: Any, args: Any, kwargs: dict[str, Any], loses_nothing: bool) -> Any:
     """Run a function that has no rule on the bare arrays, unless that would lose a gradient."""
 
     def unwrap(value: Any) -> Any:
@@ -128,19 +127,19 @@ def _on_values(function: Any, args: Any, kwargs: dict[str, Any], harmless: bool)
             return type(value)(map(unwrap, value))
         if not isinstance(value, Tensor):
             return value
-        if harmless:
+        if loses_nothing:
             return value._data
         if value.is_recorded:
             raise _no_rule(function, kwargs)
         return np.broadcast_to(value._data, value.shape)  # Read-only: graphs may have saved it.
 
     result = function(*map(unwrap, args), **{key: unwrap(v) for key, v in kwargs.items()})
-    return _as_tensors(result, not harmless, kind_of(leaves([list(args), kwargs])))
+    return _as_tensors(result, not loses_nothing, kind_of(leaves([list(args), kwargs])))
 
 
 def _no_rule(function: Any, kwargs: dict[str, Any]) -> NotDifferentiableError:
     is_ufunc = isinstance(function, np.ufunc) and function.nout == 1
-    has_rule = function in TABLE or (is_ufunc and _foreign_op(function))
+    has_rule = function in TABLE or (is_ufunc and _added_op(function))
     given = f" with {', '.join(kwargs)}=" if has_rule else ""
     means = "tg.primitive"
     if is_ufunc and not has_rule:

@@ -89,11 +89,9 @@ def manual_seed(seed: int) -> None:
     stream.get().replace(np.random.default_rng(seed))
 
 
-@contextlib.contextmanager
-def drawing_from(other: Stream) -> Iterator[None]:
+def drawing_from(other: Stream) -> contextlib.AbstractContextManager[None]:
     """Use another stream inside the block, in this thread only."""
-    with set_to(stream, other):
-        yield
+    return set_to(stream, other)
 
 
 @contextlib.contextmanager

@@ -42,14 +42,12 @@ def _is_view(result: Tensor) -> bool:
 class Methods:
     __slots__ = ()
 
-    exp, log, sqrt, sigmoid = unary.exp, unary.log, unary.sqrt, unary.sigmoid
-    sin, cos, tanh, round = unary.sin, unary.cos, unary.tanh, unary.round
     acosh, asinh, exp2 = elementwise.acosh, elementwise.asinh, elementwise.exp2
     erfinv, digamma, logit = elementwise.erfinv, elementwise.digamma, elementwise.logit
     trunc, fmod, floor_divide = elementwise.trunc, elementwise.fmod, elementwise.floor_divide
     bitwise_and, bitwise_or = elementwise.bitwise_and, elementwise.bitwise_or
     bitwise_not, logical_xor = elementwise.bitwise_not, elementwise.logical_xor
-    sign = elementwise.sign
+    sign, round = elementwise.sign, unary.round
     pow, dot, clamp, clip = arithmetic.pow, arithmetic.dot, arithmetic.clamp, arithmetic.clamp
     atan2, addmm, baddbmm = arithmetic.atan2, arithmetic.addmm, products.baddbmm
     multiply, subtract = arithmetic.mul, arithmetic.sub

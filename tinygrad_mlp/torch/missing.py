@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..ops.dispatch import TABLE
+from ..ops.common import TABLE
 from ..ops.protocols import WITHOUT_DERIVATIVE
 
 _OWN = __name__.rpartition(".")[0]

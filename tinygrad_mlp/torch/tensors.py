@@ -26,10 +26,9 @@ from ..ops.structure.indexing import getitem
 from ..ops.views import is_contiguous, root_of, set_data
 from ..transforms.gradients import gradients
 from . import memory
-from .indexing import resolved
 from .methods import Methods
 from .missing import no_attribute
-from .operators import Operators
+from .operators import Operators, numpy_index
 from .settings import PRINTING
 
 # NumPy can make several equal objects for one dtype, and programs compare them with `is`.
@@ -204,11 +203,11 @@ class Tensor(Operators, Methods, plain.Tensor):
 
     def __getitem__(self, index: Any) -> Tensor:
         """`self[index]`. It is a view unless the index has a list, a Tensor or a mask."""
-        return getitem(*resolved(self, index))
+        return getitem(*numpy_index(self, index))
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         """`self[index] = values`. Gradients flow to `values` and to the elements that stay."""
-        setitem(*resolved(self, index), values)
+        setitem(*numpy_index(self, index), values)
 
     def __contains__(self, element: Any) -> builtins.bool:
         return builtins.bool(np.any(self == element))

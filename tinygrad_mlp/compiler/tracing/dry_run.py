@@ -13,7 +13,7 @@ from ...core.mode import current_mode, use_mode
 from ...core.tensor import Tensor
 from ...nn import Module
 from ...ops import random
-from ...ops.dispatch import REGISTERED
+from ...ops.common import REGISTERED
 from ...ops.modes import observing
 from ...transforms.batching.level import errors_raised
 from ..guarding.profiler import Profiler

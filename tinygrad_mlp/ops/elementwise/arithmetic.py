@@ -8,8 +8,7 @@ import numpy as np
 from ...core.conversion import as_array
 from ...core.node import Node
 from ...core.primitive import Primitive
-from ..common import flat, floating, operand, reach_of_product, ufunc
-from ..dispatch import implements
+from ..common import flat, floating, implements, operand, reach_of_product, ufunc
 from ..precision import widened
 
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import operand, reach_of_selection, ufunc
-from ..dispatch import implements
+from ..common import implements, operand, reach_of_selection, ufunc
 
 choose = Primitive(
     np.where,

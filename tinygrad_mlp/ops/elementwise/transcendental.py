@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import floating, ufunc
-from ..dispatch import implements
+from ..common import floating, implements, ufunc
 from ..precision import widened
 
 _LN2, _LN10 = math.log(2), math.log(10)

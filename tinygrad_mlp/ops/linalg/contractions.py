@@ -9,8 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ..common import as_dtype, operand, promoted, reach_of_product
-from ..dispatch import implements
+from ..common import as_dtype, implements, operand, promoted, reach_of_product
 from ..precision import widened
 
 

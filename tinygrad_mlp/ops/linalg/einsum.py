@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import operand, promoted, reach_of_product
-from ..dispatch import implements
+from ..common import implements, operand, promoted, reach_of_product
 from ..precision import widened
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase

@@ -8,9 +8,13 @@ from ...core.conversion import value_of
 from ...core.errors import NotDifferentiableError
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import refuse
-from ..dispatch import implements
-from .solving import check_matrices
+from ..common import implements, refuse
+
+
+def check_matrices(a: Any, function: str, square: bool = False) -> None:
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        kind = "square matrices" if square else "matrices"
+        raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
 
 
 def _lower_half(m: Any) -> Any:

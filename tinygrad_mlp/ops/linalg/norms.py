@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Axes, axes_of, floating, kept_shape
-from ..dispatch import implements
+from ..common import Axes, axes_of, floating, implements, kept_shape
 from ..kinds import size_of
 from ..precision import widened
 from ..reducing.reductions import norm_root

@@ -1,4 +1,4 @@
-"""Inverses, solvers and determinants. All take stacks of matrices."""
+"""Inverses, solvers and determinants. All but `lstsq` take stacks of matrices."""
 
 import functools
 from typing import Any, NamedTuple
@@ -7,9 +7,11 @@ import numpy as np
 
 from ...core.conversion import as_array, value_of
 from ...core.primitive import Primitive
-from ..common import flat, floating, operand
-from ..dispatch import implements
+from ...core.tensor import Tensor
+from ..common import as_dtype, flat, floating, implements, operand
+from ..kinds import as_kind
 from ..precision import in_float32, is_half
+from .factorisations import check_matrices, singular_values
 
 inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT), reads="out")
 solved = Primitive(
@@ -43,12 +45,6 @@ def matrix_power(a: Any, n: int) -> Any:
     while 1 << len(squares) <= n:
         squares.append(squares[-1] @ squares[-1])
     return functools.reduce(np.matmul, [s for bit, s in enumerate(squares) if n >> bit & 1])
-
-
-def check_matrices(a: Any, function: str, square: bool = False) -> None:
-    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
-        kind = "square matrices" if square else "matrices"
-        raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
 
 
 def _pseudoinverse_rule(grad: Any, out: Any, a: Any, rcond: Any = None) -> Any:
@@ -90,6 +86,50 @@ def pinv(a: Any, rcond: Any = None, *, rtol: Any = ...) -> Any:
     if rcond is None:
         return pseudoinverse(a)
     return pseudoinverse(a, rcond=as_array(value_of(rcond)).copy())
+
+
+def _least_squares_rule(grad: Any, out: Any, a: Any, b: Any, **options: Any) -> Any:
+    rows, columns = a.shape
+    if options["rank"] < min(rows, columns):
+        raise np.linalg.LinAlgError(
+            f"lstsq: the {rows} × {columns} matrix has rank {options['rank']}, so the solution has "
+            "no derivative in it. Drop the dependent rows or columns, or add a ridge term. If the "
+            "rank can never change, use np.linalg.pinv(a) @ b."
+        )
+    pulled = least_squares(a.T, grad, **options)
+    share = -(pulled @ out.T)
+    if rows > columns:  # The residual turns with the column space.
+        return share + (b - a @ out) @ least_squares(a, pulled, **options).T
+    if rows < columns:  # The shortest solution turns with the row space.
+        return share + least_squares(a.T, out, **options) @ (grad - a.T @ pulled).T
+    return share
+
+
+least_squares: Primitive = Primitive(
+    lambda a, b, rcond, rank: np.linalg.lstsq(a, b, rcond)[0],
+    _least_squares_rule,
+    lambda grad, out, a, b, **options: least_squares(a.T, grad, **options),
+    name="lstsq",
+)
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    a, b = floating(a), floating(b)
+    if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
+        raise np.linalg.LinAlgError(
+            "lstsq takes one matrix, and a vector or matrix with as many rows, not shapes "
+            f"{a.shape} and {b.shape}. For stacks, use np.linalg.pinv(a) @ b."
+        )
+    _, residuals, rank, values = np.linalg.lstsq(value_of(a), value_of(b), rcond)
+    a, targets = as_dtype(a, values.dtype), b[:, None] if b.ndim == 1 else b
+    x = least_squares(a, targets, rcond=rcond, rank=int(rank))
+    if residuals.size:  # NumPy gives them only for a tall matrix of full rank.
+        residuals = np.square(targets - a @ x).sum(axis=0)
+    if isinstance(a, Tensor) and a.is_recorded:
+        values = singular_values(a)
+    residuals, rank, values = (as_kind(each, x._tensor_class) for each in (residuals, rank, values))
+    return x[:, 0] if b.ndim == 1 else x, residuals, rank, values
 
 
 def _cofactors(a: Any) -> Any:

@@ -9,7 +9,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..common import floating
 from ..kinds import as_tensor
-from .solving import check_matrices
+from .factorisations import check_matrices
 
 _BLOCK = 32
 

@@ -34,7 +34,7 @@ class Methods(
 
 for _topic in Methods.__bases__:
     for _name, _member in vars(_topic).items():
-        if inspect.isfunction(_member) and "." in _member.__qualname__:
+        if inspect.isfunction(_member) and _member.__qualname__ == f"{_topic.__name__}.{_name}":
             _member.__qualname__ = f"Tensor.{_name}"  # As Python's errors call it.
         if inspect.isfunction(_member) or isinstance(_member, property):
             setattr(Tensor, _name, _member)

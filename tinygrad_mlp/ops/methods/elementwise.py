@@ -1,7 +1,4 @@
-"""Methods that work element by element.
-
-As in NumPy, `out` is a Tensor or array to write the result to, and `dtype` is what to compute in.
-"""
+"""Methods that work element by element. `out` is a Tensor or array to write the result to."""
 
 from __future__ import annotations
 
@@ -9,56 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
-from ..common import as_dtype, operand
 from ..device import Device, check_device
-from ..elementwise import arithmetic, selection, transcendental
+from ..elementwise import arithmetic, selection
+from ..pytorch import unary
 from ..structure.assignment import Out, deliver
 from .spellings import NOT_GIVEN, dtype_for
 
 
 class Elementwise:
-    def exp(self, out: Out = None, *, dtype: DTypeLike | None = None) -> Tensor:
-        """eˣ of each element."""
-        return deliver(transcendental.exp(as_dtype(self, dtype)), out)
+    exp, log, sqrt, abs = unary.exp, unary.log, unary.sqrt, unary.abs
+    sin, cos, tanh, sigmoid, relu = unary.sin, unary.cos, unary.tanh, unary.sigmoid, unary.relu
 
-    def log(self, out: Out = None, *, dtype: DTypeLike | None = None) -> Tensor:
-        """The natural logarithm of each element."""
-        return deliver(transcendental.log(as_dtype(self, dtype)), out)
-
-    def sqrt(self, out: Out = None, *, dtype: DTypeLike | None = None) -> Tensor:
-        """The square root of each element. Its gradient at 0 is infinite."""
-        return deliver(arithmetic.sqrt(as_dtype(self, dtype)), out)
-
-    def abs(self, out: Out = None, *, dtype: DTypeLike | None = None) -> Tensor:
-        """The absolute value of each element, with gradient 0 at 0."""
-        return deliver(arithmetic.absolute(as_dtype(self, dtype)), out)
-
-    def sin(self, out: Out = None, *, dtype: DTypeLike | None = None) -> Tensor:
-        """The sine of each element, in radians."""
-        return deliver(transcendental.sin(as_dtype(self, dtype)), out)
-
-    def cos(self, out: Out = None, *, dtype: DTypeLike | None = None) -> Tensor:
-        """The cosine of each element, in radians."""
-        return deliver(transcendental.cos(as_dtype(self, dtype)), out)
-
-    def tanh(self, out: Out = None, *, dtype: DTypeLike | None = None) -> Tensor:
-        """The hyperbolic tangent of each element."""
-        return deliver(transcendental.tanh(as_dtype(self, dtype)), out)
-
-    def pow(
-        self, exponent: ArrayLike, out: Out = None, *, dtype: DTypeLike | None = None
-    ) -> Tensor:
+    def pow(self, exponent: ArrayLike) -> Tensor:
         """Each element to the power `exponent`, as `self ** exponent`."""
-        exponent = exponent if dtype is None else as_dtype(operand(exponent), dtype)
-        return deliver(arithmetic.power(as_dtype(self, dtype), exponent), out)
-
-    def sigmoid(self) -> Tensor:
-        """1 / (1 + e⁻ˣ) of each element, without overflow."""
-        return transcendental.sigmoid(self)
-
-    def relu(self) -> Tensor:
-        """max(x, 0) of each element, with gradient 0 at 0."""
-        return selection.relu(self)
+        return arithmetic.power(self, exponent)
 
     def round(self, decimals: int = 0, *, out: Out = None) -> Tensor:
         """Each element rounded to `decimals` places, a half to the even side. The gradient is 0."""
@@ -79,17 +40,7 @@ class Elementwise:
         """
         return deliver(selection.clip(self, a_min, a_max, min=min, max=max), out)
 
-    def clamp(
-        self,
-        a_min: ArrayLike | None = None,
-        a_max: ArrayLike | None = None,
-        *,
-        min: ArrayLike | None = None,
-        max: ArrayLike | None = None,
-        out: Out = None,
-    ) -> Tensor:
-        """PyTorch's name for `clip`."""
-        return deliver(selection.clip(self, a_min, a_max, min=min, max=max), out)
+    clamp = clip
 
     def masked_fill(self: Tensor, mask: ArrayLike, value: ArrayLike) -> Tensor:
         """A copy with `value` wherever `mask`, which is broadcast, is true."""
@@ -103,9 +54,7 @@ class Elementwise:
         """A copy through which gradients flow. For one outside the graph, use `detach`."""
         return arithmetic.duplicate(self)
 
-    def clone(self) -> Tensor:
-        """PyTorch's name for `copy`."""
-        return arithmetic.duplicate(self)
+    clone = copy
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
         """A copy in another dtype. Gradients flow through it if both are floats."""

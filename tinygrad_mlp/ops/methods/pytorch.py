@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.conversion import value_of
 from ...core.tensor import Tensor
-from .. import constructors
+from ..constructors import as_shape, tensor
 from ..device import Device, no_device
 from ..hooks import RemovableHandle, register_hook
 from ..kinds import as_kind
@@ -74,27 +74,23 @@ class PyTorchMethods:
 
     def flip(self: Tensor, *axes: Sizes, dims: Sequence[builtins.int] = ()) -> Tensor:
         """A copy, reversed along the axes, which are given as `(0, 1)` or `0, 1`."""
-        return shapes.flip(self, constructors.as_shape(axes, dims or None))
+        return shapes.flip(self, as_shape(axes, dims or None))
 
     def tile(self: Tensor, *dims: Sizes) -> Tensor:
         """All of it, repeated the given number of times along each axis."""
-        return shapes.tile(self, constructors.as_shape(dims))
+        return shapes.tile(self, as_shape(dims))
 
     def view_as(self: Tensor, other: ArrayLike) -> Tensor:
         """The same elements in the shape of `other`."""
         return self.reshape(np.shape(other))
 
-    def reshape_as(self: Tensor, other: ArrayLike) -> Tensor:
-        """Another name for `view_as`."""
-        return self.reshape(np.shape(other))
+    reshape_as = view_as
 
     def expand_as(self: Tensor, other: ArrayLike) -> Tensor:
         """A read-only view, broadcast to the shape of `other`."""
         return self.expand(np.shape(other))
 
-    def nelement(self: Tensor) -> builtins.int:
-        """Another name for `numel`."""
-        return self._data.size
+    nelement = shapes.numel
 
     def element_size(self: Tensor) -> builtins.int:
         """The number of bytes in one element."""
@@ -162,9 +158,7 @@ class PyTorchMethods:
         requires_grad: builtins.bool = False,
     ) -> Tensor:
         """Zeros in this Tensor's dtype."""
-        return _like(
-            self, np.zeros(constructors.as_shape(shape, size)), dtype, device, requires_grad
-        )
+        return _like(self, np.zeros(as_shape(shape, size)), dtype, device, requires_grad)
 
     def new_ones(
         self: Tensor,
@@ -175,9 +169,7 @@ class PyTorchMethods:
         requires_grad: builtins.bool = False,
     ) -> Tensor:
         """Ones in this Tensor's dtype."""
-        return _like(
-            self, np.ones(constructors.as_shape(shape, size)), dtype, device, requires_grad
-        )
+        return _like(self, np.ones(as_shape(shape, size)), dtype, device, requires_grad)
 
     def new_full(
         self: Tensor,
@@ -189,13 +181,8 @@ class PyTorchMethods:
         requires_grad: builtins.bool = False,
     ) -> Tensor:
         """One value throughout, in this Tensor's dtype."""
-        return _like(
-            self,
-            np.full(constructors.as_shape((size,)), value_of(fill_value)),
-            dtype,
-            device,
-            requires_grad,
-        )
+        values = np.full(as_shape((size,)), value_of(fill_value))
+        return _like(self, values, dtype, device, requires_grad)
 
     def new_tensor(
         self: Tensor,
@@ -210,5 +197,5 @@ class PyTorchMethods:
 
 
 def _like(x: Tensor, data: Any, dtype: Any, device: Device, requires_grad: bool) -> Tensor:
-    made = constructors.tensor(data, dtype=x.dtype if dtype is None else dtype, device=device)
+    made = tensor(data, dtype=x.dtype if dtype is None else dtype, device=device)
     return as_kind(made, x._tensor_class).requires_grad_(requires_grad)

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -18,12 +17,7 @@ from ..pytorch.sorting import ValuesAndIndices
 from ..reducing import reductions, scans, softmax
 from ..structure import indexing
 from ..structure.assignment import Out, deliver
-from .spellings import (
-    NOT_GIVEN,
-    Dims,
-    axis_or_dim,
-    required_axis,
-)
+from .spellings import NOT_GIVEN, Dims, axis_or_dim, required_axis
 
 
 class Reductions:
@@ -94,7 +88,7 @@ class Reductions:
         """
         if isinstance(dtype, bool):  # PyTorch's second argument.
             unbiased, dtype = dtype, None
-        ddof = _lost_freedom("var", ddof, correction, unbiased, dim, keepdim)
+        ddof = _ddof("var", ddof, correction, unbiased, dim, keepdim)
         axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         return deliver(reductions.var(self, axis, dtype, ddof=ddof, keepdims=keepdims), out)
 
@@ -114,7 +108,7 @@ class Reductions:
         """The standard deviation: the root of `var`, with its options. The gradient at 0 is 0."""
         if isinstance(dtype, bool):  # PyTorch's second argument.
             unbiased, dtype = dtype, None
-        ddof = _lost_freedom("std", ddof, correction, unbiased, dim, keepdim)
+        ddof = _ddof("std", ddof, correction, unbiased, dim, keepdim)
         axis, keepdims = axis_or_dim(axis, dim), bool(keepdims or keepdim)
         return deliver(reductions.std(self, axis, dtype, ddof=ddof, keepdims=keepdims), out)
 
@@ -217,7 +211,8 @@ class Reductions:
         keepdim: bool = False,
     ) -> Tensor:
         """Whether every element over `axis` is true, among those that `where` selects."""
-        return deliver(_test(np.all, self, axis_or_dim(axis, dim), keepdims or keepdim, where), out)
+        axis, keepdims = axis_or_dim(axis, dim), keepdims or keepdim
+        return deliver(np.all(self, axis, keepdims=keepdims, **_mask(where)), out)
 
     def any(
         self: Tensor,
@@ -230,7 +225,8 @@ class Reductions:
         keepdim: bool = False,
     ) -> Tensor:
         """Whether some element over `axis` is true, among those that `where` selects."""
-        return deliver(_test(np.any, self, axis_or_dim(axis, dim), keepdims or keepdim, where), out)
+        axis, keepdims = axis_or_dim(axis, dim), keepdims or keepdim
+        return deliver(np.any(self, axis, keepdims=keepdims, **_mask(where)), out)
 
     def cumsum(
         self,
@@ -322,7 +318,7 @@ def _extreme(
     return ValuesAndIndices(values, indices)
 
 
-def _lost_freedom(
+def _ddof(
     method: str,
     ddof: float | None,
     correction: float | None,
@@ -343,6 +339,5 @@ def _lost_freedom(
     return reductions.ddof_or_correction(ddof or 0, correction)
 
 
-def _test(function: Callable[..., Any], x: Tensor, axis: Axes, keepdims: bool, where: Any) -> Any:
-    mask = {} if where is True else {"where": where}  # Compiled code is quicker without one.
-    return function(x, axis, keepdims=keepdims, **mask)
+def _mask(where: ArrayLike) -> dict[str, Any]:
+    return {} if where is True else {"where": where}  # Compiled code is quicker without one.

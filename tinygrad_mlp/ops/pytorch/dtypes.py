@@ -27,6 +27,8 @@ _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 def converted(x: Any, kind: type[Tensor] = Tensor) -> Any:
     """A Tensor of any data. Python's floats take the default dtype of `kind`."""
+    if isinstance(x, Tensor):
+        return x
     if isinstance(x, list | tuple) or type(x) in _NUMBERS:
         return wrap(initial_data(x, None, False, kind._default_dtype), None, kind)
     return as_tensor(x, kind)
@@ -34,8 +36,8 @@ def converted(x: Any, kind: type[Tensor] = Tensor) -> Any:
 
 def floats(x: Any) -> Any:
     """A Tensor of floats. Integers and booleans take the default dtype."""
-    x = converted(x)
-    return x if x.dtype.kind == "f" else x.astype(x._default_dtype)
+    x = x if isinstance(x, Tensor) else converted(x)
+    return x if x._data.dtype.kind == "f" else x.astype(x._default_dtype)
 
 
 def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
-from ..elementwise import selection, transcendental
+from ..elementwise import arithmetic, selection, transcendental
 from ..special.functions import special
 from .dtypes import converted, floats
 
@@ -16,92 +16,92 @@ __all__ += ["square", "tan", "tanh"]
 
 def exp(input: ArrayLike) -> Tensor:
     """eˣ of each element."""
-    return np.exp(floats(input))
+    return transcendental.exp(floats(input))
 
 
 def expm1(input: ArrayLike) -> Tensor:
     """eˣ − 1, accurate also near 0."""
-    return np.expm1(floats(input))
+    return transcendental.expm1(floats(input))
 
 
 def log(input: ArrayLike) -> Tensor:
     """The natural logarithm."""
-    return np.log(floats(input))
+    return transcendental.log(floats(input))
 
 
 def log1p(input: ArrayLike) -> Tensor:
     """log(1 + x), accurate also near 0."""
-    return np.log1p(floats(input))
+    return transcendental.log1p(floats(input))
 
 
 def log2(input: ArrayLike) -> Tensor:
     """The logarithm to base 2."""
-    return np.log2(floats(input))
+    return transcendental.log2(floats(input))
 
 
 def log10(input: ArrayLike) -> Tensor:
     """The logarithm to base 10."""
-    return np.log10(floats(input))
+    return transcendental.log10(floats(input))
 
 
 def sqrt(input: ArrayLike) -> Tensor:
-    """The square root."""
-    return np.sqrt(floats(input))
+    """The square root. Its gradient at 0 is infinite."""
+    return arithmetic.sqrt(floats(input))
 
 
 def reciprocal(input: ArrayLike) -> Tensor:
     """1 / x."""
-    return np.reciprocal(floats(input))
+    return arithmetic.reciprocal(floats(input))
 
 
 def sin(input: ArrayLike) -> Tensor:
     """The sine, of radians."""
-    return np.sin(floats(input))
+    return transcendental.sin(floats(input))
 
 
 def cos(input: ArrayLike) -> Tensor:
     """The cosine, of radians."""
-    return np.cos(floats(input))
+    return transcendental.cos(floats(input))
 
 
 def tan(input: ArrayLike) -> Tensor:
     """The tangent, of radians."""
-    return np.tan(floats(input))
+    return transcendental.tan(floats(input))
 
 
 def asin(input: ArrayLike) -> Tensor:
     """The inverse sine."""
-    return np.arcsin(floats(input))
+    return transcendental.arcsin(floats(input))
 
 
 def acos(input: ArrayLike) -> Tensor:
     """The inverse cosine."""
-    return np.arccos(floats(input))
+    return transcendental.arccos(floats(input))
 
 
 def atan(input: ArrayLike) -> Tensor:
     """The inverse tangent."""
-    return np.arctan(floats(input))
+    return transcendental.arctan(floats(input))
 
 
 def sinh(input: ArrayLike) -> Tensor:
     """The hyperbolic sine."""
-    return np.sinh(floats(input))
+    return transcendental.sinh(floats(input))
 
 
 def cosh(input: ArrayLike) -> Tensor:
     """The hyperbolic cosine."""
-    return np.cosh(floats(input))
+    return transcendental.cosh(floats(input))
 
 
 def tanh(input: ArrayLike) -> Tensor:
     """The hyperbolic tangent."""
-    return np.tanh(floats(input))
+    return transcendental.tanh(floats(input))
 
 
 def atanh(input: ArrayLike) -> Tensor:
     """The inverse hyperbolic tangent."""
-    return np.arctanh(floats(input))
+    return transcendental.arctanh(floats(input))
 
 
 def rsqrt(input: ArrayLike) -> Tensor:
@@ -126,39 +126,39 @@ def lgamma(input: ArrayLike) -> Tensor:
 
 
 def relu(input: ArrayLike) -> Tensor:
-    """max(x, 0)."""
+    """max(x, 0), with gradient 0 at 0."""
     return selection.relu(converted(input))
 
 
 def abs(input: ArrayLike) -> Tensor:
-    """The absolute value."""
-    return np.absolute(converted(input))
+    """The absolute value, with gradient 0 at 0."""
+    return arithmetic.absolute(converted(input))
 
 
 def neg(input: ArrayLike) -> Tensor:
     """−x."""
-    return np.negative(converted(input))
+    return arithmetic.negative(converted(input))
 
 
 def square(input: ArrayLike) -> Tensor:
     """x²."""
     x = converted(input)
-    return np.square(x.long() if x.dtype == bool else x)
+    return arithmetic.square(x.long() if x.dtype == bool else x)
 
 
 def sign(input: ArrayLike) -> Tensor:
     """−1, 0 or 1. The gradient is 0."""
-    return np.sign(converted(input))
+    return arithmetic.sign(converted(input))
 
 
 def floor(input: ArrayLike) -> Tensor:
     """Rounded down. The gradient is 0."""
-    return np.floor(converted(input))
+    return arithmetic.floor(converted(input))
 
 
 def ceil(input: ArrayLike) -> Tensor:
     """Rounded up. The gradient is 0."""
-    return np.ceil(converted(input))
+    return arithmetic.ceil(converted(input))
 
 
 def round(input: ArrayLike, *, decimals: int = 0) -> Tensor:

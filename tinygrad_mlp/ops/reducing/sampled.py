@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import value_of, wide
-from ..common import Axes, as_dtype, axes_of, floating, operand, refuse
-from ..dispatch import implements
+from ..common import Axes, as_dtype, axes_of, floating, implements, operand, refuse
 from ..kinds import as_tensor, size_of
 from ..precision import widened
 

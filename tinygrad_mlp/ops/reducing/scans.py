@@ -7,8 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.conversion import value_of
 from ...core.primitive import Primitive
-from ..common import along, operand
-from ..dispatch import implements
+from ..common import along, implements, operand
 from ..precision import widened
 
 

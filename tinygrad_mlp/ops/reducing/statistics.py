@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import value_of
-from ..common import Axes, as_dtype, axes_of, floating, kept_shape, operand, promoted
-from ..dispatch import implements
+from ..common import Axes, as_dtype, axes_of, floating, implements, kept_shape, operand, promoted
 from ..precision import in_float32, is_half, widened
 from .reductions import as_last_axis, std_root
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .common import Slopes, ratio
+from .functions import Slopes, ratio
 from .functions import special as sp
 
 

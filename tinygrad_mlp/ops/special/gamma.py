@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .common import Slopes, either, power_product
+from .functions import Slopes, either, power_product
 from .functions import special as sp
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .common import Slopes, either
+from .functions import Slopes, either
 from .functions import special as sp
 
 _ERF_SCALE = 2 / math.sqrt(math.pi)

@@ -13,9 +13,9 @@ import numpy as np
 
 from ...core.primitive import Primitive, Rule
 from ..common import as_dtype, operand, unknown_rule
-from . import bessel, elementary, gamma, hypergeometric, normal
+from . import elementary, gamma, hypergeometric, normal
 
-SLOPES = bessel.SLOPES | elementary.SLOPES | gamma.SLOPES | hypergeometric.SLOPES | normal.SLOPES
+SLOPES = elementary.SLOPES | gamma.SLOPES | hypergeometric.SLOPES | normal.SLOPES
 
 
 def op_for(ufunc: np.ufunc) -> Primitive | None:

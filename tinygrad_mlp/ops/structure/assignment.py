@@ -10,8 +10,7 @@ from ...core.errors import NotDifferentiableError
 from ...core.memory import shrink
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import operand, refuse
-from ..dispatch import implements
+from ..common import implements, operand, refuse
 from ..kinds import as_tensor, size_of
 from ..views import can_overwrite, update
 

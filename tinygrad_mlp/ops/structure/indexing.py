@@ -9,8 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...core.backward import Piece
 from ...core.conversion import Shape, as_array, value_of
 from ...core.primitive import Primitive
-from ..common import along, operand, refuse
-from ..dispatch import implements
+from ..common import along, implements, operand, refuse
 from ..kinds import as_kind, as_tensor, kind_of
 from ..views import view
 from .assignment import Index, as_index, may_repeat, store

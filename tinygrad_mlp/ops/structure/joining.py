@@ -10,8 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from ...core.conversion import value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import along, operand, refuse
-from ..dispatch import implements
+from ..common import along, implements, operand, refuse
 from ..kinds import as_tensor, size_of
 from ..trees import leaves
 

@@ -8,8 +8,7 @@ import numpy as np
 from ...core.conversion import value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import Axes, along, axes_of, operand, refuse
-from ..dispatch import implements
+from ..common import Axes, along, axes_of, implements, operand, refuse
 from ..kinds import size_of
 
 

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ..common import Axes, operand, refuse
-from ..dispatch import implements
+from ..common import Axes, implements, operand, refuse
 from ..kinds import size_of
 from ..views import is_contiguous, view
 
