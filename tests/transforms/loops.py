@@ -4,7 +4,7 @@ import numpy as np
 
 from tinygrad_mlp.ops.kinds import as_tensor
 from tinygrad_mlp.ops.trees import leaves, rebuild
-from tinygrad_mlp.ops.views import replacing_scalars
+from tinygrad_mlp.ops.updates import replacing_scalars
 
 
 def looped(f, in_axes=0):

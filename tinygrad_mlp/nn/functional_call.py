@@ -8,7 +8,7 @@ from ..core.tensor import Tensor, wrap
 from ..ops.common import floating
 from ..ops.kinds import as_tensor
 from ..ops.slots import DATA, NODE
-from ..ops.views import update
+from ..ops.updates import update
 from .module import Module, all_tensors
 
 

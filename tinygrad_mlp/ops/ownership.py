@@ -4,6 +4,7 @@ If nothing does, `out[i] = row` can write in place, and a loop of those takes li
 """
 
 import sys
+from collections import Counter
 
 import numpy as np
 from numpy import ndarray
@@ -25,7 +26,16 @@ not be counted, depending on the code around it. With `:=`, it always is.
 """
 
 
-def count_holders(array: Array) -> int:
+def are_the_only_references(references: list[Array]) -> bool:
+    """Whether nothing else holds these arrays. Each is listed once for each reference known."""
+    known = Counter(map(id, references))
+    # An entry of the list is a reference too, so each known one counts twice.
+    return all(
+        _holders(references[i]) == 2 * known[id(references[i])] for i in range(len(references))
+    )
+
+
+def _holders(array: Array) -> int:
     """How many references an array has. Pass it as to `is_private`."""
     return sys.getrefcount(array := array) - UNSHARED + 1
 

@@ -17,7 +17,7 @@ from .reducing.softmax import logsumexp
 from .structure.assignment import as_index, deliver
 from .structure.indexing import read, scatter
 from .trees import leaves, maker
-from .views import can_overwrite, update
+from .updates import can_overwrite, update
 
 WITHOUT_DERIVATIVE = frozenset(
     getattr(np, name)

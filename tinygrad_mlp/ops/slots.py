@@ -11,8 +11,8 @@ import numpy as np
 from ..core.conversion import Array
 from ..core.node import Node
 from ..core.tensor import Tensor
+from .updates import writable as writable
 from .views import set_data as set_data
-from .views import writable as writable
 
 DATA, GRAD, NODE, LINKS = "_data", "_grad", "_node", "_links"
 """The slots by name, for `tg.jit`, which intercepts them and writes code that reads them."""

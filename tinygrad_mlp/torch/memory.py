@@ -1,4 +1,4 @@
-"""What shares memory with what, as in PyTorch. `ops.views` passes the updates on."""
+"""What shares memory with what, as in PyTorch. `ops.views` explains the words."""
 
 from typing import Any, TypeVar
 
@@ -6,14 +6,15 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..core.tensor import Tensor, wrap
-from ..ops.views import Memory, base_of, links_of, root_of, tie, window, writable
+from ..ops.updates import writable
+from ..ops.views import Memory, base_of, is_exposed, is_stale, links_of, root_of, tie, window
 
 Shared = TypeVar("Shared", bound=Tensor)
 
 
 def share(target: Shared, source: Tensor) -> Shared:
     """Give `target`, which is tied to nothing, the memory of `source` but not its graph."""
-    root, recipes = _origin(source)
+    root, recipes = _root_and_recipes(source)
     # A view of the root itself would keep the root's graph alive. So the views start from a twin.
     twin = wrap(root._data, None, root._tensor_class) if recipes else target
     twin._data = root._data
@@ -26,18 +27,18 @@ def share(target: Shared, source: Tensor) -> Shared:
         view._data = part
         tie(view, twin, twin._data, part, recipe)
         twin = view
-    links_of(target).owns_base = True
+    links_of(target).has_hidden_bases = True
     return target
 
 
-def around(array: Any, kind: type[Tensor]) -> Any:
+def wrap_exposed(array: Any, kind: type[Tensor]) -> Any:
     """A Tensor whose memory is that of an array which stays in other hands."""
     tensor = wrap(array, None, kind)
     memory_of(tensor).expose(tensor._data, tensor._data)
     return tensor
 
 
-def pinned(tensor: Tensor) -> Any:
+def exposed_array(tensor: Tensor) -> Any:
     """Its array, which from now on every update of the Tensor writes into."""
     writable(tensor)
     root = root_of(tensor)
@@ -50,21 +51,23 @@ def as_numpy(tensor: Tensor) -> Any:
     if type(tensor._data) is not np.ndarray:  # Under `tg.jit` or `tg.vmap`, there is no memory.
         return np.broadcast_to(tensor._data, tensor._data.shape)
     writable(tensor)  # So that no graph has the array.
-    root, recipes = _origin(tensor)
+    root, recipes = _root_and_recipes(tensor)
     memory = memory_of(root)
-    if (outside := memory.outside(root._data)) is None:
-        outside = as_strided(root._data)  # Unlike a plain view, it is the base of its own views.
-        memory.expose(root._data, outside)
+    if is_exposed(root):
+        array = memory.users_array()
+    else:
+        array = as_strided(root._data)  # Unlike a plain view, it is the base of its own views.
+        memory.expose(root._data, array)
     for op, _, options in recipes:
-        outside = op.forward(outside, **options)
-    return outside.view()
+        array = op.forward(array, **options)
+    return array.view()
 
 
-def _origin(tensor: Tensor) -> tuple[Tensor, list[Any]]:
+def _root_and_recipes(tensor: Tensor) -> tuple[Tensor, list[Any]]:
     """The root that it is a view of, and the recipes that lead from there to it."""
     recipes: list[Any] = []
     while (base := base_of(tensor)) is not None:
-        if tensor._links.base_array is not base._data:  # The base has been given other memory.
+        if is_stale(tensor):
             return wrap(tensor._data, None, tensor._tensor_class), recipes[::-1]
         recipes.append(tensor._links.recipe)
         tensor = base

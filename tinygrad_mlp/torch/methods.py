@@ -13,7 +13,8 @@ from ..ops.methods.shapes import Order
 from ..ops.methods.spellings import Sizes
 from ..ops.pytorch import arithmetic, indexing, reductions, shapes, sorting, unary
 from ..ops.random import Generator
-from ..ops.views import base_of, update
+from ..ops.updates import update
+from ..ops.views import base_of
 from . import elementwise, linalg, picking, products, statistics
 from .keywords import adapted
 

@@ -12,7 +12,7 @@ from ..ops.protocols import array_ufunc
 from ..ops.pytorch.dtypes import alike, floats
 from ..ops.structure.assignment import Index, as_index
 from ..ops.structure.indexing import getitem
-from ..ops.views import augment
+from ..ops.updates import augment
 
 
 def _promoting(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:

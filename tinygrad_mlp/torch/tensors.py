@@ -125,7 +125,7 @@ class Tensor(Operators, Methods, plain.Tensor):
         known = getattr(self, "_grad_tensor", None)
         if known is not None and known[0] is array:
             return known[1]
-        return self._keep_as_grad(memory.around(array, Tensor))
+        return self._keep_as_grad(memory.wrap_exposed(array, Tensor))
 
     @grad.setter
     def grad(self, value: ArrayLike | None) -> None:
@@ -134,7 +134,7 @@ class Tensor(Operators, Methods, plain.Tensor):
         elif isinstance(value, Tensor) and (value.shape, value.dtype) == (self.shape, self.dtype):
             is_broadcast = not value._data.flags.writeable
             tensor: Any = value.clone() if is_broadcast else value
-            self._grad = memory.pinned(tensor)
+            self._grad = memory.exposed_array(tensor)
             self._keep_as_grad(tensor)
         else:
             self._grad = as_gradient(value, self, ".grad")
@@ -250,9 +250,9 @@ def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None, device: Device = 
     if isinstance(data, plain.Tensor):
         return as_kind(data, Tensor).to(dtype=dtype)
     if type(data) is np.ndarray and (dtype is None or dtype == data.dtype):
-        return (
-            memory.around(as_numbers(data).view(), Tensor) if data.dtype.isnative else tensor(data)
-        )
+        if data.dtype.isnative:
+            return memory.wrap_exposed(as_numbers(data).view(), Tensor)
+        return tensor(data)  # In the machine's byte order.
     return tensor(data, dtype=dtype)
 
 

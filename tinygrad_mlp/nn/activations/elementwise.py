@@ -10,7 +10,7 @@ from ...ops.common import flat, reach_of_selection
 from ...ops.elementwise import selection, transcendental
 from ...ops.kinds import as_tensor
 from ...ops.precision import widened
-from ...ops.views import update
+from ...ops.updates import update
 from .._arguments import as_float
 from ..module import Module
 

@@ -10,7 +10,7 @@ from ...core.tensor import Tensor, wrap
 from ...ops.common import as_dtype, reach_of_selection
 from ...ops.precision import wide_dtype
 from ...ops.random import generator
-from ...ops.views import update
+from ...ops.updates import update
 from .._arguments import as_float, fraction
 from ..module import Module
 from .spatial.windows import check_layout

@@ -12,7 +12,8 @@ from ...core.conversion import Array, Shape, as_gradient, as_numbers, value_of
 from ...core.tensor import Tensor, wrap
 from ..aliases import MaybeNone
 from ..device import CPU, device
-from ..views import copied_from, lend, set_data, unwritten
+from ..updates import copied_from
+from ..views import array_to_keep, lend, set_data
 
 AnyTensor = TypeVar("AnyTensor", bound="Tensor")
 
@@ -96,7 +97,7 @@ class Attributes:
 
     def detach(self: Tensor) -> Tensor:
         """The same value, cut off from the graph."""
-        return copied_from(wrap(unwritten(self)), self)
+        return copied_from(wrap(array_to_keep(self)), self)
 
     def requires_grad_(self: AnyTensor, requires_grad: bool = True) -> AnyTensor:
         """Set `requires_grad` and return this Tensor."""

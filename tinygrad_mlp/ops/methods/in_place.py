@@ -11,7 +11,7 @@ from .. import random
 from ..pytorch import arithmetic, indexing, sampling, shapes, unary
 from ..random import Generator
 from ..structure.assignment import fill_diagonal
-from ..views import become_view, refuse_write_to_copy, update
+from ..updates import become_view, refuse_write_to_copy, update
 from .attributes import AnyTensor
 from .spellings import Dims
 

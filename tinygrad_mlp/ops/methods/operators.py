@@ -28,7 +28,7 @@ from ..linalg.sparse import is_sparse, sparse_matmul
 from ..protocols import logical
 from ..structure.assignment import setitem
 from ..structure.indexing import getitem
-from ..views import augment, copied_from, refuse_write_to_copy
+from ..updates import augment, copied_from, refuse_write_to_copy
 
 
 class Operators:

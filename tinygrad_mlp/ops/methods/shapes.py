@@ -17,7 +17,7 @@ from ..pytorch.sorting import ValuesAndIndices
 from ..reducing import scans
 from ..structure import indexing, rearranging, shapes
 from ..structure.assignment import Out, deliver
-from ..views import copied_from, update
+from ..updates import copied_from, update
 from .spellings import NOT_GIVEN, Dims, Sizes, axis_or_dim, packed, required_axis
 
 Order = Literal["C", "F"]

@@ -12,7 +12,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..common import implements, operand, refuse
 from ..kinds import as_tensor, size_of
-from ..views import can_overwrite, update
+from ..updates import can_overwrite, update
 
 Index = tuple[Any, ...]
 Out: TypeAlias = "Tensor | Array | None"

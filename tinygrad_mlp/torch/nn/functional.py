@@ -15,7 +15,7 @@ from ...ops.elementwise import selection
 from ...ops.kinds import as_tensor
 from ...ops.pytorch.shapes import movedim
 from ...ops.random import generator
-from ...ops.views import update
+from ...ops.updates import update
 from ..missing import explain_missing
 from .options import OF_LABELS, OF_TABLES, REDUCTION, accepting
 

@@ -15,7 +15,7 @@ from ...ops.labels import check_labels
 from ...ops.random import drawing_from
 from ...ops.slots import writable
 from ...ops.trees import leaves, map_leaves, rebuild
-from ...ops.views import replacing_scalars
+from ...ops.updates import replacing_scalars
 from ..nesting import closed, opened, wraps
 from .graph import Scope
 from .level import Failure
