@@ -1,6 +1,7 @@
 """Whether anything else holds an array, by its reference count.
 
-If nothing does, `out[i] = row` can write in place, and a loop of those takes linear time.
+If nothing does, `out[i] = row` can write in place, so that a loop of those takes linear time, and
+`.data` can hand the array out without copying it.
 """
 
 import sys
@@ -30,9 +31,8 @@ def are_the_only_references(references: list[Array]) -> bool:
     """Whether nothing else holds these arrays. Each is listed once for each reference known."""
     known = Counter(map(id, references))
     # An entry of the list is a reference too, so each known one counts twice.
-    return all(
-        _holders(references[i]) == 2 * known[id(references[i])] for i in range(len(references))
-    )
+    places = range(len(references))  # Not a loop over the arrays, whose variable might count.
+    return all(_holders(references[i]) == 2 * known[id(references[i])] for i in places)
 
 
 def _holders(array: Array) -> int:

@@ -100,8 +100,9 @@ def root_of(tensor: Tensor) -> Tensor:
 
 def views_of(base: Tensor) -> list[Tensor]:
     """The live views that were taken directly of it."""
-    found = [ref() for ref in (base._links and base._links.views) or ()]
-    return [each for each in found if each is not None and base_of(each) is base]
+    if base._links is None or not base._links.views:
+        return []
+    return [x for ref in base._links.views if (x := ref()) is not None and base_of(x) is base]
 
 
 def twins_of(root: Tensor) -> list[Tensor]:
@@ -200,7 +201,7 @@ def rebind(root: Tensor, data: Any, node: Node | None) -> None:
             tensor.name = tensor._name  # The setter names the new node.
             if node is not None and old_node is not None:
                 node.owner = old_node.owner  # So that `retain_grad` still holds.
-        for each in views_of(tensor) if tensor._links else ():
+        for each in views_of(tensor):
             links, own_node = each._links, each._node
             op, _, options = links.recipe
             links.base_array = data
