@@ -1,9 +1,11 @@
 """Whether anything else holds an array, by its reference count.
 
-If nothing does, `out[i] = row` can write in place, and a loop of those takes linear time.
+If nothing does, `out[i] = row` can write in place, so that a loop of those takes linear time, and
+`.data` can hand the array out without copying it.
 """
 
 import sys
+from collections import Counter
 
 import numpy as np
 from numpy import ndarray
@@ -25,7 +27,15 @@ not be counted, depending on the code around it. With `:=`, it always is.
 """
 
 
-def count_holders(array: Array) -> int:
+def are_the_only_references(references: list[Array]) -> bool:
+    """Whether nothing else holds these arrays. Each is listed once for each reference known."""
+    known = Counter(map(id, references))
+    # An entry of the list is a reference too, so each known one counts twice.
+    places = range(len(references))  # Not a loop over the arrays, whose variable might count.
+    return all(_holders(references[i]) == 2 * known[id(references[i])] for i in places)
+
+
+def _holders(array: Array) -> int:
     """How many references an array has. Pass it as to `is_private`."""
     return sys.getrefcount(array := array) - UNSHARED + 1
 

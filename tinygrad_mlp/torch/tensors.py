@@ -26,10 +26,9 @@ from ..ops.structure.indexing import getitem
 from ..ops.views import is_contiguous, root_of, set_data
 from ..transforms.gradients import gradients
 from . import memory
-from .indexing import resolved
 from .methods import Methods
 from .missing import no_attribute
-from .operators import Operators
+from .operators import Operators, numpy_index
 from .settings import PRINTING
 
 # NumPy can make several equal objects for one dtype, and programs compare them with `is`.
@@ -126,7 +125,7 @@ class Tensor(Operators, Methods, plain.Tensor):
         known = getattr(self, "_grad_tensor", None)
         if known is not None and known[0] is array:
             return known[1]
-        return self._keep_as_grad(memory.around(array, Tensor))
+        return self._keep_as_grad(memory.wrap_exposed(array, Tensor))
 
     @grad.setter
     def grad(self, value: ArrayLike | None) -> None:
@@ -135,7 +134,7 @@ class Tensor(Operators, Methods, plain.Tensor):
         elif isinstance(value, Tensor) and (value.shape, value.dtype) == (self.shape, self.dtype):
             is_broadcast = not value._data.flags.writeable
             tensor: Any = value.clone() if is_broadcast else value
-            self._grad = memory.pinned(tensor)
+            self._grad = memory.exposed_array(tensor)
             self._keep_as_grad(tensor)
         else:
             self._grad = as_gradient(value, self, ".grad")
@@ -204,11 +203,11 @@ class Tensor(Operators, Methods, plain.Tensor):
 
     def __getitem__(self, index: Any) -> Tensor:
         """`self[index]`. It is a view unless the index has a list, a Tensor or a mask."""
-        return getitem(*resolved(self, index))
+        return getitem(*numpy_index(self, index))
 
     def __setitem__(self, index: Any, values: ArrayLike) -> None:
         """`self[index] = values`. Gradients flow to `values` and to the elements that stay."""
-        setitem(*resolved(self, index), values)
+        setitem(*numpy_index(self, index), values)
 
     def __contains__(self, element: Any) -> builtins.bool:
         return builtins.bool(np.any(self == element))
@@ -251,9 +250,9 @@ def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None, device: Device = 
     if isinstance(data, plain.Tensor):
         return as_kind(data, Tensor).to(dtype=dtype)
     if type(data) is np.ndarray and (dtype is None or dtype == data.dtype):
-        return (
-            memory.around(as_numbers(data).view(), Tensor) if data.dtype.isnative else tensor(data)
-        )
+        if data.dtype.isnative:
+            return memory.wrap_exposed(as_numbers(data).view(), Tensor)
+        return tensor(data)  # In the machine's byte order.
     return tensor(data, dtype=dtype)
 
 

@@ -17,15 +17,8 @@ from ..pytorch.sorting import ValuesAndIndices
 from ..reducing import scans
 from ..structure import indexing, rearranging, shapes
 from ..structure.assignment import Out, deliver
-from ..views import copied_from, update
-from .spellings import (
-    NOT_GIVEN,
-    Dims,
-    Sizes,
-    axis_or_dim,
-    packed,
-    required_axis,
-)
+from ..updates import copied_from, update
+from .spellings import NOT_GIVEN, Dims, Sizes, axis_or_dim, packed, required_axis
 
 Order = Literal["C", "F"]
 SortKind = Literal["quicksort", "mergesort", "heapsort", "stable"]
