@@ -246,7 +246,7 @@ def test_models_cross_to_pytorch_and_back(path, tied):
     assert_alike()
 
 
-def test_a_custom_schedule_that_reads_the_loaded_rate_is_told(tmp_path):
+def test_a_custom_schedule_that_reads_the_loaded_rate_is_refused(tmp_path):
     class Inverse(tg.optim.lr_scheduler.LRScheduler):
         def __init__(self, optimizer):
             self.base = optimizer.param_groups[0]["lr"]
@@ -259,5 +259,5 @@ def test_a_custom_schedule_that_reads_the_loaded_rate_is_told(tmp_path):
     Inverse(run[1]).step()
     tg.save(tmp_path / "run", *run)
     tg.load(tmp_path / "run", *(run := new_run(lr=1.0)))
-    with pytest.warns(tg.UsageWarning, match=r"Inverse\(base=0.5\) starts from its beginning"):
+    with pytest.raises(ValueError, match=r"Inverse\(base=0.5\) would start from its beginning"):
         Inverse(run[1])

@@ -69,7 +69,7 @@ def test_it_raises_before_any_change_or_else_trains_to_the_end(tmp_path, build, 
         before = everything(*run)
         try:
             fit()
-        except (CheckpointError, tg.UsageWarning):  # Here a warning is an error.
+        except CheckpointError:
             refused += 1
             assert_equal(everything(*run), before, str(place))
     assert refused > 30

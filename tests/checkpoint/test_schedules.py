@@ -2,7 +2,6 @@
 
 import collections
 import pickle
-import warnings
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from numpy.testing import assert_allclose, assert_equal
 
 import tinygrad_mlp as tg
 from tests.checkpoint.runs import X, Y, everything, new_run
+from tinygrad_mlp.checkpoint import CheckpointError
 from tinygrad_mlp.checkpoint.file import read, write
 from tinygrad_mlp.nn import functional as F
 from tinygrad_mlp.optim.lr_scheduler import (
@@ -140,12 +140,12 @@ def test_a_shared_list_stays_shared_and_a_replaced_one_is_left_alone(path):
         (lambda: (n for n in range(9)), lambda self: next(self.source)),
     ],
 )
-def test_state_that_no_file_can_hold_is_told(path, state, draw, made):
+def test_state_that_no_file_can_hold_is_refused(path, state, draw, made):
     def build(optimizer):
         return [Custom(optimizer, draw, source=state())]
 
     saved(path, build)
-    with pytest.warns(tg.UsageWarning, match="Custom resumes without its source"):
+    with pytest.raises(CheckpointError, match="Custom cannot resume without its source"):
         resumed(path, build, made)
 
 
@@ -165,13 +165,13 @@ def test_unchanging_objects_and_the_model_are_no_state(path, made):
     assert rates(1, *resumed(path, build, made)) == [0.2]
 
 
-def test_a_warning_made_an_error_leaves_everything_as_it_was(path):
+def test_a_file_that_lacks_state_leaves_everything_as_it_was(path):
     saved(path, counter(9))
     as_first_released(path)
     run = new_run(1)
     (schedule,) = counter(9)(run[1])
     before = everything(*run), schedule.state_dict()
-    with warnings.catch_warnings(action="error"), pytest.raises(tg.UsageWarning, match="its count"):
+    with pytest.raises(CheckpointError, match="its count"):
         tg.load(path, *run)
     assert_equal((everything(*run), schedule.state_dict()), before)
 
@@ -191,7 +191,7 @@ def from_the_rate(optimizer):
 def test_a_schedule_that_has_to_be_made_before_loading_says_so(path, build):
     original = saved(path, build)
     assert rates(2, *resumed(path, build)) == rates(2, *original)
-    with pytest.warns(tg.UsageWarning, match="Make the schedule before"):
+    with pytest.raises(CheckpointError, match="Make the schedule before"):
         resumed(path, build, "after loading")
 
 
@@ -275,6 +275,20 @@ def test_a_fit_that_is_extended_goes_on_along_the_longer_schedule(path, build):
     for done, epochs in [(3, 6), (6, 8)]:
         expected = fitted_rates(path.with_name(f"whole{epochs}"), build, epochs)
         assert_allclose(fitted_rates(path, build, epochs)[done:], expected[done:], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "build", [lambda o, _: LinearLR(o, 1, 0, 3), lambda o, _: LambdaLR(o, lambda n: max(3 - n, 0))]
+)
+def test_a_fit_that_goes_on_past_the_end_of_its_schedule_warns(path, build):
+    fitted_rates(path, build, 3)
+    with pytest.warns(tg.UsageWarning, match="learning rate to 0"):
+        assert fitted_rates(path, build, 5)[3:] == [0, 0]
+
+
+def test_a_warm_up_from_zero_and_a_cosines_bottom_do_not_warn(path):
+    assert fitted_rates(path, lambda o, _: LambdaLR(o, lambda n: n / 2), 2) == [0, 0.5]
+    assert fitted_rates(path.with_name("cosine"), lambda o, _: CosineAnnealingLR(o, 1), 3)[1] == 0
 
 
 def test_a_schedule_for_the_rest_of_a_fit_starts_from_its_beginning(path):

@@ -82,11 +82,11 @@ def test_state_is_matched_by_name(saved, own, expected):
 
 
 @pytest.mark.parametrize(("saved", "own"), [("ab", "ac"), ("aab", "aba")])
-def test_names_that_do_not_pair_up_are_told(saved, own):
+def test_names_that_do_not_pair_up_are_refused(saved, own):
     optimizer = named(*own)
-    with pytest.warns(tg.UsageWarning, match="matched by position"):
+    with pytest.raises(ValueError, match="Use the saved names"):
         optimizer.load_state_dict(named(*saved).state_dict())
-    assert momenta(optimizer) == saved
+    assert momenta(optimizer) == own
 
 
 def test_a_checkpoint_matches_values_and_state_alike(tmp_path):

@@ -196,8 +196,8 @@ def test_nonsense_is_refused(call, message):
         call()
 
 
-def test_a_closure_without_backward_is_told():
-    with pytest.warns(tg.UsageWarning, match="Call backward"):
+def test_a_closure_without_backward_is_refused():
+    with pytest.raises(RuntimeError, match="Call backward"):
         new().step(lambda: 1.0)
 
 

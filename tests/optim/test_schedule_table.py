@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 import tinygrad_mlp as tg
 from tests.optim.variants import parameters
 from tinygrad_mlp import nn, optim
+from tinygrad_mlp.checkpoint import CheckpointError
 from tinygrad_mlp.checkpoint.schedules import records_of
 from tinygrad_mlp.optim import lr_scheduler
 from tinygrad_mlp.optim.lr_scheduler import (
@@ -207,7 +208,7 @@ def test_a_callable_objects_state_is_in_state_dicts_and_pickles_and_missed_in_a_
     twin = pickle.loads(pickle.dumps(original))
     assert path_of(resumed, 3) == path_of(twin, 3) == path_of(original, 3)
     tg.save(tmp_path / "run", nn.ReLU(), original.optimizer)
-    with pytest.warns(tg.UsageWarning, match="without its lr_lambdas"):
+    with pytest.raises(CheckpointError, match="without its lr_lambdas"):
         tg.load(tmp_path / "run", nn.ReLU(), resumed.optimizer)
 
 

@@ -96,6 +96,15 @@ def test_an_optimiser_that_was_written_for_pytorch(torch):
     assert (second.state[weights]["step"], second.state[weights]["mean"].tolist()) == (2, [3, -3])
 
 
+def test_a_wrapper_such_as_sam_shares_its_groups_with_another_optimiser(torch):
+    weights = torch.nn.Parameter(torch.tensor([1.0, -2.0]))
+    outer = torch.optim.Optimizer([weights], {"rho": 0.05, "lr": 0.25})
+    inner = torch.optim.SGD(outer.param_groups, lr=1.0, momentum=0.5)
+    weights.grad = torch.tensor([4.0, -4.0])
+    inner.step()
+    assert (weights.tolist(), inner.param_groups[0]["rho"]) == ([0, -1], 0.05)
+
+
 def test_a_loaded_state_is_matched_by_position(torch):
     a, b = (torch.nn.Parameter(torch.zeros(1)) for _ in range(2))
     a.grad, b.grad = torch.ones(1), torch.zeros(1)

@@ -232,11 +232,11 @@ def test_a_run_stopped_at_any_moment_resumes_exactly(tmp_path, ctrl_c):
 
     expected = start()
     assert expected[1].stopped_early
-    for moment in range(1, 4 * expected[1].epochs + 1, 3):  # Training and validation batches.
+    for moment in range(2, 4 * expected[1].epochs + 2, 3):  # Training and validation batches.
         options = {"checkpoint": tmp_path / f"{moment}", "resume": True}
         with pytest.raises(KeyboardInterrupt):
             start(loss=loss_that(lambda value: (ctrl_c(), value)[-1], at=moment), **options)
-        assert_equal(start(1 if moment > 4 else 0, **options), expected)
+        assert_equal(start(1 if moment > 5 else 0, **options), expected)
         assert_equal(start(2, **options), expected)  # A finished run trains no further.
 
 
@@ -300,7 +300,7 @@ def test_the_progress_bar_stays_out_of_logs(monkeypatch, capsys, terminal, progr
         ({"scheduler": 3}, "made for this optimiser"),
         ({"validation": X}, "a pair"),
         ({"validation": 1.0}, "leaves none"),
-        ({"validation": (X[:, :1], Y)}, r"validation x and y have shapes \(24, 1\)"),
+        ({"validation": (X[:, :1], Y)}, "trying the validation"),
     ],
 )
 def test_nonsense_is_refused_before_training(options, message):

@@ -16,7 +16,7 @@ from tests.compiler.twins import assert_close
 from tinygrad_mlp import nn, optim
 from tinygrad_mlp.data import DataLoader, Subset, TensorDataset
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.training import backends, evaluation, loop
+from tinygrad_mlp.training import backends, loop
 from tinygrad_mlp.training.step import Step
 
 A, B, W = X[:, :1], X[:, 1], np.arange(24) % 4 / 1.5
@@ -206,17 +206,17 @@ def test_a_weight_of_two_is_a_row_twice():
 
 
 @pytest.mark.parametrize("reduction", ["mean", "sum"])
-@pytest.mark.parametrize("most_rows", [4, 1000])
-def test_validation_batches_may_differ_in_length(reduction, most_rows, monkeypatch):
+def test_validation_batches_may_differ_in_length(reduction):
     def loss(output, y):
         return F.cross_entropy(output.permute(0, 2, 1), y, reduction=reduction)
 
-    monkeypatch.setattr(evaluation, "_MOST_ROWS", most_rows)
     labels = np.where(np.arange(24) % 5, Y, -100)
     shapes = {(0, 6): (2, 3), (6, 12): (2, 3), (12, 20): (2, 4), (20, 24): (4, 1)}
     batches = [(X[a:b].reshape(*s, 2), labels[a:b].reshape(s)) for (a, b), s in shapes.items()]
     options = {"make": lambda: nn.Linear(2, 2), "lr": 0, "epochs": 1, "metrics": "accuracy"}
-    found, _ = run(batches, validation=batches, loss=loss, **options)
+    with pytest.raises(ValueError, match='pass reduction="mean"'):
+        run(batches, validation=batches, loss=loss, **options)
+    found, _ = run(batches, validation=batches, loss=loss, reduction=reduction, **options)
     flat = functools.partial(F.cross_entropy, reduction=reduction)
     expected, _ = run(X, labels, validation=(X, labels), loss=flat, **options)
     for name in ("val_loss", "val_accuracy", "accuracy"):
@@ -243,16 +243,18 @@ def test_a_tuple_of_rows_is_rows(count):
     x, y = X[:count], np.eye(2)[Y[:count]]
     expected = run(x, y, validation=(x, y))
     for hold in (tuple, list, lambda rows: tuple(map(tg.tensor, rows)), np.ndarray.tolist):
-        assert_equal(run(hold(x), hold(y), validation=(hold(x), hold(y))), expected)
+        held_y = hold(y) if count > 3 else y  # So few rows could be the parts of a batch.
+        assert_equal(run(hold(x), hold(y), validation=(hold(x), held_y)), expected)
 
 
-def test_two_batches_that_are_also_a_pair_of_rows():
+def test_a_list_of_two_batches_is_no_pair():
     halves, options = [(X[:12], X[:12]), (X[12:], X[12:])], {"loss": F.mse_loss}
     assert_close(
         run(halves, validation=halves, **options), run(halves, validation=(X, X), **options)
     )
-    with pytest.warns(tg.UsageWarning, match="looks like two batches"):
-        run(X, X, make=lambda: nn.Linear(2, 2), validation=halves, **options)
+    assert_close(run(X, X, validation=halves, **options), run(X, X, validation=(X, X), **options))
+    with pytest.raises(ValueError, match="Put batches in a list"):
+        run(X, X, validation=tuple(halves), **options)
 
 
 def test_an_iterator_lasts_for_one_epoch():
@@ -322,9 +324,11 @@ def test_the_bar_counts_batches(x, shown, monkeypatch):
         ({"sample_weight": W, "loss": lambda o, y: F.cross_entropy(o, y)}, 'reduction="none"'),
         ({"sample_weight": W, "loss": nn.CrossEntropyLoss(reduction="sum")}, "each of the 24"),
         ({"validation": (X, Y, W), "loss": lambda o, y: o.sum()}, 'reduction="none"'),
+        ({"validation": (X, Y, W), "reduction": "sum"}, "is a mean"),
+        ({"reduction": "none"}, "reduction must be"),
         ({"validation": refilling()}, "validation is a generator, which is used up"),
         ({"validation": [(X, Y)] * 3 + [(X * np.nan, Y)]}, "in validation batch 4, x has NaN"),
-        ({"validation": loader(A, Y)}, "trying the validation data"),
+        ({"validation": loader(A, Y)}, "trying the validation"),
         *[
             ({"y": None} | options, message)
             for options, message in [

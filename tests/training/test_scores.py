@@ -68,42 +68,58 @@ LOSSES = {
 }
 
 
-@pytest.mark.parametrize("chunk", [16, 1000])
-@pytest.mark.parametrize("batch_size", [1, 5, 7, None])
-@pytest.mark.parametrize("name", LOSSES)
-def test_validation_loss_is_that_of_all_rows(name, batch_size, chunk, monkeypatch):
-    monkeypatch.setattr(evaluation, "_MOST_ROWS", chunk)
+BUILT_IN = ["ignored labels", "class weights", "a sum"]
+any_batch_size = pytest.mark.parametrize("batch_size", [1, 5, 7, None])
+
+
+@any_batch_size
+@pytest.mark.parametrize("most_numbers", [48, 10_000])
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_loss_is_that_of_all_rows(name, batch_size, most_numbers, monkeypatch):
+    monkeypatch.setattr(evaluation, "_MOST_NUMBERS", most_numbers)
     model, x, y, loss = LOSSES[name]
     expected = loss(model(x), tg.Tensor(y)).item()
     assert_allclose(scores(model, x, y, loss, batch_size)["val_loss"], expected)
 
 
-def test_any_other_loss_is_right_on_one_chunk_and_says_so_beyond(monkeypatch):
-    model, y = Head(), np.sort(X, axis=0)
-    assert_allclose(scores(model, X, y, masked_error)["val_loss"], masked_error(model(X), y).item())
-    monkeypatch.setattr(evaluation, "_MOST_ROWS", 16)
-    with pytest.warns(tg.UsageWarning, match="differs from the loss of all rows"):
-        scores(model, X, y, masked_error)
+@any_batch_size
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_whose_reduction_is_given_is_that_of_all_rows(name, batch_size):
+    model, x, y, loss = LOSSES[name]
+    found = scores(model, x, y, loss, batch_size, reduction="sum" if name == "a sum" else "mean")
+    assert_allclose(found["val_loss"], loss(model(x), tg.Tensor(y)).item())
 
 
-def test_a_loss_on_all_pairs_of_rows_is_not_given_too_many():
-    seen = []
+@any_batch_size
+def test_any_other_loss_gets_all_rows_at_once_and_no_trial_batches(batch_size):
+    def loss(out, y):
+        seen.extend([] if model.training else [len(out)])
+        return masked_error(out, y)
 
-    def spread(out, y):
-        seen.append(len(out))
-        return ((out[:, None] - out) ** 2).mean()
-
-    x = np.sort(np.tile(X, (50, 1)), axis=0)
-    with pytest.warns(tg.UsageWarning, match="differs from the loss of all rows"):
-        scores(Head(), x, x, spread, batch_size=64)
-    assert max(seen) <= 512
+    model, y, seen = Head(), np.sort(X, axis=0), []
+    found = scores(model, X, y, loss, batch_size)
+    assert_allclose(found["val_loss"], masked_error(model(X), y).item())
+    assert seen == [60, 60]  # Before training, and after the epoch.
 
 
-def test_a_model_that_samples_in_eval_mode_stays_quiet(monkeypatch):
-    monkeypatch.setattr(evaluation, "_MOST_ROWS", 16)
-    scores(Head(lambda out: out + tg.randn_like(out)), X, X, F.mse_loss)
-    noisy = Head(lambda out: (out + tg.randn_like(out), out.mean()))
-    scores(noisy, X, X, lambda out, y: F.mse_loss(out[0], y) + out[1])
+# At a batch size of 5, the outputs' first axis has that length by chance.
+@pytest.mark.parametrize("batch_size", [5, 7])
+@pytest.mark.parametrize(
+    ("model", "x", "y", "loss"),
+    [
+        *(LOSSES[name] for name in ("flat outputs", "time first", "two outputs")),
+        (Head(lambda o: (o, tg.ones(5))), X, X, lambda o, y: F.l1_loss(o[0], y) + o[1].sum()),
+    ],
+)
+def test_outputs_that_cannot_be_joined_need_the_reduction(model, x, y, loss, batch_size):
+    with pytest.raises(ValueError, match='pass reduction="mean"'):
+        scores(model, x, y, loss, batch_size)
+
+
+def test_outputs_that_are_too_large_need_the_reduction(monkeypatch):
+    monkeypatch.setattr(evaluation, "_MOST_NUMBERS", 48)
+    with pytest.raises(ValueError, match='pass reduction="mean"'):
+        scores(Head(), X, X, masked_error)
 
 
 def signs(out, y):

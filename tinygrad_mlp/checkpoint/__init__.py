@@ -11,7 +11,7 @@ from ..nn._state import IncompatibleKeys
 from ..ops.device import Device, check_device
 from ..optim import Optimizer
 from ..optim.lr_scheduler import LRScheduler
-from .contents import blaming, capture, pack, restore, unpack
+from .contents import as_checkpoint_error, capture, pack, restore, unpack
 from .file import CheckpointError, File, read, write
 
 __all__ = ["CheckpointError", "load", "save"]
@@ -134,7 +134,7 @@ def load(
                 "an optimiser is loaded with its model: tg.load(path, model, optimizer)."
             )
         contents = read(path)
-        with blaming(path):
+        with as_checkpoint_error(path):
             return unpack(contents)
     report = restore(read(path), model, optimizer, path, strict)
     return None if strict else report

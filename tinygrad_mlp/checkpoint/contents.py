@@ -69,7 +69,7 @@ def restore(
     strict: bool = True,
 ) -> IncompatibleKeys:
     _check_types(model, optimizer)
-    with blaming(file):
+    with as_checkpoint_error(file):
         if contents.other is not None:
             raise ValueError(
                 "it holds more than a state dict. Read it with saved = tg.load(path), and pass the "
@@ -91,7 +91,7 @@ def _weights_for(model: Module, contents: Contents) -> dict[str, Array]:
 
 
 @contextlib.contextmanager
-def blaming(file: File) -> Iterator[None]:
+def as_checkpoint_error(file: File) -> Iterator[None]:
     """Report whatever goes wrong in reading a file's contents as that file's fault."""
     try:
         yield

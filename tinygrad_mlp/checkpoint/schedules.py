@@ -13,20 +13,21 @@ from typing import Any
 
 import numpy as np
 
-from ..core.errors import warn
 from ..nn.refilling import refill
 from ..ops.trees import leaves
 from ..optim.lr_scheduler import LambdaLR
 from ..optim.optimizer import Optimizer, schedules_of
 from ..optim.schedule import (
+    BUILT_IN_MODULES,
     LRScheduler,
     SavedSchedule,
     attributes_of,
     current_rates,
     fingerprint,
+    info_of,
     is_built_in,
-    notes_of,
 )
+from .file import CheckpointError
 from .values import decode, encode
 
 Record = dict[str, Any]
@@ -46,8 +47,8 @@ class _Loaded(SavedSchedule):
             for name, value in _values(self.record).items()
             if name not in own or (name not in changed and not _are_equal(own[name], value))
         ]:
-            warn(
-                f"{type(schedule).__name__} may not resume as it was saved: its "
+            raise CheckpointError(
+                f"{type(schedule).__name__} cannot resume as it was saved: its "
                 f"{', '.join(doubtful)} had another value then, or is set after super().__init__. "
                 "Make the schedule before calling tg.load."
             )
@@ -57,11 +58,11 @@ class _Loaded(SavedSchedule):
 def records_of(optimizer: Optimizer) -> dict[str, list[Record]]:
     schedules, records = defaultdict(list), {}
     for each in schedules_of(optimizer):
-        description = (notes_of(each) if isinstance(each, LRScheduler) else each).description
+        description = (info_of(each) if isinstance(each, LRScheduler) else each).description
         schedules[description].append(each)
     for description, equals in schedules.items():
         # Running a notebook's cell twice leaves an unused schedule before the one that runs.
-        is_new = [isinstance(each, LRScheduler) and notes_of(each).is_new for each in equals]
+        is_new = [isinstance(each, LRScheduler) and info_of(each).is_new for each in equals]
         used = equals if all(is_new) else equals[is_new.index(False) :]
         records[description] = list(map(_record, used))
     return records
@@ -76,7 +77,7 @@ def stage_schedules(optimizer: Optimizer, training: Mapping[str, Any]) -> Callab
     waiting = []
     for description, unchecked in saved.items():
         records = list(map(_checked, unchecked))
-        equals = [each for each in made if notes_of(each).description == description]
+        equals = [each for each in made if info_of(each).description == description]
         records = [records[0]] * (len(equals) - len(records)) + records  # They may share one.
         pairs += zip(equals, records, strict=False)
         waiting += [_Loaded(description, x["last_epoch"], x) for x in records[len(equals) :]]
@@ -88,7 +89,7 @@ def stage_schedules(optimizer: Optimizer, training: Mapping[str, Any]) -> Callab
         for pair in pairs:
             _restore(*pair)
         for each in made:  # Loading has replaced the first rates of those that the file lacks.
-            if notes_of(each).is_new and each.last_epoch == 0 and is_built_in(each):
+            if info_of(each).is_new and each.last_epoch == 0 and is_built_in(each):
                 each._start()  # noqa: SLF001
 
     return load
@@ -99,19 +100,19 @@ def _record(schedule: LRScheduler | SavedSchedule) -> Record:
         return schedule.record
     if isinstance(schedule, SavedSchedule):
         return {"last_epoch": schedule.last_epoch}
-    notes, changed, attributes = notes_of(schedule), _changed(schedule), {}
+    info, changed, attributes = info_of(schedule), _changed(schedule), {}
     for name, value in attributes_of(schedule).items():
-        with contextlib.suppress(TypeError, RecursionError):  # Loading warns, if it was state.
+        with contextlib.suppress(TypeError, RecursionError):  # Loading raises, if it was state.
             encoded = encode(value, name)
             is_trained = any(getattr(leaf, "requires_grad", False) for leaf in leaves(value))
             if type(decode(encoded)) is type(value) and not is_trained:
                 attributes[name] = encoded
     return {
         "last_epoch": schedule.last_epoch,
-        "rates": notes.rates and list(map(float, notes.rates)),
+        "rates": info.rates and list(map(float, info.rates)),
         "attributes": attributes,
         "changed": changed,
-        "in_place": [name for name in changed if vars(schedule)[name] is notes.originals.get(name)],
+        "in_place": [name for name in changed if vars(schedule)[name] is info.originals.get(name)],
     }
 
 
@@ -132,29 +133,29 @@ def _checked(record: Record) -> Record:
 
 def _check(schedule: LRScheduler, record: Record) -> None:
     values, name = _values(record), type(schedule).__name__
-    if type(schedule).__module__ == LambdaLR.__module__:  # Our schedules' numbers stay numbers.
+    if type(schedule).__module__ in BUILT_IN_MODULES:  # Our schedules' numbers stay numbers.
         for key in (*values, *record.get("changed", ())):
             if isinstance(vars(schedule).get(key), Real) and not isinstance(values.get(key), Real):
                 raise ValueError(f"the record of {name} is damaged: its {key} is no number.")
     # If the file does not say what changed, only what has changed here is known to be state.
-    seen = [key for key in _changed(schedule) if notes_of(schedule).fingerprints.get(key)]
+    seen = [key for key in _changed(schedule) if info_of(schedule).fingerprints.get(key)]
     if lost := [key for key in record.get("changed", seen) if key not in values]:
-        warn(
-            f"{name} resumes without its {', '.join(lost)}, which the file does not hold. Keep a "
-            "schedule's state in numbers, text, arrays, lists, tuples, sets and dicts, or compute "
-            "it from last_epoch."
+        raise CheckpointError(
+            f"{name} cannot resume without its {', '.join(lost)}, which the file does not hold. "
+            "Keep a schedule's state in numbers, text, arrays, lists, tuples, sets and dicts, and "
+            "other objects outside it. To go on from this file, load only the model."
         )
 
 
 def _restore(schedule: LRScheduler, record: Record) -> None:
-    values, notes = _values(record), notes_of(schedule)
+    values, info = _values(record), info_of(schedule)
     for name in values.keys() & {*record.get("changed", ()), *_changed(schedule)}:
         # What was changed in place may be shared, as a list that the loop adds losses to is.
         if not (name in record["in_place"] and _refilled(vars(schedule).get(name), values[name])):
             vars(schedule)[name] = values[name]
     schedule.last_epoch = record["last_epoch"]
-    notes.rates, notes.is_new = record.get("rates"), False
-    has_run_out = not any(current_rates(schedule.optimizer)) and not any(notes.rates or ())
+    info.rates, info.is_new = record.get("rates"), False
+    has_run_out = not any(current_rates(schedule.optimizer)) and not any(info.rates or ())
     is_lambda = isinstance(schedule, LambdaLR) and is_built_in(schedule)
     if is_lambda and has_run_out:  # This program's function may last longer.
         schedule._compute_rates()  # noqa: SLF001
@@ -165,7 +166,7 @@ def _values(record: Record) -> dict[str, Any]:
 
 
 def _changed(schedule: LRScheduler) -> list[str]:
-    before = notes_of(schedule).fingerprints
+    before = info_of(schedule).fingerprints
     now = {name: fingerprint(value) for name, value in attributes_of(schedule).items()}
     return [name for name in now if now[name] is None or now[name] != before.get(name)]
 

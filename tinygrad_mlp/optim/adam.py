@@ -7,9 +7,8 @@ import numpy as np
 from ..core.conversion import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State
-from .options import Group, check_options, plain
-from .subnormals import round_off_subnormals
-from .updates import descent_gradient, update_average, zero_state
+from .options import Group, as_non_negative, check_options
+from .updates import descent_gradient, round_off_subnormals, update_average, zero_state
 
 _BLOCK_BYTES = 1 << 17
 
@@ -52,7 +51,10 @@ class Adam(Optimizer):
             first, second = betas
         except (TypeError, ValueError):
             raise TypeError(f"betas must be a pair of numbers, not {betas!r}.") from None
-        checked = plain("betas[0]", first, below=1), plain("betas[1]", second, below=1)
+        checked = (
+            as_non_negative("betas[0]", first, below=1),
+            as_non_negative("betas[1]", second, below=1),
+        )
         if type(betas) is not tuple or checked[0] is not first or checked[1] is not second:
             group["betas"] = checked
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..core.conversion import Array, as_numbers, value_of
-from ..core.errors import warn
 from ..core.tensor import Tensor
 from ..ops.kinds import size_of
 from ..ops.modes import enable_grad
@@ -16,7 +15,7 @@ from ..ops.slots import stored_grad, writable
 from .interrupts import deferred_interrupt
 from .line_search import Point, strong_wolfe
 from .optimizer import Optimizer, Parameters, State
-from .options import Group, as_number, check_options, whole
+from .options import Group, as_number, as_whole_number, check_options
 
 _LEAST_CURVATURE = 1e-10
 # The state has PyTorch's keys. `d` and `t` are the last direction and the distance along it.
@@ -53,7 +52,9 @@ class LBFGS(Optimizer):
         defaults = {
             "lr": lr,
             "max_iter": max_iter,
-            "max_eval": whole("max_iter", max_iter) * 5 // 4 if max_eval is None else max_eval,
+            "max_eval": as_whole_number("max_iter", max_iter) * 5 // 4
+            if max_eval is None
+            else max_eval,
             "tolerance_grad": tolerance_grad,
             "tolerance_change": tolerance_change,
             "history_size": history_size,
@@ -64,7 +65,7 @@ class LBFGS(Optimizer):
     def _check(self, group: Group) -> None:
         check_options(group, "lr")
         for name in ("max_iter", "max_eval", "history_size"):
-            group[name] = whole(name, group[name])
+            group[name] = as_whole_number(name, group[name])
         for name in ("tolerance_grad", "tolerance_change"):  # A negative one is never met.
             group[name] = as_number(name, group[name])
         if (search := group["line_search_fn"]) not in (None, "strong_wolfe"):
@@ -93,7 +94,7 @@ class LBFGS(Optimizer):
         # A shallow copy will do, as its values are replaced and never changed.
         state: State = dict(old or dict.fromkeys(_COUNTS, 0))
         if "d" in state and (state["d"].shape, state["d"].dtype) != (weights.shape, weights.dtype):
-            state = self._completed(state, first, group)
+            state = self._full_state(state, first, group)
         try:
             _minimise(problem, state, group)
             state["func_evals"] += problem.evaluations
@@ -106,7 +107,7 @@ class LBFGS(Optimizer):
                 states.update({} if old is None else {first: old})
             raise
 
-    def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
+    def _full_state(self, state: State, parameter: Tensor, group: Group) -> State:
         size, dtype = sum(size_of(each) for each in group["params"]), _dtype(group["params"])
 
         def vector(value: Any) -> Array:
@@ -160,7 +161,7 @@ class Problem:
         if not self.evaluations:
             self.first_result = result
             if all(grad is None for grad in grads):
-                warn("no parameter of LBFGS got a gradient. Call backward() in the closure.")
+                raise RuntimeError("no parameter got a gradient. Call backward() in the closure.")
         self.evaluations += 1
         pairs = zip(self._parameters, grads, strict=True)
         grad = self._joined(np.zeros(p.shape) if grad is None else grad for p, grad in pairs)

@@ -1,23 +1,21 @@
-"""Learning-rate schedules. Most change the rate that they find, so they can be combined."""
+"""Learning-rate schedules. Those that multiply the rate by a factor are in `decays.py`."""
 
 import copy
 import inspect
 import itertools
 import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, SupportsFloat
 
-from ..ops.arguments import as_count
-from .optimizer import Optimizer, has_loaded_rates
-from .options import as_number, plain, whole
+from .decays import CosineAnnealingLR, ExponentialLR, LinearLR, MultiStepLR, StepLR
+from .optimizer import Optimizer
+from .options import as_fraction, as_non_negative, as_number, as_whole_number
 from .schedule import (
     LRScheduler,
     SavedSchedule,
     current_rates,
-    is_built_in,
+    info_of,
     is_list,
-    notes_of,
     per_group,
 )
 
@@ -32,190 +30,6 @@ __all__ = [
     "ReduceLROnPlateau",
     "StepLR",
 ]
-
-
-class _Decay(LRScheduler):
-    """A schedule that is one formula: the factor between the rates of any two epochs.
-
-    A step applies it to the rate that it finds, which keeps the work of other schedules and of the
-    user. Applied to the first rate, it gives the rate of any epoch from the settings alone.
-    """
-
-    # Whether `last_epoch=n` applies the next epoch's factor at once. Each class follows PyTorch's.
-    _steps_when_resumed = False
-
-    def _factor(self, start: int, end: int) -> float:
-        """What the rate is multiplied by from epoch `start` to `end`. -1 is before the first."""
-        raise NotImplementedError
-
-    def _floor(self) -> float:
-        """The factor applies to the part of the rate above this."""
-        return 0.0
-
-    def _scaled(self, rates: list[float], start: int) -> list[float]:
-        floor, factor = self._floor(), self._factor(start, self.last_epoch)
-        return rates if factor == 1 else [floor + (rate - floor) * factor for rate in rates]
-
-    def get_lr(self) -> list[float]:
-        return self._scaled(current_rates(self.optimizer), self.last_epoch - 1)
-
-    def _compute_rates(self) -> None:
-        if is_built_in(self):
-            self._give(self._scaled(self.base_lrs, -1))
-
-    def _start(self) -> None:
-        others = self._others()
-        is_warming_up = bool(others) and notes_of(others[-1]).is_new  # It may start from 0.
-        if self._has_no_rate_left() and not is_warming_up:  # An earlier schedule ran out.
-            self._compute_rates()
-        elif self.last_epoch == 0 or self._steps_when_resumed:
-            self._set_rates()
-
-    def _before_first_step(self) -> None:
-        if self._has_no_rate_left():
-            is_late = any(other.last_epoch > self.last_epoch + 1 for other in self._others()[-1:])
-            if is_late or has_loaded_rates(self.optimizer):
-                raise ValueError(
-                    f"{self!r} has no rate to lower: an earlier schedule ran out after this one "
-                    "was made. Make it when that one has ended, or after loading the optimiser."
-                )
-
-    def _has_no_rate_left(self) -> bool:
-        """Whether each group is at 0 or the floor, although the formula gives more."""
-        is_down = all(rate in (0, self._floor()) for rate in current_rates(self.optimizer))
-        return (
-            is_down and is_built_in(self) and max(self._scaled(self.base_lrs, -1)) > self._floor()
-        )
-
-
-class StepLR(_Decay):
-    """Multiply the rate by `gamma` every `step_size` epochs."""
-
-    _steps_when_resumed = True
-
-    def __init__(
-        self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
-    ) -> None:
-        self.step_size = as_count("step_size", step_size)
-        self.gamma = float(plain("gamma", gamma))
-        super().__init__(optimizer, last_epoch)
-
-    def _factor(self, start: int, end: int) -> float:
-        return self.gamma ** (end // self.step_size - max(start, 0) // self.step_size)
-
-
-class MultiStepLR(_Decay):
-    """Multiply the rate by `gamma` at each epoch in `milestones`, as often as it is listed."""
-
-    _steps_when_resumed = True
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        milestones: Iterable[int],
-        gamma: float = 0.1,
-        last_epoch: int = -1,
-    ) -> None:
-        if not isinstance(milestones, Iterable):
-            raise TypeError(f"milestones must be a list of epochs, not {milestones!r}.")
-        self.milestones = Counter(whole("a milestone", epoch, least=0) for epoch in milestones)
-        self.gamma = float(plain("gamma", gamma))
-        super().__init__(optimizer, last_epoch)
-
-    def _factor(self, start: int, end: int) -> float:
-        passed = [count for epoch, count in self.milestones.items() if start < epoch <= end]
-        return self.gamma ** sum(passed)
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        if "milestones" in state_dict:  # JSON turns the epochs into text.
-            counts = {int(epoch): n for epoch, n in state_dict["milestones"].items()}
-            state_dict = {**state_dict, "milestones": Counter(counts)}
-        super().load_state_dict(state_dict)
-
-    def __repr__(self) -> str:
-        epochs = sorted(self.milestones.elements())
-        return f"{type(self).__name__}(milestones={epochs}, gamma={self.gamma!r})"
-
-
-class ExponentialLR(_Decay):
-    """Multiply the rate by `gamma` every epoch."""
-
-    def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
-        self.gamma = float(plain("gamma", gamma))
-        super().__init__(optimizer, last_epoch)
-
-    def _factor(self, start: int, end: int) -> float:
-        return math.pow(self.gamma, end - max(start, 0))
-
-
-class LinearLR(_Decay):
-    """Scale the rate by a factor that goes from `start_factor` to `end_factor` in equal steps."""
-
-    def __init__(
-        self,
-        optimizer: Optimizer,
-        start_factor: float = 1 / 3,
-        end_factor: float = 1.0,
-        total_iters: int = 5,
-        last_epoch: int = -1,
-    ) -> None:
-        self.start_factor = _share("start_factor", start_factor)
-        if self.start_factor == 0:
-            raise ValueError("start_factor must be above 0. To start from 0, use LambdaLR.")
-        self.end_factor = _share("end_factor", end_factor)
-        self.total_iters = whole("total_iters", total_iters, least=0)
-        super().__init__(optimizer, last_epoch)
-
-    def _factor(self, start: int, end: int) -> float:
-        if start >= self.total_iters:
-            return 1.0
-        if end == 0 or self.total_iters == 0:
-            return self.start_factor
-        before, now = (
-            (self.total_iters - done) * self.start_factor + done * self.end_factor
-            for done in (start, min(end, self.total_iters))
-        )
-        return now / (self.total_iters if start < 0 else before)
-
-
-class CosineAnnealingLR(_Decay):
-    """Lower the rate to `eta_min` along half a cosine of `T_max` epochs. Then it rises again."""
-
-    def __init__(
-        self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1
-    ) -> None:
-        self.T_max = as_count("T_max", T_max)
-        self.eta_min = float(plain("eta_min", eta_min))
-        super().__init__(optimizer, last_epoch)
-
-    @property
-    def T_max(self) -> int:
-        """Raise it to extend a run, even one that has reached `eta_min`."""
-        length: int = vars(self)["T_max"]
-        return length
-
-    @T_max.setter
-    def T_max(self, length: int) -> None:
-        has_ended = "optimizer" in vars(self) and self._height(self.last_epoch) == 0
-        vars(self)["T_max"] = length
-        if has_ended and self._has_no_rate_left():
-            self._compute_rates()
-
-    def _floor(self) -> float:
-        return self.eta_min
-
-    def _height(self, epoch: int) -> float:
-        return (1 + math.cos(math.pi * max(epoch, 0) / self.T_max)) / 2
-
-    def _factor(self, start: int, end: int) -> float:
-        return self._height(end) / self._height(start)
-
-    def get_lr(self) -> list[float]:
-        if self._height(self.last_epoch - 1) > 0:
-            return super().get_lr()
-        # No factor leads up from the bottom, so the rise is added.
-        rises = [(base - self.eta_min) * self._height(self.last_epoch) for base in self.base_lrs]
-        return [sum(pair) for pair in zip(current_rates(self.optimizer), rises, strict=True)]
 
 
 class LambdaLR(LRScheduler):
@@ -265,7 +79,7 @@ class LambdaLR(LRScheduler):
         functions = [getattr(each, "func", each) for each in self.lr_lambdas]  # Of a partial.
         names = [getattr(each, "__qualname__", type(each).__qualname__) for each in functions]
         return (
-            SavedSchedule(notes_of(self).description, self.last_epoch)
+            SavedSchedule(info_of(self).description, self.last_epoch)
             if "<" in "".join(names)
             else self
         )
@@ -301,9 +115,11 @@ class OneCycleLR(LRScheduler):
         if total_steps is None:
             if epochs is None or steps_per_epoch is None:
                 raise ValueError("OneCycleLR needs total_steps, or epochs and steps_per_epoch.")
-            total_steps = whole("epochs", epochs) * whole("steps_per_epoch", steps_per_epoch)
-        self.total_steps = whole("total_steps", total_steps)
-        self.pct_start = _share("pct_start", pct_start)
+            total_steps = as_whole_number("epochs", epochs) * as_whole_number(
+                "steps_per_epoch", steps_per_epoch
+            )
+        self.total_steps = as_whole_number("total_steps", total_steps)
+        self.pct_start = as_fraction("pct_start", pct_start)
         self.anneal_strategy = _one_of("anneal_strategy", anneal_strategy, "cos", "linear")
         self.cycle_momentum, self.three_phase = bool(cycle_momentum), bool(three_phase)
         if cycle_momentum and not optimizer.defaults.keys() & {"momentum", "betas"}:
@@ -313,8 +129,8 @@ class OneCycleLR(LRScheduler):
         limit = 1 if cycle_momentum and "betas" in optimizer.defaults else math.inf
         self.base_momentum = _numbers("base_momentum", base_momentum, optimizer, limit)
         self.max_momentum = _numbers("max_momentum", max_momentum, optimizer, limit)
-        self.div_factor = float(plain("div_factor", div_factor))
-        self.final_div_factor = float(plain("final_div_factor", final_div_factor))
+        self.div_factor = float(as_non_negative("div_factor", div_factor))
+        self.final_div_factor = float(as_non_negative("final_div_factor", final_div_factor))
         if 0 in (self.div_factor, self.final_div_factor):
             raise ValueError("div_factor and final_div_factor must be above 0.")
         if last_epoch != -1:
@@ -414,15 +230,15 @@ class ReduceLROnPlateau(LRScheduler):
         eps: float = 1e-8,
     ) -> None:
         self.mode = _one_of("mode", mode, "min", "max")
-        self.factor = float(plain("factor", factor, below=1))
-        self.patience = whole("patience", patience, least=0)
+        self.factor = float(as_non_negative("factor", factor, below=1))
+        self.patience = as_whole_number("patience", patience, least=0)
         self.threshold = as_number("threshold", threshold)
         self.threshold_mode = _one_of("threshold_mode", threshold_mode, "rel", "abs")
-        self.cooldown = whole("cooldown", cooldown, least=0)
+        self.cooldown = as_whole_number("cooldown", cooldown, least=0)
         self.min_lrs = _numbers("min_lr", min_lr, optimizer)
         # For groups that are added later.
         self.default_min_lr = None if is_list(min_lr) else self.min_lrs[0]
-        self.eps = float(plain("eps", eps))
+        self.eps = float(as_non_negative("eps", eps))
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
         super().__init__(optimizer)
@@ -468,13 +284,7 @@ class ReduceLROnPlateau(LRScheduler):
 
 
 def _numbers(name: str, value: Any, optimizer: Optimizer, below: float = math.inf) -> list[float]:
-    return [float(plain(name, each, below)) for each in per_group(name, value, optimizer)]
-
-
-def _share(name: str, value: Any) -> float:
-    if not 0 <= (share := as_number(name, value)) <= 1:
-        raise ValueError(f"{name} must be from 0 to 1, not {value!r}.")
-    return share
+    return [float(as_non_negative(name, each, below)) for each in per_group(name, value, optimizer)]
 
 
 def _one_of(name: str, value: str, first: str, second: str) -> str:

@@ -15,15 +15,14 @@ from ..ops.modes import enable_grad
 from ..ops.precision import without_bfloat16
 from ..ops.slots import node_of, writable, zero_grad
 from ..ops.trees import map_leaves
-from .groups import check_keys, loaded_group, saved_order
-from .options import Group
+from .options import Group, check_keys, loaded_group, saved_order
 
 State = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
 
 # float16 has neither a gradient's square nor an `eps`, so such parameters are stepped in float32.
 _HALF_BYTES, _SINGLE = 2, np.dtype(np.float32)
-_PROBE = Tensor(np.zeros((0, 0)))  # Its state has every key, and costs no memory.
+_EMPTY = Tensor(np.zeros((0, 0)))  # Its state has every key, and costs no memory.
 
 
 class Optimizer:
@@ -37,15 +36,16 @@ class Optimizer:
     gives `step`, and fills `state[parameter]`, which starts as an empty dict.
     """
 
-    _implied: frozenset[str] = frozenset()  # Keys that a saved state may lack.
+    _optional_state: frozenset[str] = frozenset()  # Keys that a saved state may lack.
     _has_flat_state = False  # Whether the first parameter's state is about all of them, in order.
+    _takes_any_label = False  # Whether a group may have a key that looks like an option.
 
     def __init__(self, params: Parameters, defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
         self.param_groups: list[Group] = []
         self.state: dict[Tensor, State] = defaultdict(dict)
         self._schedules: list[Any] = []
-        self._has_loaded_rates = False
+        self._has_loaded_rates = False  # True from a load until a schedule steps or sets a rate.
         items = _ordered(params)
         is_grouped = bool(items) and all(isinstance(item, dict) for item in items)
         for group in items if is_grouped else [{"params": items}]:
@@ -79,7 +79,7 @@ class Optimizer:
         """Optimise more parameters, given as a dict of "params" and any options or labels."""
         if not isinstance(param_group, Mapping) or "params" not in param_group:
             raise TypeError('a parameter group is a dict such as {"params": [...], "lr": 0.1}.')
-        check_keys(param_group, self.defaults, type(self).__name__)
+        check_keys(param_group, self.defaults, type(self).__name__, self._takes_any_label)
         given = param_group["params"]
         items = [given] if isinstance(given, Tensor) else _ordered(given)
         parameters = list(dict.fromkeys(map(_as_parameter, items)))  # Tied weights step once.
@@ -123,7 +123,7 @@ class Optimizer:
                     weights[...] = wide
         return loss
 
-    def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
+    def _full_state(self, state: State, parameter: Tensor, group: Group) -> State:
         """A copy of `state` in the update's dtype, with every key that the options call for."""
         result, dtype = self.initial_state(parameter, group), parameter.dtype
         if dtype.itemsize == _HALF_BYTES:
@@ -162,13 +162,13 @@ class Optimizer:
                 "parameters, and other keys must be text. Use a parameter or a name as the key."
             )
         positions = self._positions()
-        state, groups = _under_names(self.state), []
+        state, groups = _shared_state(self.state), []
         for group in self.param_groups:
             self._check(group)
             groups.append(copy.deepcopy(group | {"params": [*map(positions.get, group["params"])]}))
             for parameter in group["params"]:
                 if own := self.state.get(parameter):
-                    state[positions[parameter]] = self._completed(own, parameter, group)
+                    state[positions[parameter]] = self._full_state(own, parameter, group)
         return {"state": state, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -214,21 +214,16 @@ def schedules_of(optimizer: Optimizer) -> list[Any]:
     return optimizer._schedules
 
 
-def has_loaded_rates(optimizer: Optimizer) -> bool:
-    """Whether it was loaded, and no schedule has stepped or changed the rates since."""
-    return optimizer._has_loaded_rates
-
-
 def prepare(optimizer: Optimizer) -> None:
     """Check the options and create missing state, so that no update can fail half-way."""
     for group in optimizer.param_groups:
         optimizer._check(group)
-        keys = optimizer.initial_state(_PROBE, group).keys()
+        keys = optimizer.initial_state(_EMPTY, group).keys()
         for parameter in group["params"] if keys else ():
             state = optimizer.state.get(parameter)
             is_ready = state is not None and state.keys() >= keys and _fits(state, parameter, keys)
             if not is_ready and (parameter.requires_grad or parameter._grad is not None):
-                optimizer.state[parameter] = optimizer._completed(state or {}, parameter, group)
+                optimizer.state[parameter] = optimizer._full_state(state or {}, parameter, group)
 
 
 class StagedState(NamedTuple):
@@ -249,7 +244,7 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> StagedSt
             f"the saved optimiser has groups of {saved_sizes} parameters, but this one has "
             f"{sizes}. Build it as the saved one was built."
         )
-    groups, states = [], _under_names(state_dict["state"], kind_of(parameters_of(optimizer)))
+    groups, states = [], _shared_state(state_dict["state"], kind_of(parameters_of(optimizer)))
     order: list[int] = []
     for own, saved in zip(optimizer.param_groups, saved_groups, strict=True):
         group = loaded_group(own, saved, optimizer.defaults)
@@ -270,8 +265,10 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> StagedSt
         for place, parameter in zip(places, own["params"], strict=True):
             position = saved["params"][place]
             if state := saved_states.pop(str(position), None):
-                states[parameter] = optimizer._completed(state, parameter, group)
-                if missing := sorted(states[parameter].keys() - state.keys() - optimizer._implied):
+                states[parameter] = optimizer._full_state(state, parameter, group)
+                if missing := sorted(
+                    states[parameter].keys() - state.keys() - optimizer._optional_state
+                ):
                     raise ValueError(f"the state of parameter {position} lacks {missing}.")
     if unlisted := [key for key in saved_states if key not in states]:
         raise ValueError(f"there is state for {unlisted}, which no group lists.")
@@ -287,7 +284,7 @@ def stage_state(optimizer: Optimizer, state_dict: Mapping[str, Any]) -> StagedSt
     return StagedState(load, order)
 
 
-def _under_names(state: Mapping[Any, Any], kind: type[Tensor] | None = None) -> dict[Any, Any]:
+def _shared_state(state: Mapping[Any, Any], kind: type[Tensor] | None = None) -> dict[Any, Any]:
     """A copy of what a subclass keeps in `state` under names, for all parameters together."""
     return {key: _snapshot(value, kind) for key, value in state.items() if _is_name(key)}
 

@@ -6,8 +6,13 @@ from ..core.conversion import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options
-from .subnormals import lift_subnormals, round_off_subnormals
-from .updates import descent_gradient, update_average, zero_state
+from .updates import (
+    descent_gradient,
+    lift_subnormals,
+    round_off_subnormals,
+    update_average,
+    zero_state,
+)
 
 
 class RMSprop(Optimizer):

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
-from ..core.errors import warn
 from ..core.tensor import Tensor
 from ..ops.arguments import as_count
 from ..ops.slots import is_computed
 from .optimizer import Optimizer
 from .options import Group, as_number
 
+BUILT_IN_MODULES = (f"{__package__}.decays", f"{__package__}.lr_scheduler")
 _RATE_KEYS = {"base_lrs": "initial_lr", "_last_lr": "lr"}  # In a state dict, and in a group.
 
 
@@ -32,8 +32,8 @@ class SavedSchedule:
 
 
 @dataclass
-class Notes:
-    """What a schedule keeps apart from its attributes, of which reprs and state dicts are made."""
+class ScheduleInfo:
+    """What the library tracks of a schedule, kept out of its repr and state dict."""
 
     description: str = ""  # Its repr when it was made, by which a checkpoint knows it.
     originals: dict[str, Any] = field(default_factory=dict)  # Its attributes then.
@@ -49,7 +49,7 @@ class LRScheduler:
     loaded with the optimiser by `tg.save` and `tg.load`, which know a schedule by its repr.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_schedule_notes")
+    __slots__ = ("__dict__", "__weakref__", "_schedule_info")
     _sets_initial_lr = True
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
@@ -62,14 +62,17 @@ class LRScheduler:
             )
         originals = attributes_of(self)
         fingerprints = {name: fingerprint(value) for name, value in originals.items()}
-        self._schedule_notes = Notes(repr(self), originals, fingerprints)
+        self._schedule_info = ScheduleInfo(repr(self), originals, fingerprints)
         self.optimizer = optimizer
         self.last_epoch = last_epoch + 1
         for group in groups if self._sets_initial_lr else ():
             group.setdefault("initial_lr", group["lr"])
-        if (saved := self._register()) is not None and last_epoch == -1:
-            saved.resume(self)
+        saved = self._find_saved()
+        if saved is not None and last_epoch == -1:
+            saved.resume(self)  # It may raise, and then `saved` stays for another schedule.
+            self._register(saved)
         else:
+            self._register(saved)
             self._start()
 
     def get_lr(self) -> list[float]:
@@ -78,11 +81,11 @@ class LRScheduler:
 
     def step(self) -> None:
         """Move on by one epoch. Call it after `optimizer.step()`."""
-        notes, schedules = notes_of(self), self.optimizer._schedules
+        info, schedules = info_of(self), self.optimizer._schedules
         if not any(each is self for each in schedules):  # It was replaced, or copied.
-            placeholder = SavedSchedule(notes.description, self.last_epoch)
+            placeholder = SavedSchedule(info.description, self.last_epoch)
             schedules[:] = [self, *(each for each in schedules if each != placeholder)]
-        if notes.is_new:
+        if info.is_new:
             self._before_first_step()
         self.last_epoch += 1
         try:
@@ -90,15 +93,15 @@ class LRScheduler:
         except BaseException:
             self.last_epoch -= 1
             raise
-        notes.is_new = self.optimizer._has_loaded_rates = False
+        info.is_new = self.optimizer._has_loaded_rates = False
 
     def get_last_lr(self) -> list[float]:
         """Each group's current rate or, if another schedule set that, the rate this one gave."""
         rates = current_rates(self.optimizer)
-        is_anothers = any(notes_of(other).rates == rates for other in self._others())
+        is_anothers = any(info_of(other).rates == rates for other in self._others())
         # A subclass with its own `step` may call this there, to read the rates that it changes.
         if is_anothers and type(self).step is LRScheduler.step:
-            return list(notes_of(self).rates or rates)
+            return list(info_of(self).rates or rates)
         return rates
 
     @property
@@ -123,7 +126,7 @@ class LRScheduler:
             if is_alone and key in state_dict
         }
         vars(self).update({key: state_dict[key] for key in keys})
-        notes_of(self).is_new, notes_of(self).rates = False, None
+        info_of(self).is_new, info_of(self).rates = False, None
         for option, values in rates.items():
             if option == "lr" or self._sets_initial_lr:
                 self._write(option, values)
@@ -141,15 +144,15 @@ class LRScheduler:
         """Set the rates from the settings and `last_epoch` alone, if there is a formula for it."""
 
     def _set_rates(self) -> None:
-        notes_of(self).rates = None  # To `get_lr`, the last rates are the current ones.
-        self._give(self.get_lr())
+        info_of(self).rates = None  # To `get_lr`, the last rates are the current ones.
+        self._write_rates(self.get_lr())
 
-    def _give(self, rates: list[float]) -> None:
+    def _write_rates(self, rates: list[float]) -> None:
         found = current_rates(self.optimizer)
         self._write("lr", rates)
         rates = current_rates(self.optimizer)
         if all(issubclass(type(rate), Real) for rate in rates):  # `jit`'s must not outlive a trace.
-            notes_of(self).rates = rates
+            info_of(self).rates = rates
             self.optimizer._has_loaded_rates &= bool(rates == found)
 
     def _write(self, option: str, values: list[float]) -> None:
@@ -160,25 +163,32 @@ class LRScheduler:
         made = [each for each in self.optimizer._schedules if isinstance(each, LRScheduler)]
         return [each for each in made if each is not self]
 
-    def _register(self) -> SavedSchedule | None:
-        """Join the optimiser's list, and return what a loaded file left there for this schedule."""
-        schedules, description = self.optimizer._schedules, self._schedule_notes.description
-        for place, saved in enumerate(schedules):
+    def _find_saved(self) -> SavedSchedule | None:
+        """What a loaded file left in the optimiser's list for this schedule."""
+        description, alike = info_of(self).description, saved_like(self)
+        for saved in self.optimizer._schedules:
             if isinstance(saved, SavedSchedule) and saved.description == description:
-                schedules[place] = self
                 return saved
         # A user's schedule may have taken a setting from the loaded rate, and so look new.
-        if not is_built_in(self) and self.last_epoch == 0 and (alike := saved_like(self)):
-            warn(
-                f"{description} starts from its beginning, because the loaded file has "
-                f"{alike[0].description}. To resume that, give it the same settings, and make it "
-                "before calling tg.load."
+        is_starting = self.last_epoch == 0 and self.optimizer._has_loaded_rates
+        if alike and is_starting and not is_built_in(self):
+            raise ValueError(
+                f"{description} would start from its beginning, because the loaded file has "
+                f"{alike[0].description}. Make the schedule before calling tg.load: with the same "
+                "settings it resumes, and with others it starts afresh."
             )
-        for other in self._others():  # It replaces equal ones that have run, unless they go on.
-            if notes_of(other).description == description and not notes_of(other).is_new:
+        return None
+
+    def _register(self, saved: SavedSchedule | None) -> None:
+        """Join the optimiser's list: in the place of `saved`, or of equal ones that have run."""
+        schedules, description = self.optimizer._schedules, info_of(self).description
+        if saved is not None:
+            schedules[schedules.index(saved)] = self
+            return
+        for other in self._others():
+            if info_of(other).description == description and not info_of(other).is_new:
                 schedules.remove(other)
         schedules.append(self)
-        return None
 
     def _picklable(self) -> "LRScheduler | SavedSchedule":
         return self
@@ -192,10 +202,10 @@ class LRScheduler:
         return self._described_by(*(key for key in simple if key != "last_epoch"))
 
 
-def notes_of(schedule: LRScheduler) -> Notes:
-    if not hasattr(schedule, "_schedule_notes"):  # A subclass need not call `super().__init__`.
-        schedule._schedule_notes = Notes(repr(schedule))
-    return schedule._schedule_notes
+def info_of(schedule: LRScheduler) -> ScheduleInfo:
+    if not hasattr(schedule, "_schedule_info"):  # A subclass need not call `super().__init__`.
+        schedule._schedule_info = ScheduleInfo(repr(schedule))
+    return schedule._schedule_info
 
 
 def saved_like(schedule: LRScheduler) -> list[SavedSchedule]:
@@ -206,7 +216,7 @@ def saved_like(schedule: LRScheduler) -> list[SavedSchedule]:
 
 def is_built_in(schedule: LRScheduler) -> bool:
     """Whether its rates follow our formula, which a subclass's `get_lr` need not."""
-    return type(schedule).get_lr.__module__ == f"{__package__}.lr_scheduler"
+    return type(schedule).get_lr.__module__ in BUILT_IN_MODULES
 
 
 def attributes_of(schedule: LRScheduler) -> dict[str, Any]:

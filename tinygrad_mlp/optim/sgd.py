@@ -4,8 +4,7 @@ from ..core.conversion import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, check_options
-from .subnormals import round_off_subnormals
-from .updates import descent_gradient, zero_state
+from .updates import descent_gradient, round_off_subnormals, zero_state
 
 
 class SGD(Optimizer):
@@ -15,7 +14,7 @@ class SGD(Optimizer):
     `g + momentum·v` does.
     """
 
-    _implied = frozenset({"step"})
+    _optional_state = frozenset({"step"})
 
     def __init__(
         self,
@@ -51,10 +50,10 @@ class SGD(Optimizer):
         state = zero_state(parameter, "momentum_buffer")
         return state if group["dampening"] == 0 else {"step": 0, **state}
 
-    def _completed(self, state: State, parameter: Tensor, group: Group) -> State:
+    def _full_state(self, state: State, parameter: Tensor, group: Group) -> State:
         if group["dampening"] != 0 and state.get("momentum_buffer") is not None:
             state = {"step": 1, **state}  # PyTorch counts no steps: a buffer implies the first.
-        return super()._completed(state, parameter, group)
+        return super()._full_state(state, parameter, group)
 
     def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:
         if group["maximize"] or group["weight_decay"] != 0:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..checkpoint.contents import blaming, pack, unpack
+from ..checkpoint.contents import as_checkpoint_error, pack, unpack
 from ..checkpoint.file import File, read, write
 from ..core import tensor as plain
 from ..ops.device import check_device
@@ -26,5 +26,5 @@ def load(f: File, map_location: Any = None, *, weights_only: bool | None = None)
         is_tensor = contents.other is None or isinstance(x, plain.Tensor)
         return as_kind(x, Tensor) if is_tensor else x
 
-    with blaming(f):
+    with as_checkpoint_error(f):
         return map_leaves(own, unpack(contents))

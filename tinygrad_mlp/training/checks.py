@@ -1,21 +1,18 @@
-"""What `fit` makes sure of before the first step."""
+"""What `fit` makes sure of before it trains."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from ..core.errors import warn
 from ..nn.module import Module, method_of
-from ..ops.modes import no_grad
-from ..ops.random import preserved_random_state
-from ..optim.optimizer import Optimizer, parameters_of
-from .evaluation import in_mode
-from .inputs import Batch, Samples, Source
-from .inputs.samples import tensors_for
+from ..optim import LBFGS, Optimizer
+from ..optim.lr_scheduler import CosineAnnealingLR, LRScheduler, OneCycleLR, ReduceLROnPlateau
+from ..optim.optimizer import parameters_of
+from ..optim.options import as_non_negative
 
 
-def check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch: Any) -> None:
+def check_parts(
+    model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch: Any, max_grad_norm: Any
+) -> None:
     if not isinstance(model, Module):
         raise TypeError(f"model must be an nn.Module, not a {type(model).__name__}.")
     if not callable(loss) or isinstance(loss, type):
@@ -39,6 +36,15 @@ def check_parts(model: Any, loss: Any, optimizer: Any, scheduler: Any, on_epoch:
         raise ValueError(
             "scheduler must be one schedule, made for this optimiser. Step any other in on_epoch."
         )
+    if max_grad_norm is not None and as_non_negative("max_grad_norm", max_grad_norm) == 0:
+        raise ValueError("max_grad_norm=0 would stop all learning. Use None for no clipping.")
+    if isinstance(optimizer, LBFGS) and max_grad_norm is not None:
+        raise ValueError("LBFGS learns the curvature from true gradients. Leave max_grad_norm out.")
+    if isinstance(scheduler, ReduceLROnPlateau) and scheduler.mode != "min":
+        raise ValueError(
+            'fit gives ReduceLROnPlateau a loss, so its mode must be "min". To watch a score, '
+            "leave scheduler out and call its step(score) in on_epoch."
+        )
 
 
 def _check_coverage(model: Module, optimizer: Optimizer) -> None:
@@ -53,42 +59,20 @@ def _check_coverage(model: Module, optimizer: Optimizer) -> None:
         )
 
 
-def check_rate(optimizer: Optimizer) -> None:
-    """For a run with no schedule, which would raise the rate again."""
+def check_rate(optimizer: Optimizer, scheduler: LRScheduler | None) -> None:
+    """Warn of an epoch at a rate of 0, except at the start of a warm-up or a cosine's bottom."""
+    if scheduler and (scheduler.last_epoch == 0 or isinstance(scheduler, CosineAnnealingLR)):
+        return
     if all(group.get("lr") == 0 and group.get("initial_lr") for group in optimizer.param_groups):
         warn(
-            "an earlier schedule has lowered the learning rate to 0, so nothing will be learned. "
-            'Set "lr" in optimizer.param_groups again, or make a new optimiser.'
+            "a schedule has lowered the learning rate to 0, so nothing will be learned. Make the "
+            'schedule longer, set "lr" in optimizer.param_groups again, or make a new optimiser.'
         )
 
 
-def try_validation(
-    model: Module, training: Source, held_out: Source, loss: Callable[..., Any]
-) -> None:
-    """Rows of another shape may be meant, as longer sequences are. If not, say so at once."""
-
-    @no_grad()
-    def score(batch: Batch) -> None:
-        with in_mode(model, training=False):
-            loss(batch.run(model), *tensors_for(model, batch.targets)).item()
-
-    if not (isinstance(training, Samples) and isinstance(held_out, Samples)):
-        with preserved_random_state(), np.errstate(all="ignore"):
-            try:
-                score(held_out.survey()[0])
-            except Exception as error:
-                error.add_note("This came from trying the validation data, before any training.")
-                raise
-        return
-    own, other = ([x.shape[1:] for x in each.data.arrays] for each in (training, held_out))
-    try:
-        if own[: len(other)] != other:
-            score(held_out.data.take(held_out.rows[:2]))
-    except ValueError as error:
-        if own == other[: len(own)]:  # Only the weights are new.
-            raise
-        x, y = held_out.data.inputs, held_out.data.targets[0]
+def check_cycle(scheduler: LRScheduler | None, steps: int) -> None:
+    if isinstance(scheduler, OneCycleLR) and steps > scheduler.total_steps - scheduler.last_epoch:
         raise ValueError(
-            f"validation x and y have shapes {', '.join(str(each.shape) for each in x)} and "
-            f"{y.shape}, and their rows are not shaped like the training rows: {error}"
-        ) from error
+            f"OneCycleLR has {scheduler.total_steps - scheduler.last_epoch} step(s) left, but fit "
+            f"steps it after each of {steps} batches. Make one with total_steps={steps}."
+        )

@@ -1,7 +1,6 @@
 """The loop over epochs."""
 
 import math
-import os
 import sys
 from collections.abc import Callable, Iterator
 from operator import itemgetter
@@ -10,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from ..checkpoint.file import FilePath
+from ..core.tensor import Tensor
 from ..nn import Module
 from ..ops.arguments import as_count
 from ..ops.modes import enable_grad
 from ..ops.random import preserved_random_state
 from ..optim import Optimizer
 from ..optim.interrupts import Interrupts, deferred_interrupt
-from ..optim.lr_scheduler import LRScheduler
-from ..optim.options import plain
+from ..optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
+from ..optim.options import as_non_negative
 from .backends import Jit, check_jit, choose_backend
-from .checks import check_parts, check_rate, try_validation
-from .evaluation import Evaluation, Loss, in_mode
+from .checks import check_cycle, check_parts, check_rate
+from .evaluation import Evaluation, in_mode
 from .history import EarlyStopping, History
 from .inputs import Batch, Batches, Samples, training_and_validation
 from .inputs.samples import Layout
 from .metrics import Metrics, named_metrics
-from .resuming import resume_run, save_run
+from .resuming import extend_schedule, holds_a_run, resume_run, save_run
 from .step import Step
-from .stepping import check_cycle, check_stepping, extend_schedule, step_after_epoch
-from .weighting import WeightedLoss
+from .weighting import Reduction, WeightedLoss
 
 
 def fit(
@@ -36,7 +35,7 @@ def fit(
     x: Any,
     y: Any = None,
     *,
-    loss: Loss,
+    loss: Callable[[Any, Any], Tensor],
     optimizer: Optimizer,
     epochs: int,
     batch_size: int | None = 32,
@@ -54,6 +53,7 @@ def fit(
     progress: bool | None = None,
     jit: Jit = False,
     sample_weight: Any = None,
+    reduction: Reduction | None = None,
 ) -> History:
     """Train `model` to lower `loss(model(x), y)`, and return the history.
 
@@ -65,6 +65,8 @@ def fit(
       is then the mean of weight × row's loss. `loss` must take `reduction`, or keep the row axis.
     - `batch_size`: None for all rows at once. `drop_last` leaves out a smaller last batch.
     - `validation`: `(x, y)`, `(x, y, sample_weight)`, batches, or the share of rows to hold out.
+    - `reduction`: "mean" or "sum", to add up the validation loss from its batches in that way.
+      A loss of your own needs it if it cannot be given all validation rows at once.
     - `metrics`: "accuracy" or functions of `(output, target)` arrays; a dict names them.
     - `scheduler`: stepped after each epoch, or OneCycleLR after each batch. ReduceLROnPlateau
       gets the validation loss, or else the loss.
@@ -81,9 +83,10 @@ def fit(
     A loss or gradient that is not finite raises FloatingPointError before its update. Ctrl-C
     raises KeyboardInterrupt between two steps. Both carry the history as `.history`.
     """
-    check_parts(model, loss, optimizer, scheduler, on_epoch)
-    check_stepping(optimizer, scheduler, max_grad_norm)
+    check_parts(model, loss, optimizer, scheduler, on_epoch, max_grad_norm)
     check_jit(jit)
+    if reduction not in (None, "mean", "sum"):
+        raise ValueError(f'reduction must be "mean", "sum" or None, not {reduction!r}.')
     epochs, functions = as_count("epochs", epochs, least=0), named_metrics(metrics)
     training, held_out = training_and_validation(
         x,
@@ -96,11 +99,11 @@ def fit(
         epochs=epochs,
         has_metrics=bool(functions),
     )
-    if max_grad_norm is not None and plain("max_grad_norm", max_grad_norm) == 0:
-        raise ValueError("max_grad_norm=0 would stop all learning. Use None for no clipping.")
     stopping = None
     if patience is not None:
-        stopping = EarlyStopping(as_count("patience", patience), plain("min_delta", min_delta))
+        stopping = EarlyStopping(
+            as_count("patience", patience), as_non_negative("min_delta", min_delta)
+        )
     step_loss: Callable[..., Any] = WeightedLoss(loss) if training.is_weighted else loss
     # By the prefix of their names. The training loss is that of the steps themselves.
     evaluations = {}
@@ -108,17 +111,24 @@ def fit(
         evaluations[""] = Evaluation(model, training, step_loss, functions, reports_loss=False)
     if held_out is not None:
         val_loss = WeightedLoss(loss) if held_out.is_weighted else step_loss
-        try_validation(model, training, held_out, val_loss)
-        evaluations["val_"] = Evaluation(model, held_out, val_loss, functions, reports_loss=True)
-    if functions:  # A faulty metric should not cost an epoch. A few rows might not do for AUC.
+        if reduction == "sum" and isinstance(val_loss, WeightedLoss):
+            raise ValueError('a loss with sample weights is a mean. Leave reduction="sum" out.')
+        evaluations["val_"] = Evaluation(
+            model, held_out, val_loss, functions, reports_loss=True, reduction=reduction
+        )
+    if evaluations:  # Faulty validation data or a faulty metric should not cost an epoch.
         with preserved_random_state(), np.errstate(all="ignore"):
-            evaluations["" if held_out is None else "val_"]()
+            try:
+                evaluations["" if held_out is None else "val_"]()
+            except Exception as error:
+                error.add_note("This came from trying the validation or metrics, before training.")
+                raise
 
     names = ["loss", *functions]
     names += [f"val_{name}" for name in names if held_out is not None]
     history = History({name: [] for name in (names if scheduler is None else [*names, "lr"])})
     generators = training.generators if isinstance(training, Batches) else []
-    if _holds_a_run(checkpoint, resume):
+    if holds_a_run(checkpoint, resume):
         assert checkpoint is not None
         resume_run(checkpoint, model, optimizer, history, stopping, generators)
         extend_schedule(scheduler, epochs - history.epochs, training.per_epoch)
@@ -136,6 +146,7 @@ def fit(
         return steps[batch.layout]
 
     def run_epoch(interrupts: Interrupts) -> None:
+        check_rate(optimizer, scheduler)
         bar.set_description(f"epoch {history.epochs + 1}/{epochs}", refresh=False)
         batches = training.epoch()
         with in_mode(model, training=True):
@@ -148,8 +159,10 @@ def fit(
         bar.set_postfix(scores, refresh=False)
         for name, values in history.items():
             values.append(scores[name])
-        if scheduler is not None:
-            step_after_epoch(scheduler, scores)
+        if isinstance(scheduler, ReduceLROnPlateau):
+            scheduler.step(scores.get("val_loss", scores["loss"]))
+        elif scheduler is not None and not isinstance(scheduler, OneCycleLR):
+            scheduler.step()
         if stopping is not None:
             stopping.review(history, model)
         if on_epoch is not None:
@@ -157,8 +170,6 @@ def fit(
         if checkpoint is not None:
             save_run(checkpoint, model, optimizer, history, stopping, generators)
 
-    if scheduler is None and history.epochs < epochs:
-        check_rate(optimizer)
     if per_epoch is not None:
         check_cycle(scheduler, (epochs - history.epochs) * per_epoch)
     bar = _progress_bar(progress, per_epoch, done=history.epochs, epochs=epochs)
@@ -229,19 +240,6 @@ def _located(error: FloatingPointError, epoch: int, batch: int) -> FloatingPoint
         "the learning rate, scale the data or set max_grad_norm; tg.detect_anomaly() finds the op "
         "at fault."
     )
-
-
-def _holds_a_run(checkpoint: FilePath | None, resume: bool) -> bool:
-    if checkpoint is None:
-        if resume:
-            raise ValueError("resume=True needs checkpoint=, the file to resume from.")
-        return False
-    exists = os.path.exists(checkpoint)
-    if exists and not resume:
-        raise FileExistsError(
-            f"{checkpoint} exists. Pass resume=True to go on with its run, or delete it."
-        )
-    return exists
 
 
 class _NoBar:

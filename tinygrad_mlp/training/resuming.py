@@ -3,16 +3,20 @@
 That is the history, the best weights so far, and the state of a loader's own generators.
 """
 
+import os
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..checkpoint.contents import blaming, capture, restore
+from ..checkpoint.contents import as_checkpoint_error, capture, restore
 from ..checkpoint.file import FilePath, read, write
 from ..core.conversion import Array
 from ..nn import Module
 from ..ops.random import Stream
 from ..optim import Optimizer
+from ..optim.lr_scheduler import CosineAnnealingLR, LinearLR, LRScheduler, OneCycleLR
+from ..optim.optimizer import schedules_of
+from ..optim.schedule import info_of, saved_like
 from .history import EarlyStopping, History
 
 
@@ -43,7 +47,7 @@ def resume_run(
     generators: Sequence[Stream],
 ) -> None:
     contents = read(path)
-    with blaming(path):
+    with as_checkpoint_error(path):
         run = (contents.training or {}).get("fit")
         if run is None:
             raise ValueError(
@@ -88,3 +92,35 @@ def _check_best(history: History, best: dict[str, Array] | None, latest: dict[st
     is_in_run = type(epoch) is int and 0 <= epoch < history.epochs
     if best is None or not is_in_run or layout(best) != layout(latest):
         raise ValueError("its best epoch is damaged: the number or the weights do not fit the run.")
+
+
+def extend_schedule(scheduler: LRScheduler | None, epochs_left: int, per_epoch: int | None) -> None:
+    """In a resumed run, let a schedule of a new length go on from where the saved one stopped.
+
+    One that fits into the rest of the run was made for that rest, and starts from its beginning.
+    """
+    if isinstance(scheduler, OneCycleLR):
+        length, left = scheduler.total_steps, epochs_left * (per_epoch or 0)
+    elif isinstance(scheduler, CosineAnnealingLR):
+        length, left = scheduler.T_max, epochs_left
+    elif isinstance(scheduler, LinearLR):
+        length, left = scheduler.total_iters, epochs_left
+    else:
+        return
+    if info_of(scheduler).is_new and length > left and (alike := saved_like(scheduler)):
+        schedules_of(scheduler.optimizer).remove(alike[-1])
+        scheduler.last_epoch = min(alike[-1].last_epoch, length)
+        scheduler._compute_rates()  # noqa: SLF001
+
+
+def holds_a_run(checkpoint: FilePath | None, resume: bool) -> bool:
+    if checkpoint is None:
+        if resume:
+            raise ValueError("resume=True needs checkpoint=, the file to resume from.")
+        return False
+    exists = os.path.exists(checkpoint)
+    if exists and not resume:
+        raise FileExistsError(
+            f"{checkpoint} exists. Pass resume=True to go on with its run, or delete it."
+        )
+    return exists

@@ -1,6 +1,9 @@
 """One training step, which either updates the model or leaves it as it was."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +16,6 @@ from ..optim.lr_scheduler import LRScheduler, OneCycleLR
 from ..optim.optimizer import parameters_of
 from .backends import Backend
 from .inputs.samples import Layout, tensors_for
-from .stepping import searching
 
 
 class Step:
@@ -43,7 +45,7 @@ class Step:
             self.repeat = compiled.repeat if backend.name == "native" else None
         self._cycle = scheduler if isinstance(scheduler, OneCycleLR) else None
         if isinstance(optimizer, LBFGS):
-            self._run = searching(optimizer, self._run)
+            self._run = _lbfgs_step(optimizer, self._run)
         if isinstance(optimizer, LBFGS) or self._cycle:  # Each batch needs Python.
             self.repeat = None
 
@@ -99,3 +101,23 @@ def _check_gradient(name: str, grad: Array, *, will_be_clipped: bool) -> None:
     if not (np.isfinite(grad).all() if is_checked_as_is else np.isfinite(np.vdot(grad, grad))):
         fault = f"too large to square in {grad.dtype}" if np.isfinite(grad).all() else "not finite"
         raise FloatingPointError(f"the gradient of {name} is {fault}")
+
+
+def _lbfgs_step(optimizer: LBFGS, differentiate: Callable[..., float]) -> Callable[..., float]:
+    """A step on a batch, for which `differentiate` fills the gradients and gives the loss."""
+
+    def step(*batch: Any) -> float:
+        calls = itertools.count()
+
+        def closure() -> float:
+            is_trial = next(calls) > 0 and optimizer.param_groups[0]["line_search_fn"]
+            try:
+                return differentiate(*batch)
+            except FloatingPointError:
+                if not is_trial:
+                    raise
+                return math.inf  # The search went too far, and will turn back.
+
+        return float(optimizer.step(closure))
+
+    return step

@@ -22,6 +22,8 @@ from . import lr_scheduler as lr_scheduler
 class Optimizer(optim.Optimizer):
     """The base class of optimisers. A subclass gives `step`, and fills `state[parameter]`."""
 
+    _takes_any_label = True  # Wrappers such as SAM share their groups with the optimiser inside.
+
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Optimise more parameters, given as a dict of "params" and any options or labels."""
         given = param_group.get("params") if isinstance(param_group, Mapping) else None
@@ -55,8 +57,8 @@ def _as_tensor(x: Any) -> Any:
 class _WithTensorState(optim.Optimizer):
     """Keeps `state` in Tensors, and gives the update rule their arrays."""
 
-    def _completed(self, state: State, parameter: Any, group: Group) -> State:
-        completed = super()._completed(state, parameter, group)
+    def _full_state(self, state: State, parameter: Any, group: Group) -> State:
+        completed = super()._full_state(state, parameter, group)
         return {key: _as_tensor(value) for key, value in completed.items()}
 
     def update_parameter(self, weights: Array, grad: Array, state: State, group: Group) -> None:

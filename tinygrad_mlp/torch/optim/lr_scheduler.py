@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ...optim import lr_scheduler as plain
-from ...optim.schedule import current_rates, notes_of
+from ...optim.schedule import current_rates, info_of
 from ..missing import explain_missing
 from ..nn.options import accepting
 
@@ -14,7 +14,7 @@ class LRScheduler(plain.LRScheduler):
 
     def get_last_lr(self) -> list[float]:
         """The rates that this schedule last gave, whatever has been written to the groups since."""
-        return list(notes_of(self).rates or current_rates(self.optimizer))
+        return list(info_of(self).rates or current_rates(self.optimizer))
 
 
 _LRScheduler = LRScheduler  # Its older name, which many programs subclass.

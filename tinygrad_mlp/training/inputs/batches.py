@@ -1,7 +1,7 @@
 """Batches from a loader or another iterable, checked as they come."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ...core.tensor import Tensor
 from ...data.dataloader import Epoch, generators_of, plain_epoch
 from ...ops.random import Stream, drawing_from, stream
 from ...ops.trees import leaves
-from .samples import Batch, Outputs, Samples, checked, joined
+from .samples import Batch, Samples, checked
 
 Key = str | int
 
@@ -28,7 +28,6 @@ class Batches:
         self.per_epoch: int | None = None
         with contextlib.suppress(TypeError):  # A stream has no length.
             self.per_epoch = len(given)  # type: ignore[arg-type]
-        self._survey: tuple[Batch, int] | None = None
         # The arrays behind a plain loader, and those as one batch if they pass the checks.
         self._whole: tuple[Sequence[Any], Batch | None] = ((), None)
 
@@ -94,59 +93,23 @@ class Batches:
             )
         return checked(x, y, weights, are_several)
 
-    def survey(self) -> tuple[Batch, int]:
-        """The first batch and the number of rows, from a pass that checks every batch."""
-        if self._survey is None:
-            with self._pass_aside() as epoch:
-                if isinstance(epoch, Samples):
-                    self._survey = epoch.survey()
-                else:
-                    first = next(epoch)
-                    self._survey = first, first.size + sum(batch.size for batch in epoch)
-        return self._survey
-
-    def outputs(self, model: Callable[..., Any], batches_per_run: int) -> Outputs:
-        with self._pass_aside() as epoch:
-            if isinstance(epoch, Samples):
-                yield from epoch.outputs(model, batches_per_run)
-            elif batches_per_run == 1:
-                yield from ((batch.targets, [batch.run(model)], batch) for batch in epoch)
-            else:
-                yield from _in_runs(epoch, model, batches_per_run * self.survey()[0].size)
-
-    @contextlib.contextmanager
-    def _pass_aside(self) -> Iterator[Samples | Iterator[Batch]]:
-        """A pass that moves no random stream, so that scores have no effect on the training."""
+    def batches(self) -> Iterator[Batch]:
+        """A pass for scores. It moves no random stream, and so has no effect on the training."""
         states = [each.generator().bit_generator.state for each in self.generators]
-        aside = Stream(stream.get())
-
-        def fetch(batches: Iterator[Batch]) -> Batch | None:
-            with drawing_from(aside):
-                return next(batches, None)
-
+        own_stream = Stream(stream.get())
         try:
-            with drawing_from(aside):
+            with drawing_from(own_stream):
                 epoch = self.epoch()
-            yield epoch if isinstance(epoch, Samples) else iter(lambda: fetch(epoch), None)
+            batches = epoch.batches() if isinstance(epoch, Samples) else epoch
+            while True:
+                with drawing_from(own_stream):
+                    batch = next(batches, None)
+                if batch is None:
+                    return
+                yield batch
         finally:
             for each, state in zip(self.generators, states, strict=True):
                 each.generator().bit_generator.state = state
-
-
-def _in_runs(batches: Iterator[Batch], model: Callable[..., Any], most_rows: int) -> Outputs:
-    """A run also ends where the rows change shape, as padded sequences do."""
-    targets: list[Sequence[Any]] = []
-    outputs: list[Any] = []
-    rows, last = 0, None
-    for batch in batches:
-        form = [(array.shape[1:], array.dtype) for array in batch.arrays]
-        if outputs and (form != last or rows + batch.size > most_rows):
-            yield joined(targets), outputs, None
-            targets, outputs, rows = [], [], 0
-        targets.append(batch.targets)
-        outputs.append(batch.run(model))
-        rows, last = rows + batch.size, form
-    yield joined(targets), outputs, None
 
 
 def _parts(batch: Any) -> dict[Any, Any]:

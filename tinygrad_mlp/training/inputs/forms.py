@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ...core.errors import warn
 from ...data import DataLoader
 from ...ops.arguments import as_count
 from ...ops.trees import map_leaves
@@ -54,7 +53,7 @@ def training_and_validation(
         return training, None
     if isinstance(validation, float | np.floating):
         return _hold_out(training, float(validation), takes_all=batch_size is None)
-    if _is_pair(validation, training):
+    if _is_pair(validation):
         return training, _paired(validation, training, x, y)
     if not _is_stream(validation):
         raise TypeError(
@@ -153,32 +152,19 @@ def _hold_out(samples: Source, share: float, takes_all: bool) -> tuple[Samples, 
     return samples._replace(rows=kept), samples._replace(rows=held_out)
 
 
-def _is_pair(validation: Any, training: Source) -> bool:
+def _is_pair(validation: Any) -> bool:
     """Whether it is (x, y) or (x, y, weights), and not a list of two or three batches."""
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         return False
-    x, y, *weights = validation
     if not all(map(_is_batch, validation)):
         return True
-    if weights or isinstance(y, Mapping):
-        return False
-    # What is left is a pair whose y is a list of rows, or else two batches.
-    if isinstance(x, Mapping) or len(x) != len(y):
-        return True
-    if not _are_alike(y):
-        return all(map(_are_numbers, y))  # If so, the pair's error points at the ragged row.
-    if isinstance(training, Batches):
-        return len(y) > 2 or not is_sequence_of_arrays(y)
-    if len(y) == 2 and np.ndim(y[0]) == training.data.targets[0].ndim:
-        warn(
-            "validation looks like two batches, but is read as the pair (x, y), with two rows in "
-            "each. Join the batches with np.concatenate, or pass arrays if the pair is meant."
+    is_tuple, y = isinstance(validation, tuple), validation[1]
+    if is_tuple and (isinstance(y, Mapping) or (len(y) <= 3 and is_sequence_of_arrays(y))):
+        raise ValueError(
+            "validation could be batches or the pair (x, y). Put batches in a list, or give the "
+            "pair's y as one array."
         )
-    return True
-
-
-def _are_numbers(row: Any) -> bool:
-    return isinstance(row, tuple | list) and all(map(np.isscalar, row))
+    return is_tuple
 
 
 def _paired(validation: Any, training: Source, x: Any, y: Any) -> Samples:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...core.conversion import Array
 from ...core.tensor import Tensor, wrap
 from ...data.arrays import epoch_order
@@ -58,10 +56,6 @@ class Batch(NamedTuple):
         return self.layout.caller(model)(*tensors_for(model, self.inputs))
 
 
-Outputs = Iterator[tuple[Sequence[Array], list[Any], Batch | None]]
-"""For each run of batches: its targets, the model's outputs, and the batch if runs are of one."""
-
-
 class Samples(NamedTuple):
     """Some rows of the user's data. They are copied only as batches, since it may be a file."""
 
@@ -85,33 +79,16 @@ class Samples(NamedTuple):
         order = epoch_order(len(self.rows), self.batch_size, self.shuffle, self.drop_last)
         return Samples(self.data, self.rows[order], self.batch_size)
 
-    def survey(self) -> tuple[Batch, int]:
-        """The first batch, and the number of rows."""
-        return self.data.take(self.rows[: self.batch_size]), len(self.rows)
-
-    def outputs(self, model: Callable[..., Any], batches_per_run: int) -> Outputs:
-        data, size = self.data, self.batch_size
-        call, inputs = data.layout.caller(model), data.inputs
-        for rows in _runs(self.rows, batches_per_run * size):
-            if batches_per_run == 1:
-                batch = data.take(rows)
-                yield batch.targets, [batch.run(model)], batch
-            else:
-                outputs = [
-                    call(*tensors_for(model, [x[each] for x in inputs]))
-                    for each in _runs(rows, size)
-                ]
-                yield [array[rows] for array in data.targets], outputs, None
+    def batches(self) -> Iterator[Batch]:
+        """All rows in their order, for scores."""
+        for start in range(0, len(self.rows), self.batch_size):
+            yield self.data.take(self.rows[start : start + self.batch_size])
 
 
 def tensors_for(model: object, arrays: Iterable[Array]) -> list[Tensor]:
     """The arrays as the model's kind of Tensor."""
     kind = kind_of([model])
     return [wrap(array, None, kind) for array in arrays]
-
-
-def _runs(rows: Array, length: int) -> Iterator[Array]:
-    return (rows[start : start + length] for start in range(0, len(rows), length))
 
 
 def named_inputs(x: Any, are_several: bool) -> dict[str, Any]:
@@ -140,10 +117,3 @@ def checked(x: Any, y: Any, weights: Any, are_several: bool, prefix: str = "") -
             f"{batch.size}. Give one weight per row."
         )
     return batch
-
-
-def joined(parts: Sequence[Sequence[Array]]) -> Sequence[Array]:
-    """The arrays of several batches, end to end."""
-    if len(parts) == 1:
-        return parts[0]
-    return [np.concatenate(each) for each in zip(*parts, strict=True)]
