@@ -5,6 +5,7 @@ which suits any loss. To add up the losses of several, the loss's reduction has 
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -110,20 +111,30 @@ class Evaluation(NamedTuple):
 
 def _in_large_chunks(batches: Iterator[_Chunk]) -> Iterator[_Chunk]:
     """A chunk ends when it is full, or where the rows change shape, as padded sequences do."""
-    held: list[_Chunk] = []
-    numbers, last_shapes = 0, None
-    for batch in batches:
-        outputs, rows = leaves(batch.output), (len(batch.targets[0]),)
-        shapes, size = None, 0
-        if all(isinstance(x, Tensor) and x.shape[:1] == rows for x in outputs):
-            shapes = [x.shape[1:] for x in (*outputs, *batch.targets)]
-            size = sum(map(size_of, outputs))
-        if shapes is None or shapes != last_shapes or numbers + size > _MOST_NUMBERS:
-            yield from _joined(held)
-            held, numbers = [], 0
-        held.append(batch)
-        numbers, last_shapes = numbers + size, shapes
-    yield from _joined(held)
+    for row_shapes, alike in itertools.groupby(batches, _row_shapes):
+        if row_shapes is None:
+            yield from alike
+            continue
+        most_rows = _MOST_NUMBERS / max(sum(map(math.prod, row_shapes[:-1])), 1)
+        held: list[_Chunk] = []
+        rows = 0
+        for batch in alike:
+            if rows + len(batch.targets[0]) > most_rows:
+                yield from _joined(held)
+                held, rows = [], 0
+            held.append(batch)
+            rows += len(batch.targets[0])
+        yield from _joined(held)
+
+
+def _row_shapes(batch: _Chunk) -> list[tuple[int, ...]] | None:
+    """The shape of a row in each output and in the target. None if an output has no such rows."""
+    target, shapes = batch.targets[0], []
+    for part in leaves(batch.output):
+        if not isinstance(part, Tensor) or (shape := part.shape)[:1] != target.shape[:1]:
+            return None
+        shapes.append(shape[1:])
+    return [*shapes, target.shape[1:]]
 
 
 def _joined(batches: list[_Chunk]) -> list[_Chunk]:
@@ -131,7 +142,7 @@ def _joined(batches: list[_Chunk]) -> list[_Chunk]:
     if len(batches) < 2:
         return batches
     parts = list(zip(*(leaves(batch.output) for batch in batches), strict=True))
-    if len({len(batch.targets[0]) for batch in batches}) == 1:  # Its length may be chance.
+    if len({len(batch.targets[0]) for batch in batches}) == 1:  # It may fit by chance.
         for first, second, *_ in parts:
             has_rival_axis = len(first) > 1 and len(first) in first.shape[1:]
             is_constant = len(parts) > 1 and np.array_equal(value_of(first), value_of(second))
