@@ -428,3 +428,33 @@ def test_a_drawing_does_not_keep_large_arrays_alive():
     del h
     gc.collect()
     assert array() is None and "tanh" in drawing.source
+
+
+def test_arrays_that_no_rule_reads_are_drawn_all_the_same():
+    x = leaf(np.arange(1.0, 101.0), "x")
+    picture = Picture(viz.draw(named("b", named("a", 2 * x) + 1).sum()))
+    assert picture.value("a") == approx([101, 57.7, 2, 200])
+    assert picture.value("b") == approx([102, 57.7, 3, 201]) and "dropped" not in picture.text
+
+
+def test_dropped_constants_of_one_shape_stay_apart():
+    loss = ((leaf(np.ones(100)) + np.ones(100)) * np.arange(100.0)).sum()
+    loss.backward()
+    assert Picture(viz.draw(loss)).headings.count("constant") == 2
+
+
+def test_a_nan_that_began_in_a_dropped_array_is_not_blamed_on_a_later_op():
+    with np.errstate(invalid="ignore"):
+        loss = (np.log(leaf(-np.ones(100))) + 1).sum()
+    assert "starts here" in " ".join(Picture(viz.draw(loss)).node("log"))
+    loss.backward()
+    text = Picture(viz.draw(loss)).text
+    assert "holds NaN" in text and "starts" not in text
+
+
+def test_a_stored_nan_gradient_is_not_blamed_on_the_op_that_passes_it_on():
+    loss = np.cos(np.sqrt(2 * leaf(0.0) + np.zeros(100))).sum()
+    with pytest.warns(tg.UsageWarning, match="sqrt"):
+        loss.backward()
+    text = Picture(viz.draw(loss)).text
+    assert "NaN grad" in text and "starts" not in text

@@ -3,21 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .. import nn
 from ..core.tensor import Tensor
+from ..ops.modes import switch
 from .dot.cards import Detail
-from .dot.long_edges import tag_edges
+from .dot.routing import tag_edges
 from .dot.source import Direction, Style, to_dot
 from .drawing import Drawing
-from .graph.folding import cut
+from .graph.folding import cut, fold_to_fit
 from .graph.from_model import graph_of_model
 from .graph.from_tensors import graph_of_tensors
-from .graph.measure import measure
+from .graph.measure import Gradients, measure
 from .graph.notation import give_roles
 from .graph.origins import mark_gradient_origin, mark_value_origin
-from .graph.overview import overview
 from .graph.structure import Graph
-from .page.graph import graph_page
+from .page.lesson import graph_page
 
 MAX_NODES = 200
 
@@ -93,22 +95,21 @@ def _check_model(model: object) -> None:
         raise TypeError(f"model must be an nn.Module, not {type(model).__name__}.")
 
 
+@np.errstate(all="ignore")
+@switch(recording=False, warns=False, observers=())
 def _finish(
-    whole: Graph, style: Style, max_nodes: int, gradients: bool, depth: int | None = None
+    whole: Graph, style: Style, max_nodes: int, with_gradients: bool, depth: int | None = None
 ) -> Drawing:
-    give_roles(whole)
-    has_origin = mark_value_origin(whole, [x for x in whole.vertices if x.is_output])
-    graph = _shortened(whole, max_nodes, depth)
-    if (culprit := measure(graph, gradients=gradients)) and not has_origin:
-        mark_gradient_origin(whole, *culprit)
-        graph = _shortened(whole, max_nodes, depth)  # Again, now that it is known what must stay.
-        measure(graph, gradients=gradients)
-    tag_edges(graph)
-    return Drawing(to_dot(graph, style), lambda: graph_page(graph, style))
-
-
-def _shortened(whole: Graph, max_nodes: int, depth: int | None) -> Graph:
     if max_nodes < 3:
         raise ValueError(f"max_nodes must be at least 3, not {max_nodes}.")
+    give_roles(whole)
+    gradients = Gradients(whole) if with_gradients else None
+    has_fault = mark_value_origin(whole, [x for x in whole.vertices if x.is_output])
+    if gradients and gradients.culprit and not has_fault:
+        mark_gradient_origin(whole, *gradients.culprit)
     # Whoever raises max_nodes wants to see more, however tall the picture gets.
-    return cut(overview(whole, depth, max_nodes, may_be_tall=max_nodes > MAX_NODES), max_nodes)
+    graph = fold_to_fit(whole, depth, max_nodes, may_be_tall=max_nodes > MAX_NODES)
+    graph = cut(graph, max_nodes)
+    measure(graph, gradients)
+    tag_edges(graph)
+    return Drawing(to_dot(graph, style), lambda: graph_page(graph, style))

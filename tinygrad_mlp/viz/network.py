@@ -1,6 +1,6 @@
 """The classic diagram of neurons and weights."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .dot.markup import cell, line_key, table, text
 from .dot.source import digraph
 from .drawing import Drawing
 from .numbers import counted, format_number, subscript
-from .page.graph import picture_page
+from .page.document import picture_page
 from .palette import BLUE, INK, LINE, MUTED, VERMILION, tint
 
 _COLUMN_GAP, _ROW_GAP = 2.1, 0.58  # Inches.
@@ -22,7 +22,7 @@ _COLUMN_GAP, _ROW_GAP = 2.1, 0.58  # Inches.
 class _Layer:
     weight: Array
     bias: Array | None
-    followers: list[str] = field(default_factory=list)  # The modules after it, such as ReLU.
+    followers: list[str]  # The modules after it, such as ReLU.
 
 
 def draw_network(mlp: nn.Module, *, max_neurons: int = 10, legend: bool = True) -> Drawing:
@@ -87,10 +87,8 @@ def _layers(mlp: nn.Module) -> list[_Layer]:
                     f"layer {path} takes {module.weight.shape[1]} inputs, but the one before gives "
                     f"{len(layers[-1].weight)}. For a model that is not a chain, use draw_model."
                 )
-            layers.append(_Layer(value_of(module.weight), getattr(module.bias, "data", None)))
-        elif any(
-            parameter.ndim > 1 for parameter in method_of(module, "parameters")(recurse=False)
-        ):
+            layers.append(_Layer(value_of(module.weight), getattr(module.bias, "data", None), []))
+        elif any(weight.ndim > 1 for _, weight in module.named_parameters(recurse=False)):
             kind = type(module).__name__
             raise ValueError(f"{path or kind} has weights but is not Linear. Use draw_model.")
         elif layers and isinstance(mlp, nn.Sequential) and not method_of(module, "children")():

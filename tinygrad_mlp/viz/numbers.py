@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,9 +40,6 @@ class Numbers:
     @property
     def is_whole(self) -> bool:
         return self.corner.shape == self.shape
-
-    def summary(self) -> list[list[str]]:
-        return [list(pair) for pair in self.statistics.items()]
 
     def single(self, digits: int = 4) -> str | None:
         """The only element, if there is just one."""
@@ -128,3 +126,8 @@ def superscript(digits: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = [*names[:3], f"{len(names) - 3:,} more"] if len(names) > 4 else [*names]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

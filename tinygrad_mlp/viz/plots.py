@@ -101,7 +101,9 @@ def plot_decision_boundary(
 
 def checked_points(x: Any, y: Any) -> tuple[Array, Array]:
     """Points in the plane, and a label for each."""
-    points, labels = as_numbers(value_of(x)).astype(float), _labels(y)
+    points, labels = as_numbers(value_of(x)).astype(float), np.asarray(value_of(y))
+    if labels.ndim == 2:
+        labels = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(axis=1)
     if points.ndim != 2 or points.shape[1] != 2 or labels.shape != (len(points),):
         raise ValueError(
             "x must have shape (n, 2), and y one label or one-hot row for each of its rows, but "
@@ -138,13 +140,6 @@ def class_name(label: Any) -> str:
 def limits_around(points: Array) -> tuple[Array, Array]:
     margin = 0.1 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
     return points.min(axis=0) - margin, points.max(axis=0) + margin
-
-
-def _labels(y: Any) -> Array:
-    labels = np.asarray(value_of(y))
-    if labels.ndim == 2:
-        return labels[:, 0] if labels.shape[1] == 1 else np.argmax(labels, axis=1)
-    return labels
 
 
 def _predict(model: Callable[[Any], Any], points: Array) -> Array:
@@ -316,7 +311,6 @@ def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
     if ax is None:
         pyplot = require("matplotlib.pyplot", extra="viz", purpose="Plotting")
         ax = pyplot.subplots(figsize=size, layout="constrained")[1]
-    assert ax is not None
     return styled(ax)
 
 

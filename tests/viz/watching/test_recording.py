@@ -229,3 +229,11 @@ def test_mistakes_are_told():
     assert run.findings == [] and len(run.table()["step"]) == 0
     with pytest.raises(ValueError, match="no step has been recorded"):
         run.save("run.html")
+
+
+@pytest.mark.parametrize("rows", [2, 50])
+def test_the_op_that_made_a_nan_is_named_though_the_graph_dropped_its_result(rows):
+    model = nn.Linear(3, 4)
+    with viz.watch(model) as run, np.errstate(invalid="ignore"):
+        (np.log(model(tg.rand(rows, 3)) - 9) + 1).mean().backward()
+    assert run.findings[0].evidence == "after that layer, log made a NaN"

@@ -1,4 +1,4 @@
 """Stage 2: the picture.
 
-`source` writes a graph as DOT text, `cards` writes its nodes' labels, and `render` runs Graphviz.
+`source` writes a graph as DOT text, with labels from `cards` and looks from `legend`.
 """

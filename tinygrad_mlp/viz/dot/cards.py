@@ -11,8 +11,8 @@ from ..graph.notation import describe_options, literal, op_name
 from ..graph.structure import Vertex
 from ..numbers import Numbers, format_number
 from ..palette import GRADIENT, INK, MUTED, ORIGIN, VERMILION
+from .legend import gradient_stroke
 from .markup import cell, table, text
-from .strokes import gradient_stroke
 
 Detail = Literal["values", "statistics", "shapes"]
 
@@ -78,11 +78,7 @@ def _captions(vertex: Vertex, detail: Detail) -> list[str]:
     layout = [str(vertex.shape)] if vertex.shape else []
     if vertex.dtype != np.float64 or (detail != "shapes" and math.prod(vertex.shape) > KEPT_SIZE):
         layout.append(str(vertex.dtype))
-    if (
-        detail == "values"
-        and len(vertex.shape) == 1
-        and _LONGEST_VECTOR < vertex.shape[0] <= KEPT_SIZE
-    ):
+    if detail == "values" and _wraps(vertex.shape):
         layout.append("wrapped")
     updated = "updated after its first use" * vertex.was_updated
     repeated = "the first repeat" * (bool(vertex.twins) and detail != "shapes")
@@ -142,10 +138,15 @@ def _elements(vertex: Vertex) -> list[str]:
     return found
 
 
+def _wraps(shape: tuple[int, ...]) -> bool:
+    """Only a vector does, since a matrix would get a false shape."""
+    return len(shape) == 1 and _LONGEST_VECTOR < shape[0] <= KEPT_SIZE
+
+
 def _grid(numbers: Numbers) -> list[list[str]]:
-    """Rows that fit on a card. Only a vector wraps, since a matrix would get a false shape."""
+    """Rows that fit on a card."""
     matrices = list(numbers.matrices().values())
-    if len(numbers.shape) == 1 and numbers.shape[0] > _LONGEST_VECTOR:
+    if _wraps(numbers.shape):
         ((texts,),), width = matrices, _LONGEST_VECTOR if numbers.shape[0] <= 36 else 8
         return [texts[start : start + width] for start in range(0, len(texts), width)]
     gap = [[" "]] * (len(matrices[0]) > 1)
@@ -191,11 +192,9 @@ def _origin(vertex: Vertex) -> list[str]:
 def _alarms(vertex: Vertex) -> list[str]:
     """A banner for each kind of trouble in the gradient, or in a folded module's parameters."""
     rows = []
-    gradients = [each.grad for each in vertex.measured()]
-    for stroke in dict.fromkeys(
-        gradient_stroke(grad.peak) for grad in gradients if grad is not None
-    ):
-        if stroke.alarm is not None:
+    strokes = [gradient_stroke(each.grad.peak) for each in vertex.measured() if each.grad]
+    for stroke in dict.fromkeys(strokes):
+        if stroke.alarm:
             fill = {"zero": MUTED, "vanishing": GRADIENT}.get(stroke.alarm, stroke.colour)
             banner = text(f" {stroke.alarm} grad ", "#ffffff", 9, bold=True)
             rows += [cell(height=2), cell(banner, bgcolor=fill, cellpadding=2, **_GRADIENT)]

@@ -10,11 +10,9 @@ from ..graph.notation import display_name, formulas, literal, operand_roles, ord
 from ..graph.structure import Call, Edge, Graph, Vertex
 from ..palette import MUTED, ORIGIN
 from .cards import Detail, card
-from .forks import Fork, forks
-from .legend import LOOKS, footer
-from .long_edges import FEW_INPUTS
+from .legend import LOOKS, footer, gradient_stroke
 from .markup import FONT, cell, table, text
-from .strokes import gradient_stroke
+from .routing import Fork, forks, lines_into
 
 Direction = Literal["LR", "RL", "TB", "BT"]
 _Placed = tuple[tuple[Call, ...], dict[str, str]]  # A node's boxes, and its attributes.
@@ -51,37 +49,26 @@ def digraph(**attributes: str) -> Any:
 
 
 def to_dot(graph: Graph, style: Style) -> str:
-    """Vertex `i` gets the id `v<i>`, and edge `j` of `graph.edges()` gets `e<j>`."""
     dot = digraph(rankdir=style.direction, nodesep="0.26", ranksep="0.36")
     dot.node_attr.update(shape="box", margin="0.13,0.05", width="0.3", height="0.25")
     if caption := footer(graph, style.legend):
         dot.graph_attr.update(label=f"<{caption}>", labelloc="b")
-    ids = {vertex: f"v{index}" for index, vertex in enumerate(graph.vertices)}
-    formula_of = formulas(graph)
+    ids, formula_of = graph.ids(), formulas(graph)
     nodes: list[_Placed] = []
-    for vertex, name in ids.items():
+    for vertex in graph.vertices:
         label = f"<{card(vertex, formula_of.get(vertex), style.detail)}>"
         look = LOOKS[vertex.role] | ({"color": ORIGIN, "penwidth": "3"} if vertex.origin else {})
-        nodes.append((vertex.scope, {"id": name, "label": label, **look}))
-    numbers = {edge: index for index, (edge, _) in enumerate(graph.edges())}
+        nodes.append((vertex.scope, {"id": ids[vertex], "label": label, **look}))
     for user in graph.vertices:
-        for edges in _lines_into(user):
+        for edges in lines_into(user):
             if edges[0].is_tagged:
-                tag = {"id": f"tag{numbers[edges[0]]}", "label": f"<{_tag_label(edges)}>", **_TAG}
+                tag = {"id": f"tag{ids[edges[0]][1:]}", "label": f"<{_tag_label(edges)}>", **_TAG}
                 nodes.append((user.scope, tag))
     points = {fork: f"fork{index}" for index, fork in enumerate(forks(graph))}
     nodes += [(fork.scope, {"id": name, **_POINT}) for fork, name in points.items()]
     _add_nodes(dot, nodes, 0, style.direction)
-    _add_edges(dot, graph, ids, numbers, points, formula_of, style.direction)
+    _add_edges(dot, graph, points, style.direction)
     return str(dot.source)
-
-
-def _lines_into(user: Vertex) -> list[list[Edge]]:
-    """The edges that each line stands for: one, except that many tagged ones share a line."""
-    tagged = [edge for edge in user.inputs if edge.is_tagged]
-    if len(tagged) <= FEW_INPUTS:
-        return [[edge] for edge in user.inputs]
-    return [tagged, *[[edge] for edge in user.inputs if not edge.is_tagged]]
 
 
 def _tag_label(edges: list[Edge]) -> str:
@@ -90,16 +77,9 @@ def _tag_label(edges: list[Edge]) -> str:
     return text(",\n".join(map(", ".join, lines)))
 
 
-def _add_edges(
-    dot: Any,
-    graph: Graph,
-    ids: dict[Vertex, str],
-    numbers: dict[Edge, int],
-    points: dict[Fork, str],
-    formula_of: dict[Vertex, str],
-    direction: Direction,
-) -> None:
+def _add_edges(dot: Any, graph: Graph, points: dict[Fork, str], direction: Direction) -> None:
     """Add the edges, with the hints that make Graphviz lay the graph out as a person would."""
+    ids, formula_of = graph.ids(), formulas(graph)
     uses = Counter(edge.source for edge, _ in graph.edges())
     last_forks = {edge: name for fork, name in points.items() for edge in fork.edges}
     has_boxes = any(vertex.scope for vertex in graph.vertices)
@@ -122,11 +102,11 @@ def _add_edges(
         depth = max((depths[edge.source] for edge in path_edges), default=0)
         main_path.update(edge for edge in path_edges if depths[edge.source] == depth)
         depths[user] = depth + bool(user.inputs)
-        for edges in _lines_into(user):
+        for edges in lines_into(user):
             edge = edges[0]
-            tail = f"tag{numbers[edge]}" if edge.is_tagged else ids[edge.source]
+            tail = f"tag{ids[edge][1:]}" if edge.is_tagged else ids[edge.source]
             ends = [last_forks.get(edge, tail), ids[user]]
-            attributes = {"id": f"e{numbers[edge]}", **_line_attributes(edges, uses)}
+            attributes = {"id": ids[edge], **_line_attributes(edges, uses)}
             if label := _edge_label(edges, numbered):
                 attributes["label"] = f"<{text(f' {label} ', MUTED, 9)}>"
             if edge in main_path:
@@ -136,19 +116,15 @@ def _add_edges(
             if edge in beside:
                 attributes["minlen"] = "0"
             if len(edges) > 1:  # The step-through page finds the line by any of its edges' ids.
-                attributes["class"] = " ".join(f"e{numbers[each]}" for each in edges)
+                attributes["class"] = " ".join(ids[each] for each in edges)
             elif edge in beside[1:]:  # Within a rank, Graphviz puts an edge's tail first.
                 ends.reverse()
                 attributes.update({"dir": "back", "class": "reversed"})
             dot.edge(*ends, **attributes)
 
     for fork, name in points.items():
-        attributes = {
-            "arrowhead": "none",
-            "headclip": "false",
-            **_line_attributes(fork.edges, uses),
-        }
-        attributes["class"] = " ".join(["trunk", *[f"e{numbers[edge]}" for edge in fork.edges]])
+        attributes = _line_attributes(fork.edges, uses) | {"arrowhead": "none", "headclip": "false"}
+        attributes["class"] = " ".join(["trunk", *[ids[edge] for edge in fork.edges]])
         if main_path.intersection(fork.edges):
             attributes.update(_STRAIGHT)
         tail = points[fork.source] if isinstance(fork.source, Fork) else ids[fork.source]
@@ -190,8 +166,7 @@ def _add_nodes(dot: Any, nodes: list[_Placed], level: int, direction: Direction)
 
 
 def _box_label(call: Call, direction: Direction) -> str:
-    title = f"{call.path}: {call.type_name}" if call.path else call.type_name
-    title += f" × {call.repeats:,}" * (call.repeats > 1)
+    title = f"{call.path}: {call.title}" if call.path else call.title
     count = ", ".join(filter(None, [call.arrangement, call.describe_parameters()]))
     rows = [[cell(text(title, bold=True), align="left")]]
     rows += [[cell(text(count, MUTED, 9), align="left")]] if count else []

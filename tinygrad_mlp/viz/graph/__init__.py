@@ -1,6 +1,5 @@
 """Stage 1: what to draw.
 
-`from_tensors` and `from_model` build a `structure.Graph`. `overview` shortens it, by `folding` and
-`repeats`. `measure` fills in its numbers, `origins` marks where a NaN began, and `notation` writes
-its ops as mathematics.
+`from_tensors` and `from_model` build a `structure.Graph`. `folding` and `repeats` shorten it,
+`measure` fills in its numbers, `origins` marks where a NaN began, and `notation` writes its ops.
 """

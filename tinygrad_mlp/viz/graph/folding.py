@@ -6,13 +6,61 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from ..numbers import counted
-from .structure import Call, Edge, Graph, Origin, Vertex
+from .notation import op_name
+from .origins import origin_among
+from .repeats import collapse_repeats
+from .structure import Call, Edge, Graph, Vertex
 
 _MOST_PARALLEL_EDGES = 4  # More than this between two vertices are drawn as one, with a count.
 _AROUND_AN_ORIGIN = 2  # How many vertices stay on either side of it.
+# In rows of the picture. A model of more than the first is folded to at most the second.
+_TOO_TALL, _READABLE = 40, 24
 
 
-def fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph:
+def fold_to_fit(whole: Graph, depth: int | None, max_nodes: int, *, may_be_tall: bool) -> Graph:
+    """`whole`, folded at `depth`, and further if it is still too large. It may change `whole`."""
+
+    def is_within(graph: Graph, rows: int) -> bool:
+        is_short = may_be_tall or max(graph.heights().values()) < rows
+        return is_short and len(graph.vertices) <= max_nodes
+
+    as_asked = whole if depth is None else _fold_modules(whole, lambda _, level: level == depth)
+    if is_within(as_asked, _TOO_TALL) or not any(len(x.scope) > 1 for x in whole.vertices):
+        return as_asked
+
+    sizes = Counter(vertex.function for vertex in whole.vertices)
+    for vertex in whole.vertices:  # A function of several ops, such as F.interpolate, is a layer.
+        if vertex.function is not None and sizes[vertex.function] > 1:
+            vertex.scope = (*vertex.scope, vertex.function)
+    graph = collapse_repeats(whole)
+    levels = {call: level for x in graph.vertices for level, call in enumerate(x.scope)}
+    parents = {x.scope[at]: x.scope[at - 1] for x in graph.vertices for at in range(len(x.scope))}
+    opened = {call for call, level in levels.items() if level == 0 and not call.is_layer}
+
+    def folded(but: set[Call]) -> Graph:
+        return _fold_modules(graph, lambda call, _: call not in but)
+
+    def open_if_they_fit(calls: list[Call]) -> None:
+        if calls and is_within(folded(opened.union(calls)), _READABLE):
+            opened.update(calls)
+
+    # Level by level, open the containers and one block of each class, whose inside stands for the
+    # others'. If room is left at the end, open the rest.
+    for shows_all in (False, True):
+        for level in range(1, max(levels.values()) + 1 if depth is None else depth):
+            calls = [c for c in levels if levels[c] == level and parents[c] in opened]
+            calls = [call for call in calls if call not in opened and not call.is_layer]
+            open_if_they_fit([call for call in calls if shows_all or call.is_container])
+            firsts = {call.type_name: call for call in reversed(calls) if not call.is_container}
+            for call in reversed(firsts.values()):
+                if all(call.type_name != other.type_name for other in opened):
+                    open_if_they_fit([call])
+    result = folded(opened)
+    result.notes.append("Modules are folded to fit. Raise max_nodes to see more.")
+    return result
+
+
+def _fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph:
     """The outermost calls that are folded, given their depth, become one vertex each."""
     calls = {
         vertex: next((c for depth, c in enumerate(vertex.scope) if is_folded(c, depth)), None)
@@ -36,22 +84,17 @@ def fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph:
         remarks = [call.describe_parameters()] * bool(call.parameter_count)
         if parameters and all("frozen" in parameter.remarks for parameter in parameters):
             remarks.append("frozen")
-        for parameter in parameters:  # It goes by the first path that leads to it.
-            if (
-                call.path
-                and call.is_layer
-                and call.repeats == 1
-                and parameter.name
-                and not parameter.name.startswith(call.path)
-            ):
-                remarks.append(f"shares {parameter.name}")
+        if call.path and call.is_layer and call.repeats == 1:
+            names = [parameter.name for parameter in parameters if parameter.name]
+            # A shared parameter goes by the first path that leads to it.
+            remarks += [f"shares {name}" for name in names if not name.startswith(call.path)]
         others = [v for v in group[:-1] if v in leaving or v.is_output]
         remarks += [f"also gives {v.shape}" for v in others[:3]]
         module = replace(
             last,
             kind="module",
             name=call.path or None,
-            title=call.type_name + f" × {call.repeats:,}" * (call.repeats > 1),
+            title=call.title,
             op=None,
             options={},
             scope=last.scope[: last.scope.index(call)],
@@ -62,22 +105,14 @@ def fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph:
             origin=origin_among([*group, *[source for source in sources if source in hidden]]),
         )
         merged_into.update(dict.fromkeys(group, module))
-    return merge(graph, merged_into, hidden)
-
-
-def origin_among(vertices: list[Vertex]) -> Origin | None:
-    """With a leaf's name as its op, since the vertex that stands for them all is not that leaf."""
-    for vertex in vertices:
-        if vertex.origin is not None:
-            return vertex.origin._replace(op=vertex.origin.op or vertex.name)
-    return None
+    return _merge(graph, merged_into, hidden)
 
 
 def cut(graph: Graph, max_nodes: int) -> Graph:
     """Keep both ends of the graph, and the origin of any NaN. One vertex stands for each gap."""
     vertices, count = graph.vertices, len(graph.vertices)
     if count <= max_nodes:
-        return merge(graph, {}, set())
+        return _merge(graph, {}, set())  # It still bundles parallel edges.
 
     def ends(room: int) -> set[int]:
         return {*range(room // 2), *range(count - (room - room // 2), count)}
@@ -92,7 +127,7 @@ def cut(graph: Graph, max_nodes: int) -> Graph:
         if not is_kept:
             gap = [vertices[index] for index in indices]
             merged_into.update(dict.fromkeys(gap, _omitted(gap)))
-    shorter = merge(graph, merged_into, set())
+    shorter = _merge(graph, merged_into, set())
     shorter.notes.append(
         f"{len(merged_into):,} of {count:,} nodes are left out. Raise max_nodes to see more."
     )
@@ -100,7 +135,7 @@ def cut(graph: Graph, max_nodes: int) -> Graph:
 
 
 def _omitted(gap: list[Vertex]) -> Vertex:
-    tally = Counter(v.title or (v.op.name if v.op else v.kind) for v in gap)
+    tally = Counter(map(op_name, gap))
     remarks = [f"{count:,} × {name}" for name, count in tally.most_common(4)]
     if rest := sum(count for _, count in tally.most_common()[4:]):
         remarks.append(counted(rest, "other"))
@@ -117,7 +152,7 @@ def _may_be_trained(vertex: Vertex) -> bool:
     return vertex.kind == "parameter" or (is_named_input and vertex.node is not None)
 
 
-def merge(graph: Graph, merged_into: Mapping[Vertex, Vertex], hidden: set[Vertex]) -> Graph:
+def _merge(graph: Graph, merged_into: Mapping[Vertex, Vertex], hidden: set[Vertex]) -> Graph:
     """A new graph, with `merged_into[vertex]` in place of `vertex`, and without `hidden`."""
     kept = [vertex for vertex in graph.vertices if vertex not in hidden]
     new_vertex = {vertex: merged_into.get(vertex) or replace(vertex) for vertex in kept}
@@ -130,8 +165,6 @@ def merge(graph: Graph, merged_into: Mapping[Vertex, Vertex], hidden: set[Vertex
     vertices = list(dict.fromkeys(reversed(new_vertex.values())))[::-1]
     for vertex in vertices:
         vertex.inputs = []
-        vertex.parameters = [*map(_detached, vertex.parameters)]
-        vertex.twins = [*map(_detached, vertex.twins)]
     folded = set(merged_into.values())
     for (source, user), edges in bundles.items():
         if user not in folded and len(edges) <= _MOST_PARALLEL_EDGES:
@@ -149,12 +182,8 @@ def merge(graph: Graph, merged_into: Mapping[Vertex, Vertex], hidden: set[Vertex
     for vertex in vertices:
         vertex.inputs.sort(key=lambda edge: edge.position or 0)
     target = graph.target
-    if target is not None:  # The gradients are still the target's, even if it is merged away.
-        is_shown = target in new_vertex and target not in merged_into
-        target = new_vertex[target] if is_shown else _detached(target)
+    if target in new_vertex and target not in merged_into:
+        target = new_vertex[target]
+    elif target is not None:  # It is merged away, but the gradients are still its.
+        target = replace(target, array=None, node=None, inputs=[])
     return Graph(vertices, target, list(graph.notes))
-
-
-def _detached(vertex: Vertex) -> Vertex:
-    """A copy without edges, which can be measured without a change to the graph it came from."""
-    return replace(vertex, inputs=[], twins=[*map(_detached, vertex.twins)])

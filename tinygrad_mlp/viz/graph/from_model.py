@@ -16,7 +16,6 @@ from ... import nn
 from ...core.conversion import Mapped, all_examples, value_of
 from ...core.mode import Observer, Options, Run, current_mode, use_mode
 from ...core.passes import differentiate, start
-from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...nn.module import method_of
 from ...nn.rehearsal import Rehearsal
@@ -26,11 +25,9 @@ from ...ops.slots import node_of
 from ...ops.trees import leaves, maker
 from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
 
-Loss = Callable[..., Any]
-
 
 def graph_of_model(
-    model: nn.Module, inputs: Sequence[Any], loss: Loss | None, targets: Any
+    model: nn.Module, inputs: Sequence[Any], loss: Callable[..., Any] | None, targets: Any
 ) -> Graph:
     """Run `model(*inputs)`, then `loss` if there is one, and leave the model as it was."""
     with Rehearsal(model), use_mode(watchers=()):
@@ -48,13 +45,13 @@ def graph_of_model(
                 tracer.arguments.append(goals)
                 target = tracer.vertex_of(_checked(loss(result, *goals)))
                 target.name = target.name or "loss"
-                outputs = [target] + [v for v in outputs if v not in _ancestors([target])]
+                outputs = [target] + [v for v in outputs if v not in tracer.ancestors([target])]
         if target and target.node and current_mode().observers:
             differentiate(*start(target.node, None))  # Observers see no other backward pass here.
     for output in outputs:
         output.is_output = not output.is_leaf
 
-    needed = _ancestors(outputs)
+    needed = tracer.ancestors(outputs)
     vertices = [v for v in tracer.vertices if v in needed or v.kind == "input"]
     graph = Graph(vertices, target if target and target.node else None)
     if target is not None and graph.target is None:
@@ -99,9 +96,8 @@ class _Tracer(Observer):
         self.kind = kind_of([model])
         self.vertices: list[Vertex] = []  # They keep their arrays alive, so ids stay unique.
         self.known: dict[Hashable, Vertex] = {}  # By node, and by id of the array.
-        self.names = {
-            id(t): name for name, t in (*model.named_buffers(), *model.named_parameters())
-        }
+        named = [*model.named_buffers(), *model.named_parameters()]
+        self.names = {id(tensor): name for name, tensor in named}
         self.parameters = {node_of(p): p for _, p in model.named_parameters() if p.requires_grad}
         # What `tg.vmap` computed, by id: the array, and the vertices that it came from.
         self.batches: dict[int, tuple[Any, list[Vertex]]] = {}
@@ -146,9 +142,7 @@ class _Tracer(Observer):
             self.scope = outer
             self.arguments.pop()
 
-    def computed(
-        self, op: Primitive, inputs: Sequence[Any], options: dict[str, Any], result: Tensor
-    ) -> None:
+    def computed(self, op: Any, inputs: Sequence[Any], options: Options, result: Tensor) -> None:
         if _is_mapped(result):  # `tg.vmap` is drawn as the one op that it is from outside.
             sources = [each for x in inputs if is_drawable(x) for each in self._sources_of(x)]
             batch = all_examples(value_of(result))
@@ -195,6 +189,12 @@ class _Tracer(Observer):
             vertex.kind = "input" if node else "constant"
         return self._add(vertex, x)
 
+    def ancestors(self, outputs: list[Vertex]) -> set[Vertex]:
+        found = set(outputs)
+        for vertex in reversed(self.vertices):
+            found.update(edge.source for edge in vertex.inputs if vertex in found)
+        return found
+
     def _sources_of(self, x: Any) -> list[Vertex]:
         if not _is_mapped(x):
             return [self.vertex_of(x)]
@@ -234,15 +234,6 @@ class _Tracer(Observer):
 
 def _is_mapped(x: Any) -> bool:
     return isinstance(x, Tensor) and isinstance(value_of(x), Mapped)
-
-
-def _ancestors(outputs: list[Vertex]) -> set[Vertex]:
-    found, unexplored = set(outputs), list(outputs)
-    while unexplored:
-        sources = {edge.source for edge in unexplored.pop().inputs} - found
-        found |= sources
-        unexplored += sources
-    return found
 
 
 def _place_leaves(graph: Graph) -> None:

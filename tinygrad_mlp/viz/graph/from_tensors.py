@@ -30,11 +30,9 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
         return vertices[node]
 
     def constant_leaf(array: Any, name: str | None, use: Hashable) -> Vertex:
-        key: Hashable = (id(array), name)
-        if isinstance(array, Dropped) and name is not None:
-            key = (array, name)
-        elif isinstance(array, int | float):
-            key = use  # Two uses of a literal have nothing to do with each other.
+        # Equal literals, or dropped arrays of one shape, are one object but not one tensor.
+        is_anonymous = name is None and isinstance(array, int | float | Dropped)
+        key = use if is_anonymous else (id(array), name)
         if key not in vertices:
             vertices[key] = constant(array, names.get(id(array), name))
             if id(array) in names:
@@ -53,14 +51,11 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
             if parent is not None:
                 source = leaf(parent, array)
             elif is_drawable(array):
-                source = constant_leaf(
-                    array, (node.constant_names or {}).get(position), (node, position)
-                )
+                name = (node.constant_names or {}).get(position)
+                source = constant_leaf(array, name, (node, position))
             else:
                 continue
-            if isinstance(source.array, Dropped):
-                source.array = array
-            elif source.is_leaf and _differ(source.array, array):
+            if source.is_leaf and _differ(source.array, array):
                 source.was_updated = True
             vertex.inputs.append(operand_edge(source, node, position))
         vertices[node] = vertex
@@ -83,7 +78,7 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
 
 
 def _differ(first: Any, later: Any) -> bool:
-    if first is later or isinstance(later, Dropped):
+    if first is later or isinstance(first, Dropped) or isinstance(later, Dropped):
         return False
     return not np.array_equal(first, later, equal_nan=True)
 

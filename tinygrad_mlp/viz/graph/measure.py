@@ -1,11 +1,9 @@
 """The numbers of a drawing: values, gradients, and each edge's contribution.
 
 They come from a backward pass that changes nothing. Where an earlier `backward()` has dropped the
-arrays that a rule needs, it carries on from what that pass left.
+arrays that a rule needs, it carries on from the gradients which that pass stored.
 """
 
-import functools
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -16,29 +14,103 @@ from ...core.masks import Masks
 from ...core.memory import KEPT_SIZE, Dropped
 from ...core.node import Node, ancestry
 from ...core.passes import hooks_of
-from ...ops.modes import muted, switch
 from ...ops.slots import owner_of, stored_grad
+from ...ops.trees import leaves
 from ..numbers import Numbers
 from .origins import fault_of
-from .structure import Edge, Graph, Vertex
+from .structure import Edge, Graph
 
 _LARGEST_JACOBIAN = 6  # Rows, and columns.
 
 
-@np.errstate(all="ignore")
-@switch(recording=False, observers=())
-@muted()
-def measure(graph: Graph, *, gradients: bool) -> tuple[Node, str] | None:
-    """Fill in the numbers, then let go of the recorded graph and its arrays.
+class Gradients:
+    """Those of the graph's target. Without a target, those that `backward()` has stored."""
 
-    If a leaf's gradient is not finite, returns the node whose rule began that, and the fault.
-    """
+    def __init__(self, graph: Graph) -> None:
+        target = graph.target.node if graph.target else None
+        nodes = ancestry(*([target] if target else [x.node for x in graph.vertices if x.node]))
+        self.notes: list[str] = []
+        self.from_stored: set[Node] = set()  # Nodes whose gradients rest on stored ones.
+        self._unknown: set[Node] = set()  # Those with a share that cannot be worked out.
+        self._computed: dict[Node, Any] = {}
+        self._blamed: dict[Node, tuple[Node, str]] = {}
+        self._masks = target and Masks(target, np.ones(target.shape, target.dtype))
+        if any(map(hooks_of, nodes)):  # A drawing changes nothing, and a hook might.
+            self.notes.append("Gradients are worked out without the hooks of Tensors.")
+
+        if target is not None:
+            seed = np.ones(target.shape, target.dtype)
+            self._computed = propagate(target, seed, self._call_rule, through_released=True)
+        elif all(x.grad is None and not x.released for x in nodes) and any(x.op for x in nodes):
+            self.notes = ["For gradients, draw a scalar, or call backward() first."]
+        else:
+            self._unknown, self.from_stored = set(nodes), set(nodes)
+            for node in reversed(nodes):
+                for position in [at for at, parent in enumerate(node.parents) if parent]:
+                    self._call_rule(node, position, None, (node.value, node.args))
+        blamed = [self._blamed[x] for x in nodes if x.op is None and x in self._blamed]
+        self.culprit = blamed[0] if blamed else None
+        """If a leaf's gradient is not finite: the node whose rule began that, and the fault."""
+
+    def of(self, node: Node) -> Any:
+        """None if it is not known."""
+        return _stored_gradient(node) if node in self._unknown else self._computed.get(node)
+
+    def measure_edge(self, edge: Edge) -> None:
+        uses = [(x, at) for x, at in edge.uses if x in self._computed or x in self._unknown]
+        if not uses:
+            return
+        edge.reached, total = True, None
+        for node, position in uses:
+            if (share := self._share(node, position, self.of(node))) is None:
+                return
+            parent: Any = node.parents[position]
+            total = add(total, unbroadcast(share, parent))
+        edge.share = Numbers.of(_whole(total, parent))
+        if edge.position is not None:
+            edge.local = _local_derivative(node, position)
+
+    def _call_rule(self, node: Node, position: int, grad: Any, saved: Saved) -> Any:
+        parent: Any = node.parents[position]
+        grad = self.of(node) if node in self._unknown else grad
+        share = self._share(node, position, grad)
+        if share is None or node in self.from_stored:
+            self.from_stored.add(parent)
+        if share is None:
+            self._unknown.add(parent)
+            return np.broadcast_to(parent.dtype.type(0), parent.shape)
+        fault = fault_of(share.values if type(share) is Piece else share)
+        if fault and (node in self._blamed or not fault_of(grad)):  # Else a stored one brought it.
+            self._blamed.setdefault(parent, self._blamed.get(node, (node, fault)))
+        return share
+
+    def _share(self, node: Node, position: int, grad: Any) -> Any:
+        """What the node's rule makes of `grad`, or None if it cannot run."""
+        assert node.op is not None
+        saved = leaves([node.value, node.args, node.options]) if node.released else ()
+        if grad is None or any(isinstance(array, Dropped) for array in saved):
+            return None
+        masks = self._masks or Masks(node, grad, ())
+        try:
+            return masks.call_rule(node, position, grad, (node.value, node.args))
+        except Exception as error:  # A broken rule is a good reason to look at the graph.
+            self.notes.append(f"The rule of {node.op.name} raised {type(error).__name__}.")
+            return None
+
+
+def measure(graph: Graph, gradients: Gradients | None) -> None:
+    """Fill in the numbers, then let go of the recorded graph and its arrays."""
     vertices = [each for vertex in graph.vertices for each in vertex.measured()]
-    if graph.target is not None and graph.target not in vertices:
-        vertices.append(graph.target)
-    culprit = _measure_gradients(graph, vertices) if gradients else None
-    dropped = [x.node for x in graph.vertices if not x.is_leaf and isinstance(x.array, Dropped)]
-    if any(node is None or node.released for node in dropped):
+    if gradients is not None:
+        for vertex in vertices:
+            vertex.grad = Numbers.of(gradients.of(vertex.node)) if vertex.node else None
+            vertex.grad_is_stored = vertex.node in gradients.from_stored
+        for edge, _ in graph.edges():
+            gradients.measure_edge(edge)
+        graph.notes += dict.fromkeys(gradients.notes)
+
+    dropped = [x.node for x in graph.vertices if x.op and x.node and isinstance(x.array, Dropped)]
+    if any(node.released for node in dropped):
         graph.notes.append(
             f"backward() has dropped the arrays of over {KEPT_SIZE} elements.\n"
             "To see them, draw before it, or pass it retain_graph=True."
@@ -57,79 +129,6 @@ def measure(graph: Graph, *, gradients: bool) -> tuple[Node, str] | None:
         vertex.array = vertex.node = None
         for edge in vertex.inputs:
             edge.uses = []
-    return culprit
-
-
-def _measure_gradients(graph: Graph, vertices: list[Vertex]) -> tuple[Node, str] | None:
-    target = graph.target.node if graph.target else None
-    nodes = ancestry(*([target] if target else filter(None, [x.node for x in vertices])))
-    has_run = any(node.released or node.grad is not None for node in nodes)
-    if target is None and any(node.op for node in nodes) and not has_run:
-        graph.notes.append("For gradients, draw a scalar, or call backward() first.")
-        return None
-    if any(map(hooks_of, nodes)):  # A drawing changes nothing, and a hook might.
-        graph.notes.append("Gradients are worked out without the hooks of Tensors.")
-
-    shares = _Shares(graph, target)
-    if target is None:  # Each node's shares come from the gradient that it has kept.
-        grads, shares.unknown = {}, set(nodes)
-        for node in reversed(nodes):
-            for position in [at for at, parent in enumerate(node.parents) if parent]:
-                shares.call_rule(node, position, None, (node.value, node.args))
-    else:
-        grads = propagate(target, _ones(target), shares.call_rule, through_released=True)
-
-    for vertex in vertices:
-        if (own := vertex.node) in grads or own in shares.unknown:
-            vertex.grad = Numbers.of(shares.gradient(own, grads.get(own)))
-            vertex.grad_is_stored = own in shares.unknown or own in shares.stored
-    for edge, parts in shares.of_edges.items():
-        user, position = edge.uses[0]
-        is_known = all(part is not None for part in parts)
-        total = _whole(functools.reduce(add, parts), user.parents[position]) if is_known else None
-        edge.reached, edge.share = True, Numbers.of(total)
-    return next((shares.blamed[x] for x in nodes if x.op is None and x in shares.blamed), None)
-
-
-class _Shares:
-    """Calls the rules of a drawing's backward pass, and notes what goes along each edge."""
-
-    def __init__(self, graph: Graph, target: Node | None) -> None:
-        self._notes = graph.notes
-        self._edge_of = {use: edge for edge, _ in graph.edges() for use in edge.uses}
-        self._masks = target and Masks(target, _ones(target))
-        self.of_edges = defaultdict[Edge, list[Any]](list)  # None for a share that is not known.
-        self.unknown: set[Node] = set()  # Those with such a share.
-        self.stored: set[Node] = set()  # Those with a share from an earlier `backward()`.
-        self.blamed: dict[Node, tuple[Node, str]] = {}  # For each gradient that is not finite.
-
-    def gradient(self, node: Node, computed: Any) -> Any:
-        return _stored_gradient(node) if node in self.unknown else computed
-
-    def call_rule(self, node: Node, position: int, grad: Any, saved: Saved) -> Any:
-        parent, edge, share = node.parents[position], self._edge_of.get((node, position)), None
-        assert node.op is not None and parent is not None
-        grad = self.gradient(node, grad)
-        if grad is not None and not (node.released and _has_dropped(node)):
-            try:
-                share = (self._masks or Masks(node, grad, ())).call_rule(
-                    node, position, grad, saved
-                )
-                if edge is not None and edge.position is not None:
-                    edge.local = _local_derivative(node, position)
-            except Exception as error:  # A broken rule is a good reason to look at the graph.
-                note = f"The rule of {node.op.name} raised {type(error).__name__}."
-                self._notes += [note] if note not in self._notes else []
-        if edge is not None:
-            self.of_edges[edge].append(None if share is None else unbroadcast(share, parent))
-        if node in self.unknown or node in self.stored:
-            self.stored.add(parent)
-        if share is None:
-            self.unknown.add(parent)
-            return np.broadcast_to(parent.dtype.type(0), parent.shape)
-        if fault := fault_of(share.values if type(share) is Piece else share):
-            self.blamed.setdefault(parent, self.blamed.get(node, (node, fault)))
-        return share
 
 
 def _stored_gradient(node: Node) -> Any:
@@ -139,20 +138,7 @@ def _stored_gradient(node: Node) -> Any:
     return None if owner is None else stored_grad(owner)
 
 
-def _has_dropped(node: Node) -> bool:
-    def dropped(saved: Any) -> bool:
-        if type(saved) in (tuple, list):
-            return any(map(dropped, saved))
-        return isinstance(saved, Dropped)
-
-    return dropped([node.value, *node.args, *node.options.values()])
-
-
-def _ones(node: Node) -> Any:
-    return np.ones(node.shape, node.dtype)
-
-
-def _whole(share: Any, parent: Any) -> Any:
+def _whole(share: Any, parent: Node) -> Any:
     return share.whole(parent.shape) if type(share) is Pieces else share
 
 
@@ -164,10 +150,13 @@ def _local_derivative(node: Node, position: int) -> Numbers | None:
     def share(grad: Any) -> Any:
         return Masks(node, grad, ()).call_rule(node, position, grad, (node.value, node.args))
 
-    if node.op.elementwise:
-        return Numbers.of(share(_ones(node)))
-    if not (0 < node.size <= _LARGEST_JACOBIAN and parent.size <= _LARGEST_JACOBIAN):
+    try:
+        if node.op.elementwise:
+            return Numbers.of(share(np.ones(node.shape, node.dtype)))
+        if not (0 < node.size <= _LARGEST_JACOBIAN and parent.size <= _LARGEST_JACOBIAN):
+            return None
+        units = np.eye(node.size, dtype=node.dtype).reshape(node.size, *node.shape)
+        rows = [_whole(unbroadcast(share(unit), parent), parent) for unit in units]
+    except Exception:  # A user's rule may refuse gradients that no real pass gives it.
         return None
-    units = np.eye(node.size, dtype=node.dtype).reshape(node.size, *node.shape)
-    rows = [_whole(unbroadcast(share(unit), parent), parent) for unit in units]
     return Numbers.of(np.reshape(rows, (node.size, parent.size)))

@@ -15,16 +15,16 @@ from ...ops.outputs import LAYOUT, Part
 from ..numbers import format_number, subscript, superscript
 from .structure import Graph, Vertex
 
-_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # Precedences, from loosest to tightest.
+SUM, PRODUCT, POWER, ATOM = range(4)  # Precedences, from loosest to tightest.
 _INFIX = {  # The pattern, its precedence, and the least that each operand needs to go unbracketed.
-    "add": ("{} + {}", _SUM, (_SUM, _PRODUCT)),
-    "subtract": ("{} − {}", _SUM, (_SUM, _PRODUCT)),
-    "negative": ("−{}", _SUM, (_POWER,)),
-    "multiply": ("{} · {}", _PRODUCT, (_PRODUCT, _POWER)),
-    "divide": ("{} / {}", _PRODUCT, (_PRODUCT, _POWER)),
-    "matmul": ("{} @ {}", _PRODUCT, (_PRODUCT, _POWER)),
-    "power": ("{} ^ {}", _POWER, (_ATOM, _ATOM)),
-    "square": ("{}²", _POWER, (_ATOM,)),
+    "add": ("{} + {}", SUM, (SUM, PRODUCT)),
+    "subtract": ("{} − {}", SUM, (SUM, PRODUCT)),
+    "negative": ("−{}", SUM, (POWER,)),
+    "multiply": ("{} · {}", PRODUCT, (PRODUCT, POWER)),
+    "divide": ("{} / {}", PRODUCT, (PRODUCT, POWER)),
+    "matmul": ("{} @ {}", PRODUCT, (PRODUCT, POWER)),
+    "power": ("{} ^ {}", POWER, (ATOM, ATOM)),
+    "square": ("{}²", POWER, (ATOM,)),
 }
 # The edge from an operand with such a name needs no "2nd" or "3rd" on it.
 _SELF_EXPLANATORY = {"weight", "bias", "targets", "labels", "mask"}
@@ -52,9 +52,9 @@ def op_name(vertex: Vertex) -> str:
 
 class Expression(NamedTuple):
     text: str
-    precedence: int = _ATOM
+    precedence: int = ATOM
 
-    def within(self, precedence: int = _ATOM) -> str:
+    def within(self, precedence: int = ATOM) -> str:
         return self.text if self.precedence >= precedence else f"({self.text})"
 
 
@@ -62,7 +62,7 @@ def atom(text: str) -> Expression:
     """A name or a number. One that reads as a formula, or is negative, needs brackets as a sum."""
     is_number = re.fullmatch(r"[0-9.]+e−[0-9]+", text)
     has_signs = re.search(r"[-+−*/·@^=<>,\s²]", re.sub(r"\[.*?\]|\(.*?\)", "", text))
-    return Expression(text, _SUM if has_signs and not is_number else _ATOM)
+    return Expression(text, SUM if has_signs and not is_number else ATOM)
 
 
 def literal(vertex: Vertex) -> str | None:
@@ -105,7 +105,7 @@ def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
     """The vertex's op applied to `operands`, such as `a − b` or `tanh(z)`."""
     name = built_in_name(vertex.op) or ""
     if name == "power" and len(operands) == 2 and re.fullmatch("[0-9]+", operands[1].text):
-        return Expression(operands[0].within() + superscript(operands[1].text), _POWER)
+        return Expression(operands[0].within() + superscript(operands[1].text), POWER)
     if name not in _INFIX or len(_INFIX[name][2]) != len(operands):
         return Expression(f"{op_name(vertex)}({', '.join(each.text for each in operands)})")
     pattern, precedence, needs = _INFIX[name]

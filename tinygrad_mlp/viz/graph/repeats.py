@@ -1,11 +1,12 @@
 """Drawing a repeated block once, with a count."""
 
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import replace
 
-from .folding import origin_among
+from .origins import origin_among
 from .structure import Call, Edge, Graph, Origin, Vertex
 
 _LONGEST_PERIOD = 12  # In calls and ops. A block need not be a module: think of Linear, ReLU.
@@ -15,8 +16,7 @@ _Part = list[Vertex]
 
 
 def collapse_repeats(graph: Graph) -> Graph:
-    """A graph with only the first of each run of equal blocks, which has the rest as twins."""
-    graph = graph.copy()
+    """Keep the first of each run of equal blocks, with the rest as twins. It uses `graph` up."""
     first_of: dict[Vertex, Vertex] = {}
     results = [vertex for vertex in graph.vertices if not vertex.is_leaf]
     _collapse(results, 0, first_of)
@@ -26,7 +26,7 @@ def collapse_repeats(graph: Graph) -> Graph:
 
     for twin in first_of:
         first = shown(twin)
-        first.twins.append(twin)
+        first.twins.append(replace(twin, inputs=[]))
         first.is_output |= twin.is_output
         first.origin = first.origin or _in_a_repeat(twin)
     vertices = [vertex for vertex in graph.vertices if vertex not in first_of]
@@ -41,10 +41,11 @@ def _collapse(results: list[Vertex], depth: int, first_of: dict[Vertex, Vertex])
     """Among `results`, which share their `depth` outermost calls."""
     calls = itertools.groupby(results, lambda v: v.scope[depth] if len(v.scope) > depth else v)
     parts = [list(members) for _, members in calls]
-    repeats = {start: (period, count) for start, period, count in _runs(parts, depth)}
+    known: dict[Hashable, int] = {}
+    kinds = [known.setdefault(_signature(part, depth), len(known)) for part in parts]
     start = 0
     while start < len(parts):
-        period, count = repeats.get(start, (1, 1))
+        period, count = _longest_run(parts[start:], kinds[start:], depth)
         blocks = [parts[at : at + period] for at in range(start, start + period * count, period)]
         box = _box(blocks, depth) if count > 1 else None
         first = [vertex for part in blocks[0] for vertex in part]
@@ -58,45 +59,34 @@ def _collapse(results: list[Vertex], depth: int, first_of: dict[Vertex, Vertex])
         start += period * count
 
 
-def _runs(parts: list[_Part], depth: int) -> Iterator[tuple[int, int, int]]:
-    """The start, period and count of each run of equal blocks that have a module in them."""
-    known: dict[Hashable, int] = {}
-    kinds = [known.setdefault(_signature(part, depth), len(known)) for part in parts]
-    start = 0
-    while start < len(parts):
-        best = (1, 1)
-        for period in range(1, _LONGEST_PERIOD + 1):
-            block, count = kinds[start : start + period], 1
-            while kinds[start + count * period : start + (count + 1) * period] == block:
-                count += 1
-            has_call = any(len(part[0].scope) > depth for part in parts[start : start + period])
-            if has_call and count > 1 and period * count > best[0] * best[1]:
-                best = period, count
-        while best[1] > 1 and not _are_wired_alike(parts[start:], *best):
-            best = best[0], best[1] - 1
-        if best[1] > 1:
-            yield start, *best
-        start += best[0] * best[1] if best[1] > 1 else 1
+def _longest_run(parts: list[_Part], kinds: list[int], depth: int) -> tuple[int, int]:
+    """The period and count of the equal blocks at the start, if they have a module in them."""
+    runs = [(1, 1)]
+    for period in range(1, _LONGEST_PERIOD + 1):
+        count = 1
+        while kinds[count * period : (count + 1) * period] == kinds[:period]:
+            count += 1
+        if count > 1 and any(len(part[0].scope) > depth for part in parts[:period]):
+            runs.append((period, count))
+    period, count = max(runs, key=math.prod)
+    while count > 1 and not _are_wired_alike(parts, period, count):
+        count -= 1
+    return period if count > 1 else 1, count
 
 
 def _signature(part: _Part, depth: int) -> Hashable:
     places = {vertex: place for place, vertex in enumerate(part)}
 
     def operand(source: Vertex) -> Hashable:
-        return places.get(
-            source, (source.shape, source.kind == "parameter", "frozen" in source.remarks)
-        )
+        outside = source.shape, source.kind == "parameter", "frozen" in source.remarks
+        return places.get(source, outside)
 
-    homes = [call.path.rpartition(".")[0] for call in part[0].scope[depth : depth + 1]]
-    return *homes, tuple(
-        (
-            v.op,
-            v.shape,
-            *[c.type_name for c in v.scope[depth:]],
-            *[operand(e.source) for e in v.inputs],
-        )
-        for v in part
-    )
+    def describe(vertex: Vertex) -> Hashable:
+        classes = [call.type_name for call in vertex.scope[depth:]]
+        return vertex.op, vertex.shape, *classes, *[operand(edge.source) for edge in vertex.inputs]
+
+    owners = [call.path.rpartition(".")[0] for call in part[0].scope[depth : depth + 1]]
+    return *owners, *map(describe, part)
 
 
 def _are_wired_alike(parts: list[_Part], period: int, count: int) -> bool:

@@ -30,6 +30,10 @@ class Call:
     arrangement: str = ""  # Of those: "in turn" or "side by side".
     shares_weights: bool = False  # Whether they are calls of one module.
 
+    @property
+    def title(self) -> str:
+        return self.type_name + f" × {self.repeats:,}" * (self.repeats > 1)
+
     def describe_parameters(self) -> str:
         each = "" if self.repeats == 1 else ", shared" if self.shares_weights else " each"
         return counted(self.parameter_count, "parameter") + each if self.parameter_count else ""
@@ -122,8 +126,21 @@ class Graph:
     def edges(self) -> Iterator[tuple[Edge, Vertex]]:
         return ((edge, vertex) for vertex in self.vertices for edge in vertex.inputs)
 
+    def heights(self) -> dict[Vertex, int]:
+        """For each vertex, the number of edges on the longest path from it to an end."""
+        heights = dict.fromkeys(self.vertices, 0)
+        for user in reversed(self.vertices):
+            for edge in user.inputs:
+                heights[edge.source] = max(heights[edge.source], heights[user] + 1)
+        return heights
+
+    def ids(self) -> dict[Vertex | Edge, str]:
+        """What the DOT text and the step-through page call each vertex and edge."""
+        ids: dict[Vertex | Edge, str] = {x: f"v{i}" for i, x in enumerate(self.vertices)}
+        return ids | {edge: f"e{i}" for i, (edge, _) in enumerate(self.edges())}
+
     def copy(self) -> Graph:
-        copies = {vertex: replace(vertex, twins=[*vertex.twins]) for vertex in self.vertices}
+        copies = {vertex: replace(vertex) for vertex in self.vertices}
         for vertex in copies.values():
             vertex.inputs = [replace(edge, source=copies[edge.source]) for edge in vertex.inputs]
         target = self.target and (copies.get(self.target) or replace(self.target))

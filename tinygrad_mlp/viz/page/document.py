@@ -7,6 +7,7 @@ from importlib import resources
 from typing import Any
 
 from ..dot.markup import printable
+from ..drawing import render
 
 
 def page(kind: str, title: str, data: dict[str, Any], **parts: str) -> str:
@@ -23,3 +24,10 @@ def page(kind: str, title: str, data: dict[str, Any], **parts: str) -> str:
         data=text.replace("<", "\\u003c"),  # So that no name can end the element.
         script=asset("page.js") + asset(f"{kind}.js"),
     )
+
+
+def picture_page(source: str, title: str, lesson: dict[str, Any] | None = None) -> str:
+    """The page of some DOT text. Without a lesson to step through, it only pans and zooms."""
+    svg = render(source, "svg").decode()
+    lesson = lesson or {"steps": [], "nodes": {}, "parameters": []}
+    return page("graph", title, lesson, picture=svg[svg.index("<svg") :])

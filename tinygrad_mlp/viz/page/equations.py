@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.conversion import Shape
-from ..graph.notation import Expression, atom
+from ..graph.notation import ATOM, POWER, SUM, Expression, atom, display_name
+from ..graph.structure import Vertex
 from ..numbers import Numbers
 
 Json = dict[str, Any]
@@ -23,6 +24,14 @@ Form = list[Symbol]
 """One side of an equation. The page writes each shape under its text."""
 
 
+def symbol_of(vertex: Vertex) -> Symbol:
+    """A folded module's name is its path, such as "1", which would not do for its result."""
+    if vertex.kind == "omitted":
+        return Symbol("…")
+    is_path = vertex.kind == "module" and vertex.name not in ("output", "loss")
+    return Symbol(display_name(vertex) + ".out" * is_path, vertex.shape)
+
+
 def written(write: Callable[[list[Expression]], str], symbols: Sequence[Symbol]) -> Form:
     """What `write` makes of the symbols. It gets stand-ins, so no name is taken for notation."""
     stand_ins = [
@@ -35,9 +44,8 @@ def written(write: Callable[[list[Expression]], str], symbols: Sequence[Symbol])
 
 
 def _precedence(symbol: Symbol) -> int:
-    if symbol.text.startswith("∂"):  # ∂L/∂y needs brackets only under an exponent.
-        return atom("x").precedence - 1
-    return atom(symbol.text).precedence
+    """∂L/∂y needs brackets only under an exponent."""
+    return POWER if symbol.text.startswith("∂") else atom(symbol.text).precedence
 
 
 def filled(template: str, symbols: dict[str, Symbol]) -> Form:
@@ -49,8 +57,7 @@ def filled(template: str, symbols: dict[str, Symbol]) -> Form:
             before, after = template[: match.start()], template[match.end() :]
             is_alone = before[-1:] in ("", "(") and after[:1] in ("", ")", ",")
             is_raised = re.match("[ᵀ^⁰¹²³⁴⁵⁶⁷⁸⁹]", after)
-            tightest = atom("x").precedence
-            return operand.within(0 if is_alone else tightest if is_raised else tightest - 1)
+            return operand.within(SUM if is_alone else ATOM if is_raised else POWER)
 
         return re.sub(r"\{(\w)\}", blank, template)
 
@@ -96,7 +103,7 @@ def term(
             for index, rows in numbers.matrices().items()
         ]
         if not numbers.is_whole:
-            found["statistics"] = numbers.summary()
+            found["statistics"] = list(numbers.statistics.items())
     return found
 
 

@@ -38,7 +38,7 @@ def history_page(record: Record, findings: list[Finding], replay: Replay | None)
         data = {
             "title": title,
             "guide": _GUIDE,
-            "brokeAt": record.breakdown and record.breakdown.step,
+            "brokeAt": record.not_finite and record.not_finite.step,
             "findings": [{**dataclasses.asdict(x), "headline": x.headline} for x in findings],
             "steps": record.last_step,
             "evenSteps": EVEN_STEPS,
@@ -80,7 +80,7 @@ def _layer(track: Track, picks: Sequence[int], colour: str | None) -> Json:
         "colour": colour,
         **{f"{name}s": over_time(name) for name in ("activation", "weight", "gradient")},
         "update": series("update_ratio"),
-        "idle": track.idleness and {"name": track.idleness, "shares": series(track.idleness)},
+        "idle": {"name": idle, "shares": series(idle)} if (idle := track.idle_state) else None,
     }
 
 

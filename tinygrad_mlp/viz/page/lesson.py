@@ -1,34 +1,53 @@
 """What the step-through page shows at each step, and about each node, as data for its script."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.notation import describe_options, literal, op_name
-from ..graph.structure import Edge, Graph, Vertex
-from ..numbers import format_number
-from .backward import BackwardPass
-from .equations import Json, remark, section
-from .forward import forward_sections, origin_remarks, title_of, value_term
-from .symbols import symbol_of
+from ..dot.source import Style, to_dot
+from ..graph.notation import describe_options, give_names, literal, op_name
+from ..graph.structure import Graph, Vertex
+from ..numbers import format_number, subscript
+from .document import picture_page
+from .equations import Json, remark, section, symbol_of
+from .steps import BackwardPass, forward_sections, origin_remarks, title_of, value_term
+
+
+def graph_page(graph: Graph, style: Style) -> str:
+    graph = _with_names(graph)
+    title = f"Graph of {graph.target.name if graph.target else 'a computation'}"
+    return picture_page(to_dot(graph, style), title, Lesson(graph).as_json())
+
+
+def _with_names(graph: Graph) -> Graph:
+    """A copy in which every vertex has a name that no other has, except for lone numbers."""
+    graph = graph.copy()
+    for vertex in [*graph.vertices, *filter(None, [graph.target])]:
+        if vertex.is_output and not vertex.name:
+            is_loss = op_name(vertex).endswith(("loss", "error", "entropy", "logits"))
+            vertex.name = "loss" if is_loss else "output"
+    give_names(graph, set(graph.vertices))
+    counts, seen = Counter(vertex.name for vertex in graph.vertices), Counter[str]()
+    for vertex in graph.vertices:
+        if vertex.name and counts[vertex.name] > 1:
+            seen[vertex.name] += 1
+            vertex.name += f"₍{subscript(seen[vertex.name])}₎"
+    return graph
 
 
 class Lesson:
     """Builds a panel of text for each step of the two passes, and one for each vertex.
 
-    A panel has a title and sections. A section has a heading and terms: see `equations.term`. The
-    graph must come from `symbols.with_names`.
+    A panel has a title and sections. A section has a heading and terms: see `equations.term`.
     """
 
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.backward = graph, BackwardPass(graph)
-        self.ids: dict[Vertex | Edge, str] = {v: f"v{i}" for i, v in enumerate(graph.vertices)}
-        self.ids.update((edge, f"e{i}") for i, (edge, _) in enumerate(graph.edges()))
-        self.forward_step: dict[Vertex, int] = {}
+        self.graph, self.ids, self.backward = graph, graph.ids(), BackwardPass(graph)
+        ops = [vertex for vertex in graph.vertices if not vertex.is_leaf]
+        self.forward_step = {vertex: number for number, vertex in enumerate(ops, 1)}
 
     def as_json(self) -> Json:
-        vertices, paths = self.graph.vertices, self.backward.paths
-        ops = [vertex for vertex in vertices if not vertex.is_leaf]
-        self.forward_step = {vertex: number for number, vertex in enumerate(ops, 1)}
+        vertices, paths, ops = self.graph.vertices, self.backward.paths, self.forward_step
         steps = [self._start(), *map(self._forward, ops)]
         if seeds := [vertex for vertex in vertices if vertex.grad and not paths[vertex]]:
             steps.append(self._seed(seeds))
@@ -79,11 +98,11 @@ class Lesson:
         )
 
     def _inspect(self, vertex: Vertex) -> Json:
-        facts = [vertex.role, *vertex.remarks, describe_options(vertex)]
-        facts += [f"in {call.path or call.type_name}" for call in vertex.scope[-1:]]
         is_whole = vertex.kind != "omitted"
-        facts[1:1] = [f"shape {vertex.shape}", str(vertex.dtype)] * is_whole
-        about = [remark(", ".join(filter(None, facts[not is_whole :])))]
+        facts = [vertex.role, f"shape {vertex.shape}", str(vertex.dtype)] * is_whole
+        facts += [*vertex.remarks, describe_options(vertex)]
+        facts += [f"in {call.path or call.type_name}" for call in vertex.scope[-1:]]
+        about = [remark(", ".join(filter(None, facts)))]
         about += [*origin_remarks(vertex, False), *origin_remarks(vertex, True)]
         for name, steps in (("forward", self.forward_step), ("backward", self.backward.step_of)):
             if vertex in steps:
@@ -110,10 +129,8 @@ class Lesson:
             own = [vertex] if is_trained else vertex.parameters
             for each in [twin for first in own for twin in (first, *first.twins)]:
                 size = [f"|grad| {format_number(each.grad.peak, 2)}"] if each.grad else []
-                name, facts = (
-                    symbol_of(each).text,
-                    ", ".join([str(each.shape), *each.remarks, *size]),
-                )
+                name = symbol_of(each).text
+                facts = ", ".join([str(each.shape), *each.remarks, *size])
                 entry: Json = {"name": name, "facts": facts, "node": self.ids[vertex]}
                 if each is not vertex:
                     about = f"{each.kind}, {facts}. The marked node stands for it and others."

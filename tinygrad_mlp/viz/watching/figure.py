@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import textwrap
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,13 +13,12 @@ from ..palette import BLUE, FAINT, GREEN, INK, LINE, MUTED, ORANGE, ORIGIN
 from ..plots import add_legend, styled
 from .findings import Finding
 from .plane import Frame, Replay, signed_colours
-from .samples import EVEN_STEPS, Record, Track, position, spread, ticks
+from .samples import EVEN_STEPS, Record, position, spread, ticks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _GIF_FRAMES, _MOST_RIDGES = 48, 8
-_Painter = Callable[[int], None]  # Brings one panel to a step.
 
 
 def figure(record: Record, findings: list[Finding], replay: Replay | None, format: str) -> bytes:
@@ -40,19 +38,15 @@ def figure(record: Record, findings: list[Finding], replay: Replay | None, forma
 
     axes = [styled(sheet.add_subplot(grid[1 + at // 3, at % 3])) for at in range(6)]
     _loss(axes[0], record)
-    _by_layer(axes[1], record, "RMS gradient", lambda track: track.series("gradient_rms"))
-    _by_layer(axes[2], record, "update ÷ weights", lambda track: track.series("update_ratio"))
-    _by_layer(axes[3], record, "RMS activation", lambda track: track.series("activation_rms"))
+    _by_layer(axes[1], record, "RMS gradient", "gradient_rms")
+    _by_layer(axes[2], record, "update ÷ weights", "update_ratio")
+    _by_layer(axes[3], record, "RMS activation", "activation_rms")
     _idle_units(axes[4], record)
-    painters = [_ridges(axes[5], record)]
+    _ridges(axes[5], record, record.last_step)
     if replay is not None:
-        frames = {replay.steps[-1]: replay.frame(replay.steps[-1])}
-        painters += [
-            _boundary(styled(sheet.add_subplot(grid[3, 0])), replay, frames),
-            _network(sheet.add_subplot(grid[3, 1:]), frames, 2.6),
-        ]
-    for paint in painters:
-        paint(record.last_step)
+        frame = replay.frame(replay.steps[-1])
+        _boundary(styled(sheet.add_subplot(grid[3, 0])), replay, frame)
+        _network(sheet.add_subplot(grid[3, 1:]), frame, frame.largest_weight(), 2.6)
     file = io.BytesIO()
     sheet.savefig(file, format=format, dpi=110)
     return file.getvalue()
@@ -63,20 +57,24 @@ def animation(record: Record, replay: Replay | None) -> bytes:
     sheet = _sheet((11, 4))
     axes = sheet.subplots(1, 3, width_ratios=[1, 1.55, 1] if replay else None)
     if replay is not None:
-        frames = {step: replay.frame(step) for step in spread(replay.steps, _GIF_FRAMES)}
-        steps = list(frames)
-        painters = [_boundary(styled(axes[0]), replay, frames), _network(axes[1], frames, 1.5)]
+        steps, last = spread(replay.steps, _GIF_FRAMES), replay.frame(replay.steps[-1])
+        _boundary(styled(axes[0]), replay, last)
     else:
         steps = spread(sorted({*record.sampled, record.last_step}), _GIF_FRAMES)
-        painters = [_ridges(styled(axes[0]), record)]
-        _by_layer(styled(axes[1]), record, "RMS gradient", lambda x: x.series("gradient_rms"))
+        _by_layer(styled(axes[1]), record, "RMS gradient", "gradient_rms")
     _loss(styled(axes[2]), record)
     cursors = [ax.axvline(1, color=INK, linewidth=1) for ax in axes[2 if replay else 1 :]]
 
     image, pictures = require("PIL.Image", extra="viz", purpose="Writing a GIF"), []
     for step in reversed(steps):  # The last one has the longest labels, so it fixes the layout.
-        for paint in painters:
-            paint(step)
+        if replay is not None:
+            frame = replay.frame(step)
+            axes[0].images[0].set_data(frame.picture)
+            axes[1].clear()
+            _network(axes[1], frame, last.largest_weight(), 1.5)
+        else:
+            axes[0].clear()
+            _ridges(styled(axes[0]), record, step)
         for cursor in cursors:
             cursor.set_xdata([step, step])
         axes[2].set_xlabel(f"step {step:,}")
@@ -127,11 +125,11 @@ def _loss(ax: Axes, record: Record) -> None:
     _over_time(ax, record, "loss")
 
 
-def _by_layer(ax: Axes, record: Record, title: str, series: Callable[[Track], Any]) -> None:
+def _by_layer(ax: Axes, record: Record, title: str, series: str) -> None:
     colours = record.layer_colours()
     named = spread(list(colours), 4)
     for track in record.tracks:
-        name, values = track.layer.name, _drawable(series(track), log=True)
+        name, values = track.layer.name, _drawable(track.series(series), log=True)
         if name in colours and np.isfinite(values).any():
             ax.plot(
                 record.sampled, values, color=colours[name], label=_label(name) * (name in named)
@@ -142,11 +140,11 @@ def _by_layer(ax: Axes, record: Record, title: str, series: Callable[[Track], An
 
 
 def _idle_units(ax: Axes, record: Record) -> None:
-    tracks = [track for track in record.tracks if track.idleness]
-    worst = sorted(tracks, key=lambda x: -np.nan_to_num(x.series(x.idleness or "")[-1]))[:4]
+    tracks = [track for track in record.tracks if track.idle_state]
+    worst = sorted(tracks, key=lambda x: -np.nan_to_num(x.series(x.idle_state)[-1]))[:4]
     for track in tracks:
-        name, shares = track.layer.name, 100 * track.series(track.idleness or "")
-        label = f"{_label(name)}, {track.idleness}" * (track in worst)
+        name, shares = track.layer.name, 100 * track.series(track.idle_state)
+        label = f"{_label(name)}, {track.idle_state}" * (track in worst)
         ax.plot(record.sampled, shares, color=record.layer_colours().get(name, LINE), label=label)
     ax.set_ylim(-3, 103)
     _over_time(ax, record, "dead or saturated units, %")
@@ -155,13 +153,9 @@ def _idle_units(ax: Axes, record: Record) -> None:
 
 def _label(layer: str) -> str:
     """Short enough to leave the curves in view."""
-    return (
-        f"layer {layer}"
-        if len(layer) <= 12
-        else f" …{layer[-15:]}"
-        if len(layer) > 16
-        else f" {layer}"
-    )
+    if len(layer) <= 12:
+        return f"layer {layer}"
+    return f" …{layer[-15:]}" if len(layer) > 16 else f" {layer}"
 
 
 def _finish(ax: Axes, if_empty: str) -> None:
@@ -171,43 +165,30 @@ def _finish(ax: Axes, if_empty: str) -> None:
         ax.text(0.5, 0.5, if_empty, color=MUTED, ha="center", transform=ax.transAxes)
 
 
-def _ridges(ax: Axes, record: Record) -> _Painter:
+def _ridges(ax: Axes, record: Record, step: int) -> None:
     """A histogram of each layer's outputs. Each has its own range, which stands beside it."""
     colours = record.layer_colours()
     tracks = [x for x in record.tracks if x.units and (x.activation or x.layer.name in colours)]
     tracks = spread(tracks, _MOST_RIDGES)
-
-    def paint(step: int) -> None:
-        for artist in [*ax.patches, *ax.texts]:
-            artist.remove()
-        sample = max(int(np.searchsorted(record.sampled, step, "right")) - 1, 0)
-        for row, track in enumerate(tracks):
-            if (found := track.readings[sample].activations) is not None:
-                heights = 0.8 * found.counts / found.counts.max() - row
-                edges, colour = (
-                    np.linspace(0, 1, len(heights) + 1),
-                    colours.get(track.layer.name, LINE),
-                )
-                ax.stairs(heights, edges, baseline=-row, fill=True, color=colour)
-                for x, side, end in ((-0.02, "right", found.low), (1.02, "left", found.high)):
-                    ax.text(x, -row, f"{end:.2g}".replace("-", "−"), ha=side, size=8, color=MUTED)
-
+    sample = max(int(np.searchsorted(record.sampled, step, "right")) - 1, 0)
+    for row, track in enumerate(tracks):
+        if (found := track.readings[sample].activations) is not None:
+            heights = 0.8 * found.counts / found.counts.max() - row
+            edges, colour = np.linspace(0, 1, len(heights) + 1), colours.get(track.layer.name, LINE)
+            ax.stairs(heights, edges, baseline=-row, fill=True, color=colour)
+            for x, side, end in ((-0.02, "right", found.low), (1.02, "left", found.high)):
+                ax.text(x, -row, f"{end:.2g}".replace("-", "−"), ha=side, size=8, color=MUTED)
     ax.set(xlim=(-0.22, 1.22), ylim=(0.9 - max(len(tracks), 1), 1), xticks=[])
     names = [", ".join(filter(None, [_label(x.layer.name), x.activation])) for x in tracks]
     ax.set_yticks(0.3 - np.arange(len(tracks)), names, parse_math=False)
     ax.set_title("activations, each in its own range", size=11)
     ax.spines[["left", "bottom"]].set_visible(False)
-    return paint
 
 
-def _at(frames: dict[int, Frame], step: int) -> Frame:
-    return frames[max((each for each in frames if each <= step), default=min(frames))]
-
-
-def _boundary(ax: Axes, replay: Replay, frames: dict[int, Frame]) -> _Painter:
+def _boundary(ax: Axes, replay: Replay, frame: Frame) -> None:
     (left, bottom), (right, top) = replay.lows, replay.highs
-    extent, first = (left, right, bottom, top), _at(frames, 0).picture
-    picture = ax.imshow(first, extent=extent, aspect="auto", interpolation="bilinear")
+    extent = left, right, bottom, top
+    ax.imshow(frame.picture, extent=extent, aspect="auto", interpolation="bilinear")
     size = float(np.clip(300 / len(replay.points) ** 0.5, 10, 80))
     x, y = replay.points.T
     ax.scatter(x, y, s=size, c=replay.point_colours(), edgecolors=INK, linewidths=0.3)
@@ -225,49 +206,32 @@ def _boundary(ax: Axes, replay: Replay, frames: dict[int, Frame]) -> _Painter:
         handlelength=0.5,
         columnspacing=1,
     )
-    return lambda step: picture.set_data(_at(frames, step).picture)
 
 
-def _network(ax: Axes, frames: dict[int, Frame], aspect: float) -> _Painter:
-    last = frames[max(frames)]
-    rows = max(len(column.maps) for column in last.columns)
-    gap = max(2.4, aspect * (rows + 1.3) / len(last.columns))
+def _network(ax: Axes, frame: Frame, largest_weight: float, aspect: float) -> None:
+    columns = frame.columns
+    rows = max(len(column.maps) for column in columns)
+    gap = max(2.4, aspect * (rows + 1.3) / len(columns))
+    font: Any = {"size": 8 if len(columns) < 6 else 6, "parse_math": False}
 
     def middle(column: int, row: int) -> tuple[float, float]:
-        return gap * column, (len(last.columns[column].maps) - 1) / 2 - row
+        return gap * column, (len(columns[column].maps) - 1) / 2 - row
 
-    maps, lines = {}, {}
-    for at, column in enumerate(last.columns):
+    for at, column in enumerate(columns):
         title = f"{column.title}\n{column.count}"
-        ax.text(
-            gap * at,
-            rows / 2 + 0.05,
-            title,
-            ha="center",
-            va="bottom",
-            size=8 if len(last.columns) < 6 else 6,
-            parse_math=False,
-        )
-        for row in range(len(column.maps)):
+        ax.text(gap * at, rows / 2 + 0.05, title, ha="center", va="bottom", **font)
+        for row, values in enumerate(column.maps):
             x, y = middle(at, row)
             box = (x - 0.43, x + 0.43, y - 0.43, y + 0.43)
-            maps[at, row] = ax.imshow([[0]], extent=box, interpolation="bilinear", zorder=3)
+            ax.imshow(signed_colours(values), extent=box, interpolation="bilinear", zorder=3)
             outline = np.take(box, [0, 1, 1, 0, 0]), np.take(box, [2, 2, 3, 3, 2])
             ax.plot(*outline, color=MUTED, linewidth=0.6, zorder=4)
-        for to, source in np.ndindex(*column.weights.shape) if column.weights is not None else ():
+        if column.weights is None:
+            continue
+        for (to, source), weight in np.ndenumerate(column.strengths(largest_weight)):
             (x0, y0), (x1, y1), t = middle(at - 1, source), middle(at, to), np.linspace(0, 1, 16)
             curve = x0 + 0.43 + t * (x1 - x0 - 0.86), y0 + (y1 - y0) * t * t * (3 - 2 * t)
-            (lines[at, to, source],) = ax.plot(*curve)
-    ax.set(xlim=(-gap / 3, gap * (len(last.columns) - 2 / 3)), ylim=(-rows / 2, rows / 2 + 1.3))
-    ax.set_axis_off()
-
-    def paint(step: int) -> None:
-        columns, largest = _at(frames, step).columns, last.largest_weight()
-        for (at, row), picture in maps.items():
-            picture.set_data(signed_colours(columns[at].maps[row]))
-        for (at, to, source), line in lines.items():
-            weight = columns[at].strengths(largest)[to, source]
             colour, size = ORANGE if weight > 0 else BLUE, abs(weight)
-            line.set(color=colour, linewidth=0.3 + 3 * size, alpha=0.25 + 0.7 * size)
-
-    return paint
+            ax.plot(*curve, color=colour, linewidth=0.3 + 3 * size, alpha=0.25 + 0.7 * size)
+    ax.set(xlim=(-gap / 3, gap * (len(columns) - 2 / 3)), ylim=(-rows / 2, rows / 2 + 1.3))
+    ax.set_axis_off()

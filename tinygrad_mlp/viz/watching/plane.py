@@ -19,7 +19,6 @@ from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
 from ...nn.module import given_to, method_of
 from ...nn.rehearsal import Rehearsal
-from ...ops.modes import muted
 from ...ops.slots import Contents, node_of, owner_of, set_contents
 from ...ops.trees import leaves
 from ..graph.notation import built_in_name
@@ -180,10 +179,8 @@ class Replay:
 
     def __init__(self, plane: Plane) -> None:
         self._plane, self.steps = plane, list(plane.states)
-        self.points, self.axis_names = (
-            np.array(spread(list(plane.points), _MOST_POINTS)),
-            plane.axis_names,
-        )
+        self.points = np.array(spread(list(plane.points), _MOST_POINTS))
+        self.axis_names = plane.axis_names
         self.lows, self.highs = limits_around(self.points)
         self._layers: dict[Any, Layer] = {x.weight: x for x in layers_of(plane.model)}
         with self._as_at(self.steps[-1]):
@@ -273,8 +270,8 @@ class Replay:
     @contextlib.contextmanager
     def _as_at(self, step: int) -> Iterator[None]:
         plane = self._plane
-        mode = use_mode(recording=False, observers=(), watchers=())
-        with Rehearsal(plane.model, plane.tensors), mode, muted(), np.errstate(all="ignore"):
+        mode = use_mode(recording=False, warns=False, observers=(), watchers=())
+        with Rehearsal(plane.model, plane.tensors), mode, np.errstate(all="ignore"):
             method_of(plane.model, "eval")()
             for tensor, array in zip(plane.tensors, plane.states[step], strict=True):
                 set_contents(tensor, Contents(array.copy(), node_of(tensor)))

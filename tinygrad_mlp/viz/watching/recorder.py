@@ -15,7 +15,7 @@ from ...ops.kinds import size_of
 from ...ops.slots import owner_of, stored_grad
 from ...ops.trees import leaves
 from ..numbers import root_mean_square
-from .breakdown import Inquiry
+from .findings import NanSearch
 from .layers import Layer, Output, by_unit, layers_of, outputs_in
 from .plane import Plane, targets_in
 from .samples import EVEN_STEPS, Distribution, Reading, Record, Track
@@ -40,13 +40,6 @@ class Pass(NamedTuple):
     targets: Any  # Those of the points, if they are known.
 
 
-class _Pending(NamedTuple):
-    """A sample whose update has not been seen yet."""
-
-    step: int
-    weights: dict[Tensor, Array]
-
-
 class Recorder(Observer):
     """A `StepWatcher`. It holds two copies of the weights: the first, and the latest sample's."""
 
@@ -60,12 +53,11 @@ class Recorder(Observer):
         self._trainable: set[Tensor] = set()
         self._silent_rows: dict[Layer, Array] = {}  # For each ReLU unit.
         self._order: dict[Layer, None] = {}
-        self._pending: _Pending | None = None
+        self._pending: dict[Tensor, Array] | None = None  # A sample's weights, until their update.
         self._input: Any = None
         self._steps = self._next_sample = 0
         self._loss_total, self._loss_count, self._loss_limit = 0.0, 0, 0.0
         self._record = Record(type(model).__name__, [])
-        self._inquiry = Inquiry(self._names, self._record.title)
 
     # Every step comes through these, so they do as little as they can.
 
@@ -129,12 +121,13 @@ class Recorder(Observer):
         return Pass(root.value if root.size == 1 else None, gradients, outputs, points, targets)
 
     def check(self, root: Node, grads: dict[Node, Any], real: Callable[[Any], Any]) -> None:
-        if self._record.breakdown is None:
-            self._record.breakdown = self._inquiry.of_pass(self._steps + 1, root, grads, real)
+        if self._record.not_finite is None:
+            search = NanSearch(self._names, self._record.title, self._steps + 1)
+            self._record.not_finite = search.in_pass(root, grads, real)
 
     def wants_sample(self) -> bool:
         if self._pending is not None:
-            if not self._note_update() and self._steps < self._pending.step + _PATIENCE:
+            if not self._note_update() and self._steps < self._record.sampled[-1] + _PATIENCE:
                 return False
             self._pending = None
         self.countdown = self._next_sample - self._steps - 1
@@ -145,7 +138,7 @@ class Recorder(Observer):
         step, record = self._steps + 1, self._record
         if self._pending is not None:  # A compiled step was sampled, and then traced anew.
             return
-        self._pending = _Pending(step, self._weights())
+        self._pending = self._weights()
         work = sum(np.size(x) for x in leaves([arrays.gradients, arrays.outputs]))
         self._next_sample = step + 1 + (3 * step if work > _HEAVY else step) // EVEN_STEPS
         self._note_mean_loss()
@@ -207,7 +200,7 @@ class Recorder(Observer):
     def _note_update(self) -> bool:
         """Give the pending sample its update ratios. Returns whether any parameter has changed."""
         assert self._pending is not None
-        before, has_changed = self._pending.weights, False
+        before, has_changed = self._pending, False
         for layer, track in self._tracks.items():
             reading, change = track.readings[-1], _change(layer.weight, before)
             reading.update_ratio = change / reading.weight_rms if reading.weight_rms else math.nan
@@ -240,8 +233,8 @@ class Recorder(Observer):
             self.plane.add_last(record.steps)
             # No pass shows the last update, nor the inside of a compiled step that hides its loss.
             lost = [step for step, loss in record.losses.items() if not math.isfinite(loss)]
-            step = min(lost, default=record.steps)
-            record.breakdown = record.breakdown or self._inquiry.of_parameters(step)
+            search = NanSearch(self._names, record.title, min(lost, default=record.steps))
+            record.not_finite = record.not_finite or search.in_parameters()
         vars(self).clear()
         return record
 

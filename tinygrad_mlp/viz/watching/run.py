@@ -15,13 +15,13 @@ from ...core.conversion import Array
 from ...core.errors import warn
 from ...core.mode import current_mode, use_mode
 from ..drawing import save_file
-from ..numbers import counted
+from ..numbers import counted, listed
 from ..page.history import history_page
 from .figure import animation, figure
-from .findings import Finding, findings_of
-from .findings.course import listed
+from .findings import Finding
 from .plane import Plane, Replay
 from .recorder import Recorder
+from .rules import findings_of
 from .samples import Record
 
 _SUFFIXES = (".html", ".png", ".svg", ".pdf", ".gif")

@@ -14,16 +14,18 @@ import numpy as np
 from ...core.conversion import Array
 from ..numbers import counted, format_number
 from ..palette import ramp
+from .findings import Finding
 from .layers import Layer
 
 Item = TypeVar("Item")
 
 EVEN_STEPS = 20
-"""The gap between two samples is one step, plus one for each so many that have been taken."""
+"""The gap between two samples is 1 + step // EVEN_STEPS."""
 
 QUANTILES = (0.02, 0.25, 0.5, 0.75, 0.98)
 BINS = 24
 _MOST_VALUES = 1024  # A larger array is described by this many of its elements.
+_IDLE_STATES = {"relu": "dead", "tanh": "saturated", "sigmoid": "saturated"}
 _EDGES = np.linspace(0, 1, BINS + 1)[1:-1]
 
 
@@ -52,18 +54,14 @@ class Distribution(NamedTuple):
         ends = values.searchsorted(edges) if low < high else values.size * (_EDGES > 0.5)
         counts = np.append(ends, values.size)
         counts[1:] -= ends
-        return Distribution(values[_ranks(values.size)], low, high, counts.astype(np.int16))
+        ranks = [round(share * (values.size - 1)) for share in QUANTILES]
+        return Distribution(values[ranks], low, high, counts.astype(np.int16))
 
 
 @functools.lru_cache(maxsize=64)
 def _picks(size: int) -> Array:
     """Steps of the golden ratio fall in line with no row or column, and need no random numbers."""
     return np.asarray(np.arange(_MOST_VALUES) * (math.sqrt(5) - 1) / 2 % 1 * size, np.intp)
-
-
-@functools.lru_cache(maxsize=64)
-def _ranks(size: int) -> Array:
-    return np.array([round(share * (size - 1)) for share in QUANTILES])
 
 
 @dataclass
@@ -95,23 +93,12 @@ class Track:
     has_equal_units: bool = False  # Whether all rows, or all columns, of its weight are the same.
 
     @property
-    def idleness(self) -> str | None:
-        """Which of a reading's two shares applies to its activation function."""
-        return {"relu": "dead", "tanh": "saturated", "sigmoid": "saturated"}.get(
-            self.activation or ""
-        )
+    def idle_state(self) -> str:
+        """Which of a reading's two shares applies to its activation function, or ""."""
+        return _IDLE_STATES.get(self.activation or "", "")
 
     def series(self, name: str) -> Array:
         return np.array([getattr(reading, name) for reading in self.readings], float)
-
-
-class Breakdown(NamedTuple):
-    """The first value that was not finite."""
-
-    step: int
-    layer: str
-    what: str  # A clause, such as "exp made an infinity".
-    place: str  # "data", "weights", "forward", "domain" or "gradient".
 
 
 @dataclass
@@ -128,7 +115,7 @@ class Record:
     """The trainable parameters that are as they began, each with its largest gradient, if any."""
     trainable: int = 0
     clears: bool | None = None  # Whether `.grad` was ever found empty after the first step.
-    breakdown: Breakdown | None = None
+    not_finite: Finding | None = None  # The first NaN or infinity.
 
     @property
     def last_step(self) -> int:

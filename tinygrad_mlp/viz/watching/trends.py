@@ -1,24 +1,23 @@
 """What the rules ask of a run: series by layer, and what the loss did."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from ....core.conversion import Array
-from ....ops.kinds import size_of
-from ...numbers import format_number
-from ..samples import Record, Track
-from .finding import Finding
+from ...core.conversion import Array
+from ...ops.kinds import size_of
+from ..numbers import format_number
+from .findings import Finding
+from .samples import Record, Track
 
 LAST = 4  # So many samples stand for the end of the run.
 
 
-class Course:
+class Trends:
     """The run up to its first value that was not finite."""
 
     def __init__(self, record: Record) -> None:
-        end = record.breakdown.step if record.breakdown else math.inf
+        end = record.not_finite.step if record.not_finite else math.inf
         self.steps = [step for step in record.sampled if step < end]
         self.tracks = record.tracks
         trained = [x for x in self.tracks if np.isfinite(self.of(x, "gradient_rms")).any()]
@@ -81,8 +80,3 @@ def known_median(values: Array) -> float:
 
 def written(value: float) -> str:
     return f"{value:,.0f}" if 100 <= value < 1e6 else format_number(float(value), 3 - (value < 0.1))
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = [*names[:3], f"{len(names) - 3:,} more"] if len(names) > 4 else [*names]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
