@@ -232,8 +232,9 @@ def test_mistakes_are_told():
 
 
 @pytest.mark.parametrize("rows", [2, 50])
-def test_the_op_that_made_a_nan_is_named_though_the_graph_dropped_its_result(rows):
+@pytest.mark.parametrize("wrap", [lambda f: f, tg.recompute])
+def test_the_op_that_made_a_nan_is_named_though_the_graph_dropped_its_result(rows, wrap):
     model = nn.Linear(3, 4)
     with viz.watch(model) as run, np.errstate(invalid="ignore"):
-        (np.log(model(tg.rand(rows, 3)) - 9) + 1).mean().backward()
+        (wrap(lambda x: np.log(model(x) - 9))(tg.rand(rows, 3)) + 1).mean().backward()
     assert run.findings[0].evidence == "after that layer, log made a NaN"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...core.conversion import value_of
+from ...core.memory import Dropped
 from ...core.node import Node, ancestry
 from ...ops.restoring import restore
 from ...ops.slots import owner_of, stored_grad
@@ -104,9 +105,11 @@ class NanSearch:
         suspects: set[Node | None] = {nodes[-1]}
         spoiled = []
         for node in reversed(nodes):
-            if node.op and node in suspects and (fault := fault_of(real(node.value))):
-                spoiled.append((node, node.op.name, fault))
-                suspects.update(node.parents)
+            if node.op and node in suspects:
+                if fault := fault_of(real(node.value)):
+                    spoiled.append((node, node.op.name, fault))
+                if fault or isinstance(node.value, Dropped):
+                    suspects.update(node.parents)
         node, op, fault = spoiled[-1]
         used = [name for each in ancestry(node) for name in map(self._name, each.parents[::-1])]
         latest = next(filter(None, reversed(used)), "weight")
@@ -116,6 +119,8 @@ class NanSearch:
                     return self._held("weights", name, given)
                 evidence = f"the data that {op} was given hold {_IN_WORDS[given]}"
                 return self._finding("data", latest, evidence)
+        if any(isinstance(x.value, Dropped) for x in node.parents if x):
+            op += " or an op before it"
         after = "" if any(map(self._name, node.parents)) else "after that layer, "
         spread = ", which led to a NaN" * (fault != "NaN" and any(x == "NaN" for *_, x in spoiled))
         evidence = f"{after}{op} made {_IN_WORDS[fault]}{spread}"
