@@ -18,7 +18,7 @@ import tinygrad_mlp as tg
 from benchmarks.estimators import SCORES, cross_validate
 from tinygrad_mlp import nn, viz
 from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor, base, training
-from tinygrad_mlp.estimators.restraint import noise_penalty
+from tinygrad_mlp.estimators.regressor import noise_penalty
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 X, Y = datasets.make_blobs(90, 4, centers=3, cluster_std=3, random_state=0)

@@ -19,18 +19,16 @@ from ..core.conversion import Array
 from ..nn.module import method_of
 from ..ops.random import Generator, drawing_from
 from ..training.evaluation import in_mode
+from .diagnosis import is_far_below_a_constant, is_far_below_trees, scaling_advice
 from .network import dense, from_factory, outputs_of, perceptron
 from .progress import Converged, Progress, Schedule
-from .scales import scaling_advice
 from .solvers import SOLVERS, options_of
 from .training import Loss, Penalty, Table, hold_out, train
 
 Factory = Callable[[int, int], nn.Module]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
-_AUTO = 200  # The most rows in a batch, by default.
-_POOR = 0.25  # A fit is poor if it leaves this share of the error of a constant prediction.
-_RUINED = 2  # Even the median, which some losses aim at, leaves no more than this.
+_AUTO_BATCH_SIZE = 200
 _COUNT = Interval(numbers.Integral, 1, None, closed="left")
 _POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
 _NOT_NEGATIVE = Interval(numbers.Real, 0, None, closed="left")
@@ -92,8 +90,8 @@ class BaseMLP(BaseEstimator):
     def _score(self, outputs: Array, table: Table) -> float:
         raise NotImplementedError
 
-    def _error_left(self, outputs: Array, table: Table) -> float:
-        """As a share of the error of the best constant prediction."""
+    def _as_regression(self, outputs: Array, table: Table) -> tuple[Table, Array]:
+        """The table, and predictions of its targets. Classes become columns of 0s and 1s."""
         raise NotImplementedError
 
     def _fixed_settings(self) -> dict[str, Any]:
@@ -112,14 +110,14 @@ class BaseMLP(BaseEstimator):
     def _initial_gain(self) -> float:
         return 1.0
 
-    def _around(self, network: nn.Module, dtype: Any) -> nn.Module:
+    def _in_target_units(self, network: nn.Module, dtype: Any) -> nn.Module:
         """What becomes `module_`."""
         return network
 
     def _strata(self, table: Table) -> Array | None:
         return None
 
-    def _advice(self) -> str:
+    def _target_advice(self) -> str:
         """Any further remedy for a fit that fails although its features are scaled."""
         return ""
 
@@ -131,7 +129,8 @@ class BaseMLP(BaseEstimator):
                 self._sees_all_rows = True
             table = self._prepare(X, y, sample_weight, is_first)
             self._new_optimizer()
-            shortfall = self._search(table) if self.solver == "lbfgs" else self._descend(table)
+            run = self._run_lbfgs if self.solver == "lbfgs" else self._run_stochastic
+            shortfall = run(table)
         self._warn_if_failed(table, shortfall, stacklevel=3, is_whole=True)
         return self
 
@@ -159,18 +158,23 @@ class BaseMLP(BaseEstimator):
         """An unscaled column can stall training so early that it seems to have converged."""
         advice = scaling_advice(table.x, getattr(self, "feature_names_in_", None))
         # One block of rows, or a loss of the user's own, may rightly score below a constant.
-        if not shortfall and (advice or (is_whole and not callable(self.loss))):
-            error = self._error_left(outputs_of(self._network, table.x), table)
-            if error > (_POOR if advice else _RUINED):
+        must_beat_a_constant = is_whole and not callable(self.loss)
+        if not shortfall and (advice or must_beat_a_constant):
+            result = self._as_regression(outputs_of(self._network, table.x), table)
+            if (must_beat_a_constant and is_far_below_a_constant(*result)) or (
+                advice and is_far_below_trees(*result)
+            ):
                 shortfall, advice = "fits even its training rows poorly.", advice or self._remedy()
         if shortfall:
-            message = f"{type(self).__name__} {shortfall} {advice or self._advice()}".rstrip()
+            message = (
+                f"{type(self).__name__} {shortfall} {advice or self._target_advice()}".rstrip()
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
     def _remedy(self) -> str:
         """For a fit that went astray although no column stands out."""
         rate = "" if self.solver == "lbfgs" else ", or lower learning_rate_init"
-        return f"Scale the features{rate}. {self._advice()}".rstrip()
+        return f"Scale the features{rate}. {self._target_advice()}".rstrip()
 
     @contextlib.contextmanager
     def _restored_on_error(self) -> Iterator[None]:
@@ -213,7 +217,7 @@ class BaseMLP(BaseEstimator):
             self._schedule: Schedule | None = None
             with drawing_from(self._stream):
                 self._network = self._new_network(X)
-            self.module_ = self._around(self._network, X.dtype)
+            self.module_ = self._in_target_units(self._network, X.dtype)
             method_of(self.module_, "eval")()
             self.loss_curve_: list[float] = []
             self.best_loss_: float | None = None
@@ -264,8 +268,8 @@ class BaseMLP(BaseEstimator):
         parameters = method_of(self._network, "parameters")()
         self._optimizer: Any = SOLVERS[self.solver](parameters, **options_of(self))
 
-    def _descend(self, table: Table) -> str:
-        """Train by SGD or Adam. Like `_search`, it says how it fell short, or else gives ""."""
+    def _run_stochastic(self, table: Table) -> str:
+        """SGD or Adam. Like `_run_lbfgs`, it says why it did not converge, or else gives ""."""
         score = None
         if self.early_stopping:
             # By the same seed in a warm start, which thus never trains on the validation rows.
@@ -288,7 +292,7 @@ class BaseMLP(BaseEstimator):
 
     def _run_epochs(self, table: Table, epochs: int, progress: Progress) -> bool:
         """Whether training has converged."""
-        size = _AUTO if self.batch_size == "auto" else self.batch_size
+        size = _AUTO_BATCH_SIZE if self.batch_size == "auto" else self.batch_size
         try:
             self._train(table, batch_size=size, epochs=epochs, on_epoch=progress)
         except Converged:
@@ -299,7 +303,7 @@ class BaseMLP(BaseEstimator):
                 self.module_.load_state_dict(progress.best_weights)
         return False
 
-    def _search(self, table: Table) -> str:
+    def _run_lbfgs(self, table: Table) -> str:
         self._train(table, batch_size=len(table.target))
         result, self._schedule = self._optimizer.result, None
         self.n_iter_ = min(result.nit, self.max_iter)

@@ -155,13 +155,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
         target = table.target if self._is_multilabel else table.target.ravel()
         return float(accuracy_score(target, self._choices(outputs), sample_weight=table.weights))
 
-    def _error_left(self, outputs: Array, table: Table) -> float:
-        target = table.target.reshape(len(outputs), -1).astype(int)
-        weights = np.ones(len(target)) if table.weights is None else table.weights
-        errors = weights @ (self._choices(outputs).reshape(target.shape) != target)
-        # A constant is right for the commonest class, or the commoner value of each label.
-        constant = sum(weights.sum() - np.bincount(column, weights).max() for column in target.T)
-        return float(errors.sum() / constant) if constant > 0 else 0.0
+    def _as_regression(self, outputs: Array, table: Table) -> tuple[Table, Array]:
+        if not self._is_multilabel:
+            table = table._replace(target=table.target.reshape(-1, 1) == range(len(self.classes_)))
+        return table, self._probabilities(Tensor(outputs)).numpy()
 
     # These two take arrays or Tensors, so that an exported file computes the same.
 

@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import check_array
 from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.extmath import row_norms
 
 from .. import nn
 from ..core.conversion import Array
@@ -16,7 +17,6 @@ from ..nn import functional as F
 from ..nn.models.mlp import as_layer
 from .base import BaseMLP, Factory, if_stochastic
 from .network import Rescale, outputs_of
-from .restraint import initial_gain, noise_penalty
 from .training import Loss, Penalty, Table, summed
 
 _LARGEST_LOG = 3  # No first prediction of a count is further from 1 than this power of e.
@@ -108,10 +108,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):
                 # Equal targets, as in a first call with one row, say only how large they are.
                 scale = np.where(is_counts | (spread <= 1e-12 * np.abs(mean)), np.abs(mean), spread)
                 self._mean, self._scale = mean * (not is_counts), np.where(scale > 0, scale, 1)
-                if self._sees_all_rows and self._is_restrained():
+                if self._sees_all_rows and self._needs_regularising():
                     size = np.hypot(mean, spread).mean()
-                    reach = self.max_iter * self.learning_rate_init
-                    self._per_loss = noise_penalty(X, weights, size, reach)
+                    travel = self.max_iter * self.learning_rate_init
+                    self._per_loss = noise_penalty(X, weights, size, travel)
         elif y.shape[1] != self.n_outputs_:
             raise ValueError(
                 f"y has {y.shape[1]} column(s), but the network has {self.n_outputs_}."
@@ -124,11 +124,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             return bool(self.scale_target)
         return self._sees_all_rows and self.module is None and not callable(self.loss)
 
-    def _is_restrained(self) -> bool:
+    def _needs_regularising(self) -> bool:
         return self.solver == "adam" and self.loss == "squared_error" and self.module is None
 
     def _initial_gain(self) -> float:
-        if not self._is_restrained():
+        if not self._needs_regularising():
             return 1.0
         return initial_gain(float(self._scale.mean()), self.n_features_in_)
 
@@ -159,11 +159,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
             "scale_target (or loss, if that is 'auto')": self._scales_target(),
         }
 
-    def _advice(self) -> str:
+    def _target_advice(self) -> str:
         is_open = self.scale_target == "auto" and not self._scales_target()
         return "For large targets, set scale_target=True." if is_open else ""
 
-    def _around(self, network: nn.Module, dtype: Any) -> nn.Module:
+    def _in_target_units(self, network: nn.Module, dtype: Any) -> nn.Module:
         link = {"link": as_layer(np.exp)} if self.out_activation_ == "exp" else {}
         rescale = Rescale(self._mean.astype(dtype), self._scale.astype(dtype))
         return nn.Sequential({"network": network, **link, "rescale": rescale})
@@ -174,11 +174,11 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         return _half_squared_error if self.loss == "squared_error" else summed(_LOSSES[self.loss])
 
     def _score(self, outputs: Array, table: Table) -> float:
-        outputs = np.exp(outputs) if self.out_activation_ == "exp" else outputs
-        return float(r2_score(table.target, outputs, sample_weight=table.weights))
+        _, predicted = self._as_regression(outputs, table)
+        return float(r2_score(table.target, predicted, sample_weight=table.weights))
 
-    def _error_left(self, outputs: Array, table: Table) -> float:
-        return 1 - self._score(outputs, table) if len(outputs) > 1 else 0.0
+    def _as_regression(self, outputs: Array, table: Table) -> tuple[Table, Array]:
+        return table, np.exp(outputs) if self.out_activation_ == "exp" else outputs
 
     def _predictions(self, outputs: Any) -> Any:
         return outputs[:, 0] if self.n_outputs_ == 1 else outputs
@@ -228,3 +228,35 @@ _LOSSES: dict[str, Loss] = {
     "huber": F.huber_loss,
     "poisson": _half_poisson_deviance,
 }
+
+
+# Adam moves a weight by about its rate at each step, so scikit-learn fits large targets slowly, and
+# their noise hardly at all. On standardised targets, smaller initial weights and a penalty do that
+# job. Both vanish for targets that were standard already, and for a table of few columns. The
+# constants were chosen on generated tables, other than those of `benchmarks/estimators.py`.
+
+_LEAST_GAIN, _COLUMNS_AT_FULL_GAIN = 0.1, 10
+_STRENGTH, _HARMLESS_VARIANCE = 0.35, 3
+_DEFAULT_TRAVEL = 200 * 0.001  # Of max_iter × learning_rate_init.
+
+
+def initial_gain(target_spread: float, columns: int) -> float:
+    """For the initial outputs, which are noise too. scikit-learn's are small beside its targets."""
+    return min(max(1 / target_spread, _COLUMNS_AT_FULL_GAIN / columns, _LEAST_GAIN), 1.0)
+
+
+def noise_penalty(x: Any, weights: Array | None, target_size: float, travel: float) -> float:
+    """The penalty on `Σ w²` for each unit of loss, so it fades as a clean table is learned.
+
+    `travel` is `max_iter × learning_rate_init`. Raising it asks for a closer fit.
+    """
+    weights = np.ones(x.shape[0]) if weights is None else weights
+    shares, rows = weights / weights.sum(), max(weights.sum(), np.count_nonzero(weights))
+    means = x.T @ shares.astype(x.dtype)  # In any other dtype, the table would be copied.
+    variance = shares @ row_norms(x, squared=True) - np.square(means, dtype=np.float64).sum()
+    variance = np.fmin(variance, x.shape[1])  # One unscaled column must not silence the others.
+    # Noise pulls on the weights in proportion to √(the columns' total variance / rows).
+    pull = np.sqrt(max(variance - _HARMLESS_VARIANCE, 0) / rows)
+    return float(
+        _STRENGTH * pull * (1 - 1 / max(target_size, 1)) * min(_DEFAULT_TRAVEL / travel, 1)
+    )

@@ -25,7 +25,7 @@ class Table(NamedTuple):
     target: Array
     weights: Array | None
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array | slice) -> "Table":
         return Table(*[None if each is None else each[rows] for each in self])  # type: ignore[arg-type]
 
 

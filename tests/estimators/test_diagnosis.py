@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import PoissonRegressor
-from sklearn.metrics import mean_poisson_deviance
+from sklearn.metrics import mean_poisson_deviance, r2_score
 
 from tinygrad_mlp import nn
 from tinygrad_mlp.estimators import MLPClassifier, MLPRegressor
@@ -69,6 +69,25 @@ def test_it_is_quiet_if_the_fit_is_good_or_the_columns_are_scaled():
     assert MLPClassifier(**QUICK).fit(useless, SIGNAL > 0).score(useless, SIGNAL > 0) < 0.7
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("noise", [1, 3])
+@pytest.mark.parametrize("kind", [MLPRegressor, MLPClassifier])
+def test_it_is_quiet_on_a_good_fit_of_noisy_targets_from_a_large_column(kind, noise, seed):
+    z = np.random.default_rng(seed).normal(size=(400, 3))
+    x, y, best = z[:, :2] * [40, 1], z[:, 0] + noise * z[:, 2], z[:, 0]
+    options = {"solver": "lbfgs", "tol": 0.01, "random_state": seed}
+    if kind is MLPClassifier:
+        assert kind((), **options).fit(x, y > 0).score(x, y > 0) > np.mean(y * best > 0) - 0.03
+    else:
+        assert kind(hidden_layer_sizes=(), **options).fit(x, y).score(x, y) > r2_score(y, best)
+
+
+def test_a_fit_that_misses_a_curve_beside_a_large_column_warns():
+    with pytest.warns(ConvergenceWarning, match="poorly. The features are not scaled: column 1"):
+        MLPRegressor(**QUICK).fit(TIMES, SIGNAL**2, sample_weight=NOISE > -1)
+
+
 def counts(seed):
     """Columns of size 20, on which the usual initial weights predict up to e⁴⁰."""
     rng = np.random.default_rng(seed)
@@ -98,7 +117,6 @@ def test_lbfgs_searches_anew_after_the_cliff_of_a_users_module(seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*before it converged")
-@pytest.mark.filterwarnings("ignore:.*poorly. The features are not")  # Even the true rates do.
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize(("mean", "spread"), [(20, 3), (20, 20), (0, 40)])
 def test_a_poisson_network_fits_unscaled_float32_columns(mean, spread, seed):
