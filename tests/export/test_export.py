@@ -2,7 +2,9 @@
 
 import builtins
 import math
+import operator
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -12,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_mlp as tg
-from tests.export.programs import is_exported
+from tests.export.programs import NAMES, is_exported, put
 from tests.export.running import Function, assert_exports, assert_matches, floats, run, session
 from tests.ops.table import OPS
 from tinygrad_mlp import nn, testing
@@ -55,6 +57,8 @@ CODE = {
     "a branch that every size takes": lambda x: x / max(len(x), 1) if len(x) else -x,
     "two batches in one": lambda x: np.subtract(*np.split(np.concatenate([x, x * x]), 2)),
     "a table sliced to the batch": lambda x: x + tg.arange(300.0)[: len(x), None, None],
+    "a row for each row": lambda x: x * x[:1].tile(len(x), 1, 1),
+    "a write to a part of the batch": lambda x: put(x, np.s_[len(x) // 2 :], 1),
     "vmap": tg.vmap(lambda row: row * row.sum(0)),
     "a branch on a setting": lambda x: x if x.ndim == 3 else -x,
 }
@@ -63,6 +67,23 @@ CODE = {
 @pytest.mark.parametrize("name", CODE)
 def test_custom_code(name, tmp_path):
     assert_exports(Function(CODE[name]), floats((3, 4)), tmp_path)
+
+
+IN_AN_OP = """
+    np.var(x, 0); np.std(x, 1, ddof=1); np.linalg.norm(x, 1, 2); np.trace(x, 1, 1, 2); np.sort(x, 0)
+    np.dot(x, x.mT); np.vdot(x, x); np.outer(x, x[0]); np.tensordot(x, x, (0, 0)); np.clip(x, 0, 1)
+    np.take(x, [2, 0], 1); np.take_along_axis(x, np.argsort(x), 2); np.linspace(x, 1, 3)
+    np.diff(x, 2); np.flip(x, (0, 2)); np.flipud(x); np.fliplr(x); np.hstack([x, x])
+    np.vstack([x, x]); np.column_stack([x[:, 0, 0], x[:, 1]]); np.hsplit(x, 3)[1]
+    np.vsplit(x[0], 3)[1]; np.dsplit(x, 2)[1]; through(x, np.fliplr)
+    through(x, lambda v: np.dsplit(v, 2)[1])
+"""
+
+
+@pytest.mark.parametrize("code", IN_AN_OP.strip().replace("\n    ", "; ").split("; "))
+def test_functions_that_export_takes_from_tensor(code, tmp_path):
+    op = tg.primitive(eval(f"lambda x: {code}", NAMES), None)
+    assert_exports(Function(op), floats((3, 4)), tmp_path, sizes=(1, 7))
 
 
 def exports_or_is_refused(function, arrays, folder):
@@ -195,6 +216,7 @@ def looping(x):
         (lambda x: np.linalg.inv(x[:, :, :3]), "inv", "np.linalg.inv"),
         (lambda x: scipy.special.gamma(x), "the ufunc gamma", "special.gamma"),
         (lambda x: x[:, 0, :1].squeeze(), "squeeze", "squeeze()"),
+        (tg.primitive(lambda x: np.std(x, where=x > 0), None), "these arguments", "np.std"),
         (looping, "batch size as a plain number", "row * 2"),
         (forgiving, "batch size as a plain number", "float(len(x))"),
     ],
@@ -232,6 +254,21 @@ def test_python_and_numpy_are_left_as_they_were(tmp_path):
     with pytest.raises(tg.ExportError):
         tg.export_onnx(tmp_path / "model.onnx", Function(looping), np.ones((1, 2)))
     assert (builtins.len, np.zeros, np.prod) == before
+
+
+def test_another_thread_gets_plain_results_during_an_export(tmp_path):
+    index, found = operator.index, []
+
+    def elsewhere():
+        return len(tg.ones(3)), np.zeros(2).tolist(), np.prod([2, 3]), operator.index is index
+
+    def f(x):
+        with ThreadPoolExecutor(1) as pool:
+            found.append(pool.submit(elsewhere).result())
+        return x * len(x)
+
+    tg.export_onnx(tmp_path / "model.onnx", Function(f), np.ones((1, 2)))
+    assert found[0] == (3, [0, 0], 6, True)
 
 
 class Remembering(nn.Module):
@@ -289,5 +326,7 @@ def test_a_diagonal_is_as_long_as_the_shorter_side(tmp_path):
 def test_bad_arguments(tmp_path):
     with pytest.raises(TypeError, match="Module or an estimator"):
         tg.export_onnx(tmp_path / "model.onnx", np.sin, np.ones(3))
+    with pytest.raises(TypeError, match="the path first, not a ReLU"):
+        tg.export_onnx(nn.ReLU(), np.ones(3), tmp_path / "model.onnx")
     with pytest.raises(ValueError, match="needs an example"):
         tg.export_onnx(tmp_path / "model.onnx", nn.ReLU())

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .array import example_of, is_symbolic, lift, node, rule
-from .errors import refusal
-from .graph import BOOL, INT
+from .array import example_of, is_symbolic, lift, node, reuse, rule
+from .graph import BOOL, INT, refusal
 from .reductions import matmul, working
 from .sizes import broadcast_shapes
 
@@ -222,16 +221,7 @@ def _where(condition: Any, a: Any, b: Any) -> Any:
     return _elementwise("Where", lift(condition, BOOL), *options, dtype=working(dtype))
 
 
-@rule(np.clip)
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    low, high = (y if x is None else x for x, y in ((a_min, min), (a_max, max)))
-    dtype = np.clip(*example_of([a, low, high])).dtype
-    a = lift(a, dtype)
-    for limit, bound in ((np.maximum, low), (np.minimum, high)):
-        if bound is not None:  # A Python integer may lie beyond the dtype's range.
-            is_wide = type(example_of(bound)) is int and dtype.kind in "iu" and dtype.itemsize < 8
-            a = limit(a, lift(bound, INT if is_wide else dtype))
-    return a
+reuse(np.clip)
 
 
 @rule(np.nan_to_num)

@@ -11,17 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..core.conversion import Mapped, StandIn, TensorBase
+from ..core.conversion import Mapped, StandIn, TensorBase, value_of
 from ..ops.aliases import Function
+from ..ops.dispatch import TABLE
 from ..ops.trees import leaves, map_leaves, rebuild
 from ..transforms.batching.operators import BINARY, OTHERS
-from .errors import refusal
-from .graph import Wire, graph
+from .graph import Wire, graph, refusal
 
 RULES: dict[Any, Callable[..., Any]] = {}
 """By NumPy's function: one that writes its nodes, or gives NotImplemented for these arguments."""
 
-_reshape = np.reshape  # The name has another function while a model is traced.
 PYTHON_NUMBERS = (bool, int, float)
 REWRITE = "Write it with NumPy's arithmetic, reductions, products, indexing and reshaping."
 _FUNCTIONS_AS_METHODS = frozenset(
@@ -38,6 +37,20 @@ def rule(*functions: Any) -> Callable[[Function], Function]:
         return implementation
 
     return register
+
+
+def reuse(*functions: Any) -> None:
+    """Export these by Tensor's own versions, which must be written with other NumPy calls."""
+    for function in functions:
+        RULES[function] = _giving_arrays(TABLE[function])
+
+
+def _giving_arrays(function: Any) -> Any:
+    @functools.wraps(function)
+    def on_arrays(*args: Any, **kwargs: Any) -> Any:
+        return map_leaves(value_of, function(*args, **kwargs))
+
+    return on_arrays
 
 
 class View(NamedTuple):
@@ -142,7 +155,7 @@ class Symbolic(StandIn):
         return functools.partial(getattr(np, name), self)
 
     def reshape(self, *shape: Any, order: str = "C") -> Any:
-        return call(_reshape, self, shape[0] if len(shape) == 1 else shape, order=order)
+        return call(np.reshape, self, shape[0] if len(shape) == 1 else shape, order=order)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, (axes[0] if len(axes) == 1 else axes) if axes else None)
@@ -189,7 +202,7 @@ class Symbolic(StandIn):
     # What Python can do only with a plain value.
 
     def __len__(self) -> int:
-        return operator.index(self.shape[0]) if self.shape else len(self.example)
+        return int(self.shape[0]) if self.shape else len(self.example)
 
     def __iter__(self) -> Iterator[Any]:
         return iter([self[row] for row in range(self.__len__())])
@@ -314,7 +327,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         new = Symbolic(lift(content, np.result_type(example)).wire, made.shape, example)
         if is_symbolic(first) and isinstance(example, np.ndarray) and owner(new) is owner(first):
             new.view = View(first, first.wire, lambda: again()[at])
-            new.put = made.store if owner(made) is owner(first) else made.put
+            if owner(made) is owner(first):
+                new.put = made.store
+            elif made.view is None:  # A view of a copy could not pass a write on.
+                new.put = made.put
         return new
 
     def again() -> list[Any]:

@@ -15,8 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import nn
 from ..core.tensor import Tensor
-from .errors import ExportError
-from .graph import OPSET, Node, element_type
+from .graph import OPSET, ExportError, Node, element_type
 from .tracing import trace
 
 ESTIMATORS: list[type] = []

@@ -1,4 +1,4 @@
-"""An ONNX graph as it is built, node by node."""
+"""An ONNX graph as it is built, node by node, and the error for what it cannot hold."""
 
 import itertools
 from collections.abc import Sequence
@@ -8,11 +8,22 @@ import numpy as np
 
 from ..core.conversion import Array
 from ..core.mode import context_variable
-from .errors import ExportError, refusal
+from ..ops.callers import users_line
 
 OPSET, IR_VERSION = 18, 8
 INT, BOOL = np.dtype(np.int64), np.dtype(bool)
 MOST_BYTES = 2**31 - 1  # Protocol Buffers, which ONNX files are, can hold no more.
+
+
+class ExportError(RuntimeError):
+    """A model does something that an ONNX file could not repeat. No file has been written."""
+
+
+def refusal(what: str, remedy: str) -> ExportError:
+    """An error to raise, which names the running line of the model."""
+    error = ExportError(f"tg.export_onnx cannot export {what}, at\n  {users_line()}\n{remedy}")
+    graph().errors.append(error)
+    return error
 
 
 class Wire(NamedTuple):
@@ -56,7 +67,8 @@ class Graph:
     def __init__(self, weights: dict[str, Array]) -> None:
         self.nodes: list[Node] = []
         self.constants: dict[str, Array] = {}
-        self.shared_sizes: list[set[Wire]] = []  # First axes that the model needs to be equal.
+        self.errors: list[Exception] = []  # They fail the export even if the model catches them.
+        self.tied_sizes: list[set[Wire]] = []  # First axes that the model needs to be equal.
         self.fillings: dict[Wire, Any] = {}  # See `indexing._with_block`.
         self._weights = {_place(array): (name, array) for name, array in weights.items()}
         self._names: set[str] = set()
@@ -83,24 +95,16 @@ class Graph:
         return self._known[key]
 
     def constant(self, value: Any, dtype: Any = None) -> Wire:
-        """An array is stored only once along the axes on which it is the same throughout."""
+        """A weight is stored once, under its name, even if the model also uses its transpose."""
         array = np.asarray(value, dtype)
         element_type(array.dtype)
         if _place(array) in self._weights:
             return self._stored(_place(array), *self._weights[_place(array)])
         if _place(array.T) in self._weights:
             return self.op("Transpose", self.constant(array.T))
-        small = array
-        for axis in range(array.ndim if array.size > 64 else 0):
-            first = small[(*[slice(None)] * axis, slice(1))]
-            if small.strides[axis] == 0 or (small == first).all():
-                small = first
-        content = small.tobytes()
-        copy = np.frombuffer(content, small.dtype).reshape(small.shape)
-        wire = self._stored((content, small.shape, small.dtype), "constant", copy)
-        if small.shape == array.shape:
-            return wire
-        return self.op("Expand", wire, self.integers(array.shape))
+        content = array.tobytes()
+        copy = np.frombuffer(content, array.dtype).reshape(array.shape)
+        return self._stored((content, array.shape, array.dtype), "constant", copy)
 
     def _stored(self, key: Any, name: str, array: Array) -> Wire:
         if key not in self._known:

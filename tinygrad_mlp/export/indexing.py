@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ops.common import along
-from .array import Symbolic, example_of, is_symbolic, lift, node, rule, writable
-from .errors import refusal
-from .graph import BOOL, INT, graph
+from .array import Symbolic, example_of, is_symbolic, lift, node, reuse, rule, writable
+from .graph import BOOL, INT, graph, refusal
 from .reductions import working
 from .shapes import range_length
 from .sizes import Size, as_shape, broadcast_shapes, is_same, larger, smaller
@@ -104,20 +103,7 @@ def _is_basic(entry: Any) -> bool:
     return entry is None or entry is ... or type(entry) is slice
 
 
-@rule(np.take)
-def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
-    a = lift(a)
-    a, axis = (a.reshape(a.size), 0) if axis is None or not a.ndim else (a, axis % a.ndim)
-    return a[along(axis, lift(indices, INT))]
-
-
-@rule(np.take_along_axis)
-def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Any:
-    arr = lift(arr)
-    arr, axis = (arr.reshape(arr.size), 0) if axis is None else (arr, axis)
-    index = list(np.indices(arr.shape, sparse=True))
-    index[axis] = indices
-    return arr[tuple(index)]
+reuse(np.take, np.take_along_axis)
 
 
 # Writing.

@@ -21,6 +21,11 @@ def export_onnx(path: str | os.PathLike[str], model: Any, *example_inputs: Any) 
 
     What a file could not repeat raises `ExportError`, with your line. The model is left as it was.
     """
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(
+            f"export_onnx takes the path first, not a {type(path).__name__}. Write "
+            'tg.export_onnx("model.onnx", model, x).'
+        )
     require("onnx", extra="onnx", purpose="tg.export_onnx")
     if isinstance(model, nn.Module):
         file = _module_file(model, example_inputs)

@@ -6,13 +6,13 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..ops.common import axes_of
-from .array import example_of, lift, node, rule
-from .errors import refusal
-from .graph import BOOL, INT
+from .array import example_of, lift, node, reuse, rule
+from .graph import BOOL, INT, refusal
 from .sizes import Size, broadcast_shapes, common, least
+
+reuse(np.var, np.std, np.linalg.norm, np.trace, np.sort, np.vdot, np.outer, np.tensordot)
 
 
 def working(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -124,37 +124,9 @@ def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
     return np.sum(a, axis, dtype, keepdims=keepdims) / _count(a, axis)
 
 
-@rule(np.var)
-def _var(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    centred = a - np.mean(a, axis, keepdims=True)
-    squares = np.sum(centred * centred, axis, keepdims=keepdims)
-    return squares / np.maximum(lift(_count(a, axis) - ddof, squares.dtype), 0)
-
-
-@rule(np.std)
-def _std(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-    return np.sqrt(_var(a, axis, ddof=ddof, keepdims=keepdims))
-
-
 @rule(np.count_nonzero)
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     return np.sum(a != 0, axis, keepdims=keepdims)
-
-
-@rule(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord not in (None, "fro") and (len(axes_of(axis, x.ndim)) != 1 or not ord > 0):
-        return NotImplemented
-    sizes = np.abs(x if x.dtype.kind == "f" else x.astype(np.float64))
-    if ord == np.inf:
-        return np.max(sizes, axis, keepdims=keepdims, initial=0)
-    power = 2 if ord in (None, "fro") else ord
-    return np.sum(sizes**power, axis, keepdims=keepdims) ** (1 / power)
-
-
-@rule(np.trace)
-def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    return np.sum(np.diagonal(a, offset, axis1, axis2), -1)
 
 
 # Along one axis.
@@ -212,12 +184,6 @@ def _argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) ->
     return np.take_along_axis(order, nan_last, axis)
 
 
-@rule(np.sort)
-def _sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
-    a, axis = _one_axis(a, axis)
-    return np.take_along_axis(a, np.argsort(a, axis), axis)
-
-
 # Products.
 
 
@@ -237,28 +203,12 @@ def matmul(a: Any, b: Any) -> Any:
     return _cut_to(product, (*stacked, *sides))
 
 
-@rule(np.tensordot)
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    a, b = lift(a), lift(b)
-    pair = (range(-axes, 0), range(axes)) if isinstance(axes, int) else axes
-    left, right = (normalize_axis_tuple(each, x.ndim) for each, x in zip(pair, (a, b), strict=True))
-    a, b = np.moveaxis(a, left, range(-len(left), 0)), np.moveaxis(b, right, range(len(right)))
-    rows, columns = a.shape[: a.ndim - len(left)], b.shape[len(right) :]
-    inner = math.prod(map(common, zip(a.shape[len(rows) :], b.shape, strict=False)))
-    product = a.reshape(math.prod(rows), inner) @ b.reshape(inner, math.prod(columns))
-    return product.reshape((*rows, *columns))
-
-
 @rule(np.dot)
 def _dot(a: Any, b: Any) -> Any:
     a, b = lift(a), lift(b)
     if not (a.ndim and b.ndim):
         return np.multiply(*[lift(x, np.result_type(a.dtype, b.dtype)) for x in (a, b)])
-    return a @ b if b.ndim <= 2 else _tensordot(a, b, (-1, -2))
-
-
-rule(np.vdot)(lambda a, b: np.ravel(lift(a)) @ np.ravel(lift(b)))
-rule(np.outer)(lambda a, b: np.ravel(lift(a))[:, None] * np.ravel(lift(b)))
+    return a @ b if b.ndim <= 2 else np.tensordot(a, b, (-1, -2))
 
 
 def _labels(term: str, ndim: int) -> list[Any]:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..ops.common import along, axes_of
-from .array import Symbolic, example_of, has_symbolic, lift, node, rule
-from .errors import refusal
-from .graph import INT
+from .array import Symbolic, example_of, has_symbolic, lift, node, reuse, rule
+from .graph import INT, refusal
 from .sizes import Size, as_shape, broadcast_shapes, common, is_same, larger, least, smaller
+
+reuse(np.linspace, np.diff, np.flip, np.flipud, np.fliplr)
+reuse(np.hstack, np.vstack, np.column_stack, np.hsplit, np.vsplit, np.dsplit)
 
 # New arrays.
 
@@ -64,21 +66,9 @@ def _arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -
     return counts if is_same([start, step], [0, 1]) else counts * step + start
 
 
-@rule(np.linspace)
-def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True) -> Any:
-    if np.ndim(start) or np.ndim(stop):
-        return NotImplemented
-    return start + np.arange(num) * ((stop - start) / np.maximum(num - int(endpoint), 1))
-
-
 @rule(np.eye)
 def _eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
     return np.arange(N)[:, None] + k == np.arange(N if M is None else M)
-
-
-@rule(np.tri)
-def _tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Any:
-    return np.arange(N)[:, None] + k >= np.arange(N if M is None else M)
 
 
 @rule(np.indices)
@@ -101,7 +91,7 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
 
 def _lower(m: Any, k: int) -> Any:
     """As in NumPy, a vector stands for each row of a square."""
-    return _tri(m.shape[-min(m.ndim, 2)], m.shape[-1], k)
+    return np.arange(m.shape[-min(m.ndim, 2)])[:, None] + k >= np.arange(m.shape[-1])
 
 
 rule(np.tril)(lambda m, k=0: np.where(_lower(m, k), m, False))
@@ -177,16 +167,6 @@ for _move in (np.transpose, np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_tra
     rule(_move)(functools.partial(_transposed, _move))
 
 
-@rule(np.flip)
-def _flip(m: Any, axis: Any = None) -> Any:
-    axes = axes_of(axis, m.ndim)
-    return m[*[slice(None, None, -1 if at in axes else 1) for at in range(m.ndim)], ...]
-
-
-rule(np.flipud)(lambda m: m[::-1])
-rule(np.fliplr)(lambda m: m[:, ::-1])
-
-
 @rule(np.diagonal)
 def _diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
     a = np.moveaxis(a, (axis1, axis2), (-2, -1))
@@ -214,10 +194,6 @@ def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
     return [ary[along(axis, slice(start, stop))] for start, stop in bounds]
 
 
-rule(np.vsplit)(lambda ary, cuts: _split(ary, cuts, 0))
-rule(np.hsplit)(lambda ary, cuts: _split(ary, cuts, min(1, ary.ndim - 1)))
-rule(np.dsplit)(lambda ary, cuts: _split(ary, cuts, 2))
-
 # Copies.
 
 
@@ -233,20 +209,6 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
 @rule(np.stack)
 def _stack(arrays: Any, axis: int = 0) -> Any:
     return np.concatenate([np.expand_dims(lift(x), axis) for x in arrays], axis)
-
-
-@rule(np.hstack)
-def _hstack(tup: Any) -> Any:
-    arrays = [np.atleast_1d(lift(x)) for x in tup]
-    return np.concatenate(arrays, min(1, arrays[0].ndim - 1))
-
-
-@rule(np.column_stack)
-def _column_stack(tup: Any) -> Any:
-    return np.concatenate([x if x.ndim > 1 else x.reshape(x.size, 1) for x in map(lift, tup)], 1)
-
-
-rule(np.vstack)(lambda tup: np.concatenate([np.atleast_2d(lift(x)) for x in tup]))
 
 
 @rule(np.repeat)
@@ -299,11 +261,3 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
             places = np.arange(int(array.shape[axis]), dtype=INT)
             array = array[along(axis, np.pad(places, widths, mode))]  # type: ignore[call-overload]
     return array
-
-
-@rule(np.diff)
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
-    for _ in range(n):
-        later, earlier = (a[along(axis % a.ndim, x)] for x in (slice(1, None), slice(-1)))
-        a = later != earlier if a.dtype == bool else later - earlier
-    return a

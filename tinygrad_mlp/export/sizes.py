@@ -16,10 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ops.aliases import Threshold
+from ..ops.aliases import FreeSize, Threshold
 from .array import Symbolic, example_of, lift
-from .errors import refusal
-from .graph import INT, Wire, graph
+from .graph import INT, Wire, graph, refusal
 
 
 class Unknown(NamedTuple):
@@ -35,7 +34,7 @@ Terms = dict[tuple[Unknown, ...], int]
 """The coefficient of each sorted product of unknowns."""
 
 
-class Size(Symbolic):
+class Size(Symbolic, FreeSize):
     """An integer that depends on the lengths of the inputs, and on nothing else."""
 
     def __init__(self, terms: Terms, example: Any) -> None:
@@ -158,21 +157,21 @@ def is_same(a: Any, b: Any) -> bool:
     return _terms(a) == _terms(b)
 
 
-def _share(a: Any, b: Any) -> bool:
+def _tie(a: Any, b: Any) -> bool:
     """If these differ only in which of some equally long inputs they measure, tie those inputs."""
     unknowns = {each for product in _terms(a - b) for each in product}
     lengths = {each.example for each in unknowns}
     are_inputs = len(unknowns) > 1 and all(each.is_input for each in unknowns)
     if not are_inputs or len(lengths) > 1 or example_of(a) != example_of(b):
         return False
-    graph().shared_sizes.append({each.wire for each in unknowns})
+    graph().tied_sizes.append({each.wire for each in unknowns})
     return True
 
 
 def common(sides: Sequence[Any]) -> Any:
     """The one length of axes that an operator needs to be equal, and that the runtime checks."""
     for side in sides[1:]:
-        _share(sides[0], side)
+        _tie(sides[0], side)
     return next((side for side in sides if type(side) is not Size), sides[0])
 
 
@@ -187,7 +186,7 @@ def broadcast_shapes(*shapes: Any) -> tuple[Any, ...]:
 def _broadcast_side(a: Any, b: Any) -> Any:
     if is_same(a, 1) or is_same(b, 1):
         return b if is_same(a, 1) else a
-    if type(a) is not Size or type(b) is not Size or is_same(a, b) or _share(a, b):
+    if type(a) is not Size or type(b) is not Size or is_same(a, b) or _tie(a, b):
         return common([a, b])
     side: Any = np.where(np.equal(a, 1), b, a)
     return unknown(side.wire, side.example, max(min(least(a), least(b)), 0))
@@ -232,7 +231,7 @@ def _define_comparison(name: str) -> None:
         if type(other) is float and other.is_integer():
             other = int(other)
         if _are_integers([other]):
-            if name in ("eq", "ne") and _share(self, other):
+            if name in ("eq", "ne") and _tie(self, other):
                 return name == "eq"
             low, high = least(self - other), -least(other - self)
             # The answer changes only around 0, so these few differences stand for all.

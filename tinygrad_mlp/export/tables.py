@@ -27,8 +27,7 @@ from .. import nn
 from ..core.conversion import Array
 from ..extras import require
 from .converter import ESTIMATORS, add_function, convert, declare_outputs, tensor_type
-from .errors import ExportError
-from .graph import IR_VERSION, OPSET
+from .graph import IR_VERSION, OPSET, ExportError
 
 _ALONE = "Or export pipeline[-1] alone, with an example from pipeline[:-1].transform(X)."
 _FLOAT32 = "Some steps need a float32 example."

@@ -1,19 +1,14 @@
 """Running a model on stand-ins for its inputs, which writes its graph."""
 
-import builtins
-import contextlib
-import functools
 import inspect
-import operator
 import random
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from .. import nn
-from ..core.conversion import Mapped, TensorBase, as_numbers, value_of
+from ..core.conversion import as_numbers, value_of
 from ..core.mode import Observer, Options, Run, use_mode
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, wrap
@@ -26,10 +21,10 @@ from ..ops.random import Stream, drawing_from
 from ..ops.slots import node_of
 from ..ops.trees import leaves, map_leaves
 from . import arithmetic, indexing  # noqa: F401  They register their rules.
-from .array import Symbolic, call, example_of, has_symbolic, is_symbolic, lift, node
-from .errors import ExportError, refusal, refusals
-from .graph import INT, Graph, Node, Wire, current, graph
-from .sizes import Size, broadcast_shapes, unknown
+from .array import Symbolic, example_of, has_symbolic, is_symbolic, lift, node
+from .graph import INT, ExportError, Graph, Node, Wire, current, graph, refusal
+from .patches import accepting_sizes
+from .sizes import Size, unknown
 
 
 class Port(NamedTuple):
@@ -55,7 +50,7 @@ def trace(model: nn.Module, example_inputs: Sequence[Any]) -> Trace:
         drawing_from(_NoDraws()),
         unchecked_ranges(),
         np.errstate(all="ignore"),
-        _taking_sizes(),
+        accepting_sizes(),
     ):
         method_of(model, "eval")()
         if {x.dtype for x in examples.arrays if x.dtype.kind == "f"} == {np.dtype(np.float32)}:
@@ -116,8 +111,7 @@ class _Examples:
         """None if the run has tied some sizes, and so has to be made again."""
         tensors = [*self.model.named_buffers(), *self.model.named_parameters()]
         weights = {name: value_of(x) for name, x in tensors if not is_symbolic(value_of(x))}
-        errors: list[Exception] = []
-        with set_to(current, Graph(weights)), set_to(refusals, errors):
+        with set_to(current, Graph(weights)):
             wires = [
                 Wire(graph().new_name(name), x.dtype)
                 for name, x in zip(self.names, self.arrays, strict=True)
@@ -132,14 +126,14 @@ class _Examples:
             except Exception as error:
                 if isinstance(error, ValueError | IndexError):
                     error.add_note(f"export_onnx ran the model on {_ROWS} rows: that axis is free.")
-                errors.append(error)
-            for tied in graph().shared_sizes:
+                graph().errors.append(error)
+            for tied in graph().tied_sizes:
                 groups = [group for group, size in sizes.items() if size.wire in tied]
                 self.groups = [min(groups) if each in groups else each for each in self.groups]
-            if graph().shared_sizes:
+            if graph().tied_sizes:
                 return None
-            if errors:
-                raise errors[0]
+            if graph().errors:
+                raise graph().errors[0]
             names = {x.wire: f"batch_{at}" for at, x in enumerate(sizes.values(), 1)}
             names[next(iter(names))] = "batch"
 
@@ -229,54 +223,3 @@ def _with_axes(x: Any) -> Any:
 class _NoDraws(Stream):
     def generator(self) -> NoReturn:
         raise refusal("a random draw", "Draw only if self.training, or take the noise as an input.")
-
-
-# Functions that would turn a size into a plain number, without asking it for a result of its own.
-
-_MAKERS = "zeros ones empty full arange linspace eye tri indices broadcast_to reshape tile repeat"
-_one_at_a_time = threading.RLock()
-_len, _index = len, operator.index
-
-
-def _traced_len(x: Any, /) -> Any:
-    array = value_of(x)
-    return array.shape[0] if type(array) is Symbolic and array.shape else _len(x)
-
-
-def _with_sizes(function: Any, traced: Any) -> Any:
-    @functools.wraps(function)
-    def either(*args: Any, **kwargs: Any) -> Any:
-        given = leaves([args, kwargs])
-        is_ours = Size in map(type, given) and not any(
-            isinstance(x, TensorBase | Mapped) for x in given
-        )
-        return (traced if is_ours else function)(*args, **kwargs)
-
-    return either
-
-
-@contextlib.contextmanager
-def _taking_sizes() -> Iterator[None]:
-    """Let `len` give a `Size`, and NumPy's makers of arrays take one, inside the block.
-
-    Python and NumPy have no protocol for that. The replacements act as the originals do on all
-    else, and a `Size` that reaches an original is refused, so no result depends on them.
-    """
-    replacements = [
-        (builtins, "len", _traced_len),
-        (operator, "index", lambda x, /: x if type(x) is Size else _index(x)),
-    ]
-    with _one_at_a_time, contextlib.ExitStack() as restore:
-        for name in _MAKERS.split():
-            maker = getattr(np, name)
-            replacements.append((np, name, _with_sizes(maker, functools.partial(call, maker))))
-        for name, traced in {"broadcast_shapes": broadcast_shapes, "prod": _prod}.items():
-            replacements.append((np, name, _with_sizes(getattr(np, name), traced)))
-        for module, name, replacement in replacements:
-            restore.callback(setattr, module, name, getattr(module, name))
-            setattr(module, name, replacement)
-        yield
-
-
-def _prod(shape: Any, dtype: Any = None) -> Any:
-    return functools.reduce(np.multiply, leaves(shape), np.int64(1))

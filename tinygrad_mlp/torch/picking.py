@@ -1,6 +1,5 @@
 """Functions that pick, place and rearrange elements, and that only this namespace has."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
+from ..ops.aliases import as_integer
 from ..ops.common import along
 from ..ops.pytorch import shapes
 from ..ops.pytorch.dtypes import alike, converted
@@ -32,7 +32,7 @@ def clone(input: ArrayLike) -> Tensor:
 def select(input: ArrayLike, dim: int, index: int) -> Tensor:
     """A view of one slice along `dim`, without that axis."""
     x = converted(input)
-    return x[along(normalize_axis_index(dim, x.ndim), operator.index(index))]
+    return x[along(normalize_axis_index(dim, x.ndim), as_integer(index))]
 
 
 def diagonal(input: ArrayLike, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:

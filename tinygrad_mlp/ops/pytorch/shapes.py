@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
+from ..aliases import as_integer
 from ..common import along, axes_of
 from ..methods.spellings import NOT_GIVEN, Dims, axis_or_dim
 from ..structure import rearranging
@@ -158,7 +158,7 @@ def roll(input: ArrayLike, shifts: int | Sequence[int], dims: Dims = None) -> Te
 
 def tile(input: ArrayLike, dims: Sequence[int]) -> Tensor:
     """The whole Tensor, repeated the given number of times along each axis."""
-    return np.tile(converted(input), tuple(map(operator.index, dims)))
+    return np.tile(converted(input), tuple(map(as_integer, dims)))
 
 
 def repeat_interleave(input: ArrayLike, repeats: ArrayLike, dim: int | None = None) -> Tensor:

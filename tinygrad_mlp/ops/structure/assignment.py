@@ -1,6 +1,5 @@
 """Writing elements by index."""
 
-import operator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +9,7 @@ from ...core.errors import NotDifferentiableError
 from ...core.memory import shrink
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ..aliases import as_integer
 from ..common import operand, refuse
 from ..dispatch import implements
 from ..kinds import as_tensor, size_of
@@ -29,7 +29,7 @@ def _as_entry(entry: Any) -> Any:
         return entry
     if type(entry) is slice:
         bounds = (entry.start, entry.stop, entry.step)
-        return slice(*[None if bound is None else operator.index(bound) for bound in bounds])
+        return slice(*[None if bound is None else as_integer(bound) for bound in bounds])
     if isinstance(entry, Tensor) and entry.ndim == 0:
         # Index as with the scalar that NumPy's argmax gives: a 0-d array would make a copy, not a
         # view.
