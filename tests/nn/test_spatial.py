@@ -18,6 +18,10 @@ def test_a_transposed_convolution_is_the_gradient_of_a_convolution(axes):
     assert_allclose(getattr(F, f"conv_transpose{axes}d")(y, weight, None, 2, 1, 1, 2).data, x.grad)
 
 
+def test_a_drawing_says_what_a_constant_image_became():
+    assert "unfold(input)" in tg.viz.draw(nn.Conv2d(1, 1, 3)(ones((6, 1, 6, 6))).sum()).source
+
+
 def test_output_size_chooses_the_output_padding():
     layer, x = nn.ConvTranspose2d(1, 1, 3, 2), tg.randn(1, 1, 2, 2)
     expected = F.conv_transpose2d(x, layer.weight, stride=2, output_padding=(1, 0)).data

@@ -91,17 +91,6 @@ def test_options_by_position(torch):
     assert (loss.ignore_index, loss.reduction, loss.label_smoothing) == (3, "sum", 0.5)
 
 
-@pytest.mark.filterwarnings("ignore:size_average")
-@pytest.mark.parametrize(
-    ("options", "expected"),
-    [({"size_average": False}, 4), ({"size_average": True}, 2), ({"reduce": False}, [1, 3])],
-)
-def test_the_options_that_came_before_reduction(torch, options, expected):
-    pair = torch.tensor([1.0, 3.0]), torch.zeros(2)
-    assert torch.nn.functional.l1_loss(*pair, **options).tolist() == expected
-    assert torch.nn.L1Loss(**options)(*pair).tolist() == expected
-
-
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
@@ -109,6 +98,8 @@ def test_the_options_that_came_before_reduction(torch, options, expected):
         ("nn.Embedding.from_pretrained(x[0, 0], sparse=True)", "Leave it out"),
         ("nn.InstanceNorm2d(2, track_running_stats=True)", "track_running_stats=False"),
         ("nn.Linear(1, 1).load_state_dict({}, assign=True)", "Leave it out"),
+        ("F.l1_loss(x, x, size_average=False)", "reduction='sum'"),
+        ("nn.L1Loss(reduce=False)", "reduction='none'"),
         ("F.mse_loss(x, x, weight=x)", "reduction='none'"),
         ("F.interpolate(x, 2, mode='bilinear', antialias=True)", "mode='area'"),
         ("F.interpolate(x, 2, mode='bicubic')", "mode='bilinear'"),

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..core.errors import warn
-from ..nn.refilling import refill
+from ..nn.rehearsal import refill
 from ..ops.trees import leaves
 from ..optim.lr_scheduler import LambdaLR
 from ..optim.optimizer import Optimizer, schedules_of

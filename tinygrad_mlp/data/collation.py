@@ -39,8 +39,10 @@ def collate(batch: Sequence[Any], kind: type[Tensor]) -> Any:
         return _stacked(batch, kind_of(batch) if kind is Tensor else kind)
     if isinstance(first, Mapping):
         _check_alike([set(sample) for sample in batch], "the keys")
-        parts = {key: collate([sample[key] for sample in batch], kind) for key in first}
-        return _like(first, parts)
+        # A copy keeps the type. Of other mappings, a copy may share its items with the sample.
+        result = copy.copy(first) if isinstance(first, dict | UserDict) else {}
+        result.update({key: collate([sample[key] for sample in batch], kind) for key in first})
+        return result
     if isinstance(first, Sequence):
         _check_alike([len(sample) for sample in batch], "the length")
         columns = [collate(column, kind) for column in zip(*batch, strict=True)]
@@ -78,12 +80,3 @@ def _check_alike(found: list[Any], what: str) -> None:
             f"sample {other} of a batch has {what} {found[other]}, but sample 0 has {found[0]}. "
             "Make the samples alike, or give a collate_fn that pads them."
         )
-
-
-def _like(mapping: Any, parts: dict[Any, Any]) -> Any:
-    """`parts` in the type of `mapping`, if a copy of that is known to be its own."""
-    if not isinstance(mapping, dict | UserDict):
-        return parts
-    result = copy.copy(mapping)
-    result.update(parts)
-    return result

@@ -13,8 +13,8 @@ from ..ops.random import checked_generator
 
 Index = TypeVar("Index", covariant=True)
 
-_MOST_HELD = 10**7  # Indices. Programs ask for 10**10 to get an endless stream.
-_PART = 10**4
+_MOST_AT_ONCE = 10**7  # A longer epoch is drawn in parts: 10**10 indices would not fit in memory.
+_PART_SIZE = 10**4
 
 
 class Sampler(Generic[Index]):
@@ -24,7 +24,7 @@ class Sampler(Generic[Index]):
         raise NotImplementedError(f"{type(self).__name__} must define __iter__.")
 
 
-class _WholeSampler(Sampler[int]):
+class _ArraySampler(Sampler[int]):
     """It draws a whole epoch at once, as an array."""
 
     def draw_epoch(self) -> Array:
@@ -40,7 +40,7 @@ class _WholeSampler(Sampler[int]):
         return itertools.chain.from_iterable(part.tolist() for part in parts)
 
 
-class SequentialSampler(_WholeSampler):
+class SequentialSampler(_ArraySampler):
     """Every index, in order."""
 
     def __init__(self, data_source: Sized) -> None:
@@ -53,7 +53,7 @@ class SequentialSampler(_WholeSampler):
         return len(self.data_source)
 
 
-class RandomSampler(_WholeSampler):
+class RandomSampler(_ArraySampler):
     """`num_samples` random indices, by default as many as there are samples.
 
     Without `replacement`, no index comes again until all have come.
@@ -86,9 +86,9 @@ class RandomSampler(_WholeSampler):
 
     def draw_in_parts(self) -> Iterator[Array] | None:
         data, total = self.data_source, self.num_samples
-        if total <= max(_MOST_HELD, len(data)):
+        if total <= max(_MOST_AT_ONCE, len(data)):
             return None
-        step = _PART if self.replacement else len(data)
+        step = _PART_SIZE if self.replacement else len(data)
         sizes = (min(step, total - done) for done in range(0, total, step))
         return (
             RandomSampler(data, self.replacement, n, self.generator).draw_epoch() for n in sizes
@@ -98,7 +98,7 @@ class RandomSampler(_WholeSampler):
         return self.num_samples
 
 
-class SubsetRandomSampler(_WholeSampler):
+class SubsetRandomSampler(_ArraySampler):
     """The given indices, in a new order each epoch."""
 
     def __init__(self, indices: Any, generator: random.Stream | None = None) -> None:
@@ -112,7 +112,7 @@ class SubsetRandomSampler(_WholeSampler):
         return len(self.indices)
 
 
-class WeightedRandomSampler(_WholeSampler):
+class WeightedRandomSampler(_ArraySampler):
     """`num_samples` indices, each drawn with a chance in proportion to its weight."""
 
     def __init__(
@@ -169,7 +169,7 @@ def whole_epoch(batches: Any) -> tuple[Array, int] | None:
     if type(batches) is not BatchSampler:
         return None
     sampler: Any = batches.sampler
-    if getattr(type(sampler), "__iter__", None) is not _WholeSampler.__iter__:
+    if getattr(type(sampler), "__iter__", None) is not _ArraySampler.__iter__:
         return None
     if sampler.draw_in_parts() is not None:
         return None

@@ -21,7 +21,7 @@ from .constraints import (
     WEIGHTS,
     below,
 )
-from .distribution import Distribution, SampleShape
+from .distribution import Distribution, SampleShape, parameter
 
 
 def _times(weight: Any, logarithm: Any) -> Any:
@@ -46,8 +46,9 @@ class Bernoulli(Distribution):
         logits: ArrayLike | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(**self._one_of(probs=(probs, UNIT_INTERVAL), logits=(logits, REAL)))
+        self._set_up(
+            validate_args, **self._one_of(probs=(probs, UNIT_INTERVAL), logits=(logits, REAL))
+        )
 
     @property
     def probs(self) -> Tensor:
@@ -108,8 +109,9 @@ class Categorical(Distribution):
         logits: ArrayLike | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(**self._one_of(probs=(probs, WEIGHTS), logits=(logits, LOG_WEIGHTS)))
+        self._set_up(
+            validate_args, **self._one_of(probs=(probs, WEIGHTS), logits=(logits, LOG_WEIGHTS))
+        )
         (given,) = self._given.values()
         self._count = given.shape[-1]
 
@@ -167,14 +169,10 @@ class Poisson(Distribution):
     """The number of independent events, of which `rate` are expected."""
 
     _support = COUNT
+    rate = parameter("rate")
 
     def __init__(self, rate: ArrayLike, validate_args: bool | None = None) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(rate=(rate, NONNEGATIVE))
-
-    @property
-    def rate(self) -> Tensor:
-        return self._parameter("rate")
+        self._set_up(validate_args, rate=(rate, NONNEGATIVE))
 
     @property
     def mean(self) -> Tensor:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -98,8 +98,9 @@ class Distribution:
             "d.log_prob(x) * cost(x).detach(), which estimates the gradient of the mean cost."
         )
 
-    def _take(self, **parameters: tuple[Any, Constraint]) -> None:
+    def _set_up(self, validate_args: bool | None, **parameters: tuple[Any, Constraint]) -> None:
         """Check and keep the parameters, and take the batch shape and the dtype from them."""
+        Distribution.__init__(self, validate_args=validate_args)
         batch_shapes, dtypes = {}, []
         self._tensor_class = kind_of([self, *(value for value, _ in parameters.values())])
         for name, (value, constraint) in parameters.items():
@@ -155,6 +156,11 @@ class Distribution:
         sizes: Any = sample_shape if np.iterable(sample_shape) else (sample_shape,)
         counts = tuple(as_count("each size in sample_shape", size, least=0) for size in sizes)
         return counts + self.batch_shape + self.event_shape
+
+
+def parameter(name: str) -> Tensor:
+    """A property that reads one of the parameters. Type checkers see the Tensor that it gives."""
+    return cast(Tensor, property(lambda self: self._parameter(name, self.event_shape)))
 
 
 def common_shape(subject: str, shapes: dict[str, Shape]) -> Shape:

@@ -13,7 +13,7 @@ from ..ops.kinds import as_tensor
 from ..ops.random import generator
 from ..ops.special.functions import special as sp
 from .constraints import NONNEGATIVE, POSITIVE, POSITIVE_VECTOR, REAL, SIMPLEX, UNIT_INTERVAL
-from .distribution import Distribution, SampleShape
+from .distribution import Distribution, SampleShape, parameter
 
 
 def _standard_gamma(concentration: Tensor, shape: Shape) -> Tensor:
@@ -48,20 +48,13 @@ class Gamma(Distribution):
     """The gamma distribution with shape `concentration` and scale 1 / `rate`."""
 
     _support = NONNEGATIVE
+    concentration = parameter("concentration")
+    rate = parameter("rate")
 
     def __init__(
         self, concentration: ArrayLike, rate: ArrayLike, validate_args: bool | None = None
     ) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(concentration=(concentration, POSITIVE), rate=(rate, POSITIVE))
-
-    @property
-    def concentration(self) -> Tensor:
-        return self._parameter("concentration")
-
-    @property
-    def rate(self) -> Tensor:
-        return self._parameter("rate")
+        self._set_up(validate_args, concentration=(concentration, POSITIVE), rate=(rate, POSITIVE))
 
     @property
     def has_rsample(self) -> bool:
@@ -99,15 +92,11 @@ class Dirichlet(Distribution):
     """The distribution of proportions that sum to 1 along the last axis of `concentration`."""
 
     _support = SIMPLEX
+    concentration = parameter("concentration")
 
     def __init__(self, concentration: ArrayLike, validate_args: bool | None = None) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(concentration=(concentration, POSITIVE_VECTOR))
+        self._set_up(validate_args, concentration=(concentration, POSITIVE_VECTOR))
         self.event_shape = self._given["concentration"].shape[-1:]
-
-    @property
-    def concentration(self) -> Tensor:
-        return self._parameter("concentration", self.event_shape)
 
     @property
     def mean(self) -> Tensor:
@@ -137,6 +126,8 @@ class Beta(Distribution):
     """
 
     _support = UNIT_INTERVAL
+    concentration1 = parameter("concentration1")
+    concentration0 = parameter("concentration0")
 
     def __init__(
         self,
@@ -144,18 +135,11 @@ class Beta(Distribution):
         concentration0: ArrayLike,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(
-            concentration1=(concentration1, POSITIVE), concentration0=(concentration0, POSITIVE)
+        self._set_up(
+            validate_args,
+            concentration1=(concentration1, POSITIVE),
+            concentration0=(concentration0, POSITIVE),
         )
-
-    @property
-    def concentration1(self) -> Tensor:
-        return self._parameter("concentration1")
-
-    @property
-    def concentration0(self) -> Tensor:
-        return self._parameter("concentration0")
 
     @property
     def mean(self) -> Tensor:
@@ -185,6 +169,10 @@ class Beta(Distribution):
 class StudentT(Distribution):
     """Student's t distribution with `df` degrees of freedom, times `scale`, plus `loc`."""
 
+    df = parameter("df")
+    loc = parameter("loc")
+    scale = parameter("scale")
+
     def __init__(
         self,
         df: ArrayLike,
@@ -192,20 +180,7 @@ class StudentT(Distribution):
         scale: ArrayLike = 1.0,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(df=(df, POSITIVE), loc=(loc, REAL), scale=(scale, POSITIVE))
-
-    @property
-    def df(self) -> Tensor:
-        return self._parameter("df")
-
-    @property
-    def loc(self) -> Tensor:
-        return self._parameter("loc")
-
-    @property
-    def scale(self) -> Tensor:
-        return self._parameter("scale")
+        self._set_up(validate_args, df=(df, POSITIVE), loc=(loc, REAL), scale=(scale, POSITIVE))
 
     @property
     def has_rsample(self) -> bool:

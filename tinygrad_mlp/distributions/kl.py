@@ -9,11 +9,10 @@ import numpy as np
 from ..core.tensor import Tensor
 from ..ops.aliases import Function
 from ..ops.special.functions import special as sp
+from .continuous import LOG_ROOT_2PI, MultivariateNormal, Normal, Uniform, log_determinant
 from .discrete import Bernoulli, Categorical, Poisson, times_log
 from .distribution import Distribution, common_shape
 from .gamma import Beta, Dirichlet, Gamma, expected_logs, log_beta
-from .normal import LOG_ROOT_2PI, MultivariateNormal, Normal, log_determinant
-from .uniform import Uniform
 
 _FORMULAS: dict[tuple[type, type], Callable[..., Tensor]] = {}
 

@@ -1,29 +1,27 @@
 """Modules, layers and losses, with PyTorch's names, weight layouts and state keys."""
 
 from . import functional, init, utils
-from .activations import (
+from .activations.elementwise import (
     ELU,
-    GELU,
     Identity,
     LeakyReLU,
-    LogSoftmax,
+    LogSigmoid,
     ReLU,
     Sigmoid,
     SiLU,
-    Softmax,
     Softplus,
     Tanh,
 )
-from .activations.elementwise import LogSigmoid
+from .activations.gelu import GELU
+from .activations.softmax import LogSoftmax, Softmax
 from .functional_call import functional_call
+from .layers.attention import MultiheadAttention
 from .layers.dropout import Dropout, Dropout1d, Dropout2d
 from .layers.embedding import Embedding
-from .layers.flatten import Flatten, Unflatten
 from .layers.linear import Linear
-from .layers.multihead import MultiheadAttention
 from .layers.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
-from .layers.recurrent import GRUCell, LSTMCell, RNNCell
-from .layers.rnn import GRU, LSTM, RNN
+from .layers.recurrent import GRU, LSTM, RNN, GRUCell, LSTMCell, RNNCell
+from .layers.reshaping import Flatten, PixelShuffle, PixelUnshuffle, Unflatten
 from .layers.similarity import CosineSimilarity
 from .layers.spatial.adaptive import (
     AdaptiveAvgPool1d,
@@ -46,12 +44,17 @@ from .layers.spatial.padding import (
 )
 from .layers.spatial.pooling import AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from .layers.spatial.resizing import Upsample
-from .layers.spatial.shuffling import PixelShuffle, PixelUnshuffle
 from .layers.spatial.transposed import ConvTranspose1d, ConvTranspose2d
 from .losses.binary import BCELoss, BCEWithLogitsLoss
 from .losses.classification import CrossEntropyLoss, NLLLoss
-from .losses.divergence import KLDivLoss
-from .losses.regression import HalfSquaredErrorLoss, HuberLoss, L1Loss, MSELoss, SmoothL1Loss
+from .losses.regression import (
+    HalfSquaredErrorLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    SmoothL1Loss,
+)
 from .models.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from .models.mlp import MLP
 from .models.perceptron import Perceptron

@@ -64,6 +64,14 @@ def fraction(name: str, value: float) -> float:
     return float(value)
 
 
+def check_choice(name: str, value: str, choices: tuple[str, ...]) -> str:
+    """`value`, which must be one of `choices`."""
+    if value not in choices:
+        listed = ", ".join(map(repr, choices[:-1]))
+        raise ValueError(f"{name} must be {listed} or {choices[-1]!r}, not {value!r}.")
+    return value
+
+
 def check_broadcast(name: str, x: Tensor, shape: tuple[int, ...]) -> None:
     """Refuse a weight or mask that does not stretch to `shape`, or would enlarge it."""
     trailing = zip(x.shape[::-1], shape[::-1], strict=False)

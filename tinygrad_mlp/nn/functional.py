@@ -14,12 +14,12 @@ from .activations.elementwise import (
 )
 from .activations.gelu import gelu
 from .activations.softmax import log_softmax, logsumexp, softmax
-from .layers.attention import scaled_dot_product_attention
+from .layers.attention import multi_head_attention_forward, scaled_dot_product_attention
 from .layers.dropout import dropout, dropout1d, dropout2d
 from .layers.embedding import embedding, one_hot
 from .layers.linear import linear
-from .layers.multihead import multi_head_attention_forward
 from .layers.normalization import batch_norm, group_norm, layer_norm, rms_norm
+from .layers.reshaping import pixel_shuffle, pixel_unshuffle
 from .layers.similarity import cosine_similarity, normalize
 from .layers.spatial.adaptive import (
     adaptive_avg_pool1d,
@@ -31,12 +31,17 @@ from .layers.spatial.convolution import conv1d, conv2d
 from .layers.spatial.padding import pad
 from .layers.spatial.pooling import avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
 from .layers.spatial.resizing import interpolate
-from .layers.spatial.shuffling import pixel_shuffle, pixel_unshuffle
 from .layers.spatial.transposed import conv_transpose1d, conv_transpose2d
 from .losses.binary import binary_cross_entropy, binary_cross_entropy_with_logits
 from .losses.classification import cross_entropy, nll_loss
-from .losses.divergence import kl_div
-from .losses.regression import half_squared_error, huber_loss, l1_loss, mse_loss, smooth_l1_loss
+from .losses.regression import (
+    half_squared_error,
+    huber_loss,
+    kl_div,
+    l1_loss,
+    mse_loss,
+    smooth_l1_loss,
+)
 
 __all__ = [
     "adaptive_avg_pool1d",

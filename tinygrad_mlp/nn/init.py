@@ -10,6 +10,8 @@ from ..core.tensor import Tensor
 from ..ops.kinds import size_of
 from ..ops.modes import no_grad
 from ..ops.random import Generator, normal_like, uniform_like
+from ._arguments import check_choice
+from .module import Module
 
 __all__ = [
     "calculate_gain",
@@ -101,7 +103,7 @@ def trunc_normal_(
 
 def orthogonal_(tensor: Filled, gain: float = 1, generator: Generator | None = None) -> Filled:
     """Draw `gain` times a matrix with orthonormal rows or columns. Later axes count as one."""
-    columns = _fans(tensor)["fan_in"]
+    columns, _ = _fans(tensor)
     matrix = normal_like(tensor, 0, 1, generator).reshape(-1, columns)
     is_wide = len(matrix) < columns
     q, r = np.linalg.qr(matrix.T if is_wide else matrix)
@@ -148,24 +150,32 @@ def _centred_uniform(tensor: Filled, deviation: float, generator: Generator | No
     return uniform_(tensor, -bound, bound, generator)
 
 
-def _fans(tensor: Tensor | Array) -> dict[str, int]:
+def _fans(tensor: Tensor | Array) -> tuple[int, int]:
+    """How many inputs feed each output, and how many outputs each input feeds."""
     if tensor.ndim < 2 or size_of(tensor) == 0:
         raise ValueError(
             f"fan-in and fan-out need a weight of shape (out, in, ...), but got {tensor.shape}. "
             "For a bias, use zeros_."
         )
-    return {
-        "fan_in": size_of(tensor) // tensor.shape[0],
-        "fan_out": size_of(tensor) // tensor.shape[1],
-    }
+    return size_of(tensor) // tensor.shape[0], size_of(tensor) // tensor.shape[1]
 
 
 def _xavier_deviation(tensor: Tensor | Array, gain: float) -> float:
-    return gain * math.sqrt(2 / sum(_fans(tensor).values()))
+    return gain * math.sqrt(2 / sum(_fans(tensor)))
 
 
 def _kaiming_deviation(tensor: Tensor | Array, a: float, mode: str, nonlinearity: str) -> float:
-    fans = _fans(tensor)
-    if mode not in fans:
-        raise ValueError(f"mode must be 'fan_in' or 'fan_out', not {mode!r}.")
-    return calculate_gain(nonlinearity, a) / math.sqrt(fans[mode])
+    fan_in, fan_out = _fans(tensor)
+    check_choice("mode", mode, ("fan_in", "fan_out"))
+    return calculate_gain(nonlinearity, a) / math.sqrt(fan_in if mode == "fan_in" else fan_out)
+
+
+def redraw(layer: Module, fan_in: float | None = None) -> None:
+    """Zero a layer's biases, and draw weights with which it keeps the scale of its input."""
+    for name in layer._trained:
+        if (tensor := getattr(layer, name)) is None:
+            continue
+        if "bias" in name:
+            zeros_(tensor)
+        else:
+            normal_(tensor, std=(fan_in or math.prod(tensor.shape[1:])) ** -0.5)

@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 from ..core.conversion import PLAIN, Array, Shape, value_of
 from ..core.mode import current_mode, observed
 from ..core.tensor import Tensor
+from ..ops.aliases import MaybeNone
 from ..ops.device import Device, check_device, no_device
 from ..ops.hooks import RemovableHandle
 from ..ops.kinds import as_kind, kind_of
@@ -51,7 +52,7 @@ class Module:
     _is_saved: Mapping[str, bool] = {}  # For each buffer. Replaced, never changed in place.
     _call_hooks: tuple[Hook, ...] = ()  # Likewise.
     _settings: ClassVar[tuple[str, ...]] = ()  # The attributes that the repr shows.
-    _trained: ClassVar[tuple[str, ...]] = ()  # The attributes that a layer made as Parameters.
+    _trained: ClassVar[tuple[str, ...]] = ()  # The Parameters that `reset_parameters` fills.
     _tensor_class: ClassVar[type[Tensor]] = Tensor  # Of its parameters, and the data it is given.
     _nestings: ClassVar[Any] = (list, tuple, dict, deque)  # Searched for members.
 
@@ -63,6 +64,11 @@ class Module:
     def _new_parameter(self, shape: Shape | int, dtype: DTypeLike | None) -> Parameter:
         """Zeros, for `reset_parameters` to fill."""
         return self._counterpart(Parameter)(np.zeros(shape, float_dtype(dtype, self._tensor_class)))
+
+    def _optional_parameter(
+        self, is_wanted: bool, shape: Shape | int, dtype: DTypeLike | None
+    ) -> Parameter | MaybeNone:
+        return self._new_parameter(shape, dtype) if is_wanted else None
 
     def _set_attribute(self, name: str, value: Any) -> None:
         is_data = isinstance(value, Tensor | np.ndarray) and not isinstance(value, Parameter)
@@ -395,10 +401,9 @@ def _name_the_layer(error: Exception, caller: Any) -> None:
     """Put the failing layer's path in the message. Each enclosing call knows a longer one."""
     if type(error).__module__ != "builtins" or list(map(type, error.args)) != [str]:
         return  # Its arguments may mean something to whoever catches it.
-    culprit, message = vars(error).setdefault("_layer", (id(caller), error.args[0]))
+    failed_id, message = vars(error).setdefault("_layer", (id(caller), error.args[0]))
     for path, module in caller.named_modules():
-        if id(module) == culprit:
+        if id(module) == failed_id:
             kind = type(module).__name__
-            error.args = (
-                f"in layer {path} ({kind}): {message}" if path else f"in {kind}: {message}",
-            )
+            where = f"layer {path} ({kind})" if path else kind
+            error.args = (f"in {where}: {message}",)

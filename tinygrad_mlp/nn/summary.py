@@ -27,21 +27,13 @@ def summarize(model: Module, inputs: Sequence[Any], options: dict[str, Any]) -> 
         output = " or ".join(dict.fromkeys(shapes.get(id(module), [])))
         rows.append((path or "(model)", type(module).__name__, output, ", ".join(own), f"{size:,}"))
 
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    padded = [
-        [
-            (cell.rjust if column is columns[-1] else cell.ljust)(max(map(len, column)))
-            for cell in column
-        ]
-        for column in columns
-    ]
+    *texts, counts = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in texts]
+    padded.append([cell.rjust(max(map(len, counts))) for cell in counts])
     header, *lines = map("  ".join, zip(*padded, strict=True))
-    total = sum(size_of(parameter) for parameter in method_of(model, "parameters")())
-    frozen = sum(
-        size_of(parameter)
-        for parameter in method_of(model, "parameters")()
-        if not parameter.requires_grad
-    )
+    parameters = method_of(model, "parameters")()
+    total = sum(map(size_of, parameters))
+    frozen = sum(size_of(parameter) for parameter in parameters if not parameter.requires_grad)
     rule = "-" * len(header)
     footer = f"{total:,} parameters: {total - frozen:,} trainable, {frozen:,} frozen"
     return Summary("\n".join([header, rule, *lines, rule, footer]))

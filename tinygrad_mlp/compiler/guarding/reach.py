@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...nn.refilling import refiller
+from ...nn.rehearsal import refiller
 from .attributes import Attributes
 from .functions import Functions
 from .guards import LONGEST_UNROLLED, Guards, item_label

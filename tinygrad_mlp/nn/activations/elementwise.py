@@ -145,11 +145,15 @@ class Identity(Module):
         return input if isinstance(input, tuple | dict) else identity(input)
 
 
-class ReLU(Module):
-    """max(x, 0)."""
+class MaybeInPlace(Module):
+    """The base of the activations whose only option is `inplace`."""
 
     def __init__(self, inplace: bool = False) -> None:
         self.inplace = inplace
+
+
+class ReLU(MaybeInPlace):
+    """max(x, 0)."""
 
     def forward(self, input: Any) -> Tensor:
         return relu(input, self.inplace)
@@ -200,11 +204,8 @@ class ELU(Module):
         return elu(input, self.alpha, self.inplace)
 
 
-class SiLU(Module):
+class SiLU(MaybeInPlace):
     """x · sigmoid(x)."""
-
-    def __init__(self, inplace: bool = False) -> None:
-        self.inplace = inplace
 
     def forward(self, input: Any) -> Tensor:
         return silu(input, self.inplace)

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.precision import in_float32, is_half
-from .._arguments import as_float
+from .._arguments import as_float, check_choice
 from ..module import Module
 from .elementwise import applied
 
@@ -98,18 +98,12 @@ def _gelu_tanh_rule(grad: Any, out: Any, x: Any) -> Any:
 _gelu_tanh = Primitive(_gelu_tanh_forward, _gelu_tanh_rule, name="gelu_tanh", elementwise=True)
 
 
-def _checked(approximate: str) -> str:
-    if approximate not in ("none", "tanh"):
-        raise ValueError(f"approximate must be 'none' or 'tanh', not {approximate!r}.")
-    return approximate
-
-
 def gelu(input: Any, approximate: str = "none") -> Tensor:
     """x · Φ(x), exact to rounding, or with Φ replaced by the quicker "tanh" approximation."""
     x = as_float(input)
     if is_half(x):
         return in_float32(gelu, x, approximate)
-    if _checked(approximate) == "tanh":
+    if check_choice("approximate", approximate, ("none", "tanh")) == "tanh":
         return applied(_gelu_tanh, x)
     return x * applied(normal_cdf, x)  # As two ops, so that the backward pass reuses the costly Φ.
 
@@ -120,7 +114,7 @@ class GELU(Module):
     _settings = ("approximate",)
 
     def __init__(self, approximate: str = "none") -> None:
-        self.approximate = _checked(approximate)
+        self.approximate = check_choice("approximate", approximate, ("none", "tanh"))
 
     def forward(self, input: Any) -> Tensor:
         return gelu(input, self.approximate)

@@ -11,9 +11,8 @@ from ..module import Module
 from .elementwise import applied
 
 
-def _one_axis(dim: Axes, axis: Axes) -> Axes:
-    chosen: Axes = axis if dim is None else axis_or_dim(axis, dim)
-    return chosen
+def _one_axis(dim: Axes, axis: Axes) -> Any:
+    return axis if dim is None else axis_or_dim(axis, dim)
 
 
 def _class_axis(x: Tensor, dim: Axes, axis: Axes) -> Axes:

@@ -13,9 +13,9 @@ from ...ops.modes import no_grad
 from ...ops.random import preserved_random_state
 from ...ops.structure.indexing import read
 from .._arguments import as_float, as_integers
+from ..init import redraw
 from ..module import Module
 from ..parameter import Parameter
-from .resetting import redraw
 
 
 def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:

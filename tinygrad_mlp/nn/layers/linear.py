@@ -6,16 +6,15 @@ from numpy.typing import DTypeLike
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.aliases import MaybeNone, Threshold
+from ...ops.aliases import Threshold
 from ...ops.arguments import as_count
 from ...ops.device import check_device
 from ...ops.linalg.contractions import as_rows
 from ...ops.precision import in_float32
 from ...ops.reducing.summing import column_sums
 from .._arguments import as_float, as_parameter, in_dtype
+from ..init import redraw
 from ..module import Module
-from ..parameter import Parameter
-from .resetting import redraw
 
 _SMALL = Threshold(8192)
 
@@ -86,9 +85,7 @@ class Linear(Module):
         self.in_features = as_count("in_features", in_features)
         self.out_features = as_count("out_features", out_features)
         self.weight = self._new_parameter((out_features, in_features), dtype)
-        self.bias: Parameter | MaybeNone = (
-            self._new_parameter(out_features, dtype) if bias else None
-        )
+        self.bias = self._optional_parameter(bias, out_features, dtype)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

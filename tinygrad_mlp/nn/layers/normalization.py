@@ -21,7 +21,7 @@ from ...ops.reducing.summing import sums
 from .. import init
 from .._arguments import as_float, as_parameter, fraction, in_dtype
 from ..module import Module
-from ..parameter import Parameter, float_dtype
+from ..parameter import float_dtype
 
 _FRESH_STATISTICS = {"running_mean": 0, "running_var": 1, "num_batches_tracked": 0}
 
@@ -69,12 +69,10 @@ _scale_shift = Primitive(
 )
 
 
-def _affine(x: Any, weight: Any, bias: Any) -> Tensor:
-    if weight is not None and bias is not None:
-        x = _scale_shift(x, weight, bias)
-    elif weight is not None or bias is not None:
-        x = x * weight if bias is None else x + bias
-    return x  # type: ignore[no-any-return]
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if weight is None:
+        return x if bias is None else x + bias
+    return x * weight if bias is None else _scale_shift(x, weight, bias)
 
 
 def _in_dtype_of(input: Any, *parameters: Any) -> Tensor:
@@ -244,12 +242,8 @@ class LayerNorm(_Norm):
         check_device(device)
         self.normalized_shape = shape = _checked_shape(normalized_shape)
         self.eps, self.elementwise_affine = _checked_eps(eps), elementwise_affine
-        self.weight: Parameter | MaybeNone = (
-            self._new_parameter(shape, dtype) if elementwise_affine else None
-        )
-        self.bias: Parameter | MaybeNone = (
-            self._new_parameter(shape, dtype) if elementwise_affine and bias else None
-        )
+        self.weight = self._optional_parameter(elementwise_affine, shape, dtype)
+        self.bias = self._optional_parameter(elementwise_affine and bias, shape, dtype)
         self.reset_parameters()
 
     def forward(self, input: Any) -> Tensor:
@@ -274,9 +268,7 @@ class RMSNorm(_Norm):
         self.normalized_shape = shape = _checked_shape(normalized_shape)
         self.eps = None if eps is None else _checked_eps(eps)
         self.elementwise_affine = elementwise_affine
-        self.weight: Parameter | MaybeNone = (
-            self._new_parameter(shape, dtype) if elementwise_affine else None
-        )
+        self.weight = self._optional_parameter(elementwise_affine, shape, dtype)
         self.reset_parameters()
 
     def forward(self, x: Any) -> Tensor:
@@ -305,12 +297,8 @@ class GroupNorm(_Norm):
         if num_channels % num_groups:
             raise ValueError(f"num_groups={num_groups} must divide num_channels={num_channels}.")
         self.eps, self.affine = _checked_eps(eps), affine
-        self.weight: Parameter | MaybeNone = (
-            self._new_parameter(num_channels, dtype) if affine else None
-        )
-        self.bias: Parameter | MaybeNone = (
-            self._new_parameter(num_channels, dtype) if affine and bias else None
-        )
+        self.weight = self._optional_parameter(affine, num_channels, dtype)
+        self.bias = self._optional_parameter(affine and bias, num_channels, dtype)
         self.reset_parameters()
 
     def forward(self, input: Any) -> Tensor:
@@ -340,12 +328,8 @@ class _BatchNorm(_Norm):
         self.num_features, self.eps = as_count("num_features", num_features), _checked_eps(eps)
         self.momentum = None if momentum is None else fraction("momentum", momentum)
         self.affine, self.track_running_stats = affine, track_running_stats
-        self.weight: Parameter | MaybeNone = (
-            self._new_parameter(num_features, dtype) if affine else None
-        )
-        self.bias: Parameter | MaybeNone = (
-            self._new_parameter(num_features, dtype) if affine and bias else None
-        )
+        self.weight = self._optional_parameter(affine, num_features, dtype)
+        self.bias = self._optional_parameter(affine and bias, num_features, dtype)
         kind = float_dtype(dtype, self._tensor_class)
         for name, value in _FRESH_STATISTICS.items():
             initial = value if name == "num_batches_tracked" else np.full(num_features, value, kind)

@@ -1,4 +1,4 @@
-"""Recurrent cells. Each call is one time step, so a sequence is a Python loop."""
+"""Recurrent cells, which take one time step, and layers, which loop over a whole sequence."""
 
 from typing import Any, ClassVar
 
@@ -7,49 +7,68 @@ from numpy.typing import DTypeLike
 
 from ...core.conversion import Shape, wide
 from ...core.tensor import Tensor, wrap
-from ...ops.aliases import MaybeNone
 from ...ops.arguments import as_count
 from ...ops.device import check_device
-from ...ops.precision import is_half
-from .._arguments import in_dtype
+from .._arguments import check_choice, fraction, in_dtype
 from ..activations.elementwise import relu, sigmoid, tanh
+from ..init import redraw
 from ..module import Module
 from ..parameter import Parameter
+from .dropout import dropout
 from .linear import linear
-from .resetting import redraw
+
+State = tuple[Tensor, ...]
+"""(h,), or (h, c) in an LSTM."""
 
 
-def rnn_step(from_input: Tensor, from_hidden: Tensor, nonlinearity: str) -> Tensor:
-    total = from_input + from_hidden
-    return tanh(total) if nonlinearity == "tanh" else relu(total)
+class _Recurrent(Module):
+    """What a cell and a layer share. `_step` comes from one of the three classes below."""
+
+    _gates: ClassVar[int]
+
+    def reset_parameters(self) -> None:
+        """Draw fresh weights, in place."""
+        redraw(self)
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        """The next state, from the linear maps of the input and of h."""
+        raise NotImplementedError
 
 
-def lstm_step(from_input: Tensor, from_hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-    input_gate, forget_gate, candidate, output_gate = (from_input + from_hidden).chunk(4, -1)
-    cell = sigmoid(forget_gate) * cell + sigmoid(input_gate) * tanh(candidate)
-    return sigmoid(output_gate) * tanh(cell), cell
+class _RNNStep(_Recurrent):
+    _gates = 1
+    nonlinearity: str
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        return ((tanh if self.nonlinearity == "tanh" else relu)(from_input + from_hidden),)
 
 
-def gru_step(from_input: Tensor, from_hidden: Tensor, hidden: Tensor) -> Tensor:
-    x_reset, x_update, x_new = from_input.chunk(3, -1)
-    h_reset, h_update, h_new = from_hidden.chunk(3, -1)
-    candidate = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
-    return candidate + sigmoid(x_update + h_update) * (hidden - candidate)
+class _LSTMStep(_Recurrent):
+    _gates = 4
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        input_gate, forget_gate, candidate, output_gate = (from_input + from_hidden).chunk(4, -1)
+        cell = sigmoid(forget_gate) * state[1] + sigmoid(input_gate) * tanh(candidate)
+        return sigmoid(output_gate) * tanh(cell), cell
 
 
-def checked_nonlinearity(nonlinearity: str) -> str:
-    if nonlinearity not in ("tanh", "relu"):
-        raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}.")
-    return nonlinearity
+class _GRUStep(_Recurrent):
+    _gates = 3
+
+    def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        x_reset, x_update, x_new = from_input.chunk(3, -1)
+        h_reset, h_update, h_new = from_hidden.chunk(3, -1)
+        candidate = tanh(x_new + sigmoid(x_reset + h_reset) * h_new)
+        return (candidate + sigmoid(x_update + h_update) * (state[0] - candidate),)
 
 
-def as_pair(hx: Any) -> tuple[Any, ...]:
+def _as_pair(hx: Any) -> tuple[Any, ...]:
     if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
         raise TypeError("the state must be a pair (h, c), as the previous step returned it.")
     return tuple(hx or (None, None))
 
 
-def as_state(state: Any, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+def _as_state(state: Any, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
     """A checked state, or zeros for None."""
     if state is None:
         return wrap(np.zeros(shape, dtype))
@@ -59,10 +78,9 @@ def as_state(state: Any, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
     return tensor
 
 
-class _Cell(Module):
+class _Cell(_Recurrent):
     _trained = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
     _settings = ("input_size", "hidden_size", "bias")
-    _gates: ClassVar[int]
 
     def __init__(
         self,
@@ -79,37 +97,26 @@ class _Cell(Module):
         stacked = self._gates * hidden_size
         self.weight_ih = self._new_parameter((stacked, input_size), dtype)
         self.weight_hh = self._new_parameter((stacked, hidden_size), dtype)
-        self.bias_ih: Parameter | MaybeNone = self._new_parameter(stacked, dtype) if bias else None
-        self.bias_hh: Parameter | MaybeNone = self._new_parameter(stacked, dtype) if bias else None
+        self.bias_ih = self._optional_parameter(bias, stacked, dtype)
+        self.bias_hh = self._optional_parameter(bias, stacked, dtype)
         self.reset_parameters()
 
-    def reset_parameters(self) -> None:
-        """Draw fresh weights, in place."""
-        redraw(self)
-
-    def _from_input(self, input: Any) -> Tensor:
+    def _run(self, input: Any, given: tuple[Any, ...]) -> State:
         x = in_dtype(input, self.weight_ih.dtype)
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
             raise ValueError(
                 f"a cell takes one time step, of shape (N, {self.input_size}) or "
                 f"({self.input_size},), but got {x.shape}."
             )
-        return linear(x, wide(self.weight_ih), self.bias_ih)
-
-    def _from_hidden(self, hidden: Tensor) -> Tensor:
-        return linear(hidden, wide(self.weight_hh), self.bias_hh)
-
-    def _result(self, state: Tensor) -> Tensor:
-        return state.astype(np.float16) if is_half(self.weight_ih) else state
-
-    def _state(self, state: Any, like: Tensor) -> Tensor:
-        return as_state(state, (*like.shape[:-1], self.hidden_size), like.dtype)
+        from_input = linear(x, wide(self.weight_ih), self.bias_ih)
+        shape = (*x.shape[:-1], self.hidden_size)
+        state = tuple([_as_state(part, shape, from_input.dtype) for part in given])
+        state = self._step(from_input, linear(state[0], wide(self.weight_hh), self.bias_hh), state)
+        return tuple([in_dtype(part, x.dtype) for part in state])
 
 
-class RNNCell(_Cell):
+class RNNCell(_RNNStep, _Cell):
     """From an input (N, input_size) and a state h, zero by default, to the next h."""
-
-    _gates = 1
 
     def __init__(
         self,
@@ -120,39 +127,203 @@ class RNNCell(_Cell):
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.nonlinearity = checked_nonlinearity(nonlinearity)
+        self.nonlinearity = check_choice("nonlinearity", nonlinearity, ("tanh", "relu"))
         super().__init__(input_size, hidden_size, bias, device=device, dtype=dtype)
 
     def forward(self, input: Any, hx: Any = None) -> Tensor:
-        from_input = self._from_input(input)
-        from_hidden = self._from_hidden(self._state(hx, from_input))
-        return self._result(rnn_step(from_input, from_hidden, self.nonlinearity))
+        return self._run(input, (hx,))[0]
 
 
-class LSTMCell(_Cell):
+class LSTMCell(_LSTMStep, _Cell):
     """From an input (N, input_size) and a state (h, c), zero by default, to the next (h, c).
 
     The weights stack the input, forget, cell and output gates, in that order.
     """
 
-    _gates = 4
-
     def forward(self, input: Any, hx: tuple[Any, Any] | None = None) -> tuple[Tensor, Tensor]:
-        given, from_input = as_pair(hx), self._from_input(input)
-        hidden, cell = (self._state(state, from_input) for state in given)
-        hidden, cell = lstm_step(from_input, self._from_hidden(hidden), cell)
-        return self._result(hidden), self._result(cell)
+        hidden, cell = self._run(input, _as_pair(hx))
+        return hidden, cell
 
 
-class GRUCell(_Cell):
+class GRUCell(_GRUStep, _Cell):
     """From an input (N, input_size) and a state h, zero by default, to the next h.
 
     The weights stack the reset, update and new gates, in that order.
     """
 
-    _gates = 3
-
     def forward(self, input: Any, hx: Any = None) -> Tensor:
-        from_input = self._from_input(input)
-        hidden = self._state(hx, from_input)
-        return self._result(gru_step(from_input, self._from_hidden(hidden), hidden))
+        return self._run(input, (hx,))[0]
+
+
+class _Layers(_Recurrent):
+    _settings: ClassVar[tuple[str, ...]] = (
+        *("input_size", "hidden_size", "num_layers"),
+        *("bias", "batch_first", "dropout", "bidirectional"),
+    )
+    proj_size = 0
+    weight_ih_l0: Parameter
+    weight_hh_l0: Parameter
+    bias_ih_l0: Parameter
+    bias_hh_l0: Parameter
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: object = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        check_device(device)
+        self.input_size = as_count("input_size", input_size)
+        self.hidden_size = as_count("hidden_size", hidden_size)
+        self.num_layers = as_count("num_layers", num_layers)
+        self.bias, self.batch_first = bool(bias), batch_first
+        self.dropout, self.bidirectional = fraction("dropout", dropout), bool(bidirectional)
+        for name, shape in self._shapes().items():
+            setattr(self, name, self._new_parameter(shape, dtype))
+        self.reset_parameters()
+
+    def _directions(self) -> tuple[str, ...]:
+        """How the names of each direction's parameters end."""
+        return ("", "_reverse") if self.bidirectional else ("",)
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        stacked, width = self._gates * self.hidden_size, self.proj_size or self.hidden_size
+        shapes: dict[str, tuple[int, ...]] = {}
+        for layer in range(self.num_layers):
+            inputs = width * len(self._directions()) if layer else self.input_size
+            own: dict[str, tuple[int, ...]] = {"weight_ih": (stacked, inputs)}
+            own["weight_hh"] = (stacked, width)
+            if self.bias:
+                own["bias_ih"] = own["bias_hh"] = (stacked,)
+            if self.proj_size:
+                own["weight_hr"] = (width, self.hidden_size)
+            for direction in self._directions():
+                shapes |= {f"{name}_l{layer}{direction}": shape for name, shape in own.items()}
+        return shapes
+
+    @property
+    def _trained(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self._shapes())
+
+    def flatten_parameters(self) -> None:
+        """Nothing. In PyTorch, it arranges the weights for a GPU."""
+
+    def _sweep(self, x: Any, state: State, suffix: str) -> tuple[Any, State]:
+        """One layer in one direction, over a sequence whose first axis is time."""
+        weight_ih, bias_ih, weight_hh, bias_hh, weight_hr = (
+            wide(getattr(self, name + suffix)) if name + suffix in vars(self) else None
+            for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
+        )
+        from_input = linear(x, weight_ih, bias_ih)
+        order = -1 if suffix.endswith("reverse") else 1
+        outputs: list[Any] = []
+        for t in range(len(x))[::order]:
+            state = self._step(from_input[t], linear(state[0], weight_hh, bias_hh), state)
+            if weight_hr is not None:
+                state = (linear(state[0], weight_hr), *state[1:])
+            outputs.append(state[0])
+        return np.stack(outputs[::order]), state
+
+    def _run(self, input: Any, given: tuple[Any, ...]) -> tuple[Tensor, State]:
+        dtype = self.weight_ih_l0.dtype
+        x = wide(in_dtype(input, dtype))
+        is_swapped = self.batch_first and x.ndim == 3
+        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[int(is_swapped)]:
+            raise ValueError(
+                f"the input must have shape ({'N, L' if self.batch_first else 'L, N'}, "
+                f"{self.input_size}) or (L, {self.input_size}), with at least one time step L, "
+                f"but got {x.shape}."
+            )
+        x = x.swapaxes(0, 1) if is_swapped else x
+        leading = (self.num_layers * len(self._directions()), *x.shape[1:-1])
+        widths = (self.proj_size or self.hidden_size, self.hidden_size)
+        first = [_as_state(part, (*leading, widths[i]), x.dtype) for i, part in enumerate(given)]
+        last: list[Any] = []
+        for layer in range(self.num_layers):
+            x = dropout(x, self.dropout, self.training) if layer else x
+            outputs = []
+            for direction in self._directions():
+                start = tuple(part[len(last)] for part in first)
+                output, end = self._sweep(x, start, f"_l{layer}{direction}")
+                outputs.append(output)
+                last.append(end)
+            x = np.concatenate(outputs, -1) if self.bidirectional else outputs[0]
+        final = tuple(in_dtype(np.stack(parts), dtype) for parts in zip(*last, strict=True))
+        return in_dtype(x.swapaxes(0, 1) if is_swapped else x, dtype), final
+
+
+class RNN(_RNNStep, _Layers):
+    """From a sequence (L, N, input_size) and a state h, zero by default, to (outputs, last h).
+
+    The outputs have shape (L, N, directions · hidden_size), and h has shape (num_layers ·
+    directions, N, hidden_size). `batch_first` swaps L and N, except in h. N may be left out.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        nonlinearity: str = "tanh",
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        *,
+        device: object = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.nonlinearity = check_choice("nonlinearity", nonlinearity, ("tanh", "relu"))
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Tensor, Tensor]:
+        outputs, (hidden,) = self._run(input, (hx,))
+        return outputs, hidden
+
+
+class GRU(_GRUStep, _Layers):
+    """`GRUCell` over a sequence, with the shapes of `RNN`."""
+
+    def forward(self, input: Any, hx: Any = None) -> tuple[Tensor, Tensor]:
+        outputs, (hidden,) = self._run(input, (hx,))
+        return outputs, hidden
+
+
+class LSTM(_LSTMStep, _Layers):
+    """`LSTMCell` over a sequence, with the shapes of `RNN`. Its state is a pair (h, c).
+
+    With `proj_size`, each h is projected to that size.
+    """
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        proj_size: int = 0,
+        device: object = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.proj_size = as_count("proj_size", proj_size, 0)
+        if proj_size >= as_count("hidden_size", hidden_size):
+            raise ValueError(f"proj_size={proj_size} must be less than hidden_size={hidden_size}.")
+        options = num_layers, bias, batch_first, dropout, bidirectional
+        super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
+
+    def forward(
+        self, input: Any, hx: tuple[Any, Any] | None = None
+    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+        outputs, (hidden, cell) = self._run(input, _as_pair(hx))
+        return outputs, (hidden, cell)

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.conversion import value_of
+from ...core.conversion import value_of, wide
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.elementwise.transcendental import sigmoid
 from ...ops.modes import listening
-from ...ops.precision import in_float32, is_half
 from .._arguments import check_broadcast, in_dtype
 from ..activations.elementwise import stable_softplus
 from .common import Classification, LossObserver, WeightedLoss, paired, reduced
@@ -76,19 +75,6 @@ def _weighted(losses: Tensor, name: str, weight: Any) -> Tensor:
     return losses * factor
 
 
-def _probability_loss(p: Tensor, y: Tensor, weight: Any, reduction: str) -> Tensor:
-    return reduced(_weighted(_from_probability(p, y), "weight", weight), reduction)
-
-
-def _logit_loss(x: Tensor, y: Tensor, weight: Any, pos_weight: Any, reduction: str) -> Tensor:
-    if pos_weight is None:
-        losses = _from_logit(x, y)
-    else:
-        positive = _weighted(y * _from_logit(x, 1), "pos_weight", pos_weight)
-        losses = positive + (1 - y) * _from_logit(x, 0)
-    return reduced(_weighted(losses, "weight", weight), reduction)
-
-
 def binary_cross_entropy(
     input: Any, target: Any, weight: Any = None, *, reduction: str = "mean"
 ) -> Tensor:
@@ -96,9 +82,8 @@ def binary_cross_entropy(
     p, y = _binary_pair("binary_cross_entropy", input, target, threshold=0.5)
     remedy = "For raw scores, use binary_cross_entropy_with_logits."
     _check_probabilities("the predictions of binary_cross_entropy", p, remedy)
-    if is_half(p):
-        return in_float32(_probability_loss, p, y, weight, reduction)
-    return _probability_loss(p, y, weight, reduction)
+    losses = _weighted(_from_probability(wide(p), wide(y)), "weight", weight)
+    return in_dtype(reduced(losses, reduction), p.dtype)
 
 
 def binary_cross_entropy_with_logits(
@@ -108,10 +93,14 @@ def binary_cross_entropy_with_logits(
 
     `pos_weight` multiplies the term of the positive class.
     """
-    x, y = _binary_pair("binary_cross_entropy_with_logits", input, target, threshold=0)
-    if is_half(x):
-        return in_float32(_logit_loss, x, y, weight, pos_weight, reduction)
-    return _logit_loss(x, y, weight, pos_weight, reduction)
+    scores, y = _binary_pair("binary_cross_entropy_with_logits", input, target, threshold=0)
+    x, y = wide(scores), wide(y)
+    if pos_weight is None:
+        losses = _from_logit(x, y)
+    else:
+        positive = _weighted(y * _from_logit(x, 1), "pos_weight", pos_weight)
+        losses = positive + (1 - y) * _from_logit(x, 0)
+    return in_dtype(reduced(_weighted(losses, "weight", weight), reduction), scores.dtype)
 
 
 class BCELoss(WeightedLoss):

@@ -84,8 +84,8 @@ def _labels(
     labels = as_integers(loss, "labels", target)
     labels = labels if len(shape) == 1 else labels.reshape(-1)
     classes = scores.shape[1 if shape else 0]
-    could_all_count = labels.size > 0 and not 0 <= ignore_index < classes
-    if could_all_count and labels.min() >= 0 and labels.max() < classes:
+    ignores_a_class = 0 <= ignore_index < classes
+    if labels.size and not ignores_a_class and labels.min() >= 0 and labels.max() < classes:
         return labels, True
     remedy = " Number the classes from 0, and mark a label to leave out with ignore_index."
     check_range(loss, "labels", labels * (labels != ignore_index), classes, remedy)
@@ -140,8 +140,8 @@ def cross_entropy(
         check_labels([input, target], "the scores and the target", columns=True)
     scores, target = as_float_for(input, target), as_tensor(target)
     smoothing = fraction("label_smoothing", label_smoothing)
-    is_narrow = is_half(scores)
-    rows, shape = _as_rows("cross_entropy", wide(scores) if is_narrow else scores)
+    is_float16 = is_half(scores)
+    rows, shape = _as_rows("cross_entropy", wide(scores) if is_float16 else scores)
     samples, classes = rows.shape
     scale = 1 / divisor(reduction, samples)
     weight = as_parameter("cross_entropy", "weight", weight, rows, (classes,))
@@ -157,20 +157,20 @@ def cross_entropy(
         soft, _ = _as_rows("cross_entropy", in_dtype(target, rows.dtype))
         loss = _soft_losses(log_softmax(rows, axis=1), soft, weight, smoothing, reduction)
     else:
-        labels, all_count = _labels("cross_entropy", scores, target, shape, ignore_index)
-        if all_count and weight is None and not smoothing and reduction != "none":
+        labels, none_ignored = _labels("cross_entropy", scores, target, shape, ignore_index)
+        if none_ignored and weight is None and not smoothing and reduction != "none":
             labelled = target if labels is value_of(target) else wrap(labels)
             loss = _cross_entropy(rows, labelled, scale=scale)
         else:
             log_p = log_softmax(rows, axis=1)
-            left_out = None if all_count else ignore_index
+            left_out = None if none_ignored else ignore_index
             loss = _label_losses(log_p, labels, weight, left_out, smoothing, reduction)
     for observer in listening(LossObserver):
         ignored = None if target.shape == scores.shape else ignore_index
         observer.classified(
             Classification(scores, target, None, weight, ignored, reduction != "none")
         )
-    loss = loss.astype(scores.dtype) if is_narrow else loss
+    loss = loss.astype(scores.dtype) if is_float16 else loss
     return loss.reshape(shape) if reduction == "none" else loss
 
 
@@ -189,14 +189,13 @@ def nll_loss(
     divisor(reduction, len(rows))
     weight = as_parameter("nll_loss", "weight", weight, rows, rows.shape[1:])
     target = as_tensor(target)
-    labels, all_count = _labels("nll_loss", scores, target, shape, ignore_index)
+    labels, none_ignored = _labels("nll_loss", scores, target, shape, ignore_index)
     for observer in listening(LossObserver):
         observer.classified(
             Classification(scores, target, None, weight, ignore_index, reduction != "none")
         )
-    left_out = None if all_count else ignore_index
-    loss: Tensor = _label_losses(rows, labels, weight, left_out, 0, reduction)
-    loss = loss.astype(scores.dtype, copy=False)
+    left_out = None if none_ignored else ignore_index
+    loss = in_dtype(_label_losses(rows, labels, weight, left_out, 0, reduction), scores.dtype)
     return loss.reshape(shape) if reduction == "none" else loss
 
 

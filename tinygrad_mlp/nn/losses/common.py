@@ -6,8 +6,10 @@ from ...core.mode import Observer
 from ...core.tensor import Tensor
 from ...ops.kinds import size_of
 from ...ops.labels import check_labels
-from .._arguments import as_float_for, in_dtype
+from .._arguments import as_float_for, check_choice, in_dtype
 from ..module import Module
+
+REDUCTIONS = ("mean", "sum", "none")
 
 
 class Classification(NamedTuple):
@@ -41,15 +43,9 @@ def paired(loss: str, input: Any, target: Any) -> tuple[Tensor, Tensor]:
     return input, target
 
 
-def check_reduction(reduction: str) -> str:
-    if reduction not in ("mean", "sum", "none"):
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}.")
-    return reduction
-
-
 def divisor(reduction: str, count: int) -> int:
     """What the sum of `count` losses is divided by."""
-    if check_reduction(reduction) != "mean":
+    if check_choice("reduction", reduction, REDUCTIONS) != "mean":
         return 1
     if count == 0:
         raise ValueError("the batch is empty, so its loss has no mean.")
@@ -68,7 +64,7 @@ class Loss(Module):
     _settings = ("reduction",)
 
     def __init__(self, *, reduction: str = "mean") -> None:
-        self.reduction = check_reduction(reduction)
+        self.reduction = check_choice("reduction", reduction, REDUCTIONS)
 
 
 class WeightedLoss(Loss):

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 from numpy.typing import DTypeLike
@@ -13,10 +14,9 @@ from .. import init
 from .._arguments import in_dtype
 from ..activations.elementwise import relu
 from ..activations.gelu import gelu
-from ..layers.attention import causal_mask
+from ..layers.attention import MultiheadAttention, causal_mask
 from ..layers.dropout import Dropout
 from ..layers.linear import Linear
-from ..layers.multihead import MultiheadAttention
 from ..layers.normalization import LayerNorm
 from ..module import Module
 from ..parameter import float_dtype
@@ -52,28 +52,21 @@ class _Layer(Module):
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        def attention() -> MultiheadAttention:
-            return self._counterpart(MultiheadAttention)(
-                d_model, nhead, dropout, bias, batch_first=batch_first, dtype=dtype
-            )
-
-        def around_a_block() -> tuple[LayerNorm, Dropout]:
-            return self._counterpart(LayerNorm)(
-                d_model, layer_norm_eps, bias=bias, dtype=dtype
-            ), self._counterpart(Dropout)(dropout)
-
         check_device(device)
+        attention = partial(self._counterpart(MultiheadAttention), batch_first=batch_first)
+        linear = partial(self._counterpart(Linear), bias=bias, dtype=dtype)
+        norm = partial(self._counterpart(LayerNorm), eps=layer_norm_eps, bias=bias, dtype=dtype)
+        drop = self._counterpart(Dropout)
         self.norm_first = norm_first
-        self.self_attn = attention()
+        self.self_attn = attention(d_model, nhead, dropout, bias, dtype=dtype)
         if self._has_memory:
-            self.multihead_attn = attention()
-        self.linear1 = self._counterpart(Linear)(d_model, dim_feedforward, bias, dtype=dtype)
-        self.dropout = self._counterpart(Dropout)(dropout)
-        self.linear2 = self._counterpart(Linear)(dim_feedforward, d_model, bias, dtype=dtype)
-        self.norm1, self.dropout1 = around_a_block()
-        self.norm2, self.dropout2 = around_a_block()
+            self.multihead_attn = attention(d_model, nhead, dropout, bias, dtype=dtype)
+        self.linear1, self.dropout = linear(d_model, dim_feedforward), drop(dropout)
+        self.linear2 = linear(dim_feedforward, d_model)
+        self.norm1, self.dropout1 = norm(d_model), drop(dropout)
+        self.norm2, self.dropout2 = norm(d_model), drop(dropout)
         if self._has_memory:
-            self.norm3, self.dropout3 = around_a_block()
+            self.norm3, self.dropout3 = norm(d_model), drop(dropout)
         self.activation = _as_function(activation)
 
     def _residual(
@@ -146,9 +139,7 @@ class TransformerDecoderLayer(_Layer):
 class _Stack(Module):
     def __init__(self, layer: Module, num_layers: int, norm: Module | None) -> None:
         self.num_layers = as_count("num_layers", num_layers)
-        self.layers = self._counterpart(ModuleList)(
-            [copy.deepcopy(layer) for _ in range(num_layers)]
-        )
+        self.layers = self._counterpart(ModuleList)(copy.deepcopy(layer) for _ in range(num_layers))
         self.norm = norm
 
     def _through(self, x: Any, *inputs: Any, **options: Any) -> Tensor:
@@ -235,25 +226,18 @@ class Transformer(Module):
         device: object = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        def parts(kind: type[_Layer], count: int) -> tuple[Module, int, Module]:
+        def stack(kind: type[_Stack], part: type[_Layer], count: int) -> Module:
             options = dropout, activation, layer_norm_eps, batch_first, norm_first, bias
-            layer = self._counterpart(kind)(d_model, nhead, dim_feedforward, *options, dtype=dtype)
-            return (
-                layer,
-                count,
-                self._counterpart(LayerNorm)(d_model, layer_norm_eps, bias=bias, dtype=dtype),
-            )
+            layer = self._counterpart(part)(d_model, nhead, dim_feedforward, *options, dtype=dtype)
+            norm = self._counterpart(LayerNorm)(d_model, layer_norm_eps, bias=bias, dtype=dtype)
+            return self._counterpart(kind)(layer, count, norm)
 
         check_device(device)
         self.d_model, self.nhead, self.batch_first = d_model, nhead, batch_first
         if custom_encoder is None:
-            custom_encoder = self._counterpart(TransformerEncoder)(
-                *parts(TransformerEncoderLayer, num_encoder_layers)
-            )
+            custom_encoder = stack(TransformerEncoder, TransformerEncoderLayer, num_encoder_layers)
         if custom_decoder is None:
-            custom_decoder = self._counterpart(TransformerDecoder)(
-                *parts(TransformerDecoderLayer, num_decoder_layers)
-            )
+            custom_decoder = stack(TransformerDecoder, TransformerDecoderLayer, num_decoder_layers)
         self.encoder, self.decoder = custom_encoder, custom_decoder
         self._reset_parameters()
 

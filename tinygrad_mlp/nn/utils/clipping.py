@@ -13,18 +13,22 @@ from ...ops.precision import wide_dtype
 from ...ops.slots import stored_grad
 
 
-def _with_gradients(caller: str, parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
+def _gradients(
+    caller: str, parameters: Tensor | Iterable[Tensor]
+) -> tuple[list[Any], type[Tensor]]:
+    """Each gradient once, and the parameters' kind of Tensor."""
     tensors = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     if not all(isinstance(tensor, Tensor) for tensor in tensors):
         raise TypeError(f"{caller} takes Tensors, such as model.parameters().")
-    return [t for t in {id(t): t for t in tensors}.values() if stored_grad(t) is not None]
+    grads = {id(tensor): stored_grad(tensor) for tensor in tensors}.values()
+    return [grad for grad in grads if grad is not None], kind_of(tensors)
 
 
 def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
     """Limit each element of every `.grad` to between −`clip_value` and `clip_value`."""
     if not clip_value >= 0:
         raise ValueError(f"clip_value must not be negative, but got {clip_value}.")
-    grads: list[Any] = list(map(stored_grad, _with_gradients("clip_grad_value_", parameters)))
+    grads, _ = _gradients("clip_grad_value_", parameters)
     for grad in grads:
         grad[...] = np.clip(grad, -clip_value, clip_value)
 
@@ -42,9 +46,7 @@ def clip_grad_norm_(
     order = float(norm_type)
     if not (max_norm >= 0 and order > 0):
         raise ValueError(f"need max_norm ≥ 0 and norm_type > 0, not {max_norm} and {norm_type}.")
-    parameters = [parameters] if isinstance(parameters, Tensor) else list(parameters)
-    grads: list[Any] = list(map(stored_grad, _with_gradients("clip_grad_norm_", parameters)))
-    kind = kind_of(parameters)
+    grads, kind = _gradients("clip_grad_norm_", parameters)
     if not grads:
         return wrap(np.zeros((), kind._default_dtype), None, kind)
 
@@ -55,9 +57,8 @@ def clip_grad_norm_(
         factor = np.minimum(max_norm / (norm + 1e-6), 1)
         for grad in grads:
             grad *= factor.astype(wide_dtype(grad.dtype))
-        return wrap(
-            as_array(norm.astype(np.result_type(*{grad.dtype for grad in grads}))), None, kind
-        )
+        dtype = np.result_type(*{grad.dtype for grad in grads})
+        return wrap(as_array(norm.astype(dtype)), None, kind)
 
 
 def _joint_norm(grads: list[Any], order: float) -> Any:

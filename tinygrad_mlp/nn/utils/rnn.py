@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ...core.tensor import Tensor
 from ...ops.kinds import as_tensor
 from ...ops.pytorch.shapes import stack
+from .._arguments import check_choice
 
 __all__ = ["pad_sequence"]
 
@@ -26,8 +27,7 @@ def pad_sequence(
             "pad_sequence needs one or more sequences that differ only in length, but got shapes "
             f"{[x.shape for x in tensors]}."
         )
-    if padding_side not in ("right", "left"):
-        raise ValueError(f'padding_side is "right" or "left", not {padding_side!r}.')
+    check_choice("padding_side", padding_side, ("right", "left"))
     longest, padded = max(map(len, tensors)), []
     for x in tensors:
         filler = np.full((longest - len(x), *x.shape[1:]), padding_value, x.dtype)

@@ -6,6 +6,7 @@ from numpy.typing import DTypeLike
 
 from ...core.tensor import Tensor
 from ...nn import init
+from ...nn.activations.elementwise import MaybeInPlace
 from ...nn.layers.normalization import _BatchNorm
 from ...nn.layers.spatial.windows import check_layout
 from ...ops.device import Device, check_device
@@ -32,19 +33,14 @@ class ReLU6(Hardtanh):
         super().__init__(0.0, 6.0, inplace)
 
 
-class _MaybeInPlace(Module):
-    def __init__(self, inplace: bool = False) -> None:
-        self.inplace = inplace
-
-
-class SELU(_MaybeInPlace):
+class SELU(MaybeInPlace, Module):
     """`F.selu` as a module."""
 
     def forward(self, input: Any) -> Tensor:
         return F.selu(input, self.inplace)
 
 
-class Mish(_MaybeInPlace):
+class Mish(MaybeInPlace, Module):
     """`F.mish` as a module."""
 
     def forward(self, input: Any) -> Tensor:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, MutableMapping
+from collections import OrderedDict, UserDict
+from collections.abc import Callable, MutableMapping
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from ... import nn
@@ -129,16 +129,15 @@ def _under(prefix: str, named: list[tuple[str, Any]]) -> _Listing:
     return _Listing((".".join(filter(None, [prefix, name])), x) for name, x in named)
 
 
-class _Members(MutableMapping[str, Any]):
+class _Members(UserDict[str, Any]):
     """Some of a module's attributes, as the dict in which PyTorch keeps them."""
 
     def __init__(self, module: Module, belongs: Callable[[str, Any], bool]) -> None:
         self._module, self._belongs = module, belongs
 
-    def __getitem__(self, name: str) -> Any:
-        if not self._belongs(name, value := vars(self._module)[name]):
-            raise KeyError(name)
-        return value
+    @property
+    def data(self) -> dict[str, Any]:  # type: ignore[override]
+        return {name: x for name, x in vars(self._module).items() if self._belongs(name, x)}
 
     def __setitem__(self, name: str, value: Any) -> None:
         if value is not None and not self._belongs(name, value):
@@ -151,12 +150,3 @@ class _Members(MutableMapping[str, Any]):
 
     def __delitem__(self, name: str) -> None:
         delattr(self._module, name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter([name for name, x in vars(self._module).items() if self._belongs(name, x)])
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
-
-    def __repr__(self) -> str:
-        return repr(dict(self))

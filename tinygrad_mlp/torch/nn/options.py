@@ -13,7 +13,8 @@ _ANY = object()
 
 # For each option: the value that asks for nothing, and what to write in place of another.
 _LACKING: dict[str, tuple[Any, str]] = {
-    **dict.fromkeys(["size_average", "reduce"], (_ANY, "")),  # They become `reduction`.
+    "reduce": (None, "For reduce=False, pass reduction='none'. Leave out reduce=True."),
+    "size_average": (None, "Pass reduction='mean' for True, and reduction='sum' for False."),
     **dict.fromkeys(["foreach", "norm_type"], (_ANY, "")),  # They change no result.
     **dict.fromkeys(["capturable", "sparse"], (False, "Leave it out.")),
     **dict.fromkeys(["static_k", "static_v"], (None, "Use F.scaled_dot_product_attention.")),
@@ -50,21 +51,10 @@ def accepting(function: Function, names: str) -> Function:
             args, options = args[:count], options | moved
         if not options:
             return function(*args)
-        given = {name: options.pop(name) for name in lacking if name in options}
-        for name, value in given.items():
-            neutral, advice = lacking[name]
+        for name, (neutral, advice) in lacking.items():
+            value = options.pop(name, None)
             if neutral is not _ANY and value is not None and (neutral is None or value):
                 raise NotImplementedError(f"PyTorch's option {name} is not supported. {advice}")
-        return function(*args, **options | _reduction(given))
+        return function(*args, **options)
 
     return cast(Function, call)
-
-
-def _reduction(options: dict[str, Any]) -> dict[str, str]:
-    """What the two options that came before `reduction` ask for, if either is given."""
-    averages, reduces = options.get("size_average"), options.get("reduce")
-    if averages is None and reduces is None:
-        return {}
-    if reduces is not None and not reduces:
-        return {"reduction": "none"}
-    return {"reduction": "mean" if averages is None or averages else "sum"}

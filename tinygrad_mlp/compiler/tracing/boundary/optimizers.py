@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.tensor import Tensor
-from ....nn.refilling import refill
+from ....nn.rehearsal import refill
 from ....optim import LBFGS, Optimizer
 from ....optim.optimizer import prepare
 from ...guarding.guards import item_label

@@ -8,7 +8,7 @@ from typing import Any
 
 from ....core.node import Node
 from ....core.tensor import Tensor
-from ....nn.refilling import refill
+from ....nn.rehearsal import refill
 from ....ops.trees import maker
 from ...guarding.libraries import is_stream, native_base
 from ...guarding.snapshots import ABSENT, is_atom, is_data

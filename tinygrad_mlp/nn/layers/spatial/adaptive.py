@@ -9,7 +9,7 @@ from ....core.conversion import value_of, wide
 from ....core.tensor import Tensor
 from ..._arguments import as_float
 from ...module import Module
-from .windows import check_layout, gathered, located_maxima, owes_gradient_to_nan, per_axis
+from .windows import check_layout, gathered, maxima_with_indices, needs_nan_gradient, per_axis
 
 OutputSize = int | Sequence[int | None] | None
 """One size for all axes, or one for each. None keeps an axis as it is."""
@@ -67,9 +67,9 @@ def _pooled(
 def _maxima(axes: int, input: Any, size: OutputSize, return_indices: bool) -> Tensor | Any:
     x = as_float(input)
     out = _pooled(f"adaptive_max_pool{axes}d", _window_maxima, x, size, axes)
-    if not return_indices and not owes_gradient_to_nan(out):
+    if not return_indices and not needs_nan_gradient(out):
         return out
-    located = located_maxima(x, list(map(_places, x.shape[-axes:], out.shape[-axes:])))
+    located = maxima_with_indices(x, list(map(_places, x.shape[-axes:], out.shape[-axes:])))
     return located if return_indices else located[0]
 
 

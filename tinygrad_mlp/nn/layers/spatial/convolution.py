@@ -13,17 +13,25 @@ from numpy.typing import DTypeLike
 from ....core.conversion import Shape
 from ....core.primitive import Primitive
 from ....core.tensor import Tensor
-from ....ops.aliases import MaybeNone
 from ....ops.arguments import as_count
 from ....ops.device import check_device
 from ....ops.kinds import size_of
 from ....ops.precision import widened
-from ..._arguments import as_float, as_parameter, in_dtype
+from ..._arguments import as_float, as_parameter, check_choice, in_dtype
+from ...init import redraw
 from ...module import Module
-from ...parameter import Parameter
-from ..resetting import redraw
 from .padding import pad
-from .windows import AXES, Size, Slide, Window, as_batch, fitted_window, like_input, per_axis
+from .windows import (
+    AXES,
+    Size,
+    Slide,
+    Window,
+    as_batch,
+    check_layout,
+    fitted_window,
+    like_input,
+    per_axis,
+)
 
 
 def _batch_last(images: Any) -> Any:
@@ -112,7 +120,7 @@ _product = Primitive(
     _weight_rule,
     lambda grad, out, patches, weight, bias, groups: _batch_last(grad).sum(axis=(1, 2, 3)),
     name="conv2d",
-    roles=("windows", "weight", "bias"),
+    roles=("unfold(input)", "weight", "bias"),
     reads=("weight", "patches", ""),
 )
 
@@ -141,24 +149,29 @@ def _slides(
     return slides
 
 
-def check_weight(
-    caller: str, weight: Tensor, axes: int, groups: int, first: str, second: str
-) -> None:
+def operands(
+    caller: str, axes: int, input: Any, weight: Any, bias: Any, groups: int, is_transposed: bool
+) -> tuple[Tensor, Tensor, Any]:
+    """The input, the weight and the bias, checked and in the weight's dtype."""
+    weight, groups = as_float(weight), as_count("groups", groups)
+    x = in_dtype(input, weight.dtype)
+    check_layout(caller, x, axes)
     if weight.ndim != axes + 2 or size_of(weight) == 0 or weight.shape[0] % groups:
+        first, second = ("in", "out") if is_transposed else ("out", "in")
         kernel = "height, width" if axes == 2 else "length"
         raise ValueError(
             f"{caller} needs a weight of shape ({first}, {second} / groups, {kernel}), with "
             f"{first} a multiple of groups={groups}, but got {weight.shape}."
         )
-
-
-def check_channels(x: Tensor, weight: Tensor, axes: int, groups: int, channels: int) -> None:
-    if x.shape[-axes - 1] != channels:
+    channels = weight.shape[0], weight.shape[1] * groups
+    inputs, outputs = channels if is_transposed else channels[::-1]
+    if x.shape[-axes - 1] != inputs:
         raise ValueError(
             f"a weight of shape {weight.shape} with groups={groups} needs an input of shape "
-            f"(N, {channels}, {AXES[axes]}), but got {x.shape}. Channels come before "
+            f"(N, {inputs}, {AXES[axes]}), but got {x.shape}. Channels come before "
             f"{'height and width' if axes == 2 else 'length'}."
         )
+    return x, weight, as_parameter(caller, "bias", bias, weight, (outputs,))
 
 
 def _convolved(
@@ -172,12 +185,9 @@ def _convolved(
     groups: int,
     padding_mode: str = "zeros",
 ) -> Tensor:
-    caller, weight = f"conv{axes}d", as_float(weight)
-    x, groups = in_dtype(input, weight.dtype), as_count("groups", groups)
-    images = as_batch(caller, x, axes)
-    check_weight(caller, weight, axes, groups, "out", "in")
-    check_channels(x, weight, axes, groups, weight.shape[1] * groups)
-    bias = as_parameter(caller, "bias", bias, weight, weight.shape[:1])
+    caller = f"conv{axes}d"
+    x, weight, bias = operands(caller, axes, input, weight, bias, groups, is_transposed=False)
+    images = as_batch(x, axes)
     stride, dilation = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
     padding = _checked_padding(padding, stride)
     slides = _slides(x.shape[-axes:], weight.shape[2:], stride, dilation, padding)
@@ -186,9 +196,9 @@ def _convolved(
         images = pad(images, margins, padding_mode)
         slides = [slide._replace(length=slide.padded, before=0, after=0) for slide in slides]
     patches = _unfold(images, window=fitted_window(caller, x, slides))
-    if x.name is not None and not patches.requires_grad:  # No graph leads back to `x`.
+    if x.name is not None and not patches.requires_grad:  # A drawing starts at the patches.
         patches.name = f"unfold({x.name})"
-    return like_input(_product(patches, weight, bias, groups=groups), x, axes)
+    return like_input(_product(patches, weight, bias, groups=int(groups)), x, axes)
 
 
 def conv1d(
@@ -254,15 +264,10 @@ class Convolution(Module):
                 f"groups={groups} must divide in_channels={in_channels} and "
                 f"out_channels={out_channels}."
             )
-        if padding_mode not in ("zeros", "reflect", "replicate", "circular"):
-            raise ValueError(
-                f"padding_mode must be zeros, reflect, replicate or circular, not {padding_mode!r}."
-            )
-        self.padding_mode = padding_mode
+        modes = ("zeros", "reflect", "replicate", "circular")
+        self.padding_mode = check_choice("padding_mode", padding_mode, modes)
         self.weight = self._new_parameter(self._weight_shape(), dtype)
-        self.bias: Parameter | MaybeNone = (
-            self._new_parameter(out_channels, dtype) if bias else None
-        )
+        self.bias = self._optional_parameter(bias, out_channels, dtype)
         self.reset_parameters()
 
     def _weight_shape(self) -> Shape:

@@ -8,6 +8,7 @@ import numpy as np
 from ....core.tensor import Tensor
 from ....ops.common import along
 from ....ops.kinds import as_tensor
+from ..._arguments import check_choice
 from ...module import Module
 from .windows import Size, gathered
 
@@ -44,8 +45,7 @@ def pad(
     """
     x: Any = as_tensor(input)
     pairs = _pairs(pad)
-    if mode not in ("constant", "reflect", "replicate", "circular"):
-        raise ValueError(f"mode must be constant, reflect, replicate or circular, not {mode!r}.")
+    check_choice("mode", mode, ("constant", "reflect", "replicate", "circular"))
     if mode != "constant" and value:
         raise ValueError(f"value is for mode='constant', but the mode is {mode!r}.")
     if len(pairs) > x.ndim:

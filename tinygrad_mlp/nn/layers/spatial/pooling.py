@@ -17,10 +17,11 @@ from .windows import (
     Slide,
     Window,
     as_batch,
+    check_layout,
     fitted_window,
     like_input,
-    located_maxima,
-    owes_gradient_to_nan,
+    maxima_with_indices,
+    needs_nan_gradient,
     per_axis,
 )
 
@@ -143,10 +144,11 @@ def _window(
     axes: int,
     kernel: Size,
     stride: Size | None,
-    dilation: Size,
     padding: Size,
+    dilation: Size,
     ceil: bool,
 ) -> Window:
+    check_layout(caller, x, axes)
     kernel = per_axis("kernel_size", kernel, axes)
     stride = kernel if stride is None else per_axis("stride", stride, axes)
     gaps = per_axis("dilation", dilation, axes), per_axis("padding", padding, axes, 0)
@@ -154,22 +156,12 @@ def _window(
     return fitted_window(caller, x, list(slides))
 
 
-def _maxima(
-    axes: int,
-    input: Any,
-    kernel: Size,
-    stride: Size | None,
-    padding: Size,
-    dilation: Size,
-    ceil: bool,
-    return_indices: bool,
-) -> Tensor | Any:
-    caller, x = f"max_pool{axes}d", as_float(input)
-    images = as_batch(caller, x, axes)
-    window = _window(caller, x, axes, kernel, stride, dilation, padding, ceil)
-    if not return_indices and not owes_gradient_to_nan(out := _max_pool(images, window=window)):
-        return like_input(out, x, axes)
-    located = located_maxima(x, [slide.places() for slide in window[-axes:]])
+def _maxima(x: Tensor, axes: int, window: Window, return_indices: bool) -> Tensor | Any:
+    if not return_indices:
+        out = _max_pool(as_batch(x, axes), window=window)
+        if not needs_nan_gradient(out):
+            return like_input(out, x, axes)
+    located = maxima_with_indices(x, [slide.places() for slide in window[-axes:]])
     return located if return_indices else located[0]
 
 
@@ -183,7 +175,9 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Tensor | Any:
     """`max_pool2d` for signals (N, C, L) or (C, L)."""
-    return _maxima(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    x = as_float(input)
+    window = _window("max_pool1d", x, 1, kernel_size, stride, padding, dilation, ceil_mode)
+    return _maxima(x, 1, window, return_indices)
 
 
 def max_pool2d(
@@ -200,7 +194,9 @@ def max_pool2d(
     As in PyTorch, and unlike `np.max`, a tie's whole gradient goes to the first in reading order.
     `return_indices` adds a second result: the index of each maximum in its flattened image.
     """
-    return _maxima(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    x = as_float(input)
+    window = _window("max_pool2d", x, 2, kernel_size, stride, padding, dilation, ceil_mode)
+    return _maxima(x, 2, window, return_indices)
 
 
 def _window_sizes(slide: Slide, include_padding: bool) -> Any:
@@ -211,18 +207,9 @@ def _window_sizes(slide: Slide, include_padding: bool) -> Any:
 
 
 def _means(
-    axes: int,
-    input: Any,
-    kernel: Size,
-    stride: Size | None,
-    padding: Size,
-    ceil: bool,
-    include_padding: bool,
-    divisor_override: int | None = None,
+    x: Tensor, axes: int, window: Window, include_padding: bool, divisor_override: int | None = None
 ) -> Tensor:
-    caller, x = f"avg_pool{axes}d", as_float(input)
-    images = wide(as_batch(caller, x, axes))
-    window = _window(caller, x, axes, kernel, stride, 1, padding, ceil)
+    images = wide(as_batch(x, axes))
     divisor: Any = window.rows.kernel * window.columns.kernel
     if divisor_override is not None:
         divisor = as_count("divisor_override", divisor_override)
@@ -242,7 +229,9 @@ def avg_pool1d(
     count_include_pad: bool = True,
 ) -> Tensor:
     """The mean of each window of signals (N, C, L) or (C, L)."""
-    return _means(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
+    x = as_float(input)
+    window = _window("avg_pool1d", x, 1, kernel_size, stride, padding, 1, ceil_mode)
+    return _means(x, 1, window, count_include_pad)
 
 
 def avg_pool2d(
@@ -255,8 +244,9 @@ def avg_pool2d(
     divisor_override: int | None = None,
 ) -> Tensor:
     """The mean of each window of images (N, C, H, W) or (C, H, W)."""
-    window = kernel_size, stride, padding, ceil_mode
-    return _means(2, input, *window, count_include_pad, divisor_override)
+    x = as_float(input)
+    window = _window("avg_pool2d", x, 2, kernel_size, stride, padding, 1, ceil_mode)
+    return _means(x, 2, window, count_include_pad, divisor_override)
 
 
 class _Pool(Module):
@@ -288,7 +278,7 @@ class _MaxPool(_Pool):
 
     def forward(self, input: Any) -> Tensor | Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return _maxima(self._axes, input, *window, self.return_indices)
+        return (max_pool1d if self._axes == 1 else max_pool2d)(input, *window, self.return_indices)
 
 
 class MaxPool1d(_MaxPool):

@@ -9,7 +9,7 @@ import numpy as np
 from ....core.conversion import wide
 from ....core.tensor import Tensor
 from ....ops.kinds import as_tensor
-from ..._arguments import as_float
+from ..._arguments import as_float, check_choice
 from ...module import Module
 from .adaptive import window_means
 from .windows import Size, gathered, per_axis
@@ -17,14 +17,12 @@ from .windows import Size, gathered, per_axis
 Factor = float | Sequence[float]
 
 _LINEAR = {"linear": 1, "bilinear": 2, "trilinear": 3}  # With the number of axes that each takes.
-_MODES = ("nearest", "nearest-exact", "area", *_LINEAR)
 
 
 def _check_mode(mode: str, align_corners: bool | None) -> None:
     if mode == "bicubic":
         raise NotImplementedError("there is no bicubic resizing. Pass mode='bilinear'.")
-    if mode not in _MODES:
-        raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}.")
+    check_choice("mode", mode, ("nearest", "nearest-exact", "area", *_LINEAR))
     if align_corners is not None and mode not in _LINEAR:
         raise ValueError(f"align_corners is for the linear modes. Leave it out for {mode!r}.")
 
@@ -37,7 +35,7 @@ def _factors(scale_factor: Any, axes: int) -> list[float]:
 
 
 def _nearest(x: Any, axis: int, count: int, step: float, is_centred: bool) -> Any:
-    # Rounding to float32 lifts a place that falls just short of the whole number that it should be.
+    # Rounded to float32, so that a position such as 2.9999999999999996 counts as 3.
     places = ((np.arange(count) + 0.5 * is_centred) * step).astype(np.float32)
     return gathered(x, np.minimum(places.astype(np.intp), x.shape[axis] - 1), axis)
 

@@ -8,10 +8,8 @@ from numpy.typing import DTypeLike
 
 from ....core.conversion import wide
 from ....core.tensor import Tensor
-from ....ops.arguments import as_count
 from ....ops.kinds import as_tensor
-from ..._arguments import as_float, as_parameter, in_dtype
-from .convolution import Convolution, check_channels, check_weight, fold, to_patches
+from .convolution import Convolution, fold, operands, to_patches
 from .padding import pad
 from .windows import Size, Slide, as_batch, check_layout, fitted_window, like_input, per_axis
 
@@ -39,20 +37,12 @@ def _transposed(
     groups: int,
     dilation: Size,
 ) -> Tensor:
-    caller, weight = f"conv_transpose{axes}d", as_float(weight)
-    x, groups = in_dtype(input, weight.dtype), as_count("groups", groups)
-    images = as_batch(caller, x, axes)
-    check_weight(caller, weight, axes, groups, "in", "out")
-    check_channels(x, weight, axes, groups, len(weight))
-    channels = weight.shape[1] * groups
-    bias = as_parameter(caller, "bias", bias, weight, (channels,))
-    sizes = (
-        *(per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)),
-        *(
-            per_axis("padding", padding, axes, 0),
-            per_axis("output_padding", output_padding, axes, 0),
-        ),
-    )
+    caller = f"conv_transpose{axes}d"
+    x, weight, bias = operands(caller, axes, input, weight, bias, groups, is_transposed=True)
+    images, channels = as_batch(x, axes), weight.shape[1] * groups
+    stride, dilation = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
+    padding = per_axis("padding", padding, axes, 0)
+    sizes = stride, dilation, padding, per_axis("output_padding", output_padding, axes, 0)
     window = fitted_window(caller, x, list(map(_slide, x.shape[-axes:], weight.shape[2:], *sizes)))
     rows, columns = window.rows.steps, window.columns.steps
     if (rows, columns) != images.shape[2:]:  # An output padding of a whole stride adds windows.
@@ -126,7 +116,7 @@ class _Transposed(Convolution):
         return (self.in_channels, self.out_channels // self.groups, *self.kernel_size)
 
     def _fan_in(self) -> int:
-        return max(super()._fan_in() // math.prod(self.stride), 1)  # A stride thins the overlap.
+        return max(super()._fan_in() // math.prod(self.stride), 1)  # Fewer inputs per pixel.
 
     def _padding_for(self, x: Tensor, output_size: Sequence[int]) -> list[int]:
         check_layout(type(self).__name__, x, self._axes)

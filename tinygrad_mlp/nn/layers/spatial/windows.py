@@ -108,9 +108,8 @@ def check_layout(caller: str, x: Tensor, axes: int) -> None:
         )
 
 
-def as_batch(caller: str, x: Tensor, axes: int) -> Any:
+def as_batch(x: Tensor, axes: int) -> Any:
     """Shape (N, C, H, W), from images or signals, or from a single one."""
-    check_layout(caller, x, axes)
     images = x if axes == 2 else x[..., None, :]
     return images if images.ndim == 4 else images[None]
 
@@ -128,7 +127,7 @@ def gathered(x: Any, indices: Any, axis: int) -> Any:
     return np.moveaxis(rows.reshape((len(indices), *front.shape[1:])), 0, axis)
 
 
-def located_maxima(x: Tensor, places: Sequence[Any]) -> tuple[Tensor, Tensor]:
+def maxima_with_indices(x: Tensor, places: Sequence[Any]) -> tuple[Tensor, Tensor]:
     """The maximum of each window, and its index in the flattened signal or image.
 
     For each axis, `places` has a row for each window, which lists the positions that it covers.
@@ -150,6 +149,6 @@ def located_maxima(x: Tensor, places: Sequence[Any]) -> tuple[Tensor, Tensor]:
     return maxima, wrap(indices.astype(np.int64).reshape(batch + counts), None, kind_of([x]))
 
 
-def owes_gradient_to_nan(maxima: Tensor) -> bool:
-    """Whether PyTorch would send a gradient to a NaN, which only `located_maxima` does."""
+def needs_nan_gradient(maxima: Tensor) -> bool:
+    """Whether PyTorch would send a gradient to a NaN. Only `maxima_with_indices` does so."""
     return follows_pytorch(maxima) and maxima.is_recorded and np.isnan(value_of(maxima)).any()

@@ -1,4 +1,4 @@
-"""The normal distribution, of numbers and of vectors."""
+"""The uniform distribution, and the normal one of numbers and of vectors."""
 
 import math
 from typing import Any
@@ -8,28 +8,73 @@ from numpy.typing import ArrayLike
 
 from ..core.tensor import Tensor
 from ..ops.common import as_dtype
-from ..ops.constructors import randn
+from ..ops.constructors import rand, randn
+from ..ops.elementwise.selection import choose
 from ..ops.special.functions import special as sp
-from .constraints import LOWER_FACTOR, POSITIVE, POSITIVE_DEFINITE, REAL, REAL_VECTOR, UNIT_INTERVAL
-from .distribution import Distribution, SampleShape, stretched
+from .constraints import (
+    LOWER_FACTOR,
+    POSITIVE,
+    POSITIVE_DEFINITE,
+    REAL,
+    REAL_VECTOR,
+    UNIT_INTERVAL,
+    Constraint,
+)
+from .distribution import Distribution, SampleShape, parameter, stretched
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+
+
+class Uniform(Distribution):
+    """The uniform distribution from `low` to `high`."""
+
+    low = parameter("low")
+    high = parameter("high")
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, validate_args: bool | None = None) -> None:
+        self._set_up(validate_args, low=(low, REAL), high=(high, REAL))
+        if self._validates and not np.all(self.low < self.high):
+            raise ValueError("low of Uniform must be less than high, and some of it is not.")
+
+    @property
+    def mean(self) -> Tensor:
+        return (self.low + self.high) / 2
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.high - self.low) ** 2 / 12
+
+    def log_prob(self, value: ArrayLike) -> Tensor:
+        x = self._value(value, Constraint("from low to high", self._holds))
+        return choose(self._holds(x), -self.entropy(), -np.inf)
+
+    def cdf(self, value: ArrayLike) -> Tensor:
+        """The probability of a sample below `value`."""
+        return ((self._value(value) - self.low) / (self.high - self.low)).clip(0, 1)
+
+    def icdf(self, value: ArrayLike) -> Tensor:
+        """The inverse of `cdf`."""
+        return self.low + (self.high - self.low) * self._value(value, UNIT_INTERVAL)
+
+    def entropy(self) -> Tensor:
+        return (self.high - self.low).log()
+
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
+        noise = rand(self._extended_shape(sample_shape), dtype=self._dtype)
+        return self.low + (self.high - self.low) * noise
+
+    def _holds(self, x: Tensor) -> Tensor:
+        return (self.low <= x) & (self.high >= x)  # A sample can round up to `high`.
 
 
 class Normal(Distribution):
     """The normal distribution with mean `loc` and standard deviation `scale`."""
 
+    loc = parameter("loc")
+    scale = parameter("scale")
+
     def __init__(self, loc: ArrayLike, scale: ArrayLike, validate_args: bool | None = None) -> None:
-        super().__init__(validate_args=validate_args)
-        self._take(loc=(loc, REAL), scale=(scale, POSITIVE))
-
-    @property
-    def loc(self) -> Tensor:
-        return self._parameter("loc")
-
-    @property
-    def scale(self) -> Tensor:
-        return self._parameter("scale")
+        self._set_up(validate_args, loc=(loc, REAL), scale=(scale, POSITIVE))
 
     @property
     def mean(self) -> Tensor:
@@ -68,6 +113,8 @@ class MultivariateNormal(Distribution):
     `scale_tril` is the covariance's lower Cholesky factor, and the cheapest of the three.
     """
 
+    loc = parameter("loc")
+
     def __init__(
         self,
         loc: ArrayLike,
@@ -76,13 +123,12 @@ class MultivariateNormal(Distribution):
         scale_tril: ArrayLike | None = None,
         validate_args: bool | None = None,
     ) -> None:
-        super().__init__(validate_args=validate_args)
         matrix = self._one_of(
             covariance_matrix=(covariance_matrix, POSITIVE_DEFINITE),
             precision_matrix=(precision_matrix, POSITIVE_DEFINITE),
             scale_tril=(scale_tril, LOWER_FACTOR),
         )
-        self._take(loc=(loc, REAL_VECTOR), **matrix)
+        self._set_up(validate_args, loc=(loc, REAL_VECTOR), **matrix)
         (self._form,) = matrix
         self.event_shape = self._given["loc"].shape[-1:]
         if self._given[self._form].shape[-1:] != self.event_shape:
@@ -90,10 +136,6 @@ class MultivariateNormal(Distribution):
                 f"loc of MultivariateNormal has length {self.event_shape[0]}, so {self._form} must "
                 f"end in {self.event_shape * 2}, but it has shape {self._given[self._form].shape}."
             )
-
-    @property
-    def loc(self) -> Tensor:
-        return self._parameter("loc", self.event_shape)
 
     @property
     def scale_tril(self) -> Tensor:
