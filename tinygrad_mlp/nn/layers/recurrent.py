@@ -9,6 +9,7 @@ from ...core.conversion import Shape, wide
 from ...core.tensor import Tensor, wrap
 from ...ops.arguments import as_count
 from ...ops.device import check_device
+from ...ops.precision import is_half
 from .._arguments import check_choice, fraction, in_dtype
 from ..activations.elementwise import relu, sigmoid, tanh
 from ..init import redraw
@@ -112,7 +113,7 @@ class _Cell(_Recurrent):
         shape = (*x.shape[:-1], self.hidden_size)
         state = tuple([_as_state(part, shape, from_input.dtype) for part in given])
         state = self._step(from_input, linear(state[0], wide(self.weight_hh), self.bias_hh), state)
-        return tuple([in_dtype(part, x.dtype) for part in state])
+        return tuple(part.astype(x.dtype) for part in state) if is_half(x) else state
 
 
 class RNNCell(_RNNStep, _Cell):
