@@ -219,7 +219,7 @@ def test_collating_keeps_the_form_of_a_sample():
 def test_it_gives_pytorchs_batches(make):
     import torch
 
-    ours, theirs = make(tg.utils.data, tg.tensor), make(torch.utils.data, torch.tensor)
+    ours, theirs = make(tg.data, tg.tensor), make(torch.utils.data, torch.tensor)
     assert plain(list(ours)) == plain(list(theirs))
     assert (len(ours), ours.batch_size) == (len(theirs), theirs.batch_size)
 

@@ -60,7 +60,7 @@ def test_they_act_as_pytorch_s():
     import torch
 
     ours, theirs = network(), network(torch)
-    ours.load_state_dict({key: value.numpy() for key, value in theirs.state_dict().items()})
+    theirs.load_state_dict({key: torch.tensor(value) for key, value in ours.state_dict().items()})
     for (name, value), expected in zip(story(tg, ours), story(torch, theirs), strict=True):
         assert name == expected[0]
         assert_allclose(value, expected[1], 1e-12)

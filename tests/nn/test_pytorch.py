@@ -94,7 +94,8 @@ def test_values_gradients_and_state(torch, name, data):
         their_out.backward(torch.tensor(upstream), retain_graph=True)
     for mine, other in sources:
         if isinstance(mine, Tensor) and mine.requires_grad:
-            assert_close(mine.grad, other.grad)
+            # PyTorch drops a mask that it finds to be causal, as [[0.0]] is.
+            assert_close(mine.grad, torch.zeros_like(other) if other.grad is None else other.grad)
     if isinstance(ours, nn.Module):
         assert_same_state(ours, theirs)
 

@@ -120,7 +120,10 @@ def check_float16(case, size=1, scale=1):
     exact = run_in(np.float32, case, [x.astype(np.float32) for x in halves], scale)
     for result, value in zip(run_in(np.float16, case, halves, scale), exact, strict=True):
         assert result.dtype == (np.float16 if is_float(value) else np.int64)
-        assert_rounded(result, value)
+        if is_float(value):
+            assert_rounded(result, value)
+        else:  # The indices of maxima.
+            np.testing.assert_array_equal(result, value)
     return exact
 
 
