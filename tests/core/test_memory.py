@@ -142,3 +142,7 @@ def test_a_small_graph_is_drawn_in_full(monkeypatch):
     assert "no derivative needs" in viz.draw(large, max_nodes=400).source
     monkeypatch.setattr(memory, "KEPT_SIZE", np.inf)
     assert found == drawn()
+
+
+def test_what_follows_a_recomputed_result_is_drawn():
+    assert "dropped" not in viz.draw((tg.recompute(lambda h: 2 * h)(leaf(X)) + 1).sum()).source

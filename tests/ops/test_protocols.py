@@ -119,3 +119,9 @@ def test_an_argument_means_what_it_means_in_numpy(function):
             assert own.name == other.name
         if other.default is not np._NoValue and other.kind != own.VAR_KEYWORD:
             assert own.default == other.default
+
+
+@pytest.mark.parametrize("product", [np.dot, np.inner])
+def test_a_product_with_a_number_has_numpy_s_dtype(product):
+    narrow = np.uint8([2, 3])
+    np.testing.assert_array_equal(product(Tensor(narrow), 200), product(narrow, 200))

@@ -268,12 +268,13 @@ def test_a_step_needs_one_temporary_array(kind):
     w = Tensor(np.ones(100_000), True)
     w.grad = np.ones(w.shape)
     optimizer = kind([w])
-    optimizer.step()
     tracemalloc.start()
     optimizer.step()
-    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.reset_peak()
+    optimizer.step()
+    kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 1.1 * w.data.nbytes
+    assert peak - kept < 1.1 * w.data.nbytes
 
 
 @pytest.mark.parametrize(("dtype", "steps"), [(np.float32, 200), (np.float64, 1200)])

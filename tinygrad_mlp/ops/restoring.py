@@ -25,8 +25,8 @@ def restore(nodes: Iterable[Node], limit: float = _MOST_ELEMENTS) -> None:
     for node in live:
         assert node.op is not None
         for position, parent in enumerate(node.parents):
-            if isinstance(node.args[position], Dropped) and parent in kept:
-                node.args[position] = kept[parent]
+            if parent and parent.op and isinstance(node.args[position], Dropped):
+                node.args[position] = kept.get(parent, parent.value)
         if not isinstance(node.value, Dropped):
             kept[node] = node.value
         elif node in kept:

@@ -9,8 +9,8 @@ from ...core.errors import NotDifferentiableError
 from ...core.memory import shrink
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import implements, operand, refuse
 from ..aliases import as_integer
+from ..common import implements, operand, refuse
 from ..kinds import as_tensor, size_of
 from ..updates import can_overwrite, update
 
