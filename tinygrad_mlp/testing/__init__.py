@@ -1,13 +1,23 @@
 """Gradient checks against finite differences, for our code and for other libraries'."""
 
+from .adapters.gradient import from_gradient
+from .adapters.jax import from_jax
+from .adapters.pytorch import from_torch
 from .checking import gradcheck
-from .diagnosis.coverage import Report
-from .diagnosis.report import GradientError
-from .foreign.gradient import from_gradient
-from .foreign.jax import from_jax
-from .foreign.pytorch import from_torch
-from .strategies.arrays import axes, broadcastable, indices, matmul_operands, operands, tensors
-from .strategies.constrained import labels, positive_definite, probabilities, well_conditioned
+from .diagnosis.errors import GradientError
+from .diagnosis.report import Report
+from .strategies.arrays import (
+    axes,
+    broadcastable,
+    indices,
+    labels,
+    matmul_operands,
+    operands,
+    positive_definite,
+    probabilities,
+    tensors,
+    well_conditioned,
+)
 from .strategies.expressions import expressions
 
 __all__ = [

@@ -14,14 +14,12 @@ from ..ops.arguments import as_count
 from ..ops.modes import muted, observing
 from ..ops.random import preserved_random_state
 from ..ops.trees import leaves, rebuild
-from .diagnosis.coverage import Report, add_point
-from .diagnosis.report import GradientError, NothingChecked
-from .diagnosis.reproduction import name_of, reproduction
+from .adapters.adapter import Adapter, NoDerivative
+from .diagnosis.errors import GradientError, NothingChecked, name_of, reproduction
+from .diagnosis.report import Report, add_point
 from .diagnosis.verification import require_each_input_alone, require_equal_on_arrays, verify
-from .foreign.adapter import Adapter, NoDerivative
 from .setup.problem import Problem
-from .setup.purity import PurityGuard
-from .setup.user_function import Params, UserFunction
+from .setup.user_function import Params, PurityGuard, UserFunction
 from .strategies.expressions import Expression
 
 _NEAR_MISSES = (1e-5, 1e-4, 1e-3, 1e-2)  # The tolerances that an error may suggest.

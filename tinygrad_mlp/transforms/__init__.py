@@ -2,7 +2,7 @@
 
 from .batching import vmap
 from .derivatives import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
-from .packing import pack
+from .nesting import pack
 from .recomputation import recompute
 
 __all__ = [

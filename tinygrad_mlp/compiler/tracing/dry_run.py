@@ -15,7 +15,7 @@ from ...nn import Module
 from ...ops import random
 from ...ops.dispatch import REGISTERED
 from ...ops.modes import observing
-from ...transforms.batching.level import errors_raised
+from ...transforms.batching.array import errors_raised
 from ..guarding.profiler import Profiler
 from ..guarding.undo import Undo
 from ..program import JitError, Program, Uncompilable, Value

@@ -15,7 +15,7 @@ from ...ops.custom import is_custom
 from ...ops.restoring import restore
 from ...ops.slots import node_of
 from ..differences.comparison import Comparison
-from ..differences.outcomes import Outcome
+from ..differences.direction import Outcome
 from ..differences.verdict import DETECTABLE_ERROR
 from ..setup.problem import Problem, isolate, joined
 

@@ -1,160 +1,82 @@
-"""`GradientError`, and the message for each kind of failure."""
+"""What a check that has passed did cover, and what it left out."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...core.conversion import Shape
-from ..differences.comparison import Fault
-from ..differences.outcomes import Outcome
-from ..foreign.adapter import ForeignOp
-from ..setup.problem import Problem
-from .audit import Audit, op_nodes
+from ..adapters.adapter import AdapterOp
+from ..adapters.precision import SINGLE
+from ..differences.comparison import Comparison
+from ..differences.direction import Outcome
+from ..differences.verdict import DETECTABLE_ERROR
 
-# How many elements, or entries of a vector, a message lists.
-_MAX_LISTED = 6
-
-
-class GradientError(AssertionError):
-    """A gradient is wrong, or could not be checked. Attributes that do not apply are None."""
-
-    op: str | None = None
-    """The name of the op whose rule is wrong."""
-    input: str | None = None
-    """The input or parameter whose gradient is wrong, as the message names it."""
-    element: Shape | None = None
-    analytic: float | None = None
-    """What backpropagation gave, under a random upstream gradient."""
-    numerical: float | None = None
-    """What finite differences gave or, at a kink, the nearest valid value."""
-    order: int | None = None
-    wrong: tuple[str, ...] = ()
-    """For foreign code: all the inputs and parameters whose gradients are wrong."""
-    inputs: tuple[Any, ...] = ()
-    """The arguments that failed. After a search, they are the simplest ones found."""
+_WORDS = {
+    Outcome.CONFIRMED: "confirmed",
+    Outcome.CONSISTENT: "right as far as rounding shows",
+    Outcome.KINK: "valid at a kink",
+    Outcome.NO_SLOPE: "without a slope to measure",
+    0: "covered only together with others",
+}
 
 
-class NothingChecked(GradientError):
-    """No element of the gradient could be compared with anything."""
+@dataclass
+class Report:
+    """What `gradcheck` returns. It is always true, since a check that fails raises."""
+
+    function: str
+    order: int
+    points: int = 0
+    """At how many sets of inputs the derivatives were compared."""
+    discarded: int = 0
+    """How many more a search drew, at which nothing could be checked."""
+    rtol: float | None = None
+    """The tolerance, if it was given or if the code runs in float32."""
+    checked: dict[str, Counter[str]] = field(default_factory=dict)
+    """By input or parameter: how many of its elements had each outcome, over all points."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """By input or parameter: why it was left out."""
+    notes: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        what = "gradient is" if self.order == 1 else f"derivatives up to order {self.order} are"
+        points = f"{self.points:,} point{'s' * (self.points != 1)}"
+        tolerance = f"rtol={self.rtol:g}" if self.rtol else f"{DETECTABLE_ERROR:g} or better"
+        lines = [f"{self.function}: the {what} right at {points}, to {tolerance}."]
+        for name, counts in self.checked.items():
+            outcomes = [f"{counts[word]:,} {word}" for word in _WORDS.values() if counts[word]]
+            lines.append(f"  {name}: {', '.join(outcomes) or 'empty'}")
+        lines += [f"  {name}: skipped, since {reason}" for name, reason in self.skipped.items()]
+        discarded = f"At {self.discarded:,} more, nothing could be checked."
+        return "\n".join([*lines, *self.notes, *[discarded] * bool(self.discarded)])
 
 
-def wrong_gradient(
-    fault: Fault, culprit: Audit | None, audits: Sequence[Audit] = ()
-) -> GradientError:
-    """The error for a fault of the whole function, or for one that only its op shows."""
-    problem = fault.direction.problem
-    place = problem.locate(int(fault.direction.indices[0]))
-    what = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
-    lines = [f"wrong {what} for {_describe(fault)}"]
-    if culprit is None:
-        lines.append(_without_culprit(fault, audits))
-    else:
-        local = culprit.comparison.fault
-        assert local is not None and culprit.node.op is not None
-        name, others = (
-            culprit.node.op.name,
-            {node.op for node in op_nodes(problem)} - {culprit.node.op},
+def add_point(report: Report, comparison: Comparison) -> None:
+    """Count the outcomes of a point's first derivatives."""
+    problem = comparison.problem
+    report.points += 1
+    report.rtol = max(report.rtol or 0, problem.rtol) or None
+    parts = zip(
+        problem.names, problem.split(comparison.outcomes), problem.split(problem.point), strict=True
+    )
+    for name, outcomes, values in parts:
+        outcomes = np.where(np.isfinite(values), outcomes, Outcome.NO_SLOPE)
+        report.checked.setdefault(name, Counter()).update(
+            map(_WORDS.__getitem__, outcomes.ravel().tolist())
         )
-        is_alone = isinstance(culprit.node.op, ForeignOp) and all(
-            op and op.name == "output" for op in others
-        )
-        if is_alone:
-            lines.append(f"The derivative that {name} gives is wrong.")
-        else:
-            lines.append(_with_culprit(name, local))
-        if local is not fault and len(op_nodes(problem)) > 1 and not is_alone:
-            lines.append(f"Checked alone, it fails for {_describe(local)}")
-
-    error = GradientError("\n".join(lines))
-    error.op = None if culprit is None or culprit.node.op is None else culprit.node.op.name
-    error.input, error.element, error.order = (
-        problem.names[place.array],
-        place.element,
-        problem.order,
-    )
-    error.analytic = fault.claim
-    error.numerical = (
-        fault.low if np.isnan(fault.claim) else min(max(fault.claim, fault.low), fault.high)
-    )
-    return error
+    if problem.rounding:
+        floats = "float32" if problem.rounding == SINGLE else "16 bits"
+        _add_note(report, f"The foreign code computes in {floats}.")
+    for op in (node.op for node in problem.adapter_nodes if isinstance(node.op, AdapterOp)):
+        if op.adapter.precision.has_own_parameters:
+            reason = "they are PyTorch's own. To check them, give from_torch their Module"
+            report.skipped[f"the parameters inside {op.name}"] = reason
+    if problem.active.size < problem.baseline.size:
+        _add_note(report, "Outputs that were NaN or infinite were left out.")
 
 
-def wrong_in_foreign_code(faults: dict[int, Fault], culprit: Audit) -> GradientError:
-    """The op may be a whole network, so say which of its inputs' gradients are right."""
-    names = faults[max(faults)].direction.problem.names
-    error = wrong_gradient(faults[max(faults)], culprit)
-    error.wrong = tuple(names[array] for array in faults)
-    if len(names) == 1:
-        return error
-    right = [name for name in names if name not in error.wrong]
-    lines = [f"Wrong: {'; '.join(error.wrong)}.", *[f"Right: {'; '.join(right)}."] * bool(right)]
-    if len(faults) > 1:
-        lines.append("Backpropagation hands a mistake on to earlier layers, so look at the last.")
-    error.args = ("\n".join([str(error), *lines]),)
-    return error
-
-
-def _describe(fault: Fault) -> str:
-    direction, problem = fault.direction, fault.direction.problem
-    places = [_place(problem, int(index)) for index in direction.indices[:_MAX_LISTED]]
-    where = places[0]
-    if direction.indices.size > 1:
-        unlisted = direction.indices.size - _MAX_LISTED
-        more = f" and {unlisted} more" if unlisted > 0 else ""
-        along = np.array2string(direction.vector[:_MAX_LISTED], precision=3, separator=", ")
-        where = f"{'; '.join(places)}{more}, moved together along {along}"
-    # Adding 0 turns -0.0 into 0.0.
-    if fault.at_kink:
-        measured = f"from {fault.low + 0:.10g} to {fault.high + 0:.10g}, as this is a kink"
-    else:
-        measured = f"{fault.verdict.left + 0:.10g} ± {fault.verdict.error:.1g}"
-        if fault.verdict.left:
-            ratio = fault.claim / fault.verdict.left + 0
-            measured += f" (backpropagation gives {ratio:.7g} times that)"
-    upstream = problem.upstream[fault.verdict.row]
-    shown = np.array2string(
-        upstream, precision=6, separator=", ", threshold=_MAX_LISTED, edgeitems=2
-    )
-    return (
-        f"{where}\n"
-        f"  backpropagation:    {fault.claim + 0:.10g}\n"
-        f"  finite differences: {measured}\n"
-        f"  upstream gradient:  {shown}"
-    )
-
-
-def _place(problem: Problem, index: int) -> str:
-    array, element = problem.locate(index)
-    at = f", element {list(element)}" if element else ""
-    return f"{problem.names[array]}{at} = {float(problem.point[index])!r}"
-
-
-def _with_culprit(name: str, local: Fault) -> str:
-    problem = local.direction.problem
-    if problem.order > 1:
-        return (
-            f"The rule of {name} gives the right values, but its own derivative is wrong. Keep "
-            ".data, .detach() and .item() out of the rule."
-        )
-    arrays = sorted(
-        {problem.locate(int(index)).array for index in local.direction.indices[:_MAX_LISTED]}
-    )
-    return f"The wrong rule is that for {' or '.join(problem.names[array] for array in arrays)}."
-
-
-def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:
-    if fault.isolated:
-        kinked = {a.node.op.name for a in audits if a.node.op and a.comparison.found(Outcome.KINK)}
-        cause = f"kinks of {' and '.join(sorted(kinked))}" if kinked else "branches"
-        return (
-            f"Every op is right on its own, and the gradient is right close by. But {cause} meet "
-            "exactly here, where the chain rule does not hold. Write the function so that each "
-            "branch is right at the point where it begins, or keep the inputs off that point."
-        )
-    ruleless = {a.node.op.name for a in audits if a.node.op and None in a.node.op.rules} - {"where"}
-    hint = f", or an input of {' or '.join(sorted(ruleless))} whose rule is None" * bool(ruleless)
-    return (
-        "No op has a wrong rule, so a path from this input to the output is missing from the "
-        f"graph. Look for .detach(), .data, .numpy(), .item() or no_grad{hint}."
-    )
+def _add_note(report: Report, note: str) -> None:
+    report.notes += [note] * (note not in report.notes)

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...core.conversion import Array
 from ...core.tensor import Tensor
+from ..adapters.adapter import AdapterOp
 from ..differences.comparison import Comparison, Fault
-from ..differences.outcomes import Outcome
+from ..differences.direction import Outcome
 from ..differences.verdict import RELATIVE_TOLERANCE
-from ..foreign.adapter import ForeignOp
 from ..setup.problem import Problem
 from .audit import (
     Audit,
@@ -21,7 +21,7 @@ from .audit import (
     rounding_in_backward,
     rounding_in_graph,
 )
-from .report import GradientError, NothingChecked, wrong_gradient, wrong_in_foreign_code
+from .errors import GradientError, NothingChecked, wrong_gradient, wrong_in_adapter
 
 # How far a second point is from the first, relative to each element: enough to leave a kink or a
 # jump well behind, yet little enough to test the same part of the function. Empirical.
@@ -88,9 +88,9 @@ def require_equal_on_arrays(problem: Problem, run: Callable[[list[Array]], list[
 
 def require_each_input_alone(problem: Problem) -> None:
     """A foreign `backward` may skip the gradients that are not needed, and skip the wrong ones."""
-    by_adapter = {getattr(node.op, "adapter", None): node for node in problem.foreign_nodes}
+    by_adapter = {getattr(node.op, "adapter", None): node for node in problem.adapter_nodes}
     for node in by_adapter.values():
-        assert isinstance(node.op, ForeignOp)
+        assert isinstance(node.op, AdapterOp)
         if (name := node.op.input_that_differs_alone(node)) is not None:
             error = GradientError(
                 f"the gradient that {node.op.name} gives for {name} changes if no other input "
@@ -146,12 +146,12 @@ def _check_point(problem: Problem) -> tuple[bool, Comparison]:
 
 
 def _error(fault: Fault, culprit: Audit) -> GradientError:
-    if not isinstance(culprit.node.op, ForeignOp):
+    if not isinstance(culprit.node.op, AdapterOp):
         return wrong_gradient(fault, culprit)
     problem = fault.direction.problem
     faults = {at: Comparison(problem, only=at).fault for at in range(len(problem.names))}
     faults[problem.locate(int(fault.direction.indices[0])).array] = fault
-    return wrong_in_foreign_code({at: x for at, x in faults.items() if x is not None}, culprit)
+    return wrong_in_adapter({at: x for at, x in faults.items() if x is not None}, culprit)
 
 
 def _excused(comparison: Comparison) -> Comparison:

@@ -9,8 +9,7 @@ import math
 
 import numpy as np
 
-from .direction import Direction
-from .outcomes import Outcome, Verdict
+from .direction import Direction, Outcome, Verdict
 
 # Relative to the size of the elements. The likeliest to confirm a claim come first.
 _STEPS = (3e-3, 1e-3, 1e-2, 3e-4, 3e-2, 1e-4, 0.1, 1e-5, 0.3)

@@ -9,10 +9,9 @@ import numpy as np
 
 from ...core.conversion import Array
 from ..setup.problem import Problem
-from .direction import Direction
+from .direction import Direction, Outcome, Verdict
 from .kinks import in_range, is_wrong_nearby, joint_directions, nearby_slopes
 from .noise import SIGNIFICANT_SHARE
-from .outcomes import Outcome, Verdict
 from .verdict import DETECTABLE_ERROR, central_difference_agrees, judge
 
 # Limits on the work. In a problem of up to this many elements, an unconfirmed group is split into

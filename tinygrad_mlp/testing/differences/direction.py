@@ -1,5 +1,6 @@
 """Finite differences along one direction, at steps of every size, each with its own error."""
 
+import enum
 import itertools
 import math
 from typing import NamedTuple
@@ -154,3 +155,24 @@ class Direction:
         truncation = abs(slope - coarser) + abs(slope - lower_order)
         rounding = self._roundings[side * steps[-1]][row] / steps[-1]
         return Estimate(slope, truncation, rounding, max_secant, steps[-1])
+
+
+class Outcome(enum.IntEnum):
+    """The result for one direction, from best to worst."""
+
+    CONFIRMED = enum.auto()  # Right, closely enough to have shown `DETECTABLE_ERROR`.
+    CONSISTENT = enum.auto()  # Within the error bound, but rounding hides the finer digits.
+    KINK = enum.auto()  # The two sides have different slopes, and the claim lies between them.
+    NO_SLOPE = enum.auto()  # There is nothing to measure: a jump, or an edge of the domain.
+    WRONG = enum.auto()
+
+
+class Verdict(NamedTuple):
+    """An outcome, with the one-sided slopes, error bound and step that it rests on."""
+
+    outcome: Outcome
+    row: int = 0  # Which upstream gradient the numbers are for.
+    left: float = math.nan
+    right: float = math.nan
+    error: float = math.nan
+    step: float = math.nan

@@ -11,8 +11,7 @@ import numpy as np
 
 from ...core.conversion import Array
 from ..setup.problem import Problem
-from .direction import Direction
-from .outcomes import Outcome, Verdict
+from .direction import Direction, Outcome, Verdict
 from .verdict import RELATIVE_TOLERANCE, judge
 
 # Limits on the work: nearby points to sample for one claim, and sets of tied elements to move.

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .coarse import judge_coarsely
-from .direction import STEP_RATIO, WINDOW, Direction, Estimate
+from .direction import STEP_RATIO, WINDOW, Direction, Estimate, Outcome, Verdict
 from .noise import hidden_rounding, quantization_noise
-from .outcomes import Outcome, Verdict
 
 # The checker promises to catch a relative error of this size, if float64 can show it.
 DETECTABLE_ERROR = 1e-4

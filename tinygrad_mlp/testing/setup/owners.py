@@ -16,7 +16,7 @@ from ...nn.module import Module
 from ...nn.rehearsal import Rehearsal
 from ...ops.slots import node_of, owner_of
 from ...ops.trees import leaves
-from ..diagnosis.report import GradientError
+from ..diagnosis.errors import GradientError
 
 Named = list[tuple[str, Any]]
 

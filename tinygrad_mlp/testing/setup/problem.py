@@ -15,8 +15,8 @@ from ...ops.kinds import size_of
 from ...ops.random import stream
 from ...ops.slots import node_of
 from ...transforms.gradients import gradients
-from ..foreign.adapter import ForeignOp
-from ..foreign.precision import HALF, SINGLE
+from ..adapters.adapter import AdapterOp
+from ..adapters.precision import HALF, SINGLE
 
 Run = Callable[[list[Array], bool], tuple[Sequence[Tensor], list[Tensor]]]
 """Given arrays and whether a graph is needed: the outputs, and the leaves made of the arrays."""
@@ -118,8 +118,8 @@ class Problem:
         self.active = np.flatnonzero(self.upstream.any(axis=0))  # Outputs with a nonzero weight.
         self.claimed = np.stack([self.gradient(row) for row in self.upstream])
         root = node_of(self.root)
-        foreign = [x for x in ancestry(root) if isinstance(x.op, ForeignOp)] if root else []
-        self.foreign_nodes = foreign
+        foreign = [x for x in ancestry(root) if isinstance(x.op, AdapterOp)] if root else []
+        self.adapter_nodes = foreign
         self.rounding = max((node.op.adapter.precision.rounding for node in foreign), default=0.0)  # type: ignore[union-attr]
         """The machine epsilon of foreign code that computes in less than float64, or else 0."""
         self.epsilon = np.maximum(self.epsilon, self.rounding)
@@ -250,6 +250,6 @@ def isolate(node: Node, whole: Problem, upstream: Array | None = None) -> Proble
         inputs = [leaves.get(position, arg) for position, arg in enumerate(args)]
         return [op(*inputs, **node.options)], list(leaves.values())
 
-    labels = op.roles if isinstance(op, ForeignOp) else [f"input {at}" for at in range(len(args))]
+    labels = op.roles if isinstance(op, AdapterOp) else [f"input {at}" for at in range(len(args))]
     arrays, names = [args[at] for at in free], [f"{labels[at]} of {op.name}" for at in free]
     return Problem(run, arrays, names, whole.seed, upstream, rtol=whole.rtol)

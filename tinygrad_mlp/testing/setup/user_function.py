@@ -6,23 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from ...core.conversion import Array, value_of
-from ...core.node import ancestry
+from ...core.conversion import Array, all_examples, value_of
+from ...core.mode import Observer, Options, Run
+from ...core.node import Node, ancestry
+from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...nn.module import Module
 from ...nn.parameter import Parameter
 from ...nn.rehearsal import Rehearsal
+from ...ops.custom import Isolated
 from ...ops.kinds import as_kind, as_tensor, kind_of
 from ...ops.modes import observing
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
 from ...ops.trees import leaves, rebuild
 from ...transforms.gradients import gradients
-from ..foreign.adapter import Adapter, NoDerivative
-from ..foreign.pytorch import TorchModule
+from ..adapters.adapter import Adapter, NoDerivative
+from ..adapters.pytorch import TorchModule
+from ..diagnosis.errors import GradientError
 from .arguments import as_data, dtype_kind, is_torch_tensor, labelled
 from .owners import Discovery, Named, given_as_params, referred_to, tensors_of
 from .problem import leaf
-from .purity import PurityGuard
 
 Params = Module | Iterable[Tensor] | None
 
@@ -201,3 +204,41 @@ class UserFunction:
 def _as_output(x: Any) -> Tensor:
     # A new Tensor, since `x` may be a parameter that is about to be restored.
     return wrap(value_of(x), node_of(x)) if isinstance(x, Tensor) else as_tensor(x)
+
+
+class PurityGuard(Observer):
+    """Raises if a forward function or a rule changes an array that it was given."""
+
+    def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
+        return _run_checked(op, "the forward function", run, [], args, options)
+
+    def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
+        assert node.op is not None
+        # Gradients are often read-only, and NumPy's own error would not name the op.
+        args = [x.copy() if _is_array(x) and not x.flags.writeable else x for x in args]
+        return _run_checked(node.op, "a rule", run, ["grad", "out"], args, options)
+
+
+def _run_checked(
+    op: Primitive, role: str, run: Run, first: list[str], args: Sequence[Any], options: Options
+) -> Any:
+    """Call `run`, whose arguments are those named `first` and then the op's inputs."""
+    if isinstance(run, Isolated):  # Unwrap it, so that a write shows which argument it hit.
+        run = run.unguarded
+    names = [*first, *[f"input {position}" for position in range(len(args))]]
+    given = {**dict(zip(names, args, strict=False)), **options}
+    before = {name: all_examples(x).tobytes() for name, x in given.items() if _is_array(x)}
+    result = run(*args, **options)
+    for name, content in before.items():
+        if all_examples(given[name]).tobytes() != content:
+            error = GradientError(
+                f"{role} of {op.name} changed its argument '{name}' in place, which other ops "
+                "still need. Write `a = a * b` in place of `a *= b`, or work on a copy."
+            )
+            error.op = op.name
+            raise error
+    return result
+
+
+def _is_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray)

@@ -1,22 +1,56 @@
-"""The stand-in for an array that differs from example to example."""
+"""The stand-in for an array that differs from example to example, and the call that it is of."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...core.conversion import Mapped, all_examples, as_array, value_of
+from ...core.mode import context_variable
 from ...core.tensor import Tensor, wrap
+from ...ops.callers import users_line
 from ...ops.trees import leaves, map_leaves, rebuild
-from .level import Level, NeedsLoop
 from .operators import BINARY, OTHERS
+
+_depths = itertools.count()
+errors_raised = context_variable("errors_raised", 0)
+"""How many `NeedsLoop`s this thread has made. `tg.jit` need not mind that they are caught."""
+
+
+class Failure(NamedTuple):
+    level: Level
+    reason: str  # It reads on from "it".
+    line: str
+    is_users: bool  # Whether the user's code is the cause, and not a choice inside an op.
+
+
+class NeedsLoop(Exception):
+    """Something cannot be done for all examples at once."""
+
+
+class Level:
+    """Of two nested ones, the inner has the greater `depth`."""
+
+    def __init__(self, size: int, outer: Level | None) -> None:
+        self.size, self.depth, self.outer = size, next(_depths), outer
+        self.entries = 0  # How many blocks are running at this level now.
+        # Code may catch a `NeedsLoop` and go on wrongly, so each is noted here until it is handled.
+        self.failures: list[Failure] = [] if outer is None else outer.failures
+
+    def needs_loop(self, reason: str, *, is_users: bool = True) -> NeedsLoop:
+        """An error to raise."""
+        errors_raised.set(errors_raised.get() + 1)
+        self.failures.append(Failure(self, reason, users_line(), is_users))
+        return NeedsLoop(f"tg.vmap cannot batch this, as it {reason}.")
+
 
 RULES: dict[Any, Callable[..., Any]] = {}
 """By NumPy's function, or a ufunc's method: `rule(level, *args, **kwargs)`, from `rules`.

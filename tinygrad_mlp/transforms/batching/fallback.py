@@ -1,5 +1,9 @@
-"""Watching the ops of a mapped call. One that cannot take a batch is run on each example."""
+"""Watching the ops of a mapped call.
 
+One that cannot take a batch is run on each example, and writes into outside Tensors are undone.
+"""
+
+import gc
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,11 +16,47 @@ from ...core.node import Node, clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops import random
-from ...ops.slots import node_of, owner_of
+from ...ops.slots import DATA, GRAD, NODE, node_of, owner_of
 from ...ops.trees import map_leaves
-from .array import Batched, batch_of, for_each_example, innermost, is_at
-from .level import Level
-from .outside import Outside
+from .array import Batched, Level, batch_of, for_each_example, innermost, is_at
+
+
+class Outside:
+    """What Tensors held before a mapped value could get into them. It keeps none of them alive."""
+
+    def __init__(self, level: Level) -> None:
+        self._level = level
+        self._before: dict[tuple[int, str], tuple[weakref.ref[Tensor], dict[str, Any]]] = {}
+
+    def note_value(self, tensor: Tensor) -> None:
+        self._note(tensor, DATA, NODE)
+
+    def note_grad(self, tensor: Tensor) -> None:
+        self._note(tensor, GRAD)
+
+    def _note(self, tensor: Tensor, *slots: str) -> None:
+        noted = self._before.get(key := (id(tensor), slots[0]))
+        if noted is None or noted[0]() is not tensor:
+            self._before[key] = weakref.ref(tensor), {x: getattr(tensor, x) for x in slots}
+
+    def _changed(self) -> list[tuple[Tensor, dict[str, Any]]]:
+        alive = [(ref(), slot, before) for (_, slot), (ref, before) in self._before.items()]
+        return [
+            (tensor, before)
+            for tensor, slot, before in alive
+            if tensor is not None and is_at(self._level, getattr(tensor, slot))
+        ]
+
+    def restore(self) -> bool:
+        """Undo such changes, and say whether there were any."""
+        if self._changed():
+            gc.collect()  # Only a reference cycle may be keeping the function's own Tensors alive.
+        changed = self._changed()
+        self._before.clear()
+        for tensor, before in changed:
+            for slot, value in before.items():
+                setattr(tensor, slot, value)
+        return bool(changed)
 
 
 class Batcher(Observer):

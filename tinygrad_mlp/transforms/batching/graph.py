@@ -29,10 +29,8 @@ from ...ops.modes import observing
 from ...ops.slots import node_of
 from ...ops.trees import map_leaves
 from ..gradients import between, shares_of
-from .array import Batched, batch_of, is_at
-from .fallback import Batcher
-from .level import Level, NeedsLoop
-from .outside import Outside
+from .array import Batched, Level, NeedsLoop, batch_of, is_at
+from .fallback import Batcher, Outside
 from .products import Product
 from .randomness import BatchedStream, Draws
 

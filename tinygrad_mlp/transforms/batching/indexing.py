@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.conversion import as_array
-from .array import Batched, aligned, batch_of, is_at
-from .level import Level
+from .array import Batched, Level, aligned, batch_of, is_at
 
 
 class _Translation(NamedTuple):

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import all_examples, as_array
-from .array import Batched, aligned, is_at
-from .level import Level
+from .array import Batched, Level, aligned, is_at
 
 
 class Product(Batched):

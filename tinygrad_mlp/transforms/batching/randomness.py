@@ -7,8 +7,7 @@ import numpy as np
 
 from ...core.conversion import as_array
 from ...ops import random
-from .array import Batched, for_each_example
-from .level import Level
+from .array import Batched, Level, for_each_example
 
 Draws = list[tuple[str, Any]]
 """In order: each method that was called, and the batch that it gave."""

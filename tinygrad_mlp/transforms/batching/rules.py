@@ -15,8 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ...core.conversion import as_array
 from ...ops.trees import map_leaves
 from . import indexing, products
-from .array import RULES, Batched, aligned, batch_of, is_at
-from .level import Level
+from .array import RULES, Batched, Level, aligned, batch_of, is_at
 
 Rule = Callable[..., Any]
 

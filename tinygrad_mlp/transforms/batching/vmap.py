@@ -17,8 +17,8 @@ from ...ops.slots import writable
 from ...ops.trees import leaves, map_leaves, rebuild
 from ...ops.views import replacing_scalars
 from ..nesting import closed, opened, wraps
+from .array import Failure
 from .graph import Scope
-from .level import Failure
 from .randomness import Draws, ReplayedStream
 
 Axes = Any

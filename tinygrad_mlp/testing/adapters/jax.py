@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import Array
-from .adapter import Binding
-from .autodiff import Autodiff, Function
+from .adapter import Autodiff, Binding, Function
 
 
 def from_jax(f: Callable[..., Any]) -> Callable[..., Any]:

@@ -11,8 +11,7 @@ from ... import nn
 from ...core.conversion import Array
 from ...core.errors import NotDifferentiableError
 from ...ops.random import generator
-from .adapter import Binding
-from .autodiff import Autodiff, Function
+from .adapter import Autodiff, Binding, Function
 
 
 def from_torch(f: Any) -> Callable[..., Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
@@ -41,7 +42,7 @@ class Flat(Protocol):
         """
 
 
-class ForeignOp(CustomOp):
+class AdapterOp(CustomOp):
     """Each call gets its own op, which holds that call's settings and nesting."""
 
     def __init__(
@@ -133,7 +134,7 @@ def _real(values: Sequence[Any]) -> list[Array]:
 def apply(adapter: Adapter, flat: Flat, values: list[Any], labels: Sequence[str]) -> list[Any]:
     """The outputs: Tensors if any of `values` is one, and otherwise arrays."""
     wanted = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
-    result = ForeignOp(adapter, flat, labels, wanted)(*values)
+    result = AdapterOp(adapter, flat, labels, wanted)(*values)
     return list(result) if isinstance(result, tuple) else [result]
 
 
@@ -223,3 +224,48 @@ def _is_numbers(x: Any) -> bool:
     return any(type(each) is float for each in items) and all(
         type(each) in (int, float) for each in items
     )
+
+
+Function = Callable[[list[Any]], list[Any]]
+"""From a list of the library's own arrays to another."""
+
+
+class Autodiff(Adapter):
+    def function(self, binding: Binding) -> Function:
+        def call(values: list[Any]) -> list[Any]:
+            args, kwargs = binding.arguments(values)
+            return binding.outputs(self.f(*args, **kwargs))
+
+        return call
+
+    def flat(self, binding: Binding) -> Flat:
+        return _Level(self, self.function(binding), binding.labels)
+
+    def run(self, function: Function, arrays: list[Array]) -> list[Array]:
+        raise NotImplementedError
+
+    def pullback(self, function: Function, wanted: list[int], count: int) -> Function:
+        """From `count` inputs and the float outputs' gradients to those of the `wanted` inputs."""
+        raise NotImplementedError
+
+
+@dataclass
+class _Level:
+    """The function, or its backward pass, or the backward pass of that, and so on."""
+
+    library: Autodiff
+    function: Function
+    labels: list[str]
+
+    def evaluate(self, arrays: list[Array]) -> list[Array]:
+        return self.library.run(self.function, [*map(self.library.precision.cast, arrays)])
+
+    def shares(self, wanted: list[int], inputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        labels = [*self.labels, *["the upstream gradient"] * len(cotangents)]
+        back = _Level(
+            self.library, self.library.pullback(self.function, wanted, len(inputs)), labels
+        )
+        values = [*inputs, *cotangents]
+        if any(hasattr(x, "requires_grad") for x in values):
+            return apply(self.library, back, values, labels)
+        return back.evaluate(values)

@@ -1,0 +1,223 @@
+"""`GradientError`, the message for each kind of failure, and the lines that repeat a check."""
+
+import keyword
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.conversion import Shape
+from ...core.primitive import Primitive
+from ...nn.module import Module
+from ..adapters.adapter import AdapterOp
+from ..differences.comparison import Fault
+from ..differences.direction import Outcome
+from ..setup.problem import Problem
+from .audit import Audit, op_nodes
+
+# How many elements, or entries of a vector, a message lists.
+_MAX_LISTED = 6
+
+
+class GradientError(AssertionError):
+    """A gradient is wrong, or could not be checked. Attributes that do not apply are None."""
+
+    op: str | None = None
+    """The name of the op whose rule is wrong."""
+    input: str | None = None
+    """The input or parameter whose gradient is wrong, as the message names it."""
+    element: Shape | None = None
+    analytic: float | None = None
+    """What backpropagation gave, under a random upstream gradient."""
+    numerical: float | None = None
+    """What finite differences gave or, at a kink, the nearest valid value."""
+    order: int | None = None
+    wrong: tuple[str, ...] = ()
+    """For foreign code: all the inputs and parameters whose gradients are wrong."""
+    inputs: tuple[Any, ...] = ()
+    """The arguments that failed. After a search, they are the simplest ones found."""
+
+
+class NothingChecked(GradientError):
+    """No element of the gradient could be compared with anything."""
+
+
+def wrong_gradient(
+    fault: Fault, culprit: Audit | None, audits: Sequence[Audit] = ()
+) -> GradientError:
+    """The error for a fault of the whole function, or for one that only its op shows."""
+    problem = fault.direction.problem
+    place = problem.locate(int(fault.direction.indices[0]))
+    what = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
+    lines = [f"wrong {what} for {_describe(fault)}"]
+    if culprit is None:
+        lines.append(_without_culprit(fault, audits))
+    else:
+        local = culprit.comparison.fault
+        assert local is not None and culprit.node.op is not None
+        name, others = (
+            culprit.node.op.name,
+            {node.op for node in op_nodes(problem)} - {culprit.node.op},
+        )
+        is_alone = isinstance(culprit.node.op, AdapterOp) and all(
+            op and op.name == "output" for op in others
+        )
+        if is_alone:
+            lines.append(f"The derivative that {name} gives is wrong.")
+        else:
+            lines.append(_with_culprit(name, local))
+        if local is not fault and len(op_nodes(problem)) > 1 and not is_alone:
+            lines.append(f"Checked alone, it fails for {_describe(local)}")
+
+    error = GradientError("\n".join(lines))
+    error.op = None if culprit is None or culprit.node.op is None else culprit.node.op.name
+    error.input, error.element, error.order = (
+        problem.names[place.array],
+        place.element,
+        problem.order,
+    )
+    error.analytic = fault.claim
+    error.numerical = (
+        fault.low if np.isnan(fault.claim) else min(max(fault.claim, fault.low), fault.high)
+    )
+    return error
+
+
+def wrong_in_adapter(faults: dict[int, Fault], culprit: Audit) -> GradientError:
+    """The op may be a whole network, so say which of its inputs' gradients are right."""
+    names = faults[max(faults)].direction.problem.names
+    error = wrong_gradient(faults[max(faults)], culprit)
+    error.wrong = tuple(names[array] for array in faults)
+    if len(names) == 1:
+        return error
+    right = [name for name in names if name not in error.wrong]
+    lines = [f"Wrong: {'; '.join(error.wrong)}.", *[f"Right: {'; '.join(right)}."] * bool(right)]
+    if len(faults) > 1:
+        lines.append("Backpropagation hands a mistake on to earlier layers, so look at the last.")
+    error.args = ("\n".join([str(error), *lines]),)
+    return error
+
+
+def _describe(fault: Fault) -> str:
+    direction, problem = fault.direction, fault.direction.problem
+    places = [_place(problem, int(index)) for index in direction.indices[:_MAX_LISTED]]
+    where = places[0]
+    if direction.indices.size > 1:
+        unlisted = direction.indices.size - _MAX_LISTED
+        more = f" and {unlisted} more" if unlisted > 0 else ""
+        along = np.array2string(direction.vector[:_MAX_LISTED], precision=3, separator=", ")
+        where = f"{'; '.join(places)}{more}, moved together along {along}"
+    # Adding 0 turns -0.0 into 0.0.
+    if fault.at_kink:
+        measured = f"from {fault.low + 0:.10g} to {fault.high + 0:.10g}, as this is a kink"
+    else:
+        measured = f"{fault.verdict.left + 0:.10g} ± {fault.verdict.error:.1g}"
+        if fault.verdict.left:
+            ratio = fault.claim / fault.verdict.left + 0
+            measured += f" (backpropagation gives {ratio:.7g} times that)"
+    upstream = problem.upstream[fault.verdict.row]
+    shown = np.array2string(
+        upstream, precision=6, separator=", ", threshold=_MAX_LISTED, edgeitems=2
+    )
+    return (
+        f"{where}\n"
+        f"  backpropagation:    {fault.claim + 0:.10g}\n"
+        f"  finite differences: {measured}\n"
+        f"  upstream gradient:  {shown}"
+    )
+
+
+def _place(problem: Problem, index: int) -> str:
+    array, element = problem.locate(index)
+    at = f", element {list(element)}" if element else ""
+    return f"{problem.names[array]}{at} = {float(problem.point[index])!r}"
+
+
+def _with_culprit(name: str, local: Fault) -> str:
+    problem = local.direction.problem
+    if problem.order > 1:
+        return (
+            f"The rule of {name} gives the right values, but its own derivative is wrong. Keep "
+            ".data, .detach() and .item() out of the rule."
+        )
+    arrays = sorted(
+        {problem.locate(int(index)).array for index in local.direction.indices[:_MAX_LISTED]}
+    )
+    return f"The wrong rule is that for {' or '.join(problem.names[array] for array in arrays)}."
+
+
+def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:
+    if fault.isolated:
+        kinked = {a.node.op.name for a in audits if a.node.op and a.comparison.found(Outcome.KINK)}
+        cause = f"kinks of {' and '.join(sorted(kinked))}" if kinked else "branches"
+        return (
+            f"Every op is right on its own, and the gradient is right close by. But {cause} meet "
+            "exactly here, where the chain rule does not hold. Write the function so that each "
+            "branch is right at the point where it begins, or keep the inputs off that point."
+        )
+    ruleless = {a.node.op.name for a in audits if a.node.op and None in a.node.op.rules} - {"where"}
+    hint = f", or an input of {' or '.join(sorted(ruleless))} whose rule is None" * bool(ruleless)
+    return (
+        "No op has a wrong rule, so a path from this input to the output is missing from the "
+        f"graph. Look for .detach(), .data, .numpy(), .item() or no_grad{hint}."
+    )
+
+
+# The most elements that an array may have to be written out.
+_MAX_LITERAL_SIZE = 100
+
+
+def name_of(f: Any) -> str:
+    """What the user's code probably calls `f`."""
+    if isinstance(f, Module):
+        return "model"
+    name = str(f.name if isinstance(f, Primitive) else getattr(f, "__name__", ""))
+    if getattr(np, name, None) is f:
+        return f"np.{name}"
+    return name if name.isidentifier() and not keyword.iskeyword(name) else "f"
+
+
+def reproduction(
+    preamble: list[str], name: str, inputs: Sequence[Any], options: dict[str, Any]
+) -> str:
+    lines, names = [*preamble], [f"x{position}" for position in range(len(inputs))]
+    for position, value in enumerate(inputs):
+        try:
+            lines.append(f"x{position} = {_literal(value)}")
+        except _TooLong:
+            lines.append(f"x{position} = error.inputs[{position}]")
+    arguments = [name, *names, *[f"{key}={value}" for key, value in options.items()]]
+    lines.append(f"testing.gradcheck({', '.join(arguments)})")
+    return "\n    ".join(["To reproduce:", *lines])
+
+
+class _TooLong(Exception):
+    """A value has no short source."""
+
+
+def _literal(value: Any) -> str:
+    kind = type(value)
+    if kind is np.ndarray or isinstance(value, np.generic):
+        if value.size > _MAX_LITERAL_SIZE or value.dtype.kind not in "biuf" or value.itemsize > 8:
+            raise _TooLong
+        dtype = f"np.{value.dtype.name}"
+        if kind is not np.ndarray:
+            return f"{dtype}({_literal(value.item())})"
+        if value.size == 0:
+            return f"np.zeros({value.shape}, {dtype})"
+        is_usual = value.dtype in (np.float64, np.int64, np.bool_)
+        return f"np.array({_literal(value.tolist())}{f', {dtype}' * (not is_usual)})"
+    if kind is dict:
+        return f"{{{', '.join(f'{_literal(k)}: {_literal(x)}' for k, x in value.items())}}}"
+    if kind is list:
+        return f"[{', '.join(map(_literal, value))}]"
+    if kind is tuple:
+        return f"({', '.join(map(_literal, value))}{',' * (len(value) == 1)})"
+    if kind is slice:
+        return f"slice{_literal((value.start, value.stop, value.step))}"
+    if kind is float and not math.isfinite(value):
+        return repr(value).replace("nan", "np.nan").replace("inf", "np.inf")
+    if kind not in (int, float, bool, str, type(None), type(...)):
+        raise _TooLong
+    return repr(value)
