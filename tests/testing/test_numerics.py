@@ -210,3 +210,27 @@ def test_third_order():
     sine = tg.primitive(np.sin, lambda g, out, x: g * cosine(x))
     gradcheck(sine, BASE, order=2)
     assert failure(sine, BASE, order=3).order == 3
+
+
+@pytest.mark.parametrize(
+    ("f", "x", "order", "singular"),
+    [
+        (lambda x: np.cos(np.sqrt(x * x)), 0.0, 1, "sqrt"),
+        (lambda x: np.sqrt(x**4), 0.0, 1, "sqrt"),
+        (lambda x: np.sqrt(np.sum(x * x)), np.zeros(2), 1, "sqrt"),
+        (lambda x: 1 / (1 + np.exp(-x)), -800.0, 1, "exp"),
+        (lambda x: np.linalg.norm(x) ** 2, np.zeros(2), 2, "norm"),
+        (lambda x: np.abs(x) ** 2, [0.0, 1], 2, "absolute"),
+        (lambda x: np.hypot(x[0], x[1]) ** 2, np.zeros(2), 2, "hypot"),
+    ],
+)
+def test_a_nan_at_a_singular_point_names_the_op_and_blames_no_rule(f, x, order, singular):
+    error = failure(f, x, order=order)
+    assert error.op is None and error.order == order and np.isnan(error.analytic)
+    assert f"No op has a wrong rule. But the derivative of {singular}" in str(error)
+    assert "slope at 0" not in str(error) and "missing" not in str(error)
+
+
+def test_a_nan_at_the_edge_of_the_domain_is_reported_as_unmeasured():
+    report = gradcheck(lambda x: np.cos(np.sqrt(x)), [0.0, 1])
+    assert report.checked["input 0"] == {"confirmed": 1, "without a slope to measure": 1}

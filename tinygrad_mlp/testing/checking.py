@@ -2,8 +2,7 @@
 
 import contextlib
 import sys
-import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,12 +14,13 @@ from ..ops.modes import muted, observing
 from ..ops.random import preserved_random_state
 from ..ops.trees import leaves, rebuild
 from .adapters.adapter import Adapter, NoDerivative
+from .adapters.pytorch import TorchModule
 from .diagnosis.errors import GradientError, NothingChecked, name_of, reproduction
-from .diagnosis.report import Report, add_point
+from .diagnosis.report import Report
 from .diagnosis.verification import require_each_input_alone, require_equal_on_arrays, verify
+from .setup.arguments import reproducible
 from .setup.problem import Problem
 from .setup.user_function import Params, PurityGuard, UserFunction
-from .strategies.expressions import Expression
 
 _NEAR_MISSES = (1e-5, 1e-4, 1e-3, 1e-2)  # The tolerances that an error may suggest.
 
@@ -61,21 +61,14 @@ def gradcheck(
         raise ValueError(f"rtol must be above 0 and below 1, or None, not {rtol}.")
     if isinstance(params, Iterator):
         params = list(params)  # A search reads it many times.
-    check = _Check(as_count("order", order), params, seed, rtol)
-    report = Report(getattr(f, "__name__", name_of(f)).strip("<>"), check.order)
+    report = Report(getattr(f, "__name__", name_of(f)).strip("<>"), as_count("order", order))
+    check = _Check(report, params, seed, rtol)
     is_search = any(map(is_drawn, leaves([f, *inputs])))
     try:
         if is_search:
-            _search(
-                hypothesis,
-                lambda drawn: check(drawn, report),
-                (f, *inputs),
-                check,
-                examples,
-                report,
-            )
+            _search(hypothesis, check, (f, *inputs), examples)
         else:
-            check((f, *inputs), report)
+            check(f, *inputs)
     except NothingChecked as error:
         if not is_search and hypothesis and hypothesis.currently_in_test_context():
             hypothesis.note(str(error))
@@ -89,62 +82,56 @@ def gradcheck(
 
 @dataclass
 class _Check:
-    """Call it with a function and its inputs."""
+    """Call it with a function and its inputs. It raises, or adds that point to the report."""
 
-    order: int
+    report: Report
     params: Params
     seed: int
     rtol: float | None
     failed: Sequence[Any] = ()  # The latest function and inputs with a wrong gradient.
 
-    def __call__(self, arguments: Sequence[Any], report: Report) -> None:
+    def __call__(self, f: Any, *inputs: Any) -> None:
         __tracebackhide__ = True
-        f, *inputs = arguments
-        function = UserFunction(f, inputs, self.params)
-        # Observers see the user's own point. The others may be outside the domain on purpose.
-        outer = current_mode().observers
         try:
             with _undisturbed():
-                function = self._as_meant(function, inputs)
-            if outer:
+                function = self._user_function(f, inputs)
+            # Observers see the user's own point. The others may be outside the domain on purpose.
+            if current_mode().observers:
                 function.run(function.arrays, False)
             with _undisturbed():
-                self._verify(function, report)
+                self._verify(function)
         except GradientError as error:
-            self.failed, error.inputs = arguments, function.reproducible_inputs
+            self.failed, error.inputs = (f, *inputs), reproducible(inputs)
             options = {
-                "order": self.order * (self.order > 1),
-                "params": "params" * (self.params is not None),
+                "order": self.report.order > 1 and self.report.order,
+                "params": self.params is not None and "params",
+                "seed": self.seed,
+                "rtol": self.rtol,
             }
-            options = {
-                k: x for k, x in (options | {"seed": self.seed, "rtol": self.rtol}).items() if x
-            }
-            preamble = f.source.splitlines() if isinstance(f, Expression) else []
-            name = "f" if isinstance(f, Adapter) else name_of(f)
-            error.args = (f"{error}\n{reproduction(preamble, name, error.inputs, options)}",)
+            error.args = (f"{error}\n{reproduction(f, error.inputs, options)}",)
             raise error.with_traceback(None) from None
 
-    def _as_meant(self, function: UserFunction, inputs: Sequence[Any]) -> UserFunction:
+    def _user_function(self, f: Any, inputs: tuple[Any, ...]) -> UserFunction:
         """A lone tuple is one argument if `f` can take it. If not, it holds them, as in PyTorch."""
-        may_hold_them = len(inputs) == 1 and type(inputs[0]) is tuple
-        try:
-            if function.discover() or not may_hold_them:
-                return function
-        except GradientError:
-            raise
-        except Exception as error:
-            if not may_hold_them:
-                _hint_at_an_adapter(error, function.f)
-                raise
-        function = UserFunction(function.f, inputs[0], self.params)
+        if len(inputs) == 1 and type(inputs[0]) is tuple:
+            try:
+                if (function := UserFunction(f, inputs, self.params)).discover():
+                    return function
+            except Exception as error:
+                if isinstance(error, GradientError):
+                    raise
+            inputs = inputs[0]
+        function = UserFunction(f, inputs, self.params)
         try:
             function.discover()
         except Exception as error:
-            _hint_at_an_adapter(error, function.f)
+            if not isinstance(error, GradientError) and not isinstance(f, Adapter | TorchModule):
+                for name in sorted({"torch", "jax"} & sys.modules.keys()):
+                    error.add_note(f"If f is written in {name}, check testing.from_{name}(f).")
             raise
         return function
 
-    def _verify(self, function: UserFunction, report: Report) -> None:
+    def _verify(self, function: UserFunction) -> None:
         def set_up() -> Problem:
             with observing(PurityGuard()):
                 return Problem(
@@ -160,18 +147,18 @@ class _Check:
         first = verify(problem)
         require_equal_on_arrays(problem, function.run_on_arrays)
         require_each_input_alone(problem)
-        for _ in range(self.order - 1):
+        for _ in range(self.report.order - 1):
             problem = problem.derivative()
             verify(problem)
-        add_point(report, first)
-        report.skipped |= function.skipped
+        self.report.add_point(first)
+        self.report.skipped |= function.skipped
 
     def suggest_a_tolerance(self, error: GradientError, is_search: bool) -> None:
         if error.analytic is None or error.op is None:
             return
         for rtol in [each for each in _NEAR_MISSES if each > (self.rtol or 0)]:
             with contextlib.suppress(GradientError):
-                replace(self, rtol=rtol)(self.failed, Report("", self.order))
+                replace(self, rtol=rtol)(*self.failed)
                 hint = (
                     f"This is a near miss. If {error.op} is exact, it is a real fault. If it is "
                     "a solver, tighten its tolerance, or pass "
@@ -188,30 +175,7 @@ def _undisturbed() -> Iterator[None]:
         yield
 
 
-def _hint_at_an_adapter(error: Exception, f: Any) -> None:
-    frames = [frame.f_globals for frame, _ in traceback.walk_tb(error.__traceback__)]
-    homes = {str(names.get("__name__")).partition(".")[0] for names in frames}
-    if any(names.get("__name__") == Adapter.__module__ for names in frames):
-        return
-    homes |= {str(getattr(f, "__module__", "")).partition(".")[0]}
-    # Functions written in C leave no frame, but the user's own module has imported their library.
-    message = str(error)
-    is_torchs = "torch" in sys.modules and any(x in message for x in ("must be Tensor", "torch."))
-    for library, is_likely in (("torch", is_torchs), ("jax", "JAX" in message)):
-        if library in homes or is_likely:
-            error.add_note(
-                f"For code that is written in {library}, check testing.from_{library}(f)."
-            )
-
-
-def _search(
-    hypothesis: Any,
-    run: Callable[[Sequence[Any]], None],
-    inputs: Sequence[Any],
-    check: _Check,
-    examples: int | None,
-    report: Report,
-) -> None:
+def _search(hypothesis: Any, check: _Check, inputs: Sequence[Any], examples: int | None) -> None:
     __tracebackhide__ = True
     st, phase = hypothesis.strategies, hypothesis.Phase
 
@@ -237,10 +201,10 @@ def _search(
     def search(groups: tuple[tuple[Any, ...], ...]) -> None:
         __tracebackhide__ = True
         try:
-            run([x for group in groups for x in group])
+            check(*[x for group in groups for x in group])
         except NothingChecked as error:
             skipped[:] = [error]
-            report.discarded += 1
+            check.report.discarded += 1
             hypothesis.reject()
 
     drawn = st.tuples(*map(arguments, inputs))

@@ -25,6 +25,9 @@ from ..ops.kinds import as_kind, kind_of
 from ..ops.slots import node_of
 from .recomputation import keep_replay
 
+AT_ZERO = "'s slope at 0"
+"""Ends the name of the op that makes a second derivative NaN at the corner of `abs` or a norm."""
+
 
 @overload
 def gradients(  # type: ignore[overload-overlap]
@@ -136,7 +139,7 @@ def _on_tensors(masks: Masks, call: RuleCaller) -> RuleCaller:
             # What is cut off from this pass must be from the next too, which may meet an infinity.
             share = np.where(masks.reached[node] | (share != 0), share, 0)
         if node.op.at_zero and anywhere(corner := _corner(node, grad, masks)):
-            name = f"{node.op.name}'s slope at 0"
+            name = node.op.name + AT_ZERO
             undefined = Primitive(_unchanged, _nan_at_corner, name=name, variadic=True)
             return undefined(share, *tensors[1], corner=corner)
         return share
@@ -170,7 +173,7 @@ def _nan_at_corner(grad: Any, out: Any, position: int, inputs: Any, corner: Any)
 def _first_order_only(
     call: RuleCaller, node: Node, position: int, grad: Any, tensors: Saved, cause: Exception
 ) -> Any:
-    """The share of a rule that runs foreign code. Differentiating that share raises."""
+    """The share of a rule that cannot run on Tensors. Differentiating that share raises."""
     assert node.op is not None
     message = (
         f"{node.op.name} has a first derivative only: its rule for input {position} runs code that "

@@ -1,5 +1,5 @@
-"""Other libraries' functions as ops of ours, whose derivatives come from that foreign code.
+"""Other libraries' functions as ops of ours, with the derivatives that those libraries give.
 
-`adapter` makes the op, and each of the other files says how one kind of code is run and
+`adapter` makes the op, and `pytorch`, `jax` and `gradient` say how each kind of code is run and
 differentiated. PyTorch and JAX are imported only when one of their functions is handed over.
 """

@@ -16,7 +16,7 @@ from ...core.node import Node
 from ...core.tensor import Tensor
 from ...ops.custom import CustomOp, Isolated, IsolatedRule
 from ...ops.trees import leaves, rebuild
-from ..setup.arguments import as_plain, labelled
+from ..setup.arguments import as_plain, labelled, labelled_inputs
 from .precision import Precision
 
 _MOST_ALONE = 8  # More inputs than this are a module's parameters, and would take long.
@@ -27,11 +27,11 @@ _precisions: WeakKeyDictionary[Adapter, Precision] = WeakKeyDictionary()
 
 
 class NoDerivative(NotDifferentiableError):
-    """The foreign code does not claim to give the derivative for this argument."""
+    """The function given to `from_gradient` returns no derivative for this argument."""
 
 
-class Flat(Protocol):
-    """One call of foreign code, as a function from a list of arrays to another."""
+class FlatCall(Protocol):
+    """One call of the adapted code, as a function from a list of arrays to another."""
 
     def evaluate(self, arrays: list[Array]) -> list[Array]: ...
 
@@ -46,7 +46,7 @@ class AdapterOp(CustomOp):
     """Each call gets its own op, which holds that call's settings and nesting."""
 
     def __init__(
-        self, adapter: Adapter, flat: Flat, labels: Sequence[str], wanted: list[int]
+        self, adapter: Adapter, flat: FlatCall, labels: Sequence[str], wanted: list[int]
     ) -> None:
         self.adapter, self._flat, self._wanted = adapter, flat, wanted
         self._forward_pass: tuple[list[Array], list[Array]] = [], []
@@ -81,7 +81,7 @@ class AdapterOp(CustomOp):
         return share
 
     def _all_shares(self, arrays: list[Array], count: int) -> list[Any]:
-        """Foreign code gives all at once, and the engine asks for one after another."""
+        """The adapted code gives all at once, and the engine asks for one after another."""
         latest = self._latest
         if latest is None or not all(map(np.array_equal, arrays, latest[0])):
             self._check_unchanged(arrays[:count])
@@ -127,11 +127,11 @@ class AdapterOp(CustomOp):
 def _real(values: Sequence[Any]) -> list[Array]:
     """On this error, `tg.jit` and `tg.vmap` call the op again with real arrays."""
     if not all(issubclass(type(x), np.ndarray | np.generic | int | float) for x in values):
-        raise TypeError("foreign code needs real arrays.")
+        raise TypeError("an adapter needs real arrays.")
     return [np.asarray(x) for x in values]
 
 
-def apply(adapter: Adapter, flat: Flat, values: list[Any], labels: Sequence[str]) -> list[Any]:
+def apply(adapter: Adapter, flat: FlatCall, values: list[Any], labels: Sequence[str]) -> list[Any]:
     """The outputs: Tensors if any of `values` is one, and otherwise arrays."""
     wanted = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
     result = AdapterOp(adapter, flat, labels, wanted)(*values)
@@ -146,8 +146,8 @@ class Binding:
         self._items = [as_plain(x) for x in leaves(self._tree)]
         self._places = [at for at, x in enumerate(self._items) if _is_array(x)]
         self.values = [self._items[at] for at in self._places]
-        names = [label for at, x in enumerate(args) for label in labelled(f"input {at}", x)]
-        names += [label for key, x in kwargs.items() for label in labelled(key, x)]
+        names = [label for label, _ in labelled_inputs(args)]
+        names += [label for key, x in kwargs.items() for label, _ in labelled(key, x)]
         self.labels = [names[at] for at in self._places]
         for at in self._places:  # The graph must not keep the Tensors alive.
             self._items[at] = None
@@ -184,7 +184,7 @@ def _is_output(x: Any) -> bool:
 
 
 class Adapter:
-    """A function of Tensors, whose values and derivatives come from foreign code."""
+    """A function of Tensors, whose values and derivatives come from another library."""
 
     has_settings = True  # Whether a Python float among arrays is meant as a constant.
     may_skip_gradients = False  # Whether the code is told which gradients are needed.
@@ -200,7 +200,7 @@ class Adapter:
     def precision(self) -> Precision:
         return _precisions.setdefault(self, Precision())
 
-    def flat(self, binding: Binding) -> Flat:
+    def flat(self, binding: Binding) -> FlatCall:
         raise NotImplementedError
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -231,6 +231,8 @@ Function = Callable[[list[Any]], list[Any]]
 
 
 class Autodiff(Adapter):
+    """PyTorch or JAX, in which a function's backward pass is another such function."""
+
     def function(self, binding: Binding) -> Function:
         def call(values: list[Any]) -> list[Any]:
             args, kwargs = binding.arguments(values)
@@ -238,8 +240,8 @@ class Autodiff(Adapter):
 
         return call
 
-    def flat(self, binding: Binding) -> Flat:
-        return _Level(self, self.function(binding), binding.labels)
+    def flat(self, binding: Binding) -> FlatCall:
+        return _Derivative(self, self.function(binding), binding.labels)
 
     def run(self, function: Function, arrays: list[Array]) -> list[Array]:
         raise NotImplementedError
@@ -250,8 +252,8 @@ class Autodiff(Adapter):
 
 
 @dataclass
-class _Level:
-    """The function, or its backward pass, or the backward pass of that, and so on."""
+class _Derivative:
+    """Of any order: the function, its backward pass, the backward pass of that, and so on."""
 
     library: Autodiff
     function: Function
@@ -262,7 +264,7 @@ class _Level:
 
     def shares(self, wanted: list[int], inputs: list[Any], cotangents: list[Any]) -> list[Any]:
         labels = [*self.labels, *["the upstream gradient"] * len(cotangents)]
-        back = _Level(
+        back = _Derivative(
             self.library, self.library.pullback(self.function, wanted, len(inputs)), labels
         )
         values = [*inputs, *cotangents]

@@ -11,7 +11,7 @@ from ...core.conversion import Array, Shape
 from ...core.errors import NotDifferentiableError
 from ...core.tensor import Tensor
 from ...ops.trees import leaves, map_leaves
-from .adapter import Adapter, Binding, Flat
+from .adapter import Adapter, Binding, FlatCall
 
 
 def from_gradient(
@@ -50,7 +50,7 @@ class _Gradient(Adapter):
         self.grad = grad
         self.recorded_grad = None if hess is None else _Gradient(grad, hess, None)
 
-    def flat(self, binding: Binding) -> Flat:
+    def flat(self, binding: Binding) -> FlatCall:
         return _Call(self, binding)
 
 
@@ -92,24 +92,19 @@ class _Call:
         """The derivatives by input: those of the first argument if they fit it, or else of each."""
         try:
             return self._paired(args[0], result, output)
-        except _Misfit as first:
+        except ValueError:
             if not (isinstance(result, tuple | list) and 0 < len(result) <= len(args)):
-                raise ValueError(*first.args) from None
-        try:
-            pairs = [self._paired(*pair, output) for pair in zip(args, result, strict=False)]
-        except _Misfit as misfit:
-            raise ValueError(*misfit.args) from None
-        return {at: derivative for found in pairs for at, derivative in found.items()}
+                raise
+        return self._paired(args[: len(result)], result, output)
 
     def _paired(self, argument: Any, derivative: Any, output: Shape) -> dict[int, Any]:
-        places = [x for x in leaves(argument) if isinstance(x, _Place)]
-        if derivative is None or not places:
+        if derivative is None or not (places := _places(argument)):
             return {}
         name = f"the gradient of {self.adapter.__name__}"
         if isinstance(argument, _Place):
             shape = _shape_of(derivative)
             if shape is None or _kind_of(shape, output, argument.shape) is None:
-                raise _Misfit(
+                raise ValueError(
                     f"{name} has {'several parts' if shape is None else f'shape {shape}'} for "
                     f"{self.binding.labels[argument.at]}, of shape {argument.shape}. For an output "
                     f"of shape {output}, it must have shape {output + argument.shape}. If it is "
@@ -118,13 +113,9 @@ class _Call:
             return {argument.at: derivative}
         if isinstance(argument, dict) and isinstance(derivative, dict):
             keys = [key if key in derivative else f"d{key}" for key in argument]  # As in "dW1".
-            missing = [
-                key for key, own in zip(argument, keys, strict=True) if own not in derivative
-            ]
-            if missing := [
-                key for key in missing if any(isinstance(x, _Place) for x in leaves(argument[key]))
-            ]:
-                raise _Misfit(f"{name} lacks {missing}. Give None for what is not trained.")
+            pairs = zip(argument.items(), keys, strict=True)
+            if missing := [key for (key, x), own in pairs if own not in derivative and _places(x)]:
+                raise ValueError(f"{name} lacks {missing}. Give None for what is not trained.")
             derivative = [derivative.get(key) for key in keys]
         items = list(argument.values() if isinstance(argument, dict) else argument)
         if getattr(derivative, "shape", ())[-1:] == (len(items),) and not any(
@@ -132,21 +123,23 @@ class _Call:
         ):
             derivative = [derivative[..., at] for at in range(len(items))]  # A tuple for a vector.
         if not isinstance(derivative, tuple | list) or len(derivative) != len(items):
-            raise _Misfit(
+            raise ValueError(
                 f"{name} must be nested as its argument is, which has {len(items)} parts."
             )
-        pairs = [self._paired(*pair, output) for pair in zip(items, derivative, strict=True)]
-        return {at: each for found in pairs for at, each in found.items()}
-
-
-class _Misfit(Exception):
-    """A derivative does not fit the argument that it was tried on."""
+        parts = [self._paired(*pair, output) for pair in zip(items, derivative, strict=True)]
+        return {at: each for found in parts for at, each in found.items()}
 
 
 @dataclass(frozen=True)
 class _Place:
+    """Stands for input `at` of the op, in the nesting of the function's arguments."""
+
     at: int
     shape: Shape
+
+
+def _places(argument: Any) -> list[_Place]:
+    return [x for x in leaves(argument) if isinstance(x, _Place)]
 
 
 def _one_for_each(result: Any, count: int) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Finding out which floats foreign code runs on."""
+"""Finding out which floats an adapter's code runs on."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from ...core.conversion import Array
 
 if TYPE_CHECKING:
-    from .adapter import Flat
+    from .adapter import FlatCall
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 SINGLE, HALF = 2.0**-23, 2.0**-7
@@ -30,10 +30,10 @@ class Precision:
         self._tries_left = _MOST_TRIES
 
     def cast(self, array: Array) -> Array:
-        """A copy, which the foreign code may write to."""
+        """A copy, which the code may write to."""
         return np.array(array, self.dtype if array.dtype.kind == "f" else None, order="C")
 
-    def choose(self, flat: Flat, arrays: list[Array], wanted: list[int]) -> None:
+    def choose(self, flat: FlatCall, arrays: list[Array], wanted: list[int]) -> None:
         """Find the floats that both passes run on. An error that is not about them comes later."""
         is_double = bool(wanted) and all(arrays[at].dtype == _DOUBLE for at in wanted)
         if self._tries_left <= 0 or (self._tries_left < _MOST_TRIES and not is_double):
@@ -64,7 +64,7 @@ class Precision:
 
 
 @np.errstate(all="ignore")
-def _rounding(flat: Flat, arrays: list[Array], wanted: list[int]) -> float | None:
+def _rounding(flat: FlatCall, arrays: list[Array], wanted: list[int]) -> float | None:
     """How coarsely code rounds inside, as after `.float()`. 0 for float64, and None if unclear.
 
     A step that is too short for its floats changes nothing, though a longer one changes much.

@@ -11,10 +11,12 @@ from ...core.backward import Piece, RuleCaller, Saved, propagate
 from ...core.conversion import Array
 from ...core.masks import Masks
 from ...core.node import Node, ancestry
+from ...core.primitive import Primitive
 from ...ops.custom import is_custom
 from ...ops.restoring import restore
 from ...ops.slots import node_of
-from ..differences.comparison import Comparison
+from ...transforms.gradients import AT_ZERO, between
+from ..differences.comparison import Comparison, Fault
 from ..differences.direction import Outcome
 from ..differences.verdict import DETECTABLE_ERROR
 from ..setup.problem import Problem, isolate, joined
@@ -37,6 +39,11 @@ class Audit(NamedTuple):
     node: Node
     comparison: Comparison
 
+    @property
+    def op(self) -> Primitive:
+        assert self.node.op is not None
+        return self.node.op
+
 
 def custom_first(nodes: Iterable[Node]) -> list[Node]:
     """The nodes with users' ops, the likelier culprits, ahead of the others."""
@@ -44,25 +51,37 @@ def custom_first(nodes: Iterable[Node]) -> list[Node]:
 
 
 def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
-    """The ops between the outputs and one array or all of them, oldest first."""
+    """The ops that have a rule to check, from one array or all to the outputs, oldest first."""
+    nodes = sorted(_paths(problem, array), key=lambda node: node.order)
+    # The op for a slope at 0 only marks a second derivative as undefined: its NaN is no mistake.
+    return [x for x in nodes if x.op and x.op is not joined and not x.op.name.endswith(AT_ZERO)]
+
+
+def singular_op(fault: Fault) -> Primitive | None:
+    """The op from whose derivative the NaN or infinity in a claim has come, if it has one."""
+    problem = fault.direction.problem
+    if math.isfinite(fault.claim) or (root := node_of(problem.root)) is None:
+        return None
+    seed = problem.upstream[fault.verdict.row]
+    masks = Masks(root, seed, within := _paths(problem))
+    propagate(root, seed, masks.call_rule, within)
+    source = masks.blamed.get(node_of(problem.leaves[fault.place.array]) or root)
+    return source.op if source else None
+
+
+def _paths(problem: Problem, array: int | None = None) -> set[Node]:
+    """The leaves, or that of one array, and the nodes between them and the outputs."""
     if (root := node_of(problem.root)) is None:
-        return []
+        return set()
+    restore(ancestry(root), math.inf)
     leaves = problem.leaves if array is None else [problem.leaves[array]]
-    reached, found = {node_of(leaf) for leaf in leaves} - {None}, []
-    restore(nodes := ancestry(root), math.inf)
-    for node in nodes:
-        if not reached.isdisjoint(node.parents):
-            reached.add(node)
-            if node.op is not joined:
-                found.append(node)
-    return found
+    return between([*filter(None, map(node_of, leaves))], root)
 
 
 def _gradients(
     problem: Problem, start: Node, seed: Array, is_perturbed: bool = False
 ) -> dict[Node, Array]:
-    within = {*op_nodes(problem), *filter(None, map(node_of, problem.leaves))}
-    within |= {node for node in ancestry(start) if node.op is joined}
+    within = _paths(problem)
     call = Masks(start, seed, within).call_rule
     return propagate(start, seed, _perturbed(call, problem.rng) if is_perturbed else call, within)
 

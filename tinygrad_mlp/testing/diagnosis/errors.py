@@ -10,11 +10,13 @@ import numpy as np
 from ...core.conversion import Shape
 from ...core.primitive import Primitive
 from ...nn.module import Module
-from ..adapters.adapter import AdapterOp
+from ...transforms.gradients import AT_ZERO
+from ..adapters.adapter import Adapter, AdapterOp
 from ..differences.comparison import Fault
 from ..differences.direction import Outcome
 from ..setup.problem import Problem
-from .audit import Audit, op_nodes
+from ..strategies.expressions import Expression
+from .audit import Audit, op_nodes, singular_op
 
 # How many elements, or entries of a vector, a message lists.
 _MAX_LISTED = 6
@@ -34,7 +36,7 @@ class GradientError(AssertionError):
     """What finite differences gave or, at a kink, the nearest valid value."""
     order: int | None = None
     wrong: tuple[str, ...] = ()
-    """For foreign code: all the inputs and parameters whose gradients are wrong."""
+    """For an adapter: all the inputs and parameters whose gradients are wrong."""
     inputs: tuple[Any, ...] = ()
     """The arguments that failed. After a search, they are the simplest ones found."""
 
@@ -48,39 +50,13 @@ def wrong_gradient(
 ) -> GradientError:
     """The error for a fault of the whole function, or for one that only its op shows."""
     problem = fault.direction.problem
-    place = problem.locate(int(fault.direction.indices[0]))
     what = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
-    lines = [f"wrong {what} for {_describe(fault)}"]
-    if culprit is None:
-        lines.append(_without_culprit(fault, audits))
-    else:
-        local = culprit.comparison.fault
-        assert local is not None and culprit.node.op is not None
-        name, others = (
-            culprit.node.op.name,
-            {node.op for node in op_nodes(problem)} - {culprit.node.op},
-        )
-        is_alone = isinstance(culprit.node.op, AdapterOp) and all(
-            op and op.name == "output" for op in others
-        )
-        if is_alone:
-            lines.append(f"The derivative that {name} gives is wrong.")
-        else:
-            lines.append(_with_culprit(name, local))
-        if local is not fault and len(op_nodes(problem)) > 1 and not is_alone:
-            lines.append(f"Checked alone, it fails for {_describe(local)}")
-
-    error = GradientError("\n".join(lines))
-    error.op = None if culprit is None or culprit.node.op is None else culprit.node.op.name
-    error.input, error.element, error.order = (
-        problem.names[place.array],
-        place.element,
-        problem.order,
-    )
-    error.analytic = fault.claim
-    error.numerical = (
-        fault.low if np.isnan(fault.claim) else min(max(fault.claim, fault.low), fault.high)
-    )
+    cause = _without_culprit(fault, audits) if culprit is None else _with_culprit(fault, culprit)
+    error = GradientError(f"wrong {what} for {_describe(fault)}\n{cause}")
+    array, error.element = fault.place
+    error.op = None if culprit is None else culprit.op.name
+    error.input, error.order = problem.names[array], problem.order
+    error.analytic, error.numerical = fault.claim, fault.nearest_valid
     return error
 
 
@@ -113,7 +89,7 @@ def _describe(fault: Fault) -> str:
         measured = f"from {fault.low + 0:.10g} to {fault.high + 0:.10g}, as this is a kink"
     else:
         measured = f"{fault.verdict.left + 0:.10g} ± {fault.verdict.error:.1g}"
-        if fault.verdict.left:
+        if fault.verdict.left and math.isfinite(fault.claim):
             ratio = fault.claim / fault.verdict.left + 0
             measured += f" (backpropagation gives {ratio:.7g} times that)"
     upstream = problem.upstream[fault.verdict.row]
@@ -134,29 +110,44 @@ def _place(problem: Problem, index: int) -> str:
     return f"{problem.names[array]}{at} = {float(problem.point[index])!r}"
 
 
-def _with_culprit(name: str, local: Fault) -> str:
-    problem = local.direction.problem
-    if problem.order > 1:
-        return (
+def _with_culprit(fault: Fault, culprit: Audit) -> str:
+    local, name = culprit.comparison.fault, culprit.op.name
+    assert local is not None
+    ops, alone = [node.op for node in op_nodes(fault.direction.problem)], local.direction.problem
+    others = {op.name for op in ops if op and op is not culprit.op}
+    if isinstance(culprit.op, AdapterOp) and others <= {"output"}:  # It picks one of several.
+        return f"The derivative that {name} gives is wrong."
+    if alone.order > 1:
+        blame = (
             f"The rule of {name} gives the right values, but its own derivative is wrong. Keep "
             ".data, .detach() and .item() out of the rule."
         )
-    arrays = sorted(
-        {problem.locate(int(index)).array for index in local.direction.indices[:_MAX_LISTED]}
-    )
-    return f"The wrong rule is that for {' or '.join(problem.names[array] for array in arrays)}."
+    else:
+        arrays = {alone.locate(int(at)).array for at in local.direction.indices[:_MAX_LISTED]}
+        blame = f"The wrong rule is that for {' or '.join(alone.names[x] for x in sorted(arrays))}."
+    if local is fault or len(ops) == 1:
+        return blame
+    return f"{blame}\nChecked alone, it fails for {_describe(local)}"
 
 
 def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:
+    if singular := singular_op(fault):
+        in_rule = ", in the function or in a rule," * (fault.direction.problem.order > 1)
+        return (
+            f"No op has a wrong rule. But the derivative of {singular.name.removesuffix(AT_ZERO)}"
+            f"{in_rule} is infinite or undefined here, so the chain rule gives no finite number. "
+            "Write the function without that singular point, add a small constant to the op's "
+            "input, or keep the inputs off that point."
+        )
     if fault.isolated:
-        kinked = {a.node.op.name for a in audits if a.node.op and a.comparison.found(Outcome.KINK)}
+        kinked = {a.op.name for a in audits if a.comparison.found(Outcome.KINK)}
         cause = f"kinks of {' and '.join(sorted(kinked))}" if kinked else "branches"
         return (
             f"Every op is right on its own, and the gradient is right close by. But {cause} meet "
             "exactly here, where the chain rule does not hold. Write the function so that each "
             "branch is right at the point where it begins, or keep the inputs off that point."
         )
-    ruleless = {a.node.op.name for a in audits if a.node.op and None in a.node.op.rules} - {"where"}
+    ruleless = {a.op.name for a in audits if None in a.op.rules} - {"where"}
     hint = f", or an input of {' or '.join(sorted(ruleless))} whose rule is None" * bool(ruleless)
     return (
         "No op has a wrong rule, so a path from this input to the output is missing from the "
@@ -178,16 +169,17 @@ def name_of(f: Any) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else "f"
 
 
-def reproduction(
-    preamble: list[str], name: str, inputs: Sequence[Any], options: dict[str, Any]
-) -> str:
-    lines, names = [*preamble], [f"x{position}" for position in range(len(inputs))]
+def reproduction(f: Any, inputs: Sequence[Any], options: dict[str, Any]) -> str:
+    """The lines of Python that repeat a check. Options that are false are left out."""
+    lines = f.source.splitlines() if isinstance(f, Expression) else []
     for position, value in enumerate(inputs):
         try:
             lines.append(f"x{position} = {_literal(value)}")
         except _TooLong:
             lines.append(f"x{position} = error.inputs[{position}]")
-    arguments = [name, *names, *[f"{key}={value}" for key, value in options.items()]]
+    arguments = ["f" if isinstance(f, Adapter) else name_of(f)]
+    arguments += [f"x{position}" for position in range(len(inputs))]
+    arguments += [f"{key}={value}" for key, value in options.items() if value]
     lines.append(f"testing.gradcheck({', '.join(arguments)})")
     return "\n    ".join(["To reproduce:", *lines])
 

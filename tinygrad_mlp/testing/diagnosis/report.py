@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..adapters.adapter import AdapterOp
 from ..adapters.precision import SINGLE
 from ..differences.comparison import Comparison
 from ..differences.direction import Outcome
@@ -38,9 +37,6 @@ class Report:
     """By input or parameter: why it was left out."""
     notes: list[str] = field(default_factory=list)
 
-    def __bool__(self) -> bool:
-        return True
-
     def __repr__(self) -> str:
         what = "gradient is" if self.order == 1 else f"derivatives up to order {self.order} are"
         points = f"{self.points:,} point{'s' * (self.points != 1)}"
@@ -53,30 +49,23 @@ class Report:
         discarded = f"At {self.discarded:,} more, nothing could be checked."
         return "\n".join([*lines, *self.notes, *[discarded] * bool(self.discarded)])
 
-
-def add_point(report: Report, comparison: Comparison) -> None:
-    """Count the outcomes of a point's first derivatives."""
-    problem = comparison.problem
-    report.points += 1
-    report.rtol = max(report.rtol or 0, problem.rtol) or None
-    parts = zip(
-        problem.names, problem.split(comparison.outcomes), problem.split(problem.point), strict=True
-    )
-    for name, outcomes, values in parts:
-        outcomes = np.where(np.isfinite(values), outcomes, Outcome.NO_SLOPE)
-        report.checked.setdefault(name, Counter()).update(
-            map(_WORDS.__getitem__, outcomes.ravel().tolist())
-        )
-    if problem.rounding:
-        floats = "float32" if problem.rounding == SINGLE else "16 bits"
-        _add_note(report, f"The foreign code computes in {floats}.")
-    for op in (node.op for node in problem.adapter_nodes if isinstance(node.op, AdapterOp)):
-        if op.adapter.precision.has_own_parameters:
-            reason = "they are PyTorch's own. To check them, give from_torch their Module"
-            report.skipped[f"the parameters inside {op.name}"] = reason
-    if problem.active.size < problem.baseline.size:
-        _add_note(report, "Outputs that were NaN or infinite were left out.")
-
-
-def _add_note(report: Report, note: str) -> None:
-    report.notes += [note] * (note not in report.notes)
+    def add_point(self, comparison: Comparison) -> None:
+        """Count the outcomes of a point's first derivatives."""
+        problem, notes = comparison.problem, [*self.notes]
+        self.points += 1
+        self.rtol = max(self.rtol or 0, problem.rtol) or None
+        outcomes = np.where(np.isfinite(problem.point), comparison.outcomes, Outcome.NO_SLOPE)
+        for name, part in zip(problem.names, problem.split(outcomes), strict=True):
+            self.checked.setdefault(name, Counter()).update(
+                _WORDS[x] for x in part.ravel().tolist()
+            )
+        for op in problem.adapter_nodes.values():
+            if op.adapter.precision.has_own_parameters:
+                reason = "they are PyTorch's own. To check them, give from_torch their Module"
+                self.skipped[f"the parameters inside {op.name}"] = reason
+        if problem.rounding:
+            floats = "float32" if problem.rounding == SINGLE else "16 bits"
+            notes.append(f"The adapted code computes in {floats}.")
+        if problem.active.size < problem.baseline.size:
+            notes.append("Outputs that were NaN or infinite were left out.")
+        self.notes = list(dict.fromkeys(notes))

@@ -20,6 +20,7 @@ from .audit import (
     op_nodes,
     rounding_in_backward,
     rounding_in_graph,
+    singular_op,
 )
 from .errors import GradientError, NothingChecked, wrong_gradient, wrong_in_adapter
 
@@ -87,16 +88,15 @@ def require_equal_on_arrays(problem: Problem, run: Callable[[list[Array]], list[
 
 
 def require_each_input_alone(problem: Problem) -> None:
-    """A foreign `backward` may skip the gradients that are not needed, and skip the wrong ones."""
-    by_adapter = {getattr(node.op, "adapter", None): node for node in problem.adapter_nodes}
-    for node in by_adapter.values():
-        assert isinstance(node.op, AdapterOp)
-        if (name := node.op.input_that_differs_alone(node)) is not None:
+    """PyTorch's `backward` may skip the gradients that are not needed, and skip the wrong ones."""
+    latest = {op.adapter: (node, op) for node, op in problem.adapter_nodes.items()}
+    for node, op in latest.values():
+        if (name := op.input_that_differs_alone(node)) is not None:
             error = GradientError(
-                f"the gradient that {node.op.name} gives for {name} changes if no other input "
+                f"the gradient that {op.name} gives for {name} changes if no other input "
                 "requires one. Check its use of ctx.needs_input_grad."
             )
-            error.op = node.op.name
+            error.op = op.name
             raise error
 
 
@@ -122,7 +122,7 @@ def _check_point(problem: Problem) -> tuple[bool, Comparison]:
     """Raise for a fault. Otherwise, say whether any element was checked."""
     whole = Comparison(problem)
     if whole.fault is not None:
-        array = problem.locate(int(whole.fault.direction.indices[0])).array
+        array = whole.fault.place.array
         nodes = op_nodes(problem, array if whole.fault.direction.indices.size == 1 else None)
         audits = []
         for result in audit(problem, custom_first(nodes)):
@@ -146,11 +146,11 @@ def _check_point(problem: Problem) -> tuple[bool, Comparison]:
 
 
 def _error(fault: Fault, culprit: Audit) -> GradientError:
-    if not isinstance(culprit.node.op, AdapterOp):
+    if not isinstance(culprit.op, AdapterOp):
         return wrong_gradient(fault, culprit)
     problem = fault.direction.problem
     faults = {at: Comparison(problem, only=at).fault for at in range(len(problem.names))}
-    faults[problem.locate(int(fault.direction.indices[0])).array] = fault
+    faults[fault.place.array] = fault
     return wrong_in_adapter({at: x for at, x in faults.items() if x is not None}, culprit)
 
 
@@ -166,6 +166,8 @@ def _is_excused(fault: Fault, audits: list[Audit]) -> bool:
     if not fault.isolated:
         return any(result.comparison.unresolved for result in audits)
     problem = fault.direction.problem
+    if singular_op(fault) and (problem.order == 1 or fault.low == fault.high):
+        return False  # The claim is NaN where a number is right, as for `sqrt(x**4)` at 0.
     if any(result.comparison.found(Outcome.NO_SLOPE) for result in audits):
         return True
     if problem.order > 1:  # On a kink there is no second derivative to get right.

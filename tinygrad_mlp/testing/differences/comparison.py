@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.conversion import Array
-from ..setup.problem import Problem
+from ..setup.problem import Place, Problem
 from .direction import Direction, Outcome, Verdict
 from .kinks import in_range, is_wrong_nearby, joint_directions, nearby_slopes
 from .noise import SIGNIFICANT_SHARE
@@ -50,9 +50,17 @@ class Fault(NamedTuple):
         return self.direction.claims[self.verdict.row]
 
     @property
+    def place(self) -> Place:
+        """The first element that the direction moves."""
+        return self.direction.problem.locate(int(self.direction.indices[0]))
+
+    @property
+    def nearest_valid(self) -> float:
+        return self.low if math.isnan(self.claim) else min(max(self.claim, self.low), self.high)
+
+    @property
     def excess(self) -> float:
-        """The signed distance from the nearest valid slope to the claim."""
-        return self.claim - min(max(self.claim, self.low), self.high)
+        return self.claim - self.nearest_valid
 
     @property
     def at_kink(self) -> bool:

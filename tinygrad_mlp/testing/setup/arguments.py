@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,9 +20,9 @@ def as_plain(x: Any) -> Any:
     """Another library's array as NumPy's, and all else as it is."""
     if is_torch_tensor(x):
         return x.detach().cpu().numpy()
-    is_foreign = hasattr(x, "__array__") and not (np.isscalar(x) or isinstance(x, Tensor | type))
+    is_array = hasattr(x, "__array__") and not (np.isscalar(x) or isinstance(x, Tensor | type))
     is_random_key = str(getattr(x, "dtype", "")).startswith("key<")  # JAX's.
-    return as_numbers(x) if is_foreign and not is_random_key else x
+    return as_numbers(x) if is_array and not is_random_key else x
 
 
 def as_data(value: Any) -> Any:
@@ -42,8 +42,8 @@ def dtype_kind(x: Any) -> str:
     return np.asarray(x).dtype.kind if _is_number(x) or isinstance(x, np.ndarray) else "O"
 
 
-def labelled(name: str, value: Any) -> Iterator[str]:
-    """A name for each of its leaves, such as "input 0, key 'w'"."""
+def labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each of its leaves, after a name such as "input 0, key 'w'"."""
     if isinstance(value, dict):
         for key, item in value.items():
             yield from labelled(f"{name}, key {key!r}", item)
@@ -51,4 +51,20 @@ def labelled(name: str, value: Any) -> Iterator[str]:
         for number, item in enumerate(value):
             yield from labelled(f"{name}, item {number}", item)
     else:
-        yield name
+        yield name, value
+
+
+def labelled_inputs(inputs: Sequence[Any]) -> list[tuple[str, Any]]:
+    return [pair for at, x in enumerate(inputs) for pair in labelled(f"input {at}", x)]
+
+
+def torch_constants(inputs: Sequence[Any]) -> list[str]:
+    """The labels of PyTorch's tensors that require no gradient, if another one does."""
+    tensors = [(label, x) for label, x in labelled_inputs(inputs) if is_torch_tensor(x)]
+    constants = [label for label, x in tensors if not x.requires_grad]
+    return constants if len(constants) < len(tensors) else []
+
+
+def reproducible(inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """The inputs as arrays, unless those would not say which are constants."""
+    return tuple(inputs if torch_constants(inputs) else map(as_data, inputs))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ...core.mode import Observer, Options, Run
-from ...core.node import clock
+from ...core.node import ancestry, clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...nn.module import Module
@@ -25,7 +25,7 @@ Named = list[tuple[str, Any]]
 _MAX_DEPTH, _MAX_ITEMS = 3, 100
 
 # Where other libraries call the forward half of a hand-written derivative.
-_FOREIGN_CALLERS = {
+_CUSTOM_DERIVATIVES = {
     "torch.autograd.function": "a torch.autograd.Function. Check testing.from_torch(f)",
     "jax._src.custom_derivatives": "a JAX custom derivative. Check testing.from_jax(f)",
     "autograd.tracer": "a HIPS autograd primitive. Check testing.from_gradient(f, jacobian(f))",
@@ -43,7 +43,7 @@ class Discovery(Observer):
         self.modules: dict[int, Module] = {}
         self._seen: set[int] = set()
         self._first_order = next(clock)
-        self._callers = _FOREIGN_CALLERS.keys() & sys.modules.keys()
+        self._callers = _CUSTOM_DERIVATIVES.keys() & sys.modules.keys()
 
     def module(self, module: Any, run: Run, args: Sequence[Any], options: Options) -> Any:
         if id(module) not in self._seen:
@@ -60,21 +60,17 @@ class Discovery(Observer):
             if (home := frame.f_globals.get("__name__")) in self._callers:
                 raise GradientError(
                     "nothing could be checked: the hand-written backward would never run, because "
-                    f"our Tensors were given to {_FOREIGN_CALLERS[home]} instead."
+                    f"our Tensors were given to {_CUSTOM_DERIVATIVES[home]} instead."
                 )
             frame = frame.f_back
 
     def parameters(self, outputs: Sequence[Tensor]) -> list[Tensor]:
         """The leaves in the outputs' graph that are older than the run, oldest first."""
-        seen = set(filter(None, map(node_of, outputs)))
-        unexplored = list(seen)
-        while unexplored:
-            node = unexplored.pop()
-            if node.order > self._first_order:  # What was computed before the run is a constant.
-                new = set(filter(None, node.parents)) - seen
-                seen |= new
-                unexplored += new
-        old = [node for node in seen if node.op is None and node.order < self._first_order]
+        roots = [*filter(None, map(node_of, outputs))]
+        # What was computed before the run is a constant, so the search does not go through it.
+        new = [x for x in ancestry(*roots, since=self._first_order) if x.order > self._first_order]
+        used = {*roots, *(parent for node in new for parent in node.parents if parent)}
+        old = [node for node in used if node.op is None and node.order < self._first_order]
         owners = map(owner_of, sorted(old, key=lambda node: node.order))
         return [owner for owner in owners if owner is not None]
 

@@ -1,6 +1,7 @@
 """What is checked: a function from one flat vector to another, and the gradients it claims."""
 
 import copy
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -22,7 +23,7 @@ Run = Callable[[list[Array], bool], tuple[Sequence[Tensor], list[Tensor]]]
 """Given arrays and whether a graph is needed: the outputs, and the leaves made of the arrays."""
 
 _RTOLS = {0.0: 0.0, SINGLE: 1e-3, HALF: 0.1}
-"""By the precision of foreign code: how many digits its differences can have."""
+"""The default `rtol`, by the machine epsilon of the floats that an adapter computes in."""
 
 # The step that measures how strongly each output responds, relative to each element's scale: small
 # enough for most functions to be linear, and far above rounding. Empirical.
@@ -56,10 +57,7 @@ def leaf(array: Array) -> Tensor:
 
 def _edges(arrays: Sequence[Any]) -> list[int]:
     """Where each array starts in the flat vector, and where the last one ends."""
-    edges = [0]
-    for array in arrays:
-        edges.append(edges[-1] + size_of(array))
-    return edges
+    return [0, *itertools.accumulate(map(size_of, arrays))]
 
 
 def _join(outputs: Sequence[Tensor]) -> Tensor:
@@ -118,21 +116,22 @@ class Problem:
         self.active = np.flatnonzero(self.upstream.any(axis=0))  # Outputs with a nonzero weight.
         self.claimed = np.stack([self.gradient(row) for row in self.upstream])
         root = node_of(self.root)
-        foreign = [x for x in ancestry(root) if isinstance(x.op, AdapterOp)] if root else []
-        self.adapter_nodes = foreign
-        self.rounding = max((node.op.adapter.precision.rounding for node in foreign), default=0.0)  # type: ignore[union-attr]
-        """The machine epsilon of foreign code that computes in less than float64, or else 0."""
+        nodes = ancestry(root) if root else []
+        self.adapter_nodes = {x: x.op for x in nodes if isinstance(x.op, AdapterOp)}
+        roundings = [op.adapter.precision.rounding for op in self.adapter_nodes.values()]
+        self.rounding = max(roundings, default=0.0)
+        """The machine epsilon of an adapter that computes in less than float64, or else 0."""
         self.epsilon = np.maximum(self.epsilon, self.rounding)
         self.rtol = self.given_rtol or _RTOLS[self.rounding]
         self.allowed = np.zeros(self.claimed.shape)  # The error that `rtol` allows in each claim.
         if self.rtol:
             sizes = np.stack([_flat(*map(_sizes, self.split(row))) for row in self.claimed])
             self.allowed = self.rtol * sizes + 4 * self.rounding * sizes.max(initial=0)
-        elif foreign:
+        elif self.adapter_nodes:
             self.claim_error = np.maximum(self.claim_error, self._cancellation())
 
     def _cancellation(self) -> Array:
-        """A bound on the rounding inside a foreign backward pass, which we cannot see."""
+        """A bound on the rounding inside another library's backward pass, which we cannot see."""
         effects = _flat(self.claimed * self.scales, self.upstream * self.baseline)
         size = np.max(np.abs(effects), where=np.isfinite(effects), initial=0)
         return np.asarray(30 * np.finfo(float).eps * size / np.maximum(self.scales, 1))

@@ -23,7 +23,7 @@ from ...transforms.gradients import gradients
 from ..adapters.adapter import Adapter, NoDerivative
 from ..adapters.pytorch import TorchModule
 from ..diagnosis.errors import GradientError
-from .arguments import as_data, dtype_kind, is_torch_tensor, labelled
+from .arguments import as_data, dtype_kind, labelled_inputs, torch_constants
 from .owners import Discovery, Named, given_as_params, referred_to, tensors_of
 from .problem import leaf
 
@@ -37,19 +37,21 @@ class UserFunction:
         self.f, self._has_params = f, params is not None
         self.inputs = tuple(map(as_data, inputs))
         self.slots = leaves(self.inputs)
-        self.labels = [
-            x for at, each in enumerate(self.inputs) for x in labelled(f"input {at}", each)
-        ]
+        self.labels = [label for label, _ in labelled_inputs(self.inputs)]
         self.skipped: dict[str, str] = {}
         """By name: why an array or a number is not differentiated."""
         # The slots that are differentiated.
         self.free = [i for i, x in enumerate(self.slots) if dtype_kind(x) == "f"]
-        self._follow_foreign_habits(inputs)
-        # Arrays would not say which of PyTorch's tensors are constants.
-        has_constants = any(map(is_torch_tensor, leaves(list(inputs)))) and self.skipped
-        self.reproducible_inputs = tuple(inputs) if has_constants else self.inputs
-        for label, x in zip(self.labels, self.slots, strict=True):
-            if dataclasses.is_dataclass(type(x)) or hasattr(x, "tree_flatten"):
+        self._is_adapter = isinstance(f, Adapter | TorchModule)
+        self._has_settings = self._is_adapter and getattr(f, "has_settings", True)
+        has_arrays = any(isinstance(self.slots[i], np.ndarray) for i in self.free)
+        constants = torch_constants(inputs)
+        for i, (label, x) in enumerate(labelled_inputs(self.inputs)):
+            if i in self.free and label in constants:
+                self._skip(i, "it does not require a gradient")
+            elif self._has_settings and has_arrays and type(x) is float:
+                self._skip(i, "a Python float is a setting")
+            elif dataclasses.is_dataclass(type(x)) or hasattr(x, "tree_flatten"):
                 self.skipped[label] = "only arrays in tuples, lists and dicts are differentiated"
 
         self._owners = referred_to(f, inputs)
@@ -61,28 +63,6 @@ class UserFunction:
         ]
         self._hold([*self._owners, *chosen])
         self._tensor_class = kind_of([*leaves(list(inputs)), *(owner for _, owner in self._owners)])
-
-    def _follow_foreign_habits(self, inputs: Sequence[Any]) -> None:
-        """In PyTorch and JAX, a float beside arrays is a setting, and `requires_grad` is opt-in."""
-        originals = [
-            x
-            for given, data in zip(inputs, self.inputs, strict=True)
-            for x in leaves(
-                given
-                if isinstance(data, list | tuple | dict)
-                else [given if is_torch_tensor(given) else data]
-            )
-        ]
-        is_marked = any(is_torch_tensor(x) and x.requires_grad for x in originals)
-        is_foreign = isinstance(self.f, Adapter | TorchModule) and getattr(
-            self.f, "has_settings", True
-        )
-        has_arrays = any(isinstance(self.slots[i], np.ndarray) for i in self.free)
-        for i in list(self.free):
-            if is_marked and is_torch_tensor(originals[i]) and not originals[i].requires_grad:
-                self._skip(i, "it does not require a gradient")
-            elif is_foreign and has_arrays and type(self.slots[i]) is float:
-                self._skip(i, "a Python float is a setting")
 
     def _skip(self, slot: int, reason: str) -> None:
         self.free.remove(slot)
@@ -155,13 +135,11 @@ class UserFunction:
             self._hold([*self._owners, *modules, *found])
         checked = {id(tensor) for _, tensor in self.parameters}
         for name, tensor in tensors_of(self._owners):
-            if id(tensor) not in checked and (
-                tensor.requires_grad or isinstance(tensor, Parameter)
-            ):
+            if tensor.requires_grad and id(tensor) not in checked:
                 reason = "it is not among params" if self._has_params else "it is not in the graph"
-                self.skipped[f"parameter {name}"] = (
-                    reason if tensor.requires_grad else "it is frozen"
-                )
+                self.skipped[f"parameter {name}"] = reason
+            elif not tensor.requires_grad and isinstance(tensor, Parameter):
+                self.skipped[f"parameter {name}"] = "it is frozen"
         return not outputs or not {*map(node_of, outputs)} <= {*map(node_of, given)}
 
     def include_integers(self) -> None:
@@ -171,10 +149,10 @@ class UserFunction:
         candidates = [
             x for x in self.inputs if isinstance(x, np.ndarray) or (no_floats and type(x) is int)
         ]
-        # Foreign code may take floats where integers are meant, and then nothing is sure. But the
-        # first argument of a function with a gradient is the one that it is for.
-        if isinstance(self.f, Adapter | TorchModule) and not no_floats:
-            candidates = [] if getattr(self.f, "has_settings", True) else [self.inputs[0]]
+        # An adapter is one op, so the graph cannot show which of its integers are labels. But a
+        # function given to `from_gradient` has a gradient for its first argument.
+        if self._is_adapter and not no_floats:
+            candidates = [] if self._has_settings else [self.inputs[0]]
         for i, x in enumerate(self.slots):
             if dtype_kind(x) in "iu" + "b" * no_floats and any(x is y for y in candidates):
                 self.free = sorted([*self.free, i])
@@ -191,7 +169,7 @@ class UserFunction:
         return node_of(given[array]) in ancestry(*filter(None, map(node_of, outputs)))
 
     def leave_out_data(self) -> None:
-        """Stop differentiating the inputs for which foreign code gives no derivative."""
+        """Stop differentiating the inputs for which `from_gradient` was given no derivative."""
         outputs, given = self.run(self.arrays, True)
         for slot, tensor in zip(list(self.free), given, strict=False):
             try:
@@ -215,7 +193,9 @@ class PurityGuard(Observer):
     def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
         assert node.op is not None
         # Gradients are often read-only, and NumPy's own error would not name the op.
-        args = [x.copy() if _is_array(x) and not x.flags.writeable else x for x in args]
+        args = [
+            x.copy() if isinstance(x, np.ndarray) and not x.flags.writeable else x for x in args
+        ]
         return _run_checked(node.op, "a rule", run, ["grad", "out"], args, options)
 
 
@@ -226,8 +206,8 @@ def _run_checked(
     if isinstance(run, Isolated):  # Unwrap it, so that a write shows which argument it hit.
         run = run.unguarded
     names = [*first, *[f"input {position}" for position in range(len(args))]]
-    given = {**dict(zip(names, args, strict=False)), **options}
-    before = {name: all_examples(x).tobytes() for name, x in given.items() if _is_array(x)}
+    given = dict(zip(names, args, strict=False)) | options
+    before = {k: all_examples(x).tobytes() for k, x in given.items() if isinstance(x, np.ndarray)}
     result = run(*args, **options)
     for name, content in before.items():
         if all_examples(given[name]).tobytes() != content:
@@ -238,7 +218,3 @@ def _run_checked(
             error.op = op.name
             raise error
     return result
-
-
-def _is_array(x: Any) -> bool:
-    return isinstance(x, np.ndarray)
