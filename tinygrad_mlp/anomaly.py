@@ -34,7 +34,7 @@ class _Origin(NamedTuple):
 
 
 _Origins = dict[str, _Origin]
-"""By fault, for each that an array holds."""
+"""Where an array's NaNs began, and where its infinities did, if it has any."""
 
 
 def _faults(value: Any) -> list[str]:
@@ -51,17 +51,17 @@ class _Detector(Observer):
     def __init__(self, infinite: bool) -> None:
         self.counted = (_NAN, _INFINITY) if infinite else (_NAN,)
         self.lines: weakref.WeakKeyDictionary[Node, str] = weakref.WeakKeyDictionary()
-        # Of a node's own value, and of all that its rules may read.
+        # Where the faults began: those in a node's value, and those in all that its rules read.
         self.in_value: weakref.WeakKeyDictionary[Node, _Origins] = weakref.WeakKeyDictionary()
         self.in_saved: weakref.WeakKeyDictionary[Node, _Origins] = weakref.WeakKeyDictionary()
         self.arrays: dict[int, tuple[weakref.ref[Array], int, _Origins]] = {}  # By id.
         self.serials = itertools.count()
-        self.unused: dict[int, _Origin] = {}  # Of the spoiled arrays that no op has read.
+        self.unused: dict[int, _Origin] = {}  # Of faulty arrays that no op has read yet.
         self.hidden: list[_Origin] = []  # Infinities that arithmetic has made finite again.
         self.in_backward = False
 
     def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
-        # NumPy's warning would only say less.
+        # Our error says more than NumPy's warning.
         with np.errstate(**{"all" if _INFINITY in self.counted else "invalid": "ignore"}):  # type: ignore[arg-type]
             return run(*args, **options)
 
@@ -190,7 +190,7 @@ def detect_anomaly(*, infinite: bool = False) -> Iterator[None]:
     try:
         with observing(detector):
             yield
-    except AnomalyError:  # They have not heard the end of that pass, and need not report it again.
+    except AnomalyError:  # The blocks around this one must not report the same fault again.
         for each in outer:
             each.in_backward = False
             each.unused.clear()

@@ -272,7 +272,7 @@ SPARSE = scipy.sparse.eye_array(3, k=1, format="csr")
         lambda x: np.where(x > 0, np.sqrt(np.abs(x) * (x > 0)), 0),
     ],
 )
-def test_custom_rules_foreign_code_and_masked_infinities(f, compiler, never_loops):
+def test_custom_rules_other_libraries_and_masked_infinities(f, compiler, never_loops):
     def both(transform, x):
         inside = transform(tg.grad(lambda row: f(row).sum()))(x)
         return inside, tg.grad(lambda x: np.sin(transform(f)(x)).sum())(x)

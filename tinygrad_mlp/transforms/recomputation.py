@@ -8,7 +8,6 @@ cannot draw other numbers, update a statistic twice, or see a model that has cha
 from __future__ import annotations
 
 import dataclasses
-import functools
 import types
 import weakref
 from collections.abc import Callable, Sequence
@@ -27,6 +26,7 @@ from ..ops.custom import is_custom
 from ..ops.modes import muted, observing
 from ..ops.outputs import as_result
 from ..ops.slots import node_of
+from .nesting import wraps
 
 _SMALL_CALL = 1 << 19  # Elements. A call of up to this size replays all its values, for drawings.
 
@@ -41,9 +41,7 @@ def recompute(f: Function) -> Function:
     >>> x.grad[:2]
     array([1., 1.])
     """
-    if not callable(f):
-        raise TypeError(f"expected a function, not {type(f).__name__}. Write tg.recompute(f)(x).")
-    return cast(Function, functools.update_wrapper(Recomputed(f), f, updated=()))
+    return cast(Function, wraps(f, "recompute")(Recomputed(f)))
 
 
 @dataclasses.dataclass(eq=False)

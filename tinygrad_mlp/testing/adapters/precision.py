@@ -16,7 +16,7 @@ _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 SINGLE, HALF = 2.0**-23, 2.0**-7
 """The machine epsilons of float32, and of the coarser kind of 16-bit float."""
 
-_MOST_TRIES = 10  # Calls at which it may stay unclear, as it does where a function is flat.
+_MOST_TRIES = 10  # Rounding cannot be seen where a function is flat, so later calls try again.
 
 
 class Precision:

@@ -56,9 +56,8 @@ class Report:
         self.rtol = max(self.rtol or 0, problem.rtol) or None
         outcomes = np.where(np.isfinite(problem.point), comparison.outcomes, Outcome.NO_SLOPE)
         for name, part in zip(problem.names, problem.split(outcomes), strict=True):
-            self.checked.setdefault(name, Counter()).update(
-                _WORDS[x] for x in part.ravel().tolist()
-            )
+            words = [_WORDS[outcome] for outcome in part.ravel().tolist()]
+            self.checked.setdefault(name, Counter()).update(words)
         for op in problem.adapter_nodes.values():
             if op.adapter.precision.has_own_parameters:
                 reason = "they are PyTorch's own. To check them, give from_torch their Module"

@@ -61,14 +61,15 @@ class UserFunction:
             for name, tensor in tensors_of(chosen)
             if tensor.requires_grad and not is_computed(tensor)
         ]
-        self._hold([*self._owners, *chosen])
+        self._protect([*self._owners, *chosen])
         self._tensor_class = kind_of([*leaves(list(inputs)), *(owner for _, owner in self._owners)])
 
     def _skip(self, slot: int, reason: str) -> None:
         self.free.remove(slot)
         self.skipped[self.labels[slot]] = reason
 
-    def _hold(self, owners: Named) -> None:
+    def _protect(self, owners: Named) -> None:
+        """From now on, undo what each call changes in these Modules and Tensors."""
         self._owners = owners
         self._state = [tensor for _, tensor in tensors_of(owners)]
         self._rehearsal = Rehearsal(*[owner for _, owner in owners])
@@ -132,7 +133,7 @@ class UserFunction:
             modules = [
                 next((pair for pair in named if pair[1] is x), (name, x)) for name, x in modules
             ]
-            self._hold([*self._owners, *modules, *found])
+            self._protect([*self._owners, *modules, *found])
         checked = {id(tensor) for _, tensor in self.parameters}
         for name, tensor in tensors_of(self._owners):
             if tensor.requires_grad and id(tensor) not in checked:

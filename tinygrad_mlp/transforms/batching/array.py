@@ -1,4 +1,4 @@
-"""The stand-in for an array that differs from example to example, and the call that it is of."""
+"""The stand-in for an array that differs from example to example, and how calls on it are run."""
 
 from __future__ import annotations
 
@@ -26,8 +26,10 @@ errors_raised = context_variable("errors_raised", 0)
 
 
 class Failure(NamedTuple):
+    """Why a mapped call has to become a loop."""
+
     level: Level
-    reason: str  # It reads on from "it".
+    reason: str  # Completes the sentence "the function ...".
     line: str
     is_users: bool  # Whether the user's code is the cause, and not a choice inside an op.
 
@@ -37,7 +39,7 @@ class NeedsLoop(Exception):
 
 
 class Level:
-    """Of two nested ones, the inner has the greater `depth`."""
+    """One call of a mapped function. Of two nested ones, the inner has the greater `depth`."""
 
     def __init__(self, size: int, outer: Level | None) -> None:
         self.size, self.depth, self.outer = size, next(_depths), outer

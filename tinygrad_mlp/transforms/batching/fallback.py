@@ -60,6 +60,8 @@ class Outside:
 
 
 class Batcher(Observer):
+    """Runs each op and rule on the batch if it can, and notes which nodes are not mapped."""
+
     def __init__(self, level: Level, outside: Outside) -> None:
         self.level, self.outside = level, outside
         self.unmapped: weakref.WeakSet[Node] = weakref.WeakSet()

@@ -37,14 +37,14 @@ from .randomness import BatchedStream, Draws
 _innermost: Any = context_variable("innermost", None)
 
 
-def _no_way_back(*saved: Any) -> Any:
+def _refuse_gradient(*saved: Any) -> Any:
     raise NotDifferentiableError(
         "inside tg.vmap, a gradient cannot flow back through a mapped argument to what it was "
         "computed from. Differentiate in the argument itself, or outside tg.vmap."
     )
 
 
-_ENTER = Primitive(_no_way_back, _no_way_back, name="vmap")
+_ENTER = Primitive(_refuse_gradient, _refuse_gradient, name="vmap")
 
 
 class Scope:
@@ -55,7 +55,7 @@ class Scope:
         self.outside = Outside(self.level)
         self.draws: Draws = []
         self.batcher = Batcher(self.level, self.outside)
-        # The inner graph is cut loose, and ends in leaves that stand for these outer nodes.
+        # The inner graph is detached from the outer, and ends in leaves that stand for these outer nodes.
         self._sources: dict[Node, Node] = {}
         self._stand_ins: dict[Node, Node] = {}
         self._mapped: set[Node] = set()
@@ -91,14 +91,14 @@ class Scope:
         if root is not None and self.batcher.is_unmapped(root) and root not in self._sources:
             return np.broadcast_to(example, (self.level.size, *example.shape)).copy()  # type: ignore[return-value]
         data = batch_of(self.level, value_of(example))
-        if root is None or not (ends := self._cut_loose(root)):
+        if root is None or not (ends := self._detach_inner(root)):
             return wrap(data, None, example._tensor_class)
-        op = Primitive(_no_way_back, _Rule(self, root, ends), name="vmap", variadic=True)
+        op = Primitive(_refuse_gradient, _Rule(self, root, ends), name="vmap", variadic=True)
         parents = [self._sources[end] for end in ends]
         node = Node(op, data, [Dropped(x.shape, x.dtype) for x in parents], parents, {})
         return wrap(data, node, example._tensor_class)
 
-    def _cut_loose(self, root: Node) -> list[Node]:
+    def _detach_inner(self, root: Node) -> list[Node]:
         """Give the inner graph leaves of its own, and return those that `root` depends on."""
         seen, pending = {root}, [root]
         while pending:

@@ -46,7 +46,7 @@ def _wrapped(result: Any, level: Level) -> Any:
     return map_leaves(lambda x: Batched(x, level), result)
 
 
-def _hollow(x: Any) -> Any:
+def _placeholder(x: Any) -> Any:
     """An array of one example's shape and dtype that takes no memory, to put questions to NumPy."""
     if not isinstance(x, Batched):
         return x
@@ -69,7 +69,7 @@ def _are_scalars(*options: Any) -> bool:
 
 @_rule_for(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj)
 def _ask(function: Any, level: Level, *args: Any, **kwargs: Any) -> Any:
-    return function(*map(_hollow, args), **kwargs)
+    return function(*map(_placeholder, args), **kwargs)
 
 
 @_rule_for(np.may_share_memory, np.shares_memory)
@@ -122,14 +122,9 @@ def _copyto(function: Any, level: Level, dst: Any, src: Any, *args: Any, **kwarg
 def _ufunc(level: Level, ufunc: np.ufunc, *inputs: Any, **options: Any) -> Any:
     if ufunc.signature is not None:
         return NotImplemented
-    if (
-        ufunc is np.multiply
-        and not options
-        and (outer := products.outer(level, *inputs)) is not None
-    ):
-        return outer
     if not options:
-        return _elementwise(ufunc, level, *inputs)
+        outer = products.outer(level, *inputs) if ufunc is np.multiply else None
+        return _elementwise(ufunc, level, *inputs) if outer is None else outer
     outs, where = options.pop("out", ()), options.get("where", True)
     if not all(is_at(level, out) for out in outs):
         raise level.needs_loop("writes a mapped value into a plain array. Make that a Tensor")
@@ -234,7 +229,9 @@ def _reshape(function: Any, level: Level, a: Any, *args: Any, **options: Any) ->
     orders = [x for x in (*args, *options.values()) if isinstance(x, str)]
     if orders not in ([], ["C"]) or not is_at(level, a) or any(is_at(level, x) for x in args):
         return NotImplemented
-    shape = function(_hollow(a), *args, **options).shape if function is not np.ravel else (a.size,)
+    shape = (
+        function(_placeholder(a), *args, **options).shape if function is not np.ravel else (a.size,)
+    )
     return Batched(a.batch.reshape((level.size, *shape)), level)
 
 
@@ -247,7 +244,7 @@ def _transpose(function: Any, level: Level, a: Any, *args: Any, **options: Any) 
 
 @_rule_for(np.broadcast_to)
 def _broadcast_to(function: Any, level: Level, array: Any, shape: Any) -> Any:
-    shape = function(_hollow(array), shape).shape
+    shape = function(_placeholder(array), shape).shape
     return Batched(function(aligned(level, array, len(shape)), (level.size, *shape)), level)
 
 
