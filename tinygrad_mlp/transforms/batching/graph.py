@@ -55,7 +55,7 @@ class Scope:
         self.outside = Outside(self.level)
         self.draws: Draws = []
         self.batcher = Batcher(self.level, self.outside)
-        # The inner graph is detached from the outer, and ends in leaves that stand for these outer nodes.
+        # The inner graph is detached, and ends in leaves that stand for these outer nodes.
         self._sources: dict[Node, Node] = {}
         self._stand_ins: dict[Node, Node] = {}
         self._mapped: set[Node] = set()

@@ -46,7 +46,7 @@ def _wrapped(result: Any, level: Level) -> Any:
     return map_leaves(lambda x: Batched(x, level), result)
 
 
-def _placeholder(x: Any) -> Any:
+def _dummy(x: Any) -> Any:
     """An array of one example's shape and dtype that takes no memory, to put questions to NumPy."""
     if not isinstance(x, Batched):
         return x
@@ -69,7 +69,7 @@ def _are_scalars(*options: Any) -> bool:
 
 @_rule_for(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj)
 def _ask(function: Any, level: Level, *args: Any, **kwargs: Any) -> Any:
-    return function(*map(_placeholder, args), **kwargs)
+    return function(*map(_dummy, args), **kwargs)
 
 
 @_rule_for(np.may_share_memory, np.shares_memory)
@@ -229,9 +229,7 @@ def _reshape(function: Any, level: Level, a: Any, *args: Any, **options: Any) ->
     orders = [x for x in (*args, *options.values()) if isinstance(x, str)]
     if orders not in ([], ["C"]) or not is_at(level, a) or any(is_at(level, x) for x in args):
         return NotImplemented
-    shape = (
-        function(_placeholder(a), *args, **options).shape if function is not np.ravel else (a.size,)
-    )
+    shape = function(_dummy(a), *args, **options).shape if function is not np.ravel else (a.size,)
     return Batched(a.batch.reshape((level.size, *shape)), level)
 
 
@@ -244,7 +242,7 @@ def _transpose(function: Any, level: Level, a: Any, *args: Any, **options: Any) 
 
 @_rule_for(np.broadcast_to)
 def _broadcast_to(function: Any, level: Level, array: Any, shape: Any) -> Any:
-    shape = function(_placeholder(array), shape).shape
+    shape = function(_dummy(array), shape).shape
     return Batched(function(aligned(level, array, len(shape)), (level.size, *shape)), level)
 
 
