@@ -23,7 +23,8 @@ from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.core.primitive import Primitive
 from tinygrad_mlp.ops.dispatch import TABLE
 
-SUITE = ["tests/ops", "tests/nn"]
+# `tg.jit` does not compile through a rule that has been replaced, so its tests are left out.
+SUITE = ["tests/ops", "tests/nn", "-k", "not compil"]
 TRIALS = 40  # Calls of a rule, in each test, on which to try whether a fault changes its result.
 
 
