@@ -234,3 +234,8 @@ def test_a_nan_at_a_singular_point_names_the_op_and_blames_no_rule(f, x, order, 
 def test_a_nan_at_the_edge_of_the_domain_is_reported_as_unmeasured():
     report = gradcheck(lambda x: np.cos(np.sqrt(x)), [0.0, 1])
     assert report.checked["input 0"] == {"confirmed": 1, "without a slope to measure": 1}
+
+
+def test_a_slope_that_only_steps_of_middling_length_show():
+    # Short steps are lost in the offset, and the longest see only 8x|x|, whose slope is 0.
+    assert gradcheck(lambda x: 2e21 + 2 * np.logaddexp(4 * np.sqrt(1 + x * x), 1e7) * x, 0.0)

@@ -202,6 +202,12 @@ def _judge_row(direction: Direction, row: int, first: int, finest: int, final: b
         for number in range(first, finest + 1):
             measure(number)
         verdict = _combine_levels(direction, row, [levels[n] for n in sorted(levels, reverse=True)])
+    # The verdict may rest on very long steps, which pass over what the levels between would show.
+    for number in range(min(levels), first):
+        if verdict.outcome is Outcome.WRONG and number not in levels:
+            measure(number)
+            if _supports_claim(direction, row, levels[number], verdict):
+                return verdict._replace(outcome=Outcome.CONSISTENT)
     return verdict
 
 
