@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
@@ -15,7 +16,7 @@ from ...core.node import Node
 from ...core.tensor import Tensor
 from ...ops.custom import CustomOp, Isolated, IsolatedRule
 from ...ops.trees import leaves, rebuild
-from ..setup.arguments import as_plain, labelled
+from ..setup.arguments import as_plain, labelled, labelled_inputs
 from .precision import Precision
 
 _MOST_ALONE = 8  # More inputs than this are a module's parameters, and would take long.
@@ -26,11 +27,11 @@ _precisions: WeakKeyDictionary[Adapter, Precision] = WeakKeyDictionary()
 
 
 class NoDerivative(NotDifferentiableError):
-    """The foreign code does not claim to give the derivative for this argument."""
+    """The function given to `from_gradient` returns no derivative for this argument."""
 
 
-class Flat(Protocol):
-    """One call of foreign code, as a function from a list of arrays to another."""
+class FlatCall(Protocol):
+    """One call of the adapted code, as a function from a list of arrays to another."""
 
     def evaluate(self, arrays: list[Array]) -> list[Array]: ...
 
@@ -41,11 +42,11 @@ class Flat(Protocol):
         """
 
 
-class ForeignOp(CustomOp):
+class AdapterOp(CustomOp):
     """Each call gets its own op, which holds that call's settings and nesting."""
 
     def __init__(
-        self, adapter: Adapter, flat: Flat, labels: Sequence[str], wanted: list[int]
+        self, adapter: Adapter, flat: FlatCall, labels: Sequence[str], wanted: list[int]
     ) -> None:
         self.adapter, self._flat, self._wanted = adapter, flat, wanted
         self._forward_pass: tuple[list[Array], list[Array]] = [], []
@@ -80,7 +81,7 @@ class ForeignOp(CustomOp):
         return share
 
     def _all_shares(self, arrays: list[Array], count: int) -> list[Any]:
-        """Foreign code gives all at once, and the engine asks for one after another."""
+        """The adapted code gives all at once, and the engine asks for one after another."""
         latest = self._latest
         if latest is None or not all(map(np.array_equal, arrays, latest[0])):
             self._check_unchanged(arrays[:count])
@@ -126,14 +127,14 @@ class ForeignOp(CustomOp):
 def _real(values: Sequence[Any]) -> list[Array]:
     """On this error, `tg.jit` and `tg.vmap` call the op again with real arrays."""
     if not all(issubclass(type(x), np.ndarray | np.generic | int | float) for x in values):
-        raise TypeError("foreign code needs real arrays.")
+        raise TypeError("an adapter needs real arrays.")
     return [np.asarray(x) for x in values]
 
 
-def apply(adapter: Adapter, flat: Flat, values: list[Any], labels: Sequence[str]) -> list[Any]:
+def apply(adapter: Adapter, flat: FlatCall, values: list[Any], labels: Sequence[str]) -> list[Any]:
     """The outputs: Tensors if any of `values` is one, and otherwise arrays."""
     wanted = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
-    result = ForeignOp(adapter, flat, labels, wanted)(*values)
+    result = AdapterOp(adapter, flat, labels, wanted)(*values)
     return list(result) if isinstance(result, tuple) else [result]
 
 
@@ -145,8 +146,8 @@ class Binding:
         self._items = [as_plain(x) for x in leaves(self._tree)]
         self._places = [at for at, x in enumerate(self._items) if _is_array(x)]
         self.values = [self._items[at] for at in self._places]
-        names = [label for at, x in enumerate(args) for label in labelled(f"input {at}", x)]
-        names += [label for key, x in kwargs.items() for label in labelled(key, x)]
+        names = [label for label, _ in labelled_inputs(args)]
+        names += [label for key, x in kwargs.items() for label, _ in labelled(key, x)]
         self.labels = [names[at] for at in self._places]
         for at in self._places:  # The graph must not keep the Tensors alive.
             self._items[at] = None
@@ -183,7 +184,7 @@ def _is_output(x: Any) -> bool:
 
 
 class Adapter:
-    """A function of Tensors, whose values and derivatives come from foreign code."""
+    """A function of Tensors, whose values and derivatives come from another library."""
 
     has_settings = True  # Whether a Python float among arrays is meant as a constant.
     may_skip_gradients = False  # Whether the code is told which gradients are needed.
@@ -199,7 +200,7 @@ class Adapter:
     def precision(self) -> Precision:
         return _precisions.setdefault(self, Precision())
 
-    def flat(self, binding: Binding) -> Flat:
+    def flat(self, binding: Binding) -> FlatCall:
         raise NotImplementedError
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -223,3 +224,50 @@ def _is_numbers(x: Any) -> bool:
     return any(type(each) is float for each in items) and all(
         type(each) in (int, float) for each in items
     )
+
+
+Function = Callable[[list[Any]], list[Any]]
+"""From a list of the library's own arrays to another."""
+
+
+class Autodiff(Adapter):
+    """PyTorch or JAX, in which a function's backward pass is another such function."""
+
+    def function(self, binding: Binding) -> Function:
+        def call(values: list[Any]) -> list[Any]:
+            args, kwargs = binding.arguments(values)
+            return binding.outputs(self.f(*args, **kwargs))
+
+        return call
+
+    def flat(self, binding: Binding) -> FlatCall:
+        return _Derivative(self, self.function(binding), binding.labels)
+
+    def run(self, function: Function, arrays: list[Array]) -> list[Array]:
+        raise NotImplementedError
+
+    def pullback(self, function: Function, wanted: list[int], count: int) -> Function:
+        """From `count` inputs and the float outputs' gradients to those of the `wanted` inputs."""
+        raise NotImplementedError
+
+
+@dataclass
+class _Derivative:
+    """Of any order: the function, its backward pass, the backward pass of that, and so on."""
+
+    library: Autodiff
+    function: Function
+    labels: list[str]
+
+    def evaluate(self, arrays: list[Array]) -> list[Array]:
+        return self.library.run(self.function, [*map(self.library.precision.cast, arrays)])
+
+    def shares(self, wanted: list[int], inputs: list[Any], cotangents: list[Any]) -> list[Any]:
+        labels = [*self.labels, *["the upstream gradient"] * len(cotangents)]
+        back = _Derivative(
+            self.library, self.library.pullback(self.function, wanted, len(inputs)), labels
+        )
+        values = [*inputs, *cotangents]
+        if any(hasattr(x, "requires_grad") for x in values):
+            return apply(self.library, back, values, labels)
+        return back.evaluate(values)
