@@ -81,7 +81,7 @@ def test_the_readme_lists_every_page():
 
 def test_the_stated_sizes_are_true():
     text = (ROOT / "docs" / "architecture.md").read_text("utf-8")
-    stated = re.search(r"has about ([\d,]+) lines.*which has about (\d+)", text).groups()
+    stated = re.search(r"has about ([\d,]+) lines.*which has about ([\d,]+)", text).groups()
     for folder, size in zip(["tinygrad_mlp", "tinygrad_mlp/core"], stated, strict=True):
         lines = sum(file.read_bytes().count(b"\n") for file in (ROOT / folder).rglob("*.py"))
         assert lines == pytest.approx(int(size.replace(",", "")), rel=0.05)

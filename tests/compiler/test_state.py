@@ -435,3 +435,19 @@ def test_a_new_parameter_keeps_its_attributes(jit):
 
     with pytest.warns(tg.UsageWarning, match="new Parameter that has attributes"):
         assert jit(f)(np.ones(2)).decays is False
+
+
+def test_a_rate_that_numpy_computes_needs_no_new_trace(jit):
+    w = tg.zeros(2, requires_grad=True)
+    optimizer = optim.SGD([w], lr=1.0)
+
+    @jit
+    def step():
+        optimizer.zero_grad()
+        w.sum().backward()
+        optimizer.step()
+
+    for rate in np.arange(1.0, 21):
+        optimizer.param_groups[0]["lr"] = rate
+        step()
+    assert len(step._variants) == 1 and w.tolist() == [-210, -210]

@@ -49,8 +49,8 @@ def test_a_search_on_dask_equals_a_serial_one_compiles_once_and_survives_a_kille
     serial = example["search"](*job)
     with example["local_cluster"](2) as cluster, Client(cluster) as client:
         np.testing.assert_array_equal(example["search_on"](client, *job), serial)
-        # 24 fits of two widths.
-        assert set(client.run(compilations).values()) <= {1, 2}
+        # 24 fits of two widths, each with a full and a short batch.
+        assert set(client.run(compilations).values()) <= {2, 4}
         processes = client.run(os.getpid)
         killer = threading.Thread(target=kill_a_busy_worker, daemon=True)
         killer.start()

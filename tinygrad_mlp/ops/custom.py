@@ -131,7 +131,7 @@ def register_ufunc(ufunc: Callable[..., Any], *rules: Rule | None) -> None:
     REGISTERED[bare] = primitive(bare, *complete)
 
 
-def is_foreign(op: Primitive | None) -> bool:
+def is_adapted(op: Primitive | None) -> bool:
     """Whether the op runs another library's code, through one of `testing`'s adapters."""
     return hasattr(op, "adapter")
 

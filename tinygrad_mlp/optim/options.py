@@ -121,8 +121,8 @@ def _copied(value: Any) -> Any:
     """A copy, with numbers for PyTorch's tensors of one element: it lets a rate be one."""
     if type(value) in (tuple, list):
         return type(value)(map(_copied, value))
-    is_foreign = hasattr(value, "__array__") and not isinstance(value, np.ndarray | Tensor)
-    if is_foreign and hasattr(value, "item") and np.prod(value.shape) == 1:
+    is_other_array = hasattr(value, "__array__") and not isinstance(value, np.ndarray | Tensor)
+    if is_other_array and hasattr(value, "item") and np.prod(value.shape) == 1:
         return value.item()
     return copy.deepcopy(value)
 

@@ -11,7 +11,7 @@ from ...core.node import Node, clock
 from ...core.passes import hooks_in_use
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.custom import Isolated, is_foreign
+from ...ops.custom import Isolated, is_adapted
 from ...ops.hooks import HookObserver, of_holder
 from ...ops.random import Stream, drawing_from
 from ...ops.slots import node_of, owner_of
@@ -59,7 +59,7 @@ class OpTracer(HookObserver):
             return run(*args, **options)
 
         args = [lift(recorder, x) if type(x) is np.ndarray else x for x in args]
-        if is_foreign(op):  # The program calls it each time, so what it reads needs no guards.
+        if is_adapted(op):  # The program calls it each time, so what it reads needs no guards.
             with reach.busy, reporting_to(None), use_mode(observers=()):
                 return record_unknown(function, args, options)
         length, refused_before = len(recorder.statements), recorder.refusal

@@ -80,9 +80,10 @@ class Optimizers:
         guards, items, loaded = self._guards, copy.copy(real), dict(real)
         variable = guards.local(source)
         guards.add(f"len({variable}) == {len(real)}", label)
-        scheduled = (
-            ("lr", "momentum", "betas") if "max_momentum" in real else ("lr",)
-        )  # OneCycleLR.
+        if parameter is None and type(real.get("lr")) is float:
+            guards.add(f"type({variable}['lr']) is float or {guards.bind(_as_float)}({variable})")
+        is_cycled = "max_momentum" in real  # By OneCycleLR.
+        scheduled = ("lr", "momentum", "betas") if is_cycled else ("lr",)
         for key, value in real.items():
             subscript = f"[{guards.bind(key)}]"
             varies = key in scheduled if parameter is None else type(value) is not bool
@@ -128,6 +129,13 @@ class Optimizers:
                 "the optimiser inside the function"
             )
         return writes
+
+
+def _as_float(group: dict[str, Any]) -> bool:
+    """Convert a rate that NumPy has computed, as the step itself would."""
+    if is_numpy := isinstance(group["lr"], np.floating):
+        group["lr"] = float(group["lr"])
+    return is_numpy
 
 
 def _is_pair_of_floats(value: Any) -> bool:
