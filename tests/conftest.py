@@ -1,6 +1,6 @@
 import os
 
-# Test workers fill the cores already, and the threads of BLAS and PyTorch would only fight over them.
+# Test workers fill the cores already, and other libraries' threads would only fight over them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
