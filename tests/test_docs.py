@@ -45,6 +45,8 @@ def pytest_files(page):
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_code_runs(page, tmp_path):
+    if page.name == "onnx.md":
+        pytest.importorskip("onnxruntime")  # Some platforms have no wheel of it.
     run_page(page, tmp_path)
 
 

@@ -39,6 +39,7 @@ CASES = [
 
 @pytest.mark.filterwarnings("ignore:invalid value encountered in sqrt")
 @pytest.mark.parametrize("source", CASES)
+@pytest.mark.filterwarnings("ignore:Setting the shape on a NumPy array")  # From NumPy 2.5 on.
 def test_a_custom_op_gives_what_a_loop_gives(source):
     variables = {"np": np}
     exec(f"def f(x): z = x + 1j * x[::-1]; {source}; return np.real(y) + 3 * np.imag(y)", variables)
