@@ -16,8 +16,8 @@ from .core.node import Node
 from .core.primitive import Primitive
 from .core.tensor import Tensor
 from .ops.callers import users_line
-from .ops.common import reach_of_selection
 from .ops.modes import listening, observing
+from .ops.reach import reach_of_selection
 from .ops.slots import node_of
 
 _NAN, _INFINITY = "a NaN", "an infinity"

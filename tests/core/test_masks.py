@@ -51,6 +51,10 @@ def zeroed(t):
         lambda x: np.where(x > 0, np.cos(np.sqrt(x)), 0).sum(),
         lambda x: (np.sqrt(x) * MASK).sum(),
         lambda x: np.sqrt(x) @ MASK,
+        lambda x: (np.sqrt(x) * (MASK * (x + 1))).sum(),
+        lambda x: (np.sqrt(x) * np.where(x > 0, x, 0)).sum(),
+        lambda x: (MASK * np.exp(-np.sqrt(x)) / (1 + np.sqrt(x)) * np.cos(np.sqrt(x))).sum(),
+        lambda x: np.sqrt(x) @ np.sin((x * MASK)[::-1])[::-1],
         lambda x: np.einsum("i,i,i", np.sqrt(x), MASK, x + 1),
         lambda x: np.sqrt(x * MASK).sum(),
         lambda x: np.exp(np.sqrt(x) + np.array([-np.inf, 0])).sum(),
@@ -146,13 +150,33 @@ def penalty(f):
         (lambda x: np.nanstd(x) ** 2, "std"),
         (lambda x: np.hypot(*x) ** 2, "hypot"),
         (lambda x: (abs(x) ** 2).sum(), "absolute"),
+        (lambda x: abs(x) @ abs(x + 0), "absolute"),
         (lambda x: (x.relu() + np.log1p(np.exp(-abs(x)))).sum(), "absolute"),
     ],
 )
 def test_a_second_derivative_at_a_corner_is_nan(f, op, second):
-    with pytest.warns(tg.UsageWarning, match=f"{op}'s slope at 0"):
+    with pytest.warns(tg.UsageWarning, match=f"{op}'s gradient"):
         assert np.isnan(second(f)(np.zeros(2))).any()
     assert np.isfinite(second(f)(np.array([1.0, 2.0]))).all()
+
+
+@pytest.mark.parametrize("power", [0.5, 0.75])
+def test_the_forces_of_a_masked_potential_can_be_trained(power):
+    points, others = np.array([[0.0, 0], [1, 0], [0, 2]]), 1 - np.eye(3)
+
+    def loss(w, offset):
+        def energy(x):
+            distances = (((x[:, None] - x) ** 2).sum(-1) + offset) ** power
+            return (others * w * np.exp(-distances) * np.cos(distances)).sum()
+
+        return (tg.grad(energy)(points) ** 2).sum()
+
+    assert_allclose(tg.grad(loss)(2.0, 0), tg.grad(loss)(2.0, np.eye(3)))
+
+
+def test_a_masked_power_leaks_no_infinite_curvature():
+    found = tg.hessian(lambda x: np.where(x > 0, x**1.5, 0).sum() ** 2)(X)
+    assert_allclose(found, [[0, 0], [0, 24]])
 
 
 def test_corners_that_do_not_matter_stay_quiet():

@@ -57,15 +57,15 @@ def test_a_custom_op_gets_all_that_it_has_not_declared_away(size):
 
 @pytest.mark.parametrize("size", [2, 1000])
 @pytest.mark.parametrize(
-    "rule", [lambda grad, out, x: grad * x, lambda grad, out, x: np.where(x == 0, 0, grad)]
+    "rule", [lambda grad, out, x: grad * x**2, lambda grad, out, x: np.where(x == 0, 0, grad)]
 )
 def test_a_rule_that_reads_more_than_it_declares_raises_at_any_size(rule, size):
-    with pytest.raises(TypeError, match="Add it to `reads`"):
+    with pytest.raises(TypeError, match="`reads`"):
         gradient(tg.primitive(np.exp, rule, reads="out"), np.ones(size))
 
 
 def test_reads_are_checked_when_the_op_is_made():
-    with pytest.raises(ValueError, match="reads names y"):
+    with pytest.raises(ValueError, match="reads names 'y'"):
         tg.primitive(np.exp, lambda grad, out, x: grad * out, reads="y")
     with pytest.raises(ValueError, match="one for each rule"):
         tg.primitive(np.exp, lambda grad, out, x: grad * out, reads=["out", "x"])

@@ -228,7 +228,7 @@ def test_a_nan_at_a_singular_point_names_the_op_and_blames_no_rule(f, x, order, 
     error = failure(f, x, order=order)
     assert error.op is None and error.order == order and np.isnan(error.analytic)
     assert f"No op has a wrong rule. But the derivative of {singular}" in str(error)
-    assert "slope at 0" not in str(error) and "missing" not in str(error)
+    assert "'s gradient" not in str(error) and "missing" not in str(error)
 
 
 def test_a_nan_at_the_edge_of_the_domain_is_reported_as_unmeasured():

@@ -21,7 +21,7 @@ def call_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
     op: Any = node.op
     out, args = saved
     rule = op.rules[0 if op.variadic else position]
-    if node.dtype.itemsize == 2:
+    if node.dtype.itemsize == 2:  # float16
         rule = functools.partial(op.in_float32, rule)
     if observers := current_mode().observers:
         rule = observed(observers, "rule", node, rule, position)
@@ -58,8 +58,9 @@ def propagate(
             share = call(node, position, grad, (node.value, node.args))  # The chain rule.
             if getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
                 share = unbroadcast(share, parent)
-            if parent not in grads if parent.op else type(share) is Pieces:
-                heappush(queue, (-parent.order, parent))  # A leaf needs a turn only for pieces.
+            # An op gets one turn. A leaf needs one only to have its pieces put together.
+            if (parent not in grads) if parent.op else (type(share) is Pieces):
+                heappush(queue, (-parent.order, parent))
             grads[parent] = add(grads[parent], share) if parent in grads else share  # Paths add up.
         if keep is not None and node.owner is None and node not in keep:
             grads[node] = shrink(grad)
@@ -75,7 +76,7 @@ def unbroadcast(share: Any, parent: Node) -> Any:
         share = share.sum(axis=_copied_axes(parent.shape, share.shape))
     if share.shape != parent.shape:  # The input has axes of length 1.
         share = share.reshape(parent.shape)
-    dtype = parent.dtype if parent.dtype.itemsize > 2 else np.float32
+    dtype = parent.dtype if parent.dtype.itemsize > 2 else np.float32  # Wide until the pass ends.
     return share if share.dtype == dtype else share.astype(dtype)
 
 

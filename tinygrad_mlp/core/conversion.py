@@ -11,7 +11,7 @@ Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 PLAIN = frozenset({int, float, bool, str, type(None), type(...), slice})  # Ops take these as is.
 _NUMBERS = (np.generic, float, int)
-_HARMLESS = {
+_HARMLESS = {  # What a subclass of ndarray may redefine, and still compute as one.
     *("__new__", "__init__", "__array_finalize__", "__doc__", "__module__", "__repr__", "__str__"),
     *("__reduce__", "__reduce_ex__", "__setstate__", "__dict__"),
 }
@@ -65,8 +65,8 @@ def as_array(value: Any) -> Array:
 def _check_meaning(value: Any) -> None:
     if isinstance(value, list | tuple):
         if not all(issubclass(kind, _NUMBERS) for kind in set(map(type, value))):
-            first, *others = [x.index for x in value if hasattr(x, "iloc")] or [None]
-            if any(not x.equals(first) and {*x} == {*first} for x in others):
+            rows = [item.index for item in value if hasattr(item, "iloc")]
+            if any(not x.equals(rows[0]) and {*x} == {*rows[0]} for x in rows):
                 raise ValueError("a list has pandas labels in different orders. Use pd.concat.")
             for item in value:
                 _check_meaning(item)

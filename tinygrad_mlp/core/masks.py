@@ -47,7 +47,7 @@ class Masks:
             reached = self.reached[node] | (value_of(grad) != 0)  # A hook may have changed `grad`.
             if node.op and not node.op.elementwise:  # What is cut off would spoil sums over it.
                 args = [_cleaned(node, at, reached, x) for at, x in enumerate(saved[1])]
-                with use_mode(reached=reached):
+                with use_mode(reached=reached):  # A new `grad`, lest the rule has cached its share.
                     share = call_rule(node, position, grad * 1, (finite(saved[0], reached), args))
             share = np.where(np.isnan(share) & (_reach(node, position, reached) == 0), 0, share)
         if is_spoiled(share) and (parent := node.parents[position]):
@@ -76,7 +76,8 @@ def _cleaned(node: Node, position: int, reached: Any, x: Any) -> Any:
     op: Any = node.op
     if not (is_spoiled(x) and op.rules[0 if op.variadic else position]):
         return x
-    return finite(x, used) if np.shape(used := _reach(node, position, reached)) == x.shape else x
+    used = _reach(node, position, reached)
+    return finite(x, but=used) if np.shape(used) == x.shape else x
 
 
 def finite(x: Any, but: Any = False) -> Any:

@@ -48,12 +48,11 @@ def differentiate(
     """The gradients of the targets, and of small nodes on the way. For float16, in float32."""
     hooked = {*filter(hooks_of, within or ancestry(root))} if hooks_in_use else ()
     keep = {*hooked, *(targets or ())}
+    # Masking costs time, so first try without it. But a hook must not run twice.
     grads = {} if hooked else propagate(root, seed, wrap(call_rule), within, keep)
     ends = targets or [node for node in grads if node.owner is not None]
-    met_nan, culprit = False, None
-    for node in ends:
-        met_nan = met_nan or (node in grads and has_nan(grads[node]))
-    if met_nan or hooked:  # Masking costs time, and a hook must not run twice.
+    met_nan, culprit = any(map(has_nan, [grads[node] for node in ends if node in grads])), None
+    if met_nan or hooked:
         masks = masks or Masks(root, seed, within)
         grads = _with_hooks(root, seed, wrap(masks.call_rule), within, keep)
         ends = targets or [node for node in grads if node.owner is not None]
@@ -64,8 +63,8 @@ def differentiate(
     if culprit and not is_spoiled(seed) and not (root.size == 1 and is_spoiled(root.value)):
         warn(
             f"a gradient is NaN, since the derivative of {culprit.name} is infinite or undefined "
-            "here. Rewrite the function without that point, add a small constant to the op's "
-            "input, or leave the element out with np.where."
+            "here. Add a small constant to its input, or mask that input with np.where. For a "
+            "distance, use np.linalg.norm."
         )
     keep_heap(sum([node.size for node in grads]) * root.dtype.itemsize)
     return grads
@@ -75,7 +74,7 @@ def has_nan(array: Any) -> bool:
     """Found from the sum of squares, which takes one pass and no temporary array."""
     if type(array) is np.ndarray and array.itemsize > 2:
         return math.isnan((flat := array.ravel()).dot(flat))
-    if getattr(array := value_of(array), "is_surely_finite", False):
+    if getattr(array := value_of(array), "is_surely_finite", False):  # `vmap` may know.
         return False
     array = wide(all_examples(array))
     return bool((squares := np.vdot(array, array)) != squares)

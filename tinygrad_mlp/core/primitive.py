@@ -47,18 +47,18 @@ class Primitive:
         # Unwrap: split each input into its array and the node that made it.
         args: list[Any] = []
         parents: list[Node | None] = []
-        kind, is_small, is_safe = None, True, True  # Safe inputs need no copy and have no name.
+        kind, is_small, is_bare = None, True, True  # Bare inputs need no copy and have no name.
         for x in inputs:
             if isinstance(x, Tensor):
                 args.append(array := x._data)
                 parents.append(x._node)
                 kind = x._tensor_class if kind is None or kind is Tensor else kind
                 is_small = is_small and type(array) is ndarray and array.size <= KEPT_SIZE
-                is_safe = is_safe and x._links is None and x._name is None
+                is_bare = is_bare and x._links is None and x._name is None
             else:
                 args.append(x if type(x) in PLAIN else as_numbers(x))
                 parents.append(None)
-                is_safe = is_safe and type(x) in PLAIN
+                is_bare = is_bare and type(x) in PLAIN
         for position in self._without_rule:
             parents[position] = None
         for key in options:
@@ -83,8 +83,8 @@ class Primitive:
         node = None
         if mode.recording and any(parents) and value.dtype.kind == "f":
             node = Node(self, value, args, parents, options)
-            node.is_small = is_small and is_safe and node.size <= KEPT_SIZE and value.base is None
-            if not is_safe:
+            node.is_small = is_small and is_bare and node.size <= KEPT_SIZE and value.base is None
+            if not is_bare:
                 _keep_inputs(node, inputs)
         result = wrap(value, node, kind)
         for observer in observers:
@@ -116,7 +116,7 @@ class Primitive:
             for rule, names, will_run in zip(self.rules, self.reads, runs, strict=True):
                 if rule and will_run:
                     order = [*inspect.signature(rule).parameters]
-                    unread -= {order.index(name) - 2 for name in names.split()}
+                    unread -= {order.index(name) - 2 for name in names.split()}  # After grad, out.
             self._unread[runs] = tuple(unread)
         return self._unread[runs]
 

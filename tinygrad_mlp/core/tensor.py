@@ -42,7 +42,7 @@ class Tensor(Methods):
     _grad: Array | None
     _name: str | None
     _links: Any  # Ties to Tensors that NumPy would make views of this one: see `ops.views`.
-    # A kind of Tensor is a class that results inherit from their inputs. The other is PyTorch's.
+    # The class that an op's result gets from this input: this one, or `torch.Tensor`.
     _tensor_class: ClassVar[type[Tensor]]
     _default_dtype: ClassVar[np.dtype[Any]] = np.dtype(np.float64)
 
@@ -128,10 +128,10 @@ def initial_data(data: Any, dtype: Any, requires_grad: bool, default: np.dtype[A
     # A recorded Tensor raises when it is converted.
     array = as_numbers(data._data if isinstance(data, Tensor) and not data.is_recorded else data)
     if dtype is None:
-        while isinstance(data, list | tuple):  # Python's floats have no dtype of their own.
+        while isinstance(data, list | tuple):  # Python's floats leave the dtype free.
             data = data[0] if data else 0
-        is_open = type(data) in (float, int, bool) if array.dtype.kind == "f" else requires_grad
-        dtype = default if is_open else array.dtype
+        is_free = type(data) in (float, int, bool) if array.dtype.kind == "f" else requires_grad
+        dtype = default if is_free else array.dtype
     return as_numbers(array.astype(np.dtype(dtype).type, order="C"))
 
 

@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..core.backward import call_rule
 from ..core.conversion import Shape, as_numbers
 from ..core.errors import NotDifferentiableError
-from ..core.masks import reach_of_nan
-from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
 from .aliases import Function
@@ -41,22 +38,6 @@ def ufunc(function: np.ufunc, *rules: Rule, **traits: Any) -> Primitive:
 def flat(grad: Any, *saved: Any) -> Any:
     """The rule of a function that is constant wherever it has a derivative."""
     return np.zeros(grad.shape, grad.dtype)
-
-
-def reach_of_selection(node: Node, position: int, reached: Any) -> Any:
-    """The `reach` of an op whose rule multiplies by a mask, as that of a maximum does."""
-    mask = call_rule(node, position, reached, (node.value, node.args))
-    return np.where(np.isnan(mask), reach_of_nan(node, position, reached), mask)
-
-
-def reach_of_product(node: Node, position: int, reached: Any) -> Any:
-    """The `reach` of an op that is linear in each input: the zeros of its constants are masks."""
-    one = node.dtype.type(1)
-    factors = [
-        np.where(x == 0, 0, one) if parent is None else np.broadcast_to(one, x.shape)
-        for x, parent in zip(node.args, node.parents, strict=True)
-    ]
-    return call_rule(node, position, reached, (node.value, factors))
 
 
 def unknown_rule(function: np.ufunc, position: int) -> Rule:

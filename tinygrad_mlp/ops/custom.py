@@ -177,7 +177,10 @@ class IsolatedRule(Isolated):
         if reads is not None:
             names = [*inspect.signature(rule).parameters]
             if unknown := set(reads.split()) - set(names):
-                raise ValueError(f"reads names {min(unknown)}, but {self.role} takes {names}.")
+                raise ValueError(
+                    f"reads names {min(unknown)!r}, but {self.role} takes {names}. Separate the "
+                    "names by spaces."
+                )
             self.read = {0, *map(names.index, reads.split())}
 
     def unguarded(self, /, *args: Any, **options: Any) -> Any:
@@ -190,7 +193,12 @@ class IsolatedRule(Isolated):
         if (layout := options.pop(LAYOUT, None)) is not None:
             grad = layout.split(grad, output_gradient)
             out = layout.split(out, output) if self.read is None or 1 in self.read else None
-        share = self.function(grad, out, *inputs, **options)
+        try:
+            share = self.function(grad, out, *inputs, **options)
+        except (TypeError, AttributeError) as error:
+            if self.read is not None:
+                error.add_note(f"Of what `reads` does not name, {self.role} gets only the shape.")
+            raise
         return checked_share(share, self.op_name, self.position, args[1:])
 
 

@@ -11,7 +11,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.backward import RuleCaller, Saved, call_rule
+from ..core.backward import RuleCaller, Saved
 from ..core.conversion import as_array, value_of
 from ..core.errors import NotDifferentiableError
 from ..core.masks import Masks, anywhere
@@ -25,7 +25,7 @@ from ..ops.kinds import as_kind, kind_of
 from ..ops.slots import node_of
 from .recomputation import keep_replay
 
-AT_ZERO = "'s slope at 0"
+AT_ZERO = "'s gradient"
 """Ends the name of the op that makes a second derivative NaN at the corner of `abs` or a norm."""
 
 
@@ -135,9 +135,6 @@ def _on_tensors(masks: Masks, call: RuleCaller) -> RuleCaller:
             share = call(node, position, grad, tensors)
         except Exception as error:  # A rule that is simply broken fails again on arrays.
             return _first_order_only(call, node, position, grad, tensors, error)
-        if call is not call_rule and node.op.elementwise and anywhere(~masks.reached[node]):
-            # What is cut off from this pass must be from the next too, which may meet an infinity.
-            share = np.where(masks.reached[node] | (share != 0), share, 0)
         if node.op.at_zero and anywhere(corner := _corner(node, grad, masks)):
             name = node.op.name + AT_ZERO
             undefined = Primitive(_unchanged, _nan_at_corner, name=name, variadic=True)
@@ -150,14 +147,14 @@ def _on_tensors(masks: Masks, call: RuleCaller) -> RuleCaller:
 def _corner(node: Node, grad: Any, masks: Masks) -> Any:
     """The elements at which a slope that is a convention would give a made-up second derivative.
 
-    That is the tip of a cone, such as a norm at 0. The kink of `abs` counts only if the function
-    around it is curved, as in `abs(x) ** 2`: a sum of absolute values is no worse than ReLU.
+    That is the tip of a cone, such as a norm at 0. The kink of `abs` counts only if its gradient
+    depends on such an op, as in `abs(x) ** 2`: a sum of absolute values is no worse than ReLU.
     """
     assert node.op is not None
     if not anywhere(at_zero := functools.reduce(np.logical_and, [x == 0 for x in node.args])):
         return False
-    source = node_of(grad)
-    if node.op.at_zero == "kink" and not (source and node in ancestry(source, since=node.order)):
+    sources = ancestry(*filter(None, [node_of(grad)]))
+    if node.op.at_zero == "kink" and not any(x.op and x.op.at_zero for x in sources):
         return False
     return at_zero & masks.reached[node]
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.common import flat, reach_of_selection
+from ...ops.common import flat
 from ...ops.elementwise import selection, transcendental
 from ...ops.kinds import as_tensor
 from ...ops.precision import widened
+from ...ops.reach import reach_of_selection
 from ...ops.updates import update
 from .._arguments import as_float
 from ..module import Module

@@ -7,9 +7,10 @@ import numpy as np
 from ...core.conversion import Shape, as_array
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
-from ...ops.common import as_dtype, reach_of_selection
+from ...ops.common import as_dtype
 from ...ops.precision import wide_dtype
 from ...ops.random import generator
+from ...ops.reach import reach_of_selection
 from ...ops.updates import update
 from .._arguments import as_float, fraction
 from ..module import Module

@@ -6,56 +6,38 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import as_array
-from ...core.node import Node
 from ...core.primitive import Primitive
-from ..common import flat, floating, implements, operand, reach_of_product, ufunc
+from ..common import flat, floating, implements, operand, ufunc
 from ..precision import widened
-
-
-# An infinite operand, such as an attention mask, fixes the result whatever a finite one does.
-def _reach_of_sum(node: Node, position: int, reached: Any) -> Any:
-    is_constant = node.parents[1 - position] is None
-    return reached * ~np.isinf(node.args[1 - position]) if is_constant else reached
-
-
-def _reach_of_multiply(node: Node, position: int, reached: Any) -> Any:
-    is_fixed = np.isinf(node.args[1 - position])
-    if all(node.parents):
-        is_fixed = is_fixed & np.isfinite(node.args[position])
-    return reach_of_product(node, position, reached) * ~is_fixed
-
-
-def _reach_of_divide(node: Node, position: int, reached: Any) -> Any:
-    return reached * ~(np.isinf(node.value) & (node.args[1] != 0)) if position else reached
-
+from ..reach import reach_of_divide, reach_of_multiply, reach_of_sum
 
 add = ufunc(
     np.add,
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: grad,
     reads="",
-    reach=_reach_of_sum,
+    reach=reach_of_sum,
 )
 subtract = ufunc(
     np.subtract,
     lambda grad, out, a, b: grad,
     lambda grad, out, a, b: -grad,
     reads="",
-    reach=_reach_of_sum,
+    reach=reach_of_sum,
 )
 multiply = ufunc(
     np.multiply,
     lambda grad, out, a, b: grad * b,
     lambda grad, out, a, b: grad * a,
     reads=("b", "a"),
-    reach=_reach_of_multiply,
+    reach=reach_of_multiply,
 )
 divide = ufunc(
     np.divide,
     lambda grad, out, a, b: grad / b,
     lambda grad, out, a, b: -grad * out / b,
     reads=("b", "out b"),
-    reach=_reach_of_divide,
+    reach=reach_of_divide,
 )
 negative = ufunc(np.negative, lambda grad, out, x: -grad, reads="")
 positive = ufunc(np.positive, lambda grad, out, x: grad, reads="")

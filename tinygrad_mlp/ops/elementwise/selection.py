@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import implements, operand, reach_of_selection, ufunc
+from ..common import implements, operand, ufunc
+from ..reach import reach_of_selection
 
 choose = Primitive(
     np.where,

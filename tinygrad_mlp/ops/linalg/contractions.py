@@ -9,8 +9,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ..common import as_dtype, implements, operand, promoted, reach_of_product
+from ..common import as_dtype, implements, operand, promoted
 from ..precision import widened
+from ..reach import reach_of_product
 
 
 def as_rows(x: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import implements, operand, promoted, reach_of_product
+from ..common import implements, operand, promoted
 from ..precision import widened
+from ..reach import reach_of_product
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 

@@ -7,8 +7,9 @@ import numpy as np
 
 from ...core.conversion import Shape
 from ...core.primitive import Primitive
-from ..common import Axes, as_dtype, axes_of, floating, implements, kept_shape, reach_of_selection
+from ..common import Axes, as_dtype, axes_of, floating, implements, kept_shape
 from ..precision import in_float32, is_half, widened
+from ..reach import reach_of_selection
 from .scans import products_before
 
 

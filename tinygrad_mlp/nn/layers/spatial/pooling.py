@@ -9,7 +9,7 @@ from ....core.conversion import wide
 from ....core.primitive import Primitive
 from ....core.tensor import Tensor
 from ....ops.arguments import as_count
-from ....ops.common import reach_of_selection
+from ....ops.reach import reach_of_selection
 from ..._arguments import as_float, in_dtype
 from ...module import Module
 from .windows import (
