@@ -64,8 +64,8 @@ def gradients(
     if create_graph and isinstance(grad, Tensor):  # It may have a graph of its own.
         with use_mode(recording=True):
             seed = as_kind(grad, Tensor).astype(root.dtype, copy=False)  # Rules are NumPy's.
-    results = shares_of(root, targets, seed, create_graph)
-    return [as_kind(result, kind_of([output, *inputs])) for result in results]
+    kind = kind_of([output, *inputs])
+    return [as_kind(result, kind) for result in shares_of(root, targets, seed, create_graph)]
 
 
 def shares_of(
@@ -153,9 +153,10 @@ def _corner(node: Node, grad: Any, masks: Masks) -> Any:
     assert node.op is not None
     if not anywhere(at_zero := functools.reduce(np.logical_and, [x == 0 for x in node.args])):
         return False
-    sources = ancestry(*filter(None, [node_of(grad)]))
-    if node.op.at_zero == "kink" and not any(x.op and x.op.at_zero for x in sources):
-        return False
+    if node.op.at_zero == "kink":
+        sources = ancestry(*filter(None, [node_of(grad)]))
+        if not any(x.op and x.op.at_zero for x in sources):
+            return False
     return at_zero & masks.reached[node]
 
 

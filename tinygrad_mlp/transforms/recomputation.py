@@ -23,7 +23,7 @@ from ..core.primitive import Primitive
 from ..core.tensor import Tensor
 from ..ops.aliases import Function
 from ..ops.custom import is_custom
-from ..ops.modes import muted, observing
+from ..ops.modes import muted, observing, set_to
 from ..ops.outputs import as_result
 from ..ops.slots import node_of
 from .nesting import wraps
@@ -58,12 +58,9 @@ class Recomputed:
             return self.function(*args, **kwargs)
         if (recorder := _recorder.get()) is not None:
             return recorder.call(self.function, args, kwargs)
-        token = _recorder.set(recorder := _Recorder())
-        try:
-            with observing(recorder):
-                return recorder.call(self.function, args, kwargs)
-        finally:
-            _recorder.reset(token)
+        recorder = _Recorder()
+        with set_to(_recorder, recorder), observing(recorder):
+            return recorder.call(self.function, args, kwargs)
 
 
 class _Earlier(NamedTuple):

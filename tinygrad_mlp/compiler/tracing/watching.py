@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from ...core.mode import context_variable
 from ...core.tensor import Tensor
+from ...ops.modes import set_to
 from ...ops.slots import DATA, GRAD, LINKS, NODE
 from ..guarding.interception import patch
 from ..guarding.undo import Undo
@@ -22,13 +22,8 @@ SLOTS = {name: getattr(Tensor, name) for name in (DATA, GRAD, LINKS, NODE)}
 """The descriptors that reach a Tensor's real attributes."""
 
 
-@contextlib.contextmanager
-def reporting_to(state: State | None) -> Iterator[None]:
-    token = active.set(state)
-    try:
-        yield
-    finally:
-        active.reset(token)
+def reporting_to(state: State | None) -> AbstractContextManager[None]:
+    return set_to(active, state)
 
 
 def watch_tensors(cleanup: Undo) -> None:

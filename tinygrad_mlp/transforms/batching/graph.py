@@ -25,7 +25,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops import random
 from ...ops.kinds import as_tensor
-from ...ops.modes import observing
+from ...ops.modes import observing, set_to
 from ...ops.slots import node_of
 from ...ops.trees import map_leaves
 from ..gradients import between, shares_of
@@ -64,14 +64,16 @@ class Scope:
     def running(self) -> Iterator[None]:
         level, batcher = self.level, self.batcher
         batcher.around, batcher.stream = current_mode().observers, random.stream.get()
-        token = _innermost.set(level)
         level.entries += 1
         try:
-            with observing(batcher), random.drawing_from(BatchedStream(level, self.draws)):
+            with (
+                set_to(_innermost, level),
+                observing(batcher),
+                random.drawing_from(BatchedStream(level, self.draws)),
+            ):
                 yield
         finally:
             level.entries -= 1
-            _innermost.reset(token)
             batcher.around = ()
 
     def enter(self, batch: Tensor) -> Tensor:
