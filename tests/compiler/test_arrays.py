@@ -250,3 +250,37 @@ def test_an_integer_that_does_not_fit_a_tensor_raises_with_and_without_jit(jit):
     for run in (f, jit(f)):
         with pytest.raises(OverflowError):
             run(np.array(200))
+
+
+def _through_data(w):
+    w.data -= 1
+    return w
+
+
+def _in_place(w):
+    with tg.no_grad():
+        return w.sub_(1)
+
+
+@pytest.mark.parametrize("compute", [_through_data, _in_place, lambda w: Tensor(w.numpy() - 1)])
+def test_a_write_into_returned_data_changes_no_gradient(jit, compute):
+    w, factor = Tensor([3.0], True), Tensor([1.0], True)
+    result, array = jit(lambda: ((t := compute(w)), t.data))()
+    loss = (factor * result).sum()
+    array -= 1
+    loss.backward()
+    assert factor.grad.tolist() == [2] and result.tolist() == [1]
+
+
+def test_descent_through_data_stays_compiled(jit):
+    w = tg.zeros(1000, requires_grad=True)
+
+    @jit
+    def step():
+        w.sum().backward()
+        w.data -= w.grad
+        w.grad = None
+
+    for _ in range(20):
+        step()
+    assert len(step._variants) == 1 and set(w.tolist()) == {-20}

@@ -247,16 +247,27 @@ def lend(tensor: Tensor) -> Any:
             rebind(root, cast(Any, root._data).deferred_copy(), root._node)
         elif not is_private(root._data):
             rebind(root, root._data.copy("K"), root._node)
-        links_of(root).lent = weakref.ref(root._data)
+        as_lent(root)
     return tensor._data
+
+
+def as_lent(root: Tensor) -> Tensor:
+    """Note that the user has its array, which no graph has."""
+    links_of(root).lent = weakref.ref(root._data)
+    return root
+
+
+def lends(links: Links | None, array: Any) -> bool:
+    """Whether `.data` has handed out this array of the Tensor with these links."""
+    return links is not None and links.lent is not None and links.lent() is array
 
 
 def is_lent(root: Tensor) -> bool:
     """Whether the user may still hold its array, from `lend`."""
     links = root._links
-    if links is not None and links.lent is not None:
-        if links.lent() is root._data and not is_private(root._data):
-            return True
+    if lends(links, root._data) and not is_private(root._data):
+        return True
+    if links is not None:
         links.lent = None
     return False
 

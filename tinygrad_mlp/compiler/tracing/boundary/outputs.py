@@ -15,7 +15,7 @@ from ....core.primitive import Primitive
 from ....core.tensor import Tensor, wrap
 from ....ops.slots import Contents, contents_of, node_of, set_contents, stored_grad
 from ....ops.trees import leaves
-from ....ops.views import base_of, lend, link, tie
+from ....ops.views import as_lent, base_of, lend, lends, link, tie
 from ...program import Uncompilable, Value, constant
 from ..traced import Foreign, Traced
 
@@ -139,6 +139,8 @@ class Outputs:
                 source = self._array(value)
             else:
                 source = self._tensor(value) if isinstance(value, Tensor) else self._plain(value)
+            if isinstance(value, Tensor) and lends(self._state.links_of(value), value_of(value)):
+                source = f"{self._bind(as_lent)}({source})"
             if not source.isidentifier():
                 self.lines.append(f"t{len(self.lines)} = {source}")
                 source = f"t{len(self.lines) - 1}"

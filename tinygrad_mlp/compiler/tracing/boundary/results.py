@@ -41,6 +41,7 @@ class Results:
         stores = [self._refilled(container) for container in arguments.finish()]
         writes = state.writes()
         stores += [f"{write.target} = {self._stored(write)}" for write in writes]
+        stores += state.tensors.last_lines
         result = self._source(returned)
         self.targets = {write.target for write in writes}
         self.returned = outputs.position(returned)  # If it is one of the program's outputs.

@@ -10,7 +10,7 @@ from ....core.conversion import Mapped
 from ....core.tensor import Tensor
 from ....ops.callers import users_line
 from ....ops.slots import DATA, GRAD, LINKS, NODE
-from ....ops.views import is_lent, is_tied
+from ....ops.views import as_lent, is_lent, is_tied, lends
 from ... import calls
 from ...program import Uncompilable
 from ..recorder import refusal
@@ -31,6 +31,7 @@ class Tensors:
         self.created: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         self.arguments: dict[int, str] = {}  # By id, of those that stand for an argument: its path.
         self.lines: list[str] = []  # To run after the program, before any result is made.
+        self.last_lines: list[str] = []  # To run once the results are stored.
         self.changed = False  # Whether `writes` found any.
         self._recorded_at: dict[Tensor, str] = {}  # The line that last gave each a node.
         self._last_links: dict[int, Any] = {}
@@ -151,6 +152,10 @@ class Tensors:
                     ".numpy() copy outside the function"
                 )
             self.guards.add(f"not {self.guards.bind(is_lent)}({self.guards.bind(tensor)})")
+        if self.is_changed(tensor) and lends(
+            self._slots.get((tensor, LINKS)), self._slots[tensor, DATA]
+        ):
+            self.last_lines.append(f"{self.guards.bind(as_lent)}({self.guards.bind(tensor)})")
         if self.is_changed(tensor):
             self.lines.append(f"{links} = None")
 
