@@ -23,3 +23,13 @@ def seeded():
     yield
     tg.set_default_dtype(tg.float64)
     torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture
+def traces(monkeypatch):
+    """One entry for each trace that `tg.jit` makes during the test."""
+    from tinygrad_mlp.compiler.tracing.trace import Trace
+
+    made, run = [], Trace.run
+    monkeypatch.setattr(Trace, "run", lambda self: made.append(1) or run(self))
+    return made

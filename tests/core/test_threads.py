@@ -38,20 +38,22 @@ with ThreadPoolExecutor(1) as pool:
 def test_a_thread_inherits_other_variables_but_none_of_ours():
     script = """
 import sys
-from tinygrad_mlp.compiler.tracing.watching import active, reporting_to
 from tinygrad_mlp.core.mode import Mode, Observer, current_mode, use_mode
+from tinygrad_mlp.ops.random import Stream, drawing_from, stream
 
 inherits = bool(getattr(sys.flags, "thread_inherit_context", False))
 theirs = contextvars.ContextVar("theirs", default=False)
 theirs.set(True)
 
-def look():
-    print(current_mode() == Mode(), active.get(), theirs.get() == inherits)
+own = Stream()
 
-with use_mode(inside_transform=True, observers=(Observer(),)), reporting_to(object()):
+def look():
+    print(current_mode() == Mode(), stream.get() is own, theirs.get() == inherits)
+
+with use_mode(inside_transform=True, observers=(Observer(),)), drawing_from(own):
     threading.Thread(target=look).start()
 """
-    assert printed(script) == ["True", "None", "True"]
+    assert printed(script) == ["True", "False", "True"]
 
 
 def test_a_task_keeps_the_mode_that_it_was_made_in():

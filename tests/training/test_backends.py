@@ -9,7 +9,6 @@ import pytest
 import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close
 from tinygrad_mlp import nn, optim
-from tinygrad_mlp.compiler.tracing import attempts
 from tinygrad_mlp.nn import functional as F
 from tinygrad_mlp.training import backends
 from tinygrad_mlp.training.backends import choose_backend
@@ -93,9 +92,8 @@ def test_it_does_not_hide_that_a_trace_has_used_up_an_item(monkeypatch):
 
 
 @pytest.mark.parametrize("jit", ["auto", "native", True])
-def test_a_setting_that_changes_at_each_epoch_stops_costing_traces(jit, monkeypatch):
-    made, trace, settings = [], attempts.trace, {"weight": 1.0}
-    monkeypatch.setattr(attempts, "trace", lambda *a, **k: made.append(1) or trace(*a, **k))
+def test_a_setting_that_changes_at_each_epoch_stops_costing_traces(jit, monkeypatch, traces):
+    settings = {"weight": 1.0}
     monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 1)
 
     def losses(jit):
@@ -114,4 +112,4 @@ def test_a_setting_that_changes_at_each_epoch_stops_costing_traces(jit, monkeypa
     warning = pytest.warns(tg.UsageWarning, match=r"settings\['weight'\]` differs too often")
     with contextlib.nullcontext() if jit == "auto" else warning:
         assert_close(losses(jit), losses(False))
-    assert len(made) == 8
+    assert len(traces) == 8

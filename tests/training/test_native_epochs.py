@@ -250,10 +250,6 @@ def test_resuming_is_exact(tmp_path):
     assert_equal(resumed[0], run("native", optimizer=optim.Adam, epochs=5)[0])
 
 
-def test_a_run_is_traced_once_for_each_batch_size(monkeypatch):
-    from tinygrad_mlp.compiler.tracing import attempts
-
-    made, trace = [], attempts.trace
-    monkeypatch.setattr(attempts, "trace", lambda *a, **k: made.append(1) or trace(*a, **k))
+def test_a_run_is_traced_once_for_each_batch_size(traces):
     run("native", validation=(X, Y))
-    assert len(made) == 2
+    assert len(traces) == 2

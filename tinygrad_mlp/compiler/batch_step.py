@@ -1,5 +1,6 @@
 """A compiled training step that can also take many batches in one call."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,32 +10,32 @@ from ..core.mode import current_mode
 from ..core.tensor import Tensor, wrap
 from .cache import Compiled, Variant
 from .entry import MISS
-from .program import JitError
+from .guarding.call import CallSurvey
+from .program import Uncompilable
 from .recurrence import Recurrence, recurrence_of
-from .tracing.dry_run import Trace
 from .tracing.taps import StepWatcher
+from .tracing.trace import Trace
 
 _FREE_TRACES = 8
 
 
-class BatchStep(Compiled[..., float]):
-    """`step` takes a batch as `count` Tensors of one `kind`, and gives a float.
+class BatchStep(Compiled[..., Any]):
+    """`step` takes a batch as Tensors of one `kind`. For `repeat`, it has to give a float.
 
-    If `is_optional`, a step that cannot be compiled runs as it is, with no warning or error. One
-    that needs a new trace more often than once in `steps_per_trace` ends up running as it is too.
+    If `is_optional`, a step runs as it is, with no warning, unless compiling would lose nothing.
+    One that needs a new trace more often than once in `steps_per_trace` ends up as it is too.
     """
 
     def __init__(
         self,
-        step: Callable[..., float],
-        count: int,
+        step: Callable[..., Any],
         kind: type[Tensor],
         backend: str,
         is_optional: bool,
         steps_per_trace: float,
     ) -> None:
         super().__init__(step, backend)
-        self._count, self._is_optional, self._is_given_up = count, is_optional, False
+        self._is_optional, self._is_given_up = is_optional, False
         self._tensor_class = kind
         self._data: Sequence[Array] = ()  # What the loops fetch their rows from.
         self._recurrences: WeakKeyDictionary[Variant, Recurrence | None] = WeakKeyDictionary()
@@ -43,7 +44,7 @@ class BatchStep(Compiled[..., float]):
         self._steady: Variant | None = None
         self._steps_per_trace, self._credit = steps_per_trace, _FREE_TRACES * steps_per_trace
 
-    def __call__(self, *batch: Tensor) -> float:
+    def __call__(self, *batch: Tensor) -> Any:
         self._credit += 1
         return super().__call__(*batch)
 
@@ -88,26 +89,38 @@ class BatchStep(Compiled[..., float]):
         return done, total
 
     def _keep(self, variant: Variant, traced: Trace) -> None:
-        self._recurrences[variant] = recurrence_of(traced, self._count) if self._data else None
+        self._recurrences[variant] = recurrence_of(traced) if self._data else None
         self._watchers[variant] = [tap.watcher for tap in traced.taps]
-        self._credit -= self._steps_per_trace
         super()._keep(variant, traced)
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
         if self._is_given_up:
             return MISS
-        if self._credit < self._steps_per_trace:
-            self._warn(self._what_differs(args, kwargs, mode, "too often"))
-        else:
-            try:
-                return super()._miss(args, kwargs, mode)
-            except JitError as error:
-                if not (self._is_optional and error.is_undone):
-                    raise
+        if self._credit >= self._steps_per_trace:
+            return super()._miss(args, kwargs, mode)
+        self._warn(self._what_differs(args, kwargs, mode, "too often"))
         self._is_given_up, self._steady = True, None
         self._variants.clear()
         return MISS
 
+    def _obstacle(self, survey: CallSurvey) -> str | None:
+        reason = super()._obstacle(survey)
+        if self._is_optional and (survey.printing or _has_debugger()):
+            reason = reason or "it prints, or may have a breakpoint"
+        self._credit -= self._steps_per_trace * (reason is None)
+        return reason
+
+    def _fault(self, trace: Trace) -> Uncompilable | None:
+        if self._is_optional and trace.results.stores_a_graph:
+            return Uncompilable("it stores a Tensor that can still be differentiated")
+        return super()._fault(trace)
+
     def _warn(self, reason: str) -> None:
         if not self._is_optional:
             super()._warn(reason)
+
+
+def _has_debugger() -> bool:
+    """Or a coverage tool, which wants to see the lines run too."""
+    monitoring = getattr(sys, "monitoring", None)  # From Python 3.12 on.
+    return bool(sys.gettrace() or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID)))

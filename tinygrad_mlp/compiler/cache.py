@@ -22,17 +22,18 @@ from ..core.errors import warn
 from ..core.mode import current_mode
 from ..ops.slots import is_computed
 from ..ops.trees import leaves
-from ..optim.interrupts import deferred_interrupt
+from . import float_errors
 from .entry import MISS, Entry, build_entry
+from .guarding.call import CallSurvey
 from .guarding.guards import Guards
-from .guarding.undo import Undo
+from .guarding.places import same
 from .numpy_backend.source import Executable, compile_numpy
 from .probes import Probe
-from .program import Program, Uncompilable
+from .program import JitError, Program, Uncompilable
 from .simplify import simplify
-from .tracing.attempts import best_trace
-from .tracing.dry_run import Trace
-from .tracing.watching import active
+from .tracing.changes import CHANGES
+from .tracing.dispatch import STRICT_ERRORS
+from .tracing.trace import Trace
 
 P = ParamSpec("P")
 Rest = ParamSpec("Rest")
@@ -64,7 +65,8 @@ class Compiled(Generic[P, Result]):
         self._variants: list[Variant] = []  # The most recently used comes first.
         self._misses = 0
         self._floats: list[float] | None = None
-        self._floats_vary = False
+        self._floats_vary: bool | None = None  # False once it has needed real floats.
+        self._moving: dict[str, Any] = {}  # The latest trace's.
         self._complaint: str | None = None  # Why the latest trace could not be kept.
         self._callers: list[None] = []  # An item for each call under way.
 
@@ -80,7 +82,12 @@ class Compiled(Generic[P, Result]):
 
     def _latest(self) -> Executable:
         if not self._variants:
-            raise RuntimeError("there is no program yet. Call the function first.")
+            why = (
+                f", because {self._complaint}"
+                if self._complaint
+                else " yet. Call the function first"
+            )
+            raise JitError(f"there is no program{why}.")
         return self._variants[0].executable
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:
@@ -106,7 +113,7 @@ class Compiled(Generic[P, Result]):
 
     def _miss(self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any) -> Any:
         """The result by way of a new trace, or MISS if the function should run as it is."""
-        if any(map(is_computed, leaves([args, kwargs]))) or active.get() is not None:
+        if any(map(is_computed, leaves([args, kwargs]))):
             return MISS
         self._misses += 1
         if self._misses == CACHE_SIZE + 1:
@@ -114,48 +121,56 @@ class Compiled(Generic[P, Result]):
         # Tracing costs many steps. Once it stops paying, try again only at ever longer intervals.
         if self._misses > CACHE_SIZE and self._misses.bit_count() != 1:
             return MISS
-        rollback = Undo()
-        return rollback.after(lambda: self._trace_and_run(args, kwargs, mode, rollback))
-
-    def _trace_and_run(self, args: Any, kwargs: Any, mode: Any, rollback: Undo) -> Any:
-        try:
-            traced = self._trace(args, kwargs, rollback)
-        except Uncompilable as error:
-            if self._complaint or not error.may_be_setup:
-                self._give_up(error.reason)
-            self._complaint = error.reason
+        survey = CallSurvey(self._function, args, kwargs, self._takes_floats(args, kwargs))
+        if obstacle := self._obstacle(survey):
+            self._complain(Uncompilable(obstacle, survey.may_pass))
             return MISS
+        trace = Trace(survey)
+        try:
+            result = trace.run()
         except Exception:
             self._misses -= 1
             raise
-        if traced.complaint and self._complaint:  # Once may be no more than setting something up.
-            self._give_up(traced.complaint)
-        reason = self._complaint = traced.complaint
-        probes = [Probe(tap, traced.program) for tap in traced.taps]
-        traced.program = simplify(traced.program)
-        executable = compile_numpy(traced.program) if reason else self._compile(traced.program)
-        entry = build_entry(traced, executable, probes)
-        with deferred_interrupt():
-            result = entry(args, kwargs, mode, is_traced_call=True)
-            if result is MISS:  # Rounding differs from the trace's, and took another branch.
-                return MISS
-            rollback.forget()
-        if not reason:
-            self._keep(Variant(entry, executable, traced.state.guards), traced)
+        failure = trace.failure or self._fault(trace) or self._build(trace)
+        result = trace.finish(result)
+        if failure is None:
+            self._complaint = None
+        elif self._floats_vary and not failure.may_pass:  # It may need real floats.
+            self._floats_vary = False
+        else:
+            self._complain(failure)
         return result
+
+    def _build(self, trace: Trace) -> Uncompilable | None:
+        probes = [Probe(tap, trace.program) for tap in trace.taps]
+        trace.program = simplify(trace.program)
+        executable = self._compile(trace.program)
+        if not trace.adopt(executable):
+            return Uncompilable("its program takes another branch than it does", may_pass=True)
+        self._keep(Variant(build_entry(trace, executable, probes), executable, trace.guards), trace)
+        return None
+
+    def _takes_floats(self, args: Any, kwargs: Any) -> bool:
+        """A float argument is a constant until it is seen to change, and then an input."""
+        floats = [x for x in leaves([args, kwargs]) if type(x) is float]
+        if self._floats_vary is None and self._floats not in (None, floats):
+            self._floats_vary = True
+        self._floats = floats
+        return bool(self._floats_vary)
+
+    def _obstacle(self, survey: CallSurvey) -> str | None:
+        """Why the call should not even be traced."""
+        return survey.obstacle or (None if float_errors.are_lenient() else STRICT_ERRORS)
+
+    def _fault(self, trace: Trace) -> Uncompilable | None:
+        """Why a program is not worth keeping. One change may only have set something up."""
+        earlier, self._moving = self._moving, trace.moving
+        moved = [x for x, old in trace.moving.items() if x in earlier and not same(old, earlier[x])]
+        return Uncompilable(CHANGES.format(moved[0])) if moved else None
 
     def _keep(self, variant: Variant, traced: Trace) -> None:
         self._variants.insert(0, variant)
         del self._variants[CACHE_SIZE:]
-
-    def _trace(self, args: tuple[Any, ...], kwargs: dict[str, Any], rollback: Undo) -> Trace:
-        """A float argument is a constant until it is seen to change, and then an input."""
-        floats = [x for x in leaves([args, kwargs]) if type(x) is float]
-        self._floats_vary |= self._floats is not None and floats != self._floats
-        self._floats = floats
-        # A failed attempt would move a generator or an iterator on.
-        floats_vary = self._floats_vary and self._complaint is None
-        return best_trace(self._function, args, kwargs, floats_vary, rollback)
 
     def _what_differs(self, args: Any, kwargs: Any, mode: Any, how_often: str) -> str:
         name = self._variants and self._variants[0].guards.first_failure(args, kwargs, mode)
@@ -166,10 +181,11 @@ class Compiled(Generic[P, Result]):
             "it as an array: by itself, or in a tuple, list or dict"
         )
 
-    def _give_up(self, reason: str) -> None:
-        if self._misses <= CACHE_SIZE:
+    def _complain(self, failure: Uncompilable) -> None:
+        is_certain, self._complaint = self._complaint or not failure.may_pass, str(failure)
+        if is_certain and self._misses <= CACHE_SIZE:
             self._misses = CACHE_SIZE + 1
-            self._warn(reason)
+            self._warn(self._complaint)
 
     def _warn(self, reason: str) -> None:
         name = getattr(self, "__name__", "this function")
@@ -215,8 +231,8 @@ def jit(f: None = None, *, backend: str = "numpy") -> _Decorator: ...
 def jit(f: Callable[..., Any] | None = None, *, backend: str = "numpy") -> Any:
     """Compile `f`: a training step, an inference call, a `tg.grad`, or any code on Tensors.
 
-    The result does what `f` does, without Tensors or a graph in between, or says why not: it
-    warns and runs `f` as it is, or raises `JitError`. Its `.source` is the NumPy program that it
+    The result does what `f` does, without Tensors or a graph in between, or it warns and runs
+    `f` as it is. Its `.source` is the NumPy program that it
     runs. `backend="native"` turns that program into machine code.
 
     Use it as `jit(f)`, `@jit` or `@jit(backend="native")`.

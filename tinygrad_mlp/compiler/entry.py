@@ -13,7 +13,8 @@ from . import float_errors
 from .numpy_backend.source import Executable, define
 from .probes import Probe
 from .program import Program, Value
-from .tracing.dry_run import Trace
+from .tracing.outputs import any_overlap
+from .tracing.trace import Trace
 
 MISS = object()
 """What an entry returns when its program does not apply."""
@@ -21,23 +22,14 @@ MISS = object()
 
 class Entry(Protocol):
     def __call__(
-        self,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        mode: Any,
-        program: Any = ...,
-        is_traced_call: bool = False,
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], mode: Any, program: Any = ...
     ) -> Any:
-        """It can run another `program` with the same inputs and outputs in place of its own.
-
-        For the call that has just been traced, it skips the guards.
-        """
+        """It can run another `program` with the same inputs and outputs in place of its own."""
 
 
 def _function(lines: list[str], trace: Trace, **names: Any) -> Entry:
-    head = "def entry(args, kwargs, mode, program=program, is_traced_call=False):"
-    source = "\n    ".join([head, *lines])
-    namespace = {**trace.state.guards.namespace, "MISS": MISS, **names}
+    source = "\n    ".join(["def entry(args, kwargs, mode, program=program):", *lines])
+    namespace = {**trace.guards.namespace, "MISS": MISS, **names}
     return define(source, "entry", namespace)  # type: ignore[no-any-return]
 
 
@@ -51,7 +43,7 @@ def _miss_on_error(lines: list[str]) -> list[str]:
 
 
 def build_entry(trace: Trace, executable: Executable, probes: list[Probe]) -> Entry:
-    state, inputs = trace.state, trace.state.inputs
+    guards, inputs = trace.guards, trace.inputs
     variables, updated = inputs.variables, trace.results.outputs.updated
     arrays = [value for value in variables if value.kind is np.ndarray]
 
@@ -71,36 +63,30 @@ def build_entry(trace: Trace, executable: Executable, probes: list[Probe]) -> En
         names = "".join(f"({variables[x]} := {variables[x]}), " for x in covered)
         checks += [f"is_usual = quick({names})", *unless_usual([tests.pop(x) for x in covered])]
     checks += [*tests.values(), "if not (errors() is lenient[0] or are_lenient()): return MISS"]
-    lines = _miss_on_error(
-        [
-            "if not is_traced_call:",
-            *_indented(state.guards.lines),
-            *[f"{variables[value]} = {source}" for value, source in inputs.sources.items()],
-            "if is_traced_call: is_usual = False",
-            "else:",
-            *_indented(checks),
-        ]
-    )
+    loads = [f"{variables[value]} = {source}" for value, source in inputs.sources.items()]
+    lines = _miss_on_error([*guards.lines, *loads, *checks])
 
     # What the function writes into an array must reach whoever else holds that array.
     holding, copying, writing_back = [], [], []
     for value, position in updated.items():
         name, held, result = variables[value], f"held{position}", f"r{position}"
-        everything = ", ".join(variables[each] for each in arrays)
         holding.append(f"{held} = {name} if {_is_shared(name)} else None")
-        holding.append(f"if {held} is not None and overlaps({name}, [{everything}]): return MISS")
         writing_back.append(f"if {held} is not None: {held}[...] = {result}; {result} = {held}")
+    if updated:
+        all_held = ", ".join(f"held{position}" for position in updated.values())
+        everything = ", ".join(variables[each] for each in arrays)
+        holding.append(f"if overlaps([{all_held}], [{everything}]): return MISS")
     for value, name in variables.items():
         if value in executable.overwritten:  # Copy on write, as the eager update does.
             shared = f"held{updated[value]} is not None" if value in updated else _is_shared(name)
             copying.append(f'if {shared}: {name} = {name}.copy("K")')
 
-    sampling, counting = _watching(probes, variables, state.guards.bind)
+    sampling, counting = _watching(probes, variables, guards.bind)
     lines += [
         *unless_usual(holding),
         *sampling,
         # Dropping the old gradients first lets the new ones take their memory.
-        *[f"{state.guards.attribute(tensor, GRAD)} = None" for tensor in state.tensors.cleared],
+        *[f"{guards.name(tensor)}.{GRAD} = None" for tensor in trace.tensors.cleared],
         *unless_usual(copying),
         *_running(trace.program, executable, variables),
         *unless_usual(writing_back),
@@ -143,9 +129,10 @@ def _is_shared(name: str) -> str:
     return f"getrefcount({name} := {name}) > {UNSHARED} or {name}.base is not None"
 
 
-def _overlaps(array: Any, inputs: list[Any]) -> bool:
-    """Whether it shares memory with another of the inputs, among which it is."""
-    return sum(np.shares_memory(array, each) for each in inputs) > 1
+def _overlaps(held: list[Any], inputs: list[Any]) -> bool:
+    """Whether any of the first arrays, which are among the inputs, overlaps another of those."""
+    ids = {id(array) for array in held if array is not None}
+    return bool(ids) and any_overlap([(array, id(array) in ids) for array in inputs])
 
 
 def _running(program: Program, executable: Executable, variables: dict[Value, str]) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 from .program import Program, Value
 
 _MOST_CONSTANT_BYTES = 1 << 20  # A cache should not keep anyone's data set alive.
+_MOST_STATEMENTS = 20_000  # Nor a long program, which takes kilobytes for each.
 _LITERALS = (bool, int, float, str, slice, type(None), type(...))
 
 
@@ -25,7 +26,9 @@ class _Unknown(Exception):
 
 
 def fingerprint(program: Program) -> Fingerprint | None:
-    """None if the program has large constants, or anything that cannot be compared."""
+    """None if the program is long, has large constants, or has what cannot be compared."""
+    if len(program.statements) > _MOST_STATEMENTS:
+        return None
     values = [*program.inputs, *program.statements]
     numbers = {value: number for number, value in enumerate(values)}
     constant_bytes = 0

@@ -5,38 +5,41 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.trees import leaves, map_leaves, rebuild
+from ..ops.trees import map_leaves
 from .program import Mismatch
 
 
 class Opaque:
-    """`function` on read-only operands, with a check that its result is like that of the trace.
+    """`function` on read-only operands, with a check that its result is like that of the trace."""
 
-    The operands that it needs to write to are `written`, by position among the leaves of its
-    arguments. It gets copies of those, and the result is then `(result, *copies)`.
-    """
-
-    def __init__(self, function: Callable[..., Any], written: tuple[int, ...] = ()) -> None:
-        self.function, self.written = function, written
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
         self.__name__ = getattr(function, "__name__", "call")
-        self._expected: Any = None
+        self.expected: Any = None  # The `outline` of the first result, unless it is given.
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self.written:
-            given = leaves((args, kwargs))
-            own = [np.array(x) if i in self.written else _protected(x) for i, x in enumerate(given)]
-            args, kwargs = rebuild((args, kwargs), own)
-            copies = [own[position] for position in self.written]
-            result = (self.function(*args, **kwargs), *copies)
-        else:
-            copies, kwargs = [], kwargs and _protected(kwargs)
-            result = self.function(*map(_protected, args), **kwargs)
-        found = _outline(result, copies)
-        if self._expected is None:
-            self._expected = found
-        elif found != self._expected:
+        result = self.function(*map(_protected, args), **(kwargs and _protected(kwargs)))
+        found = outline(result)
+        if self.expected is None:
+            self.expected = found
+        elif found != self.expected:
             raise Mismatch
         return result
+
+
+class OnCopies:
+    """A function that writes to an operand, as one that does not. It gives the first operand."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.__name__ = getattr(function, "__name__", "call")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = map_leaves(
+            lambda x: x.copy("K") if type(x) is np.ndarray else x, (args, kwargs)
+        )
+        self.function(*args, **kwargs)
+        return args[0]
 
 
 def _protected(x: Any) -> Any:
@@ -48,11 +51,11 @@ def _protected(x: Any) -> Any:
     return x
 
 
-def _outline(result: Any, copies: list[Any]) -> Any:
+def outline(result: Any) -> Any:
     """All that later statements take for granted."""
     if type(result) is np.ndarray:
         # A view of an operand is read-only like it, so this also says whether memory is shared.
-        return result.shape, result.dtype, result.flags.writeable, [result is x for x in copies]
+        return result.shape, result.dtype, result.flags.writeable
     if isinstance(result, list | tuple):
-        return type(result), [_outline(item, copies) for item in result]
+        return type(result), list(map(outline, result))
     return type(result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -16,22 +17,15 @@ if TYPE_CHECKING:
 
 
 class JitError(RuntimeError):
-    """A function does something that a compiled program could not repeat."""
-
-    is_undone = True  # False if the trace has used up part of an iterator or the like.
+    """A compiled function is asked for what it does not have: a graph, or a program."""
 
 
-class Uncompilable(JitError):
-    """No program can equal the function, which is fine as it is. The trace has changed nothing."""
+class Uncompilable(Exception):
+    """No program can equal this call. The message says why, and reads on from "because"."""
 
-    may_be_setup = False  # Whether it comes of a change that the next call may not make.
-
-    def __init__(self, reason: str) -> None:
+    def __init__(self, reason: str | None, may_pass: bool = False) -> None:
         super().__init__(reason)
-        self.reason = reason  # It reads on from "because".
-
-    def __str__(self) -> str:
-        return f"tg.jit cannot compile this function, because {self.reason}."
+        self.may_pass = may_pass  # Whether the call may only have been setting something up.
 
 
 class Mismatch(Exception):
@@ -55,7 +49,6 @@ class Value:
     is_blank: bool = False  # A constant from `empty_like`, whose contents do not matter.
     name: str | None = None
     phase: str = "forward"  # The part of a training step, for headings in the generated source.
-    line: str = ""  # The user's line that computed it, for error messages.
 
     @classmethod
     def like(cls, example: Any, **fields: Any) -> Value:
@@ -81,6 +74,8 @@ class Value:
     def layout(self) -> tuple[int, ...]:
         """The axes from slowest to fastest in memory. Axes of length 1 stay where they are."""
         long = [axis for axis, size in enumerate(self.shape) if size > 1]
+        if len(long) < 2:
+            return tuple(range(len(self.shape)))
         ordered = iter(sorted(long, key=lambda axis: -abs(self.strides[axis]) or -math.inf))
         return tuple(next(ordered) if axis in long else axis for axis in range(len(self.shape)))
 
@@ -110,25 +105,40 @@ class Value:
         """Whether the statement raises for some values of its operands."""
         return self.call is not None and self.call.can_fail(self)
 
-    @property
-    def operands(self) -> list[Value]:
-        given = self.args if self._is_flat else leaves((self.args, self.kwargs))
-        return [x for x in given if type(x) is Value]
+    @functools.cached_property
+    def fill(self) -> Any:
+        """The real number that all of a constant's elements are, bit for bit, or else None."""
+        data = np.asarray(self.constant)
+        if data.dtype.kind not in "biuf" or data.itemsize > 8 or not data.size:
+            return None
+        bits = data.view(f"u{data.itemsize}")
+        is_uniform = bits.size == 1 or (bits.flat[0] == bits.flat[-1] == bits.min() == bits.max())
+        return data.flat[0] if is_uniform else None
 
     @property
-    def _is_flat(self) -> bool:
-        """Most statements have no nesting to go through."""
-        return not self.kwargs and {*map(type, self.args)} <= {Value, *PYTHON_NUMBERS}
+    def operands(self) -> list[Value]:
+        found = []
+        for x in (*self.args, self.kwargs) if self.kwargs else self.args:
+            if type(x) is Value:
+                found.append(x)
+            elif isinstance(x, _NESTED):
+                found += [leaf for leaf in leaves(x) if type(leaf) is Value]
+        return found
 
     def substitute(self, replace: Callable[[Value], Any]) -> tuple[Any, Any]:
         """`args` and `kwargs`, with `replace(operand)` in place of each operand."""
-        if self._is_flat:
-            return tuple([replace(x) if type(x) is Value else x for x in self.args]), {}
-        tree = map_leaves(lambda x: replace(x) if type(x) is Value else x, (self.args, self.kwargs))
-        return tree[0], tree[1]
+        args = tuple([_substituted(replace, x) for x in self.args])
+        return args, _substituted(replace, self.kwargs) if self.kwargs else {}
 
 
 PYTHON_NUMBERS = (bool, int, float)
+_NESTED = (list, tuple, dict)
+
+
+def _substituted(replace: Callable[[Value], Any], x: Any) -> Any:
+    if isinstance(x, _NESTED):
+        return map_leaves(lambda leaf: replace(leaf) if type(leaf) is Value else leaf, x)
+    return replace(x) if type(x) is Value else x
 
 
 def constant(value: Any) -> Value:

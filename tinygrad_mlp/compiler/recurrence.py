@@ -1,9 +1,12 @@
 """How one call of a traced step leads to the next, for a back end that can run many in a row."""
 
-from typing import NamedTuple
+import itertools
+from typing import Any, NamedTuple
 
-from ..ops.slots import GRAD
-from .tracing.dry_run import Trace
+from ..core.tensor import Tensor
+from ..ops.slots import DATA, GRAD
+from ..ops.trees import leaves
+from .tracing.trace import Trace
 
 
 class Recurrence(NamedTuple):
@@ -19,22 +22,33 @@ class Recurrence(NamedTuple):
     """Outputs that need not outlast a call that fails: the gradients that it clears first."""
 
 
-def recurrence_of(trace: Trace, count: int) -> Recurrence | None:
-    """Of a function of `count` batches. None if what it stores is more than outputs can say."""
-    state, results = trace.state, trace.results
+def recurrence_of(trace: Trace) -> Recurrence | None:
+    """Of a function of a batch's Tensors. None if what it stores is more than outputs can say."""
+    results, places = trace.results, trace.inputs.places
     outputs = results.outputs
-    if results.keeps_inputs or results.returned is None:
+    if outputs.keeps_inputs or results.returned is None:
         return None
+    stored: dict[Any, int | None] = {}  # By an owner's id and a key, the output that ends up there.
+    for write in results.writes:
+        key = id(write.place.owner), write.place.key
+        stored[key] = outputs.targets.get(key)
+        if write.place.is_read:  # The next call may find a new Tensor in place of an old one.
+            olds, news = leaves(write.place.before), leaves(write.value)
+            for old, new in itertools.zip_longest(olds, news):
+                if isinstance(old, Tensor):
+                    stored[id(old), DATA] = (
+                        None if old.requires_grad else outputs.data_positions.get(id(new))
+                    )
     carried = dict(outputs.updated)
-    for value, source in state.inputs.sources.items():
-        if source in outputs.targets:
-            carried[value] = outputs.targets[source]
-        elif source in results.targets:
-            return None
-    cleared = {state.guards.attribute(tensor, GRAD) for tensor in state.tensors.cleared}
-    dropped = {position for target, position in outputs.targets.items() if target in cleared}
+    for value, place in places.items():
+        if (key := (id(place.owner), place.key)) in stored:
+            if (position := stored[key]) is None:
+                return None
+            carried[value] = position
+    dropped = {at for x in trace.tensors.cleared if (at := stored.get((id(x), GRAD))) is not None}
     inputs = {value: position for position, value in enumerate(trace.program.inputs)}
-    arguments = [*state.inputs.sources][:count]  # They are loaded first.
+    batch = {id(place.owner): value for value, place in places.items() if place.key == DATA}
+    arguments = [batch[id(tensor)] for tensor in trace.survey.args]
     return Recurrence(
         arguments[0].shape[0],
         [inputs.get(value) for value in arguments],

@@ -5,26 +5,31 @@ Constants need no folding here: a call on constants alone is never recorded.
 
 import collections
 import dataclasses
+import math
 import operator
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
-from ..ops.trees import map_leaves
 from . import calls
 from .calls import is_basic
 from .program import Program, Value
 
+Uses = dict[Value, int]  # How often each value is an operand or an output.
+
 
 def simplify(program: Program) -> Program:
     replaced: dict[Value, Value] = {}
-    seen: dict[Any, Value] = {}
+    seen: dict[Hashable, Value] = {}
     statements = []
     for value in program.statements:
         value.args, value.kwargs = value.substitute(lambda x: replaced.get(x, x))
         shorter = _rewrite(value)
         if shorter is value and not _has_effects(value):
-            shorter = seen.setdefault(_key(value), value)
+            options = _key(value.kwargs) if value.kwargs else None
+            key = value.call, id(value.function), options, *map(_key, value.args)
+            shorter = seen.setdefault(key, value)
         if shorter is value:
             statements.append(value)
         else:
@@ -32,12 +37,10 @@ def simplify(program: Program) -> Program:
             shorter.name = shorter.name or value.name
     outputs = [replaced.get(value, value) for value in program.outputs]
     outputs = _give_own_memory(outputs, statements)
-    statements = _without_dead_code(
-        _write_results_in_place(_without_dead_code(statements, outputs), outputs), outputs
-    )
-    _skip_overwritten_fills(statements, outputs)
-    used = {*outputs, *(x for value in statements for x in value.operands)}
-    inputs = [value for value in program.inputs if value in used]
+    statements, uses = _without_dead_code(statements, outputs)
+    statements = _write_results_in_place(statements, uses)
+    _skip_overwritten_fills(statements, uses)
+    inputs = [value for value in program.inputs if value in uses]
     return Program(program.name, inputs, _scalars_first(statements), outputs, program.replaces)
 
 
@@ -45,27 +48,25 @@ def _has_effects(value: Value) -> bool:
     return value.call is not None and value.call.has_effects
 
 
-def _key(value: Value) -> str:
-    """Equal for two statements that compute the same thing."""
-
-    def identify(x: Any) -> Any:
-        # Small constants match by contents and large ones by identity, to keep keys short.
-        if type(x) is Value and x.is_constant and x.is_python:
-            return repr(x.constant), x.kind
-        if type(x) is Value and x.is_constant and x.size <= 256 and not x.is_python:
-            contents = np.asarray(x.constant).tobytes()
-            return (x.kind, x.dtype, x.shape, x.steps, x.is_blank, contents)
-        return x if x is None or type(x) in (bool, int, float, str, slice) else ("id", id(x))
-
-    operands = [identify(x) if type(x) is Value else map_leaves(identify, x) for x in value.args]
-    options = value.kwargs and map_leaves(identify, value.kwargs)
-    return repr((id(value.call), id(value.function), operands, options))
-
-
-def _is_all(x: Any, number: int) -> bool:
+def _key(x: Any) -> Hashable:
+    """Equal for two arguments that mean the same."""
     if type(x) is Value:
-        return x.is_constant and bool(np.all(x.constant == number))
-    return type(x) in (int, float) and x == number
+        # Small constants match by contents and large ones by identity, to keep keys short.
+        if not x.is_constant or x.size > 256:
+            return x
+        contents = repr(x.constant) if x.is_python else np.asarray(x.constant).tobytes()
+        return x.kind, x.dtype, x.shape, x.steps, x.is_blank, contents
+    if x is None or type(x) in (bool, int, float, str, slice):
+        return repr(x)  # Which tells 1 from 1.0, and 0.0 from -0.0.
+    if isinstance(x, (list, tuple, dict)):
+        return type(x), *map(_key, x.items() if isinstance(x, dict) else x)
+    return id(x)
+
+
+def _is_one(x: Any) -> bool:
+    if type(x) is Value:
+        return x.is_constant and bool(x.fill == 1)
+    return type(x) in (int, float) and x == 1
 
 
 def _rewrite(value: Value) -> Value:
@@ -111,21 +112,21 @@ def _can_stand_in(x: Any, value: Value) -> bool:
 
 def _simplify_operands(value: Value) -> None:
     # A ufunc broadcasts by itself, so its operands need no `broadcast_to`.
-    args = [x.args[0] if getattr(x, "call", None) is calls.BROADCAST else x for x in value.args]
-    shapes = [getattr(x, "shape", ()) for x in args]
-    if np.broadcast_shapes(*shapes) == value.shape and not any(map(_is_python_value, args)):
-        value.args = tuple(args)
+    args = [x.args[0] if type(x) is Value and x.call is calls.BROADCAST else x for x in value.args]
+    if any(map(operator.is_not, args, value.args)) and not any(map(_is_python_value, args)):
+        shape = np.broadcast_shapes(*[getattr(x, "shape", ()) for x in args])
+        value.args = tuple(args) if shape == value.shape else value.args
     if any(_is_array_of(x, value.dtype) and not x.is_constant for x in value.args):
-        value.args = tuple(_as_literal(x, value.dtype) for x in value.args)
+        value.args = tuple([_as_literal(x, value.dtype) for x in value.args])
 
 
 def _rewrite_arithmetic(value: Value) -> Value:
     function, first, last = value.function, value.args[0], value.args[-1]
     is_real = value.dtype.kind != "c"  # A complex infinity times 1 has a NaN in it.
     if function in (np.multiply, np.divide, operator.mul) and is_real:
-        if _can_stand_in(first, value) and _is_all(last, 1):
+        if _is_one(last) and _can_stand_in(first, value):
             return first  # type: ignore[no-any-return]
-        if function is not np.divide and _can_stand_in(last, value) and _is_all(first, 1):
+        if function is not np.divide and _is_one(first) and _can_stand_in(last, value):
             return last  # type: ignore[no-any-return]
     # `s != s` for s = vdot(x, x) is how eager code looks for a NaN in x.
     if function is np.not_equal and first is last and _is_sum_of_squares(first):
@@ -148,7 +149,7 @@ def _is_array_of(x: Any, dtype: Any) -> bool:
 def _as_literal(x: Any, dtype: Any) -> Any:
     """A float constant as a Python number, which means the same beside an array of its dtype."""
     is_number = _is_array_of(x, dtype) and x.is_constant and not x.shape and dtype.char in "fd"
-    return x.constant.item() if is_number and np.isfinite(x.constant) else x
+    return x.constant.item() if is_number and math.isfinite(x.constant) else x
 
 
 def _is_python_value(x: Any) -> bool:
@@ -161,7 +162,7 @@ def _selects_all(index: Any) -> bool:
 
 def _give_own_memory(outputs: list[Value], statements: list[Value]) -> list[Value]:
     """Copy each output that could share memory with an input, a constant or another output."""
-    owned: list[Value] = []
+    results, owned = [], set()
     for value in outputs:
         if not value.is_python and (not value.is_fresh or value in owned):
             copy = value.like_a_copy()
@@ -172,23 +173,25 @@ def _give_own_memory(outputs: list[Value], statements: list[Value]) -> list[Valu
             if value.function is not None:
                 copy.name, value.name = value.name, None
             statements.append(value := copy)
-        owned.append(value)
-    return owned
+        owned.add(value)
+        results.append(value)
+    return results
 
 
-def _without_dead_code(statements: list[Value], outputs: list[Value]) -> list[Value]:
+def _without_dead_code(statements: list[Value], outputs: list[Value]) -> tuple[list[Value], Uses]:
     """Keep what the outputs need, what may raise, and what has effects."""
-    needed, kept = set(outputs), []
+    uses, kept = collections.Counter(outputs), []
     for value in reversed(statements):
-        if value in needed or value.can_fail or _has_effects(value):
-            needed.update(value.operands)
+        if value in uses or value.can_fail or _has_effects(value):
+            for operand in value.operands:
+                uses[operand] = uses.get(operand, 0) + 1
             kept.append(value)
-    return kept[::-1]
+    return kept[::-1], uses
 
 
-def _write_results_in_place(statements: list[Value], outputs: list[Value]) -> list[Value]:
+def _write_results_in_place(statements: list[Value], uses: Uses) -> list[Value]:
     """Turn `t = a + b; x[i] = t` into `np.add(a, b, out=x[i])`."""
-    uses = collections.Counter(outputs + [x for value in statements for x in value.operands])
+    merged = set()
     for value in statements:
         if value.call is calls.ASSIGN and value.args[2] is None and is_basic(value.args[1]):
             array, index, _, new = value.args
@@ -198,28 +201,26 @@ def _write_results_in_place(statements: list[Value], outputs: list[Value]) -> li
             fills_it = region and (new.shape, new.dtype) == (region, value.dtype)
             if fills_it and uses[new] == 1 and not new.can_fail:
                 value.args = (array, index, new.function, *new.args)
-    return statements
+                merged.add(new)
+    return [value for value in statements if value not in merged]
 
 
-def _skip_overwritten_fills(statements: list[Value], outputs: list[Value]) -> None:
+def _skip_overwritten_fills(statements: list[Value], uses: Uses) -> None:
     """Do not fill an array with a constant if every element is assigned before any is read."""
-    uses = collections.Counter(outputs + [x for value in statements for x in value.operands])
-    # By the latest assignment of a chain: its first one, and a mask of the elements left to assign.
-    unwritten: dict[Value, tuple[Value, Any]] = {}
+    chains: dict[Value, list[Value]] = {}  # Of assignments to a constant, by the latest one.
     for value in statements:
-        if value.call is not calls.ASSIGN or not is_basic(value.args[1]):
-            continue
-        array = value.args[0]
-        if array.is_constant and not array.is_blank:
-            first, mask = value, np.ones(value.shape, bool)
-        elif array in unwritten and uses[array] == 1:
-            first, mask = unwritten.pop(array)
-        else:
-            continue
-        mask[value.args[1]] = False
-        if mask.any():
-            unwritten[value] = (first, mask)
-        else:
+        if value.call is calls.ASSIGN and is_basic(value.args[1]):
+            array = value.args[0]
+            if array.is_constant and not array.is_blank:
+                chains[value] = [value]
+            elif array in chains and uses[array] == 1:
+                chains[value] = chains.pop(array)
+                chains[value].append(value)
+    for chain in chains.values():
+        first, written = chain[0], np.zeros(chain[0].shape, bool)
+        for value in chain:
+            written[value.args[1]] = True
+        if written.all():
             first.args = (dataclasses.replace(first.args[0], is_blank=True), *first.args[1:])
 
 
@@ -227,8 +228,9 @@ def _scalars_first(statements: list[Value]) -> list[Value]:
     """Move arithmetic on Python inputs, such as the learning rate, and its checks to the top."""
     early: dict[Value, None] = {}
     for value in statements:
-        is_ready = all(x.is_python and (x.call is None or x in early) for x in value.operands)
-        if is_ready and value.call in (calls.PYTHON, calls.EXPECT):
+        if value.call in (calls.PYTHON, calls.EXPECT) and all(
+            x.is_python and (x.call is None or x in early) for x in value.operands
+        ):
             early[value] = None
             value.phase = "settings"
     return [*early, *(value for value in statements if value not in early)]

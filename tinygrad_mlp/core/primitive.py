@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .conversion import PLAIN, StandIn, as_array, as_numbers, snapshot, wide
+from .conversion import PLAIN, Mapped, as_array, as_numbers, snapshot, wide
 from .memory import KEPT_SIZE, trim
 from .mode import Options, current_mode, observed
 from .node import Node
@@ -56,9 +56,9 @@ class Primitive:
                 is_small = is_small and type(array) is ndarray and array.size <= KEPT_SIZE
                 is_bare = is_bare and x._links is None and x._name is None
             else:
-                args.append(x if type(x) in PLAIN else as_numbers(x))
+                args.append(x if x.__class__ in PLAIN else as_numbers(x))
                 parents.append(None)
-                is_bare = is_bare and type(x) in PLAIN
+                is_bare = is_bare and x.__class__ in PLAIN
         for position in self._without_rule:
             parents[position] = None
         for key in options:
@@ -89,7 +89,7 @@ class Primitive:
         result = wrap(value, node, kind)
         for observer in observers:
             observer.computed(self, inputs, options, result)
-        if node is not None and not node.is_small and type(value) is ndarray:  # No stand-in.
+        if node is not None and not node.is_small and not isinstance(value, Mapped):
             trim(node, self.unread(node))
         return result if split is None else split(result)
 
@@ -129,7 +129,7 @@ def _keep_inputs(node: Node, inputs: Sequence[Any]) -> None:
                 node.constant_names = {**(node.constant_names or {}), position: x._name}
             if x._links is not None and x._links.has_outside_writer(x):
                 node.args[position] = snapshot(x._data)
-        elif isinstance(node.args[position], (ndarray, StandIn)):
+        elif isinstance(node.args[position], ndarray):
             node.args[position] = snapshot(node.args[position])
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -11,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..core.conversion import Mapped, StandIn, TensorBase, value_of
+from ..core.conversion import Mapped, TensorBase, value_of
 from ..ops.aliases import Function
 from ..ops.common import TABLE
+from ..ops.decompositions import DECOMPOSITIONS, apply_if_covered
+from ..ops.stand_ins import BINARY, OTHERS, ArrayMethods
 from ..ops.trees import leaves, map_leaves, rebuild
-from ..transforms.batching.operators import BINARY, OTHERS
 from .graph import Wire, graph, refusal
 
 RULES: dict[Any, Callable[..., Any]] = {}
@@ -23,10 +23,6 @@ RULES: dict[Any, Callable[..., Any]] = {}
 
 PYTHON_NUMBERS = (bool, int, float)
 REWRITE = "Write it with NumPy's arithmetic, reductions, products, indexing and reshaping."
-_FUNCTIONS_AS_METHODS = frozenset(
-    """sum mean prod max min var std all any argmax argmin argsort cumsum cumprod round dot ravel
-    squeeze swapaxes repeat take trace diagonal nonzero""".split()  # noqa: SIM905
-)
 
 
 def rule(*functions: Any) -> Callable[[Function], Function]:
@@ -61,7 +57,7 @@ class View(NamedTuple):
     read: Callable[[], Symbolic]
 
 
-class Symbolic(StandIn):
+class Symbolic(ArrayMethods):
     """An array or a number that the file computes. Its shape holds a `Size` for each free axis.
 
     Each call also runs on the `example`, which is what the value holds in this run. So NumPy itself
@@ -145,20 +141,17 @@ class Symbolic(StandIn):
     strides = property(lambda self: np.asarray(self.example).strides)
     flags = property(lambda self: np.asarray(self.example).flags)
     base = property(lambda self: self.view.base if self.view else self.example.base)
-    T, mT, real = property(np.transpose), property(np.matrix_transpose), property(np.real)
+    real = property(np.real)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.example, name):
             raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
-        if name not in _FUNCTIONS_AS_METHODS:
+        if (method := self._as_function(name)) is None:
             raise refusal(f".{name} of a computed value", REWRITE)
-        return functools.partial(getattr(np, name), self)
+        return method
 
     def reshape(self, *shape: Any, order: str = "C") -> Any:
         return call(np.reshape, self, shape[0] if len(shape) == 1 else shape, order=order)
-
-    def transpose(self, *axes: Any) -> Any:
-        return np.transpose(self, (axes[0] if len(axes) == 1 else axes) if axes else None)
 
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         is_number = type(self.example) in PYTHON_NUMBERS  # As in `Tensor(len(x))`.
@@ -169,22 +162,10 @@ class Symbolic(StandIn):
             return self
         return Symbolic(lift(self, dtype).wire, self.shape, converted)
 
-    def copy(self, order: str = "C") -> Any:
-        return self.astype(self.dtype, order)
-
     def __copy__(self, *memo: Any) -> Any:
         return self.copy("K") if isinstance(self.example, np.ndarray) else self
 
     __deepcopy__ = __copy__
-
-    def flatten(self, order: Any = "C") -> Any:
-        return np.ravel(self, order).copy()
-
-    def clip(self, min: Any = None, max: Any = None) -> Any:
-        return np.clip(self, min, max)
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
 
     def item(self) -> Symbolic:
         number = self.example.item()
@@ -285,23 +266,15 @@ def owner(x: Any) -> Any:
     return x
 
 
-_signature = functools.cache(inspect.signature)
-
-
 def _translated(function: Any, args: Any, kwargs: Any) -> Any:
     name = getattr(function, "__name__", "a call")
     if isinstance(ufunc := getattr(function, "__self__", function), np.ufunc):
         name = f"the ufunc {ufunc.__name__}" + ("" if ufunc is function else f".{name}")
         function = np.ufunc if ufunc is function else getattr(np.ufunc, function.__name__)
         args = (ufunc, *args)
-    if function not in RULES:
+    if (translate := RULES.get(function) or DECOMPOSITIONS.get(function)) is None:
         raise refusal(f"{name}, which has no translation to ONNX", REWRITE)
-    try:
-        _signature(RULES[function]).bind(*args, **kwargs)
-    except TypeError:
-        found = NotImplemented
-    else:
-        found = RULES[function](*args, **kwargs)
+    found = apply_if_covered(translate, args, kwargs)
     if found is NotImplemented:
         raise refusal(f"{name}, which has no translation to ONNX for these arguments", REWRITE)
     return found

@@ -1,18 +1,17 @@
 """New arrays, and calls that only rearrange elements."""
 
-import functools
 import math
 from typing import Any
 
 import numpy as np
 
-from ..ops.common import along, axes_of
+from ..ops.common import along
+from ..ops.decompositions import DECOMPOSITIONS, permutation
 from .array import Symbolic, example_of, has_symbolic, lift, node, reuse, rule
 from .graph import INT, refusal
 from .sizes import Size, as_shape, broadcast_shapes, common, is_same, larger, least, smaller
 
-reuse(np.linspace, np.diff, np.flip, np.flipud, np.fliplr)
-reuse(np.hstack, np.vstack, np.column_stack, np.hsplit, np.vsplit, np.dsplit)
+reuse(np.linspace, np.diff)
 
 # New arrays.
 
@@ -96,8 +95,6 @@ def _lower(m: Any, k: int) -> Any:
 
 rule(np.tril)(lambda m, k=0: np.where(_lower(m, k), m, False))
 rule(np.triu)(lambda m, k=0: np.where(_lower(m, k - 1), False, m))
-rule(np.copy)(lambda a, order="K": a)
-rule(np.astype)(lambda x, dtype, *, copy=True: x)
 rule(np.real)(lambda val: val)
 
 # Views.
@@ -137,34 +134,17 @@ def _squeeze(a: Any, axis: Any = None) -> Any:
             "squeeze() without an axis, which also drops the axis of a batch of one row",
             "Name the axis, as in squeeze(-1).",
         )
-    axes = [at for at in axes_of(axis, a.ndim) if axis is not None or a.shape[at] == 1]
-    return a.reshape([side for at, side in enumerate(a.shape) if at not in axes])
+    return DECOMPOSITIONS[np.squeeze](a, axis)
 
 
-def _with_new_axes(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """For calls that add axes of length 1. NumPy shows where, on an array that has none."""
-    places = function(np.broadcast_to(False, (0,) * a.ndim), *args, **kwargs).shape
-    sides = iter(a.shape)
-    return a.reshape([1 if is_new else next(sides) for is_new in places])
-
-
-rule(np.expand_dims)(functools.partial(_with_new_axes, np.expand_dims))
-for _function in (np.atleast_1d, np.atleast_2d, np.atleast_3d):
-    rule(_function)(lambda a, /, *, function=_function: _with_new_axes(function, a))
-
-
-def _transposed(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
-    # Axis i has length i, so the shape of NumPy's result is the permutation.
-    axes = list(function(np.empty(tuple(range(a.ndim))), *args, **kwargs).shape)
+@rule(np.transpose)
+def _transpose(a: Any, axes: Any = None) -> Any:
+    axes = list(permutation(np.transpose, a.ndim, axes))
     shape = [a.shape[axis] for axis in axes]
     is_moved = axes != sorted(axes)
     result = node("Transpose", a, shape=shape, perm=axes) if is_moved else Symbolic(a.wire, shape)
     result.put = lambda new: a.store(new.transpose(np.argsort(axes).tolist()))
     return result
-
-
-for _move in (np.transpose, np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose):
-    rule(_move)(functools.partial(_transposed, _move))
 
 
 @rule(np.diagonal)
@@ -204,11 +184,6 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> Any:
     columns = list(zip(*[x.shape for x in parts], strict=True))
     shape = [sum(sides) if at == axis else common(sides) for at, sides in enumerate(columns)]
     return node("Concat", *[lift(x, dtype) for x in parts], shape=shape, axis=axis)
-
-
-@rule(np.stack)
-def _stack(arrays: Any, axis: int = 0) -> Any:
-    return np.concatenate([np.expand_dims(lift(x), axis) for x in arrays], axis)
 
 
 @rule(np.repeat)

@@ -5,12 +5,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from ..core.conversion import Mapped
-from ..core.mode import Observer, use_mode
+from ..core.mode import use_mode
 from ..core.node import Node
 from ..core.passes import hooks_in_use
 from ..core.tensor import Tensor
 from .kinds import as_kind, as_tensor
-from .modes import listening
 from .slots import owner_of
 
 
@@ -30,11 +29,6 @@ class RemovableHandle:
         self.remove()
 
 
-class HookObserver(Observer):
-    def hooked(self, hook: Callable[..., Any], leaf: Tensor | None, is_called: bool) -> None:
-        """A gradient hook, of a leaf if one is given, is about to be called, added or removed."""
-
-
 def of_holder(holder: object) -> tuple[Any, ...]:
     return getattr(holder, "_hooks", ())  # The slot is left empty, so that ops do not pay for it.
 
@@ -49,7 +43,6 @@ def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> Removabl
     owner = owner_of(node) if node.op is None else None
     holder: Any = node if owner is None else owner
     hook = _Hook(function, tensor._tensor_class)
-    _announce(function, holder, is_called=False)
     holder._hooks = (*of_holder(holder), hook)
     hooks_in_use.add(weakref.ref(hook, hooks_in_use.discard))
     # The handle must keep neither a graph nor a removed hook alive.
@@ -58,7 +51,6 @@ def register_hook(tensor: Tensor, function: Callable[[Tensor], Any]) -> Removabl
     def remove() -> None:
         holder, hook = links[0](), links[1]()
         if holder is not None and hook is not None:
-            _announce(hook.function, holder, is_called=False)
             holder._hooks = tuple(each for each in holder._hooks if each is not hook)
 
     return RemovableHandle(remove)
@@ -70,7 +62,6 @@ class _Hook:
 
     def __call__(self, node: Node, grad: Any) -> Any:
         is_recorded = isinstance(grad, Tensor)
-        _announce(self.function, None if node.op else owner_of(node), is_called=True)
         with use_mode(recording=is_recorded):
             given = as_kind(grad, self.kind).astype(node.dtype)
             result = self.function(given)
@@ -81,8 +72,3 @@ class _Hook:
                 )
             new = new.astype(node.dtype)
         return as_kind(new, Tensor) if is_recorded else new._data
-
-
-def _announce(function: Callable[..., Any], holder: Any, is_called: bool) -> None:
-    for observer in listening(HookObserver):
-        observer.hooked(function, holder if isinstance(holder, Tensor) else None, is_called)

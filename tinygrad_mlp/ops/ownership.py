@@ -47,7 +47,7 @@ def is_private(array: Array) -> bool:
     variable counts as a reference differs between Python versions.
     """
     return (
-        array.__class__ is ndarray  # A stand-in too, whose holders are those of its array.
+        type(array) is ndarray
         and sys.getrefcount(array := array) <= UNSHARED
         and array.base is None
         and array.flags.writeable

@@ -6,16 +6,16 @@ user's Tensor, since those mean something else for PyTorch's kind.
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..core.conversion import Array
 from ..core.node import Node
 from ..core.tensor import Tensor
+from .grads import stored_grad as stored_grad
+from .grads import zero_grad as zero_grad
 from .updates import writable as writable
 from .views import set_data as set_data
 
 DATA, GRAD, NODE, LINKS = "_data", "_grad", "_node", "_links"
-"""The slots by name, for `tg.jit`, which intercepts them and writes code that reads them."""
+"""The slots by name, for `tg.jit`, which writes code that reads them."""
 
 
 def node_of(x: object) -> Node | None:
@@ -33,18 +33,6 @@ def owner_of(node: Node) -> Tensor | None:
     """The Tensor whose `.grad` the node fills, if it still exists."""
     tensor = node.owner() if node.owner else None
     return tensor if tensor is not None and tensor._node is node else None
-
-
-def stored_grad(tensor: Tensor) -> Array | None:
-    """`.grad`, but None where that raises because a computed Tensor keeps none."""
-    return tensor._grad
-
-
-def zero_grad(tensor: Tensor, set_to_none: bool) -> None:
-    if set_to_none:
-        tensor._grad = None
-    elif tensor._grad is not None:
-        tensor._replace_grad(np.zeros_like(tensor._grad))
 
 
 class Contents(NamedTuple):

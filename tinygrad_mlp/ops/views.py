@@ -16,7 +16,7 @@ Users can get hold of a root's array in two ways. Graphs then save copies of it.
 
 import weakref
 from collections.abc import Callable
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,7 +26,9 @@ from ..core.mode import use_mode
 from ..core.node import Node
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, wrap
+from .grads import stored_grad
 from .ownership import is_private
+from .stand_ins import Proxy, actual
 
 Store = Callable[..., Tensor]
 """`store(base, new, **options)` gives the base with the viewed elements replaced by `new`."""
@@ -45,7 +47,7 @@ class Memory:
 
     def expose(self, array: Any, users_array: Any) -> None:
         """Count `array` as exposed for as long as `users_array`, which has its memory, lives."""
-        self.exposed_id, self.users_array = id(array), weakref.ref(users_array)
+        self.exposed_id, self.users_array = id(actual(array)), weakref.ref(actual(users_array))
 
 
 class Links:
@@ -109,18 +111,19 @@ def twins_of(root: Tensor) -> list[Tensor]:
     """The other roots that still have its array."""
     memory = root._links and root._links.memory
     found = memory.twins.values() if memory else ()
-    return [twin for twin in found if twin is not root and twin._data is root._data]
+    return [twin for twin in found if twin is not root and actual(twin._data) is actual(root._data)]
 
 
 def is_stale(view: Tensor) -> bool:
     """Whether its base has been assigned other data, so that the two share nothing any more."""
-    return view._links.base_array is not view._links.base._data
+    return actual(view._links.base_array) is not actual(view._links.base._data)
 
 
 def is_exposed(root: Tensor) -> bool:
     """Whether updates have to write into its array, so that a user's array shows them."""
     memory = root._links and root._links.memory
-    return bool(memory and memory.exposed_id == id(root._data) and memory.users_array() is not None)
+    is_that_array = memory and memory.exposed_id == id(actual(root._data))
+    return bool(is_that_array and memory.users_array() is not None)
 
 
 def is_tied(links: Links | None) -> bool:
@@ -243,8 +246,8 @@ def lend(tensor: Tensor) -> Any:
     if base is not None:  # A stale view is all that is left of the old array. It becomes a root.
         root._links.base = None
     if not isinstance(root._data, Mapped) and not is_lent(root):
-        if hasattr(type(root._data), "deferred_copy"):  # Under `tg.jit`.
-            rebind(root, cast(Any, root._data).deferred_copy(), root._node)
+        if isinstance(root._data, Proxy):
+            rebind(root, root._data._track.copy_until_written(), root._node)
         elif not is_private(root._data):
             rebind(root, root._data.copy("K"), root._node)
         as_lent(root)
@@ -253,13 +256,13 @@ def lend(tensor: Tensor) -> Any:
 
 def as_lent(root: Tensor) -> Tensor:
     """Note that the user has its array, which no graph has."""
-    links_of(root).lent = weakref.ref(root._data)
+    links_of(root).lent = weakref.ref(actual(root._data))
     return root
 
 
 def lends(links: Links | None, array: Any) -> bool:
     """Whether `.data` has handed out this array of the Tensor with these links."""
-    return links is not None and links.lent is not None and links.lent() is array
+    return links is not None and links.lent is not None and links.lent() is actual(array)
 
 
 def is_lent(root: Tensor) -> bool:
@@ -272,10 +275,13 @@ def is_lent(root: Tensor) -> bool:
     return False
 
 
+def has_outside_writer(tensor: Tensor) -> bool:
+    return tensor._links is not None and tensor._links.has_outside_writer(tensor)
+
+
 def array_to_keep(tensor: Tensor) -> Any:
     """Its array, or a copy if the user can write into that."""
-    is_open = tensor._links is not None and tensor._links.has_outside_writer(tensor)
-    return tensor._data.copy("K") if is_open else tensor._data
+    return tensor._data.copy("K") if has_outside_writer(tensor) else tensor._data
 
 
 def set_data(tensor: Tensor, array: Any) -> None:
@@ -290,9 +296,8 @@ def set_data(tensor: Tensor, array: Any) -> None:
                 "Use .reshape() or .astype(), or .detach() it first."
             )
         node.shape, node.dtype, node.size = array.shape, array.dtype, array.size
-    if tensor._grad is not None:
-        fits = tensor._grad.shape == array.shape
-        tensor._grad = tensor._grad.astype(array.dtype, copy=False) if fits else None
+    if (grad := stored_grad(tensor)) is not None:
+        tensor._grad = grad.astype(array.dtype, copy=False) if grad.shape == array.shape else None
     if tensor._links is not None and tensor._links.root_memory() is not None:
         hand_over(tensor)  # As in PyTorch, its views and twins go on sharing with each other.
     tensor._data, tensor._links = array.copy(), None

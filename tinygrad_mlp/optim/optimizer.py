@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.conversion import Array, as_numbers, value_of
+from ..core.mode import current_mode
 from ..core.tensor import Tensor, wrap
 from ..ops.kinds import kind_of
 from ..ops.modes import enable_grad
 from ..ops.precision import without_bfloat16
-from ..ops.slots import node_of, writable, zero_grad
+from ..ops.slots import node_of, stored_grad, writable, zero_grad
 from ..ops.trees import map_leaves
 from .options import Group, check_keys, loaded_group, saved_order
 
@@ -94,9 +95,10 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Clear each parameter's `.grad`, which `backward()` adds to."""
+        is_quick = set_to_none and not current_mode().observers
         for group in self.param_groups:
             for parameter in group["params"]:
-                if set_to_none:
+                if is_quick:
                     parameter._grad = None
                 else:
                     zero_grad(parameter, set_to_none)
@@ -108,10 +110,10 @@ class Optimizer:
         """
         loss = None if closure is None else enable_grad()(closure)()
         prepare(self)
-        states = self.state
+        states, is_observed = self.state, current_mode().observers
         for group in self.param_groups:
             for parameter in group["params"]:
-                grad = parameter._grad
+                grad = stored_grad(parameter) if is_observed else parameter._grad
                 if grad is None:
                     continue
                 weights, state = writable(parameter), states.get(parameter, {})
@@ -222,7 +224,7 @@ def prepare(optimizer: Optimizer) -> None:
         for parameter in group["params"] if keys else ():
             state = optimizer.state.get(parameter)
             is_ready = state is not None and state.keys() >= keys and _fits(state, parameter, keys)
-            if not is_ready and (parameter.requires_grad or parameter._grad is not None):
+            if not is_ready and (parameter.requires_grad or stored_grad(parameter) is not None):
                 optimizer.state[parameter] = optimizer._full_state(state or {}, parameter, group)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ..core.tensor import Tensor, wrap
+from ..ops.stand_ins import Proxy
 from ..ops.updates import writable
 from ..ops.views import Memory, base_of, is_exposed, is_stale, links_of, root_of, tie, window
 
@@ -27,6 +28,8 @@ def share(target: Shared, source: Tensor) -> Shared:
         view._data = part
         tie(view, twin, twin._data, part, recipe)
         twin = view
+    if recipes and isinstance(source._data, Proxy) and not isinstance(root._data, Proxy):
+        target._data = source._data  # Under `tg.jit`, a view can be an input without its root.
     links_of(target).has_hidden_bases = True
     return target
 
@@ -48,7 +51,9 @@ def exposed_array(tensor: Tensor) -> Any:
 
 def as_numpy(tensor: Tensor) -> Any:
     """An array with its memory. Once that and its views are gone, the Tensor is as before."""
-    if type(tensor._data) is not np.ndarray:  # Under `tg.jit` or `tg.vmap`, there is no memory.
+    if isinstance(tensor._data, Proxy):
+        return exposed_array(tensor)
+    if type(tensor._data) is not np.ndarray:  # Under `tg.vmap`, there is no memory.
         return np.broadcast_to(tensor._data, tensor._data.shape)
     writable(tensor)  # So that no graph has the array.
     root, recipes = _root_and_recipes(tensor)

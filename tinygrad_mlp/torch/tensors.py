@@ -18,9 +18,11 @@ from ..core.node import ancestry
 from ..core.tensor import initial_data, wrap
 from ..ops.aliases import MaybeNone
 from ..ops.device import Device, check_device
+from ..ops.grads import stored_grad, zero_grad
 from ..ops.kinds import as_kind
 from ..ops.pytorch import dtypes
 from ..ops.slots import owner_of
+from ..ops.stand_ins import actual
 from ..ops.structure.assignment import setitem
 from ..ops.structure.indexing import getitem
 from ..ops.views import is_contiguous, root_of, set_data
@@ -118,19 +120,19 @@ class Tensor(Operators, Methods, plain.Tensor):
     @property
     def grad(self) -> Tensor | MaybeNone:
         """The sum of the gradients that `backward()` has brought here, or None."""
-        if (array := self._grad) is None:
+        if (array := stored_grad(self)) is None:
             if not self.is_leaf and self._node and self._node.owner is None:
                 warn("only leaves keep a .grad. Call .retain_grad() before backward().")
             return None
         known = getattr(self, "_grad_tensor", None)
-        if known is not None and known[0] is array:
+        if known is not None and known[1]._data is array:
             return known[1]
         return self._keep_as_grad(memory.wrap_exposed(array, Tensor))
 
     @grad.setter
     def grad(self, value: ArrayLike | None) -> None:
         if value is None:
-            self._grad = None
+            zero_grad(self)
         elif isinstance(value, Tensor) and (value.shape, value.dtype) == (self.shape, self.dtype):
             is_broadcast = not value._data.flags.writeable
             tensor: Any = value.clone() if is_broadcast else value
@@ -141,15 +143,16 @@ class Tensor(Operators, Methods, plain.Tensor):
 
     def _keep_as_grad(self, tensor: Tensor) -> Tensor:
         tensor._grad_of = weakref.ref(self)
-        if type(tensor._data) is np.ndarray:  # A stand-in must not outlive its trace.
-            self._grad_tensor = tensor._data, tensor
+        self._grad_tensor = actual(tensor._data), tensor
         return tensor
 
     def _replace_grad(self, grad: Array) -> None:
         """Whoever holds the old `.grad` sees the new value."""
         assert self._grad is not None
         self._grad[...] = grad
-        if (known := getattr(self, "_grad_tensor", None)) is not None and known[0] is self._grad:
+        if (known := getattr(self, "_grad_tensor", None)) is not None and known[0] is actual(
+            self._grad
+        ):
             known[1]._node = None  # Its graph led to the old value.
 
     def backward(

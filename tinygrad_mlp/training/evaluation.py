@@ -18,8 +18,9 @@ from ..nn.module import Module, method_of
 from ..ops.kinds import as_tensor, kind_of, size_of
 from ..ops.modes import no_grad, observing
 from ..ops.trees import leaves, rebuild
-from .inputs import Source
-from .inputs.samples import tensors_for
+from .backends import Jit, choose_backend
+from .inputs import Batch, Source
+from .inputs.samples import Layout, tensors_for
 from .metrics import LossLog, Metric, hits
 from .weighting import Reduction, known_reduction, mean_divisor
 
@@ -43,6 +44,32 @@ def in_mode(model: Module, *, training: bool) -> Iterator[None]:
             module.training = was_training
 
 
+class Forward:
+    """A model as a function of a batch. It is compiled if so many `batches` are to come."""
+
+    def __init__(self, model: Module, jit: Jit, batches: int) -> None:
+        self.model, self._jit, self._batches = model, jit, batches
+        self._first: tuple[Layout, int] | None = None
+        self._run: Callable[..., Any] = model
+
+    def __call__(self, batch: Batch) -> Any:
+        if self._first is None:
+            self._first, self._run = (batch.layout, batch.size), self._compiled(batch)
+        if (batch.layout, batch.size) != self._first:  # A smaller last batch is not worth a trace.
+            return batch.run(self.model)
+        return self._run(*tensors_for(self.model, batch.inputs))
+
+    def _compiled(self, batch: Batch) -> Callable[..., Any]:
+        call, largest = batch.layout.caller(self.model), max(batch.inputs, key=np.size)
+        backend = choose_backend(self._jit and "auto", self.model, largest, self._batches)
+        if backend is None:
+            return call
+        from ..compiler.batch_step import BatchStep
+
+        name = "numpy" if self._jit in (True, "numpy") else backend.name
+        return BatchStep(call, self.model._tensor_class, name, True, backend.steps_per_trace)
+
+
 class _Chunk(NamedTuple):
     """The output and targets of one batch, or of several end to end."""
 
@@ -53,7 +80,7 @@ class _Chunk(NamedTuple):
 class Evaluation(NamedTuple):
     """Call it for the scores of the model as it is then, in eval mode."""
 
-    model: Module
+    forward: Forward
     source: Source
     loss: Callable[..., Tensor]
     metrics: dict[str, Metric | None]
@@ -63,17 +90,20 @@ class Evaluation(NamedTuple):
     @no_grad()
     def __call__(self) -> dict[str, float]:
         losses, compared, right, counted = [], [], 0, 0
-        with in_mode(self.model, training=False):
+        model, wants_accuracy = self.forward.model, None in self.metrics.values()
+        with in_mode(model, training=False):
             chunks: Iterator[_Chunk] = (
-                _Chunk(batch.run(self.model), batch.targets) for batch in self.source.batches()
+                _Chunk(self.forward(batch), batch.targets) for batch in self.source.batches()
             )
-            if self.reports_loss and self.reduction is None:
+            # For accuracy alone, a loss that may compare all pairs of rows gets batches.
+            if self.reduction is None and (self.reports_loss or known_reduction(self.loss)):
                 chunks = _in_large_chunks(chunks)
             for output, targets in chunks:
-                with observing(log := LossLog(output)):
-                    loss = self.loss(output, *tensors_for(self.model, targets)).item()
-                losses.append((loss, mean_divisor(log.calls, len(targets[0]))))
-                if None in self.metrics.values():
+                if self.reports_loss or wants_accuracy:
+                    with observing(log := LossLog(output)):
+                        loss = self.loss(output, *tensors_for(model, targets)).item()
+                    losses.append((loss, mean_divisor(log.calls, len(targets[0]))))
+                if wants_accuracy:
                     found = hits(output, targets[0], log)
                     right, counted = right + int(found.sum()), counted + found.size
                 if any(self.metrics.values()):

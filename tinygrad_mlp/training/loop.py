@@ -1,5 +1,6 @@
 """The loop over epochs."""
 
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -20,7 +21,7 @@ from ..optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
 from ..optim.options import as_non_negative
 from .backends import Jit, check_jit, choose_backend
 from .checks import check_cycle, check_parts, check_rate
-from .evaluation import Evaluation, in_mode
+from .evaluation import Evaluation, Forward, in_mode
 from .history import EarlyStopping, History
 from .inputs import Batch, Batches, Samples, training_and_validation
 from .inputs.samples import Layout
@@ -28,6 +29,8 @@ from .metrics import Metrics, named_metrics
 from .resuming import extend_schedule, holds_a_run, resume_run, save_run
 from .step import Step
 from .weighting import Reduction, WeightedLoss
+
+_RECOUNT = 150  # In steps.
 
 
 def fit(
@@ -51,7 +54,7 @@ def fit(
     resume: bool = False,
     on_epoch: Callable[[History], object] | None = None,
     progress: bool | None = None,
-    jit: Jit = False,
+    jit: Jit = "auto",
     sample_weight: Any = None,
     reduction: Reduction | None = None,
 ) -> History:
@@ -77,8 +80,8 @@ def fit(
       it holds goes on exactly, up to `epochs` in all.
     - `on_epoch`: called with the history after each epoch.
     - `progress`: whether to show a bar. By default only a terminal or notebook gets one.
-    - `jit`: True compiles the step with `tg.jit`, and "native" runs whole epochs in machine code.
-      "auto" takes either or neither, by the size of the job and what is installed.
+    - `jit`: "auto" compiles a job that is long enough to gain, unless that would lose an effect
+      such as a `print`. True always compiles, to NumPy; "native" to machine code; False never.
 
     A loss or gradient that is not finite raises FloatingPointError before its update. Ctrl-C
     raises KeyboardInterrupt between two steps. Both carry the history as `.history`.
@@ -108,13 +111,15 @@ def fit(
     # By the prefix of their names. The training loss is that of the steps themselves.
     evaluations = {}
     if functions:
-        evaluations[""] = Evaluation(model, training, step_loss, functions, reports_loss=False)
+        forward = Forward(model, jit, epochs * (training.per_epoch or 0))
+        evaluations[""] = Evaluation(forward, training, step_loss, functions, reports_loss=False)
     if held_out is not None:
         val_loss = WeightedLoss(loss) if held_out.is_weighted else step_loss
         if reduction == "sum" and isinstance(val_loss, WeightedLoss):
             raise ValueError('a loss with sample weights is a mean. Leave reduction="sum" out.')
+        forward = Forward(model, jit, epochs * (held_out.per_epoch or 0))
         evaluations["val_"] = Evaluation(
-            model, held_out, val_loss, functions, reports_loss=True, reduction=reduction
+            forward, held_out, val_loss, functions, reports_loss=True, reduction=reduction
         )
     if evaluations:  # Faulty validation data or a faulty metric should not cost an epoch.
         with preserved_random_state(), np.errstate(all="ignore"):
@@ -133,17 +138,21 @@ def fit(
         resume_run(checkpoint, model, optimizer, history, stopping, generators)
         extend_schedule(scheduler, epochs - history.epochs, training.per_epoch)
 
-    per_epoch, steps = training.per_epoch, dict[Layout, Step]()
+    per_epoch, steps, taken = training.per_epoch, dict[Layout, Step](), itertools.count(1)
 
     def step_for(batch: Batch) -> Step:
         """It waits for a batch, since a look ahead could change what an iterable gives."""
-        if batch.layout not in steps:
-            total = math.inf if per_epoch is None else epochs * per_epoch
+        step, total = steps.get(batch.layout), math.inf if per_epoch is None else epochs * per_epoch
+        # Batches with no `len` count as they come, but a resumed run has to choose as the first did.
+        if per_epoch is None and checkpoint is None:
+            total = next(taken)
+            step = None if step and not step.is_compiled and total % _RECOUNT == 0 else step
+        if step is None:
             backend = choose_backend(jit, model, max(batch.inputs, key=np.size), total)
-            steps[batch.layout] = Step(
+            step = steps[batch.layout] = Step(
                 model, batch.layout, step_loss, optimizer, max_grad_norm, backend, scheduler
             )
-        return steps[batch.layout]
+        return step
 
     def run_epoch(interrupts: Interrupts) -> None:
         check_rate(optimizer, scheduler)

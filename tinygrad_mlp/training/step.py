@@ -31,7 +31,7 @@ class Step:
         backend: Backend | None,
         scheduler: LRScheduler | None,
     ) -> None:
-        self._model = model
+        self._model, self.is_compiled = model, backend is not None
         self._buffers = [buffer for _, buffer in model.named_buffers()]
         self._run = _training_step(model, layout, loss, optimizer, max_grad_norm)
         self.repeat: Callable[..., tuple[int, float]] | None = None
@@ -39,9 +39,7 @@ class Step:
         if backend is not None:
             from ..compiler.batch_step import BatchStep
 
-            self._run = compiled = BatchStep(
-                self._run, layout.inputs + 1 + layout.is_weighted, model._tensor_class, *backend
-            )
+            self._run = compiled = BatchStep(self._run, model._tensor_class, *backend)
             self.repeat = compiled.repeat if backend.name == "native" else None
         self._cycle = scheduler if isinstance(scheduler, OneCycleLR) else None
         if isinstance(optimizer, LBFGS):

@@ -16,7 +16,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import tinygrad_mlp as tg
 
-OUTCOMES = ("compiled", "uncompiled", "refused", "differs")
+OUTCOMES = ("compiled", "uncompiled", "differs")
 
 
 def count_outcomes(generator, jit, programs, first_seed):

@@ -18,7 +18,6 @@ import tinygrad_mlp as tg
 from tests.compiler.generated import array_statements as statements
 from tests.compiler.twins import assert_close
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.compiler.entry import MISS
 
 LAYOUTS = {
     "C": lambda a: a,
@@ -222,7 +221,10 @@ def _assert_alike(actual, expected, only_values=False):
         except (AssertionError, ValueError) as error:
             raise AssertionError(f"item {position}: {error}") from None
     ours, theirs = (_relations([*itertools.chain(*side)], np.ndarray) for side in sides)
-    assert only_values or ours == theirs, f"shared memory: {ours ^ theirs}"
+    # Nobody can write into a Tensor's own array, so whether two of those are one does not show.
+    is_hidden = [isinstance(x, Tensor) and not i for x in actual for i in range(len(_arrays_of(x)))]
+    differing = {(i, j) for i, j in ours ^ theirs if not (is_hidden[i] and is_hidden[j])}
+    assert only_values or not differing, f"shared memory: {differing}"
 
 
 def _bits(x):
@@ -263,34 +265,18 @@ def _call(f, args, seed):
         return error
 
 
-def _spy_on_misses(compiled):
-    """A list with MISS in it for each call that no program has served."""
-    missed, on_miss = [], compiled._miss
-
-    def spy(*args):
-        result = on_miss(*args)
-        missed.append(MISS if result is MISS or compiled._complaint else None)
-        return result
-
-    compiled._miss = spy
-    return missed
-
-
 def outcome(program, jit):
-    """How the program fared: compiled, uncompiled or refused. A silent difference fails."""
+    """How the program fared: compiled or uncompiled. Any difference from eager code fails."""
     eager, twin = program.load(), program.load()
     compiled, verdict = jit(twin["f"]), "compiled"
-    after_tracing = _spy_on_misses(compiled)
     expected, actual = eager["state"][:], twin["state"][:]  # All that the caller holds.
     for seed, args in enumerate(zip(eager["calls"](), twin["calls"](), strict=True)):
         with warnings.catch_warnings(action="ignore"):
             theirs, ours = _call(eager["f"], args[0], seed), _call(compiled, args[1], seed)
-        if isinstance(ours, tg.JitError):
-            return "refused"
         if isinstance(theirs, Exception) or isinstance(ours, Exception):
             assert type(ours) is type(theirs), f"call {seed}: {ours!r:.300} for {theirs!r:.300}"
-            return verdict  # Eager code has stopped half-way, and compiled code has done nothing.
-        verdict = "uncompiled" if any(x is MISS for x in after_tracing) else verdict
+            theirs = ours = []  # Both have stopped at the same point.
+        verdict = "uncompiled" if compiled._complaint else verdict
         expected, actual = [*theirs, *args[0], *expected], [*ours, *args[1], *actual]
         try:
             _assert_alike(actual, expected)

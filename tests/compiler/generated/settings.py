@@ -120,10 +120,7 @@ def outcome(program, jit):
     expected, _ = run(program, lambda function: function)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", tg.UsageWarning)
-        try:
-            actual, ran_python = run(program, jit)
-        except tg.JitError:
-            return "refused"
+        actual, ran_python = run(program, jit)
     assert_close(actual, expected)
     if any("uncompiled" in str(warning.message) for warning in caught):
         return "uncompiled"

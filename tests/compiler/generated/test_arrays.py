@@ -6,26 +6,12 @@ from hypothesis import given
 import tinygrad_mlp as tg
 from tests.compiler.generated.arrays import Program, generate, outcome
 from tests.compiler.generated.strategy import programs
-from tinygrad_mlp.compiler.interpreter import interpret
-from tinygrad_mlp.compiler.numpy_backend.source import Executable
-from tinygrad_mlp.compiler.tracing.boundary import inputs
-
-
-def interpreted(f):
-    """`tg.jit` with the interpreter as its back end."""
-    compiled = tg.jit(f)
-    compiled._compile = lambda program: Executable(lambda *x: interpret(program, x), "", set())
-    return compiled
+from tinygrad_mlp.compiler.tracing import inputs
 
 
 @given(programs(generate))
 def test_array_programs(jit, program):
     outcome(program, jit)
-
-
-@given(programs(generate))
-def test_array_programs_in_the_interpreter(program):
-    outcome(program, interpreted)
 
 
 def test_a_missing_check_of_layouts_is_noticed(monkeypatch):

@@ -1,6 +1,6 @@
-"""Guarding Python state: a program is reused only while all that its trace could read is the same.
+"""Guarding Python state: a program is reused only while all that its function can read is the same.
 
-`profiler` sees which functions run, and `bytecode` what each one names. `reach` goes from those
-variables to every object behind them: through containers by `snapshots`, through modules and
-classes by `namespaces`, and through other objects by `attributes`. The result is `guards`.
+Before a call is traced, a `survey` goes from the function to all that its code names. It runs none
+of that code and changes nothing. `bytecode` says what code names, `libraries` which code is taken
+on trust, and `places` where an object keeps things. `guards` writes the conditions.
 """

@@ -1,104 +1,116 @@
 """Conditions on Python state, as source code: what must still hold for a program to be reused."""
 
-import keyword
 import types
+from collections.abc import Iterable
 from typing import Any
 
-from .snapshots import Snapshot, is_atom, same
+from .places import ABSENT, Holder, Place, all_same, get_attribute, is_atom, keys_of, same, slots_of
 
-LONGEST_UNROLLED = 32  # A longer container is compared by a loop, not item by item in the source.
 _FAIL = ": return MISS"
 
 
 class Guards:
     """Builds the checks. Objects reach the source only through `bind`, never as text."""
 
-    def __init__(self) -> None:
+    def __init__(self, holders: dict[int, Holder]) -> None:
         self.lines: list[str] = []
-        self.namespace: dict[str, Any] = {"same": same}
-        self.variables: dict[int, str] = {}  # By an object's id: a name that the user gave it.
-        self._names: dict[int, str] = {}
+        self.namespace: dict[str, Any] = {"same": same, "all_same": all_same}
+        self.variables: dict[int, str] = {}  # By id, for the objects that another may replace.
+        self._holders = holders
+        self._bound: dict[int, str] = {}
         self._labels: dict[str, str] = {}  # By a line: what the user calls the thing it checks.
-        self._places: list[tuple[str, Snapshot]] = []  # The variable of each unrolled container.
-        self.journals = (self.lines, self._places)
 
     def bind(self, thing: Any) -> str:
         """A name for `thing` in generated source."""
-        if id(thing) not in self._names:
-            name = self._names[id(thing)] = f"o{len(self._names)}"
+        if id(thing) not in self._bound:
+            name = self._bound[id(thing)] = f"o{len(self._bound)}"
             self.namespace[name] = thing
-        return self._names[id(thing)]
+        return self._bound[id(thing)]
+
+    def name(self, thing: Any) -> str:
+        """Source for what has the part of `thing` in a later call."""
+        return self.variables.get(id(thing)) or self.bind(thing)
+
+    def source(self, place: Place) -> str:
+        owner = self.name(place.owner)
+        if place.source is not None:
+            return place.source.format(owner, "{1}" in place.source and self.bind(place.key))
+        key = "" if place.has_parts else f", {self.bind(place.key)}"
+        return f"{self.bind(place.get)}({owner}{key})"
 
     def add(self, condition: str, label: str | None = None) -> None:
         self.lines.append(f"if not ({condition}){_FAIL}")
         if label is not None:
             self._labels[self.lines[-1]] = label
 
-    def local(self, expression: str) -> str:
-        name = f"v{len(self.lines)}"
-        self.lines.append(f"{name} = {expression}")
-        return name
+    def require_all(self, args: Any, kwargs: Any) -> None:
+        """Check that each place which is read holds what it held."""
+        self.add(f"len(args) == {len(args)}" + " and not kwargs" * (not kwargs))
+        for given, name in ((args, "args"), (kwargs, "kwargs")):
+            if given:
+                self.variables[id(given)] = name
+                self._require(self._holders[id(given)])
+        for holder in self._holders.values():
+            if not self._is_replaceable(holder.value) and holder.value is not args:
+                self._require(holder)
+        for key, holder in self._holders.items():
+            if self._is_replaceable(holder.value) and key not in self.variables:
+                holder.is_pinned = True  # No guard leads to it.
+                self._require(holder)
 
-    @staticmethod
-    def is_name(name: Any) -> bool:
-        """Whether it can follow a dot in source code."""
-        is_identifier = type(name) is str and name.isascii() and name.isidentifier()
-        return is_identifier and not keyword.iskeyword(name)
+    def _is_replaceable(self, value: Any) -> bool:
+        holder = self._holders.get(id(value))
+        return holder is not None and holder.is_replaceable and not holder.is_pinned
 
-    def attribute(self, owner: Any, name: str) -> str:
-        """Source for `owner.name`."""
-        if self.is_name(name):
-            return f"{self.bind(owner)}.{name}"
-        return f"{self.bind(owner)}.__dict__[{self.bind(name)}]"
+    def _require(self, first: Holder) -> None:
+        pending = [first]
+        while pending:
+            places = [place for place in pending.pop().places.values() if place.is_read]
+            has_keys = any(place.get is keys_of for place in places)
+            for place in places:
+                value = place.before
+                if place.varies or (has_keys and value is ABSENT and _is_in_dict(place)):
+                    continue
+                if self._is_replaceable(value) and id(value) not in self.variables:
+                    name = self.variables[id(value)] = f"v{len(self.lines)}"
+                    self.lines.append(f"{name} = {self.source(place)}")
+                    pending.append(self._holders[id(value)])
+                elif (other := place.unless) is None:
+                    self.add(self._condition(place), place.label)
+                elif not other.is_read:
+                    quick = f"{self.source(other)} is {self.bind(other.before)}"
+                    self.add(f"{quick} or {self._condition(place)}", place.label)
 
-    def compare(self, expression: str, before: Any, label: str) -> None:
-        """Check that `expression` gives what acts the same as `before`, an object or a Snapshot."""
-        name, kind = self.bind(before), type(before)
-        if before is None or kind is bool:
-            self.add(f"{expression} is {name}", label)
-        elif is_atom(kind):
-            self.add(f"{expression} is {name} or same({expression}, {name})", label)
-        elif kind in (types.MethodType, types.BuiltinMethodType):  # Each access makes a new one.
-            self.add(f"{expression} == {name}", label)
-        elif kind is not Snapshot:
-            self.add(f"{expression} is {name}", label)
-        elif not self._unroll(expression, before, label):
-            self.add(f"same({expression}, {name})", label)
+    def _condition(self, place: Place) -> str:
+        source, before = self.source(place), place.before
+        if place.has_parts and not before and place.source:
+            return f"not {source.removeprefix('[*').removesuffix(']')}"
+        name = self.name(before)
+        if place.has_parts:
+            is_text = all(type(part) is str for part in before)
+            return f"{source} == {name}" if is_text else f"all_same({source}, {name})"
+        if before is ABSENT and place.source == "{0}[{1}]":
+            return f"{self.bind(place.key)} not in {self.name(place.owner)}"
+        if before is ABSENT and place.source:
+            return f"{self.bind(place.get)}({self.name(place.owner)}, {self.bind(place.key)}) is {name}"
+        if type(before) is types.MethodType or (
+            is_atom(before) and type(before) not in (bool, type(None))
+        ):
+            return f"{source} is {name} or same({source}, {name})"
+        return f"{source} is {name}"
 
-    def _unroll(self, expression: str, snapshot: Snapshot, label: str) -> bool:
-        """Compare a short, plain container item by item, which is quicker than `same`."""
-        kind, parts = snapshot.kind, snapshot.parts
-        is_dict = kind is dict
-        keys = parts[: len(parts) // 2] if is_dict else range(len(parts))
-        is_plain = is_dict or kind in (list, tuple, types.SimpleNamespace)
-        if not is_plain or len(keys) > LONGEST_UNROLLED or snapshot.only is not None:
-            return False
-        if any(type(key) is not str for key in keys) and is_dict:  # 1, 1.0 and True are one key.
-            return False
-        name = self.local(expression)
-        self._places.append((name, snapshot))
-        if kind is types.SimpleNamespace:
-            self.add(f"type({name}) is {self.bind(kind)}", label)
-            self.compare(f"vars({name})", parts[0], f"vars({label})")
-            return True
-        self.require_keys(name, kind, keys, label)
-        for key, part in zip(keys, parts[len(parts) - len(keys) :], strict=True):
-            subscript = self.bind(key) if is_dict else key
-            self.compare(f"{name}[{subscript}]", part, item_label(label, key))
-        return True
-
-    def require_keys(self, variable: str, kind: type, keys: Any, label: str) -> None:
-        """Check a container's type and length, and the order of a dict's keys."""
-        self.add(f"type({variable}) is {self.bind(kind)} and len({variable}) == {len(keys)}", label)
-        if issubclass(kind, dict) and len(keys) > 1:
-            self.add(f"[*{variable}] == {self.bind([*keys])}", label)
-
-    def require_identity(self, snapshot: Snapshot, value: Any) -> None:
-        """From now on, accept only the very object that the snapshot is of."""
-        snapshot.only = value
-        for name, each in self._places:
-            if each is snapshot:
-                self.add(f"{name} is {self.bind(value)}")
+    def require_distinct(self, sources: list[str], others: Iterable[Any]) -> None:
+        """The function may have asked whether `a is b`, or changed the one and read the other."""
+        ids = frozenset(map(id, others))
+        if len(sources) > 4:
+            found = f"{{*map(id, ({', '.join(sources)}))}}"
+            self.add(f"len({found} - {self.bind(ids)}) == {len(sources)}")
+            return
+        for at, source in enumerate(sources):
+            for earlier in sources[:at]:
+                self.add(f"{source} is not {earlier}")
+            if ids:
+                self.add(f"id({source}) not in {self.bind(ids)}")
 
     def first_failure(self, args: Any, kwargs: Any, mode: Any) -> str | None:
         """What the user calls the first thing that differs, if it has a name."""
@@ -114,5 +126,6 @@ class Guards:
         return None
 
 
-def item_label(container: str, key: Any) -> str:
-    return f"{container}[{key!r:.40}]" if type(key) in (int, str) else f"{container}[…]"
+def _is_in_dict(place: Place) -> bool:
+    """Whether an attribute would be among its owner's keys, and not in a slot."""
+    return place.get is get_attribute and place.key not in slots_of(type(place.owner))

@@ -1,88 +1,122 @@
-"""The code that is not followed. All other code is the user's, wherever it is installed."""
+"""The code that is taken on trust. All other code is the user's, wherever it is installed."""
 
-import io
+import inspect
 import sys
 import types
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
-_FIXED = frozenset(
-    f"""{__name__.partition(".")[0]} numpy scipy pandas builtins abc array bisect cmath collections
-    collections_abc contextlib contextvars copy copyreg dataclasses dis enum fractions functools
-    heapq itertools json math numbers opcode operator pprint re reprlib sre string struct textwrap
-    types typing unicodedata weakref weakrefset""".split()
+Answer = TypeVar("Answer")
+
+OURS = __name__.partition(".")[0]
+
+_TRUSTED = frozenset(
+    f"""{OURS} numpy scipy einops builtins abc array bisect cmath collections collections_abc
+    contextlib contextvars copy copyreg dataclasses enum fractions functools heapq itertools math
+    numbers operator re reprlib sre string textwrap types typing weakref weakrefset""".split()
 )
-_OUTSIDE_WORLD = frozenset(
-    """bdb codecs datetime encodings genericpath importlib io linecache logging nt ntpath os pathlib
-    pdb posix posixpath py_warnings time traceback warnings""".split()  # noqa: SIM905
-)
-_UNPREDICTABLE = (
-    "urandom",
-    "getrandom",
-    "import_module",
-    "reload",
-    "globals",
-    "__subclasses__",
-    "__import__",
-)
+"""Their functions give what their arguments decide, but for the exceptions below."""
+_PRINTING = frozenset({"logging", "pprint", "warnings", "py_warnings"})
+_READS_OBJECTS = ("nn", "optim", "distributions", "torch", "training", "transforms")
+"""Our packages whose code takes attributes of users' objects, or calls their methods."""
+
+OUTSIDE = "Use it outside the function, and pass what it gives as an argument"
+DRAWS = "Draw with tg.rand and tg.randn, or pass the numbers as an argument"
+_SEES_STAND_INS = "It can tell a traced value from an array. Use isinstance and NumPy's functions"
+_TOOLS = ("checkpoint", "data", "estimators", "export", "testing", "viz")
+
+_EXCEPTED_MODULES = {
+    **dict.fromkeys(("random", "secrets", "uuid", "numpy.random", "numpy.matlib"), DRAWS),
+    **dict.fromkeys(("numpy.testing", "numpy.ctypeslib", "scipy.io", "scipy.datasets"), OUTSIDE),
+    **{f"{OURS}.{name}": OUTSIDE for name in _TOOLS},
+}
+_EXCEPTED_NAMES = {
+    **dict.fromkeys(("type", "memoryview", "frombuffer", "nditer"), _SEES_STAND_INS),
+    **dict.fromkeys(
+        """open input breakpoint eval exec globals __import__ load loadtxt genfromtxt fromfile
+        fromregex memmap open_memmap save savez savez_compressed savetxt load_npz save_npz
+        datetime64 seterr geterr set_printoptions set_default_dtype fit
+        Module.summary""".split(),  # noqa: SIM905
+        OUTSIDE,
+    ),
+    "LBFGS.step": "Its loop depends on the losses. Compile the closure: closure = tg.jit(closure)",
+}
+_SEEDS = {"rng", "random_state", "seed"}  # The parameters of SciPy's functions that draw.
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # CPython's flags of a class.
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
-def _package(module: Any) -> str:
+def package_of(module: Any) -> str:
     name = module.partition(".")[0] if type(module) is str else ""
     if name.startswith("namedtuple_"):  # Where a named tuple's `__new__` claims to be from.
         return "collections"
     return name.lstrip("_") if name in sys.stdlib_module_names else name
 
 
-def is_standard(module: Any) -> bool:
-    """Whether the module of this name belongs to Python."""
-    return type(module) is str and module.partition(".")[0] in sys.stdlib_module_names
+def is_library(module: Any) -> bool:
+    """Whether the named module is trusted, or else known to be beyond us. Neither is read."""
+    package = package_of(module)
+    is_standard = package in sys.stdlib_module_names or f"_{package}" in sys.stdlib_module_names
+    return package in _TRUSTED or package == "pandas" or is_standard
 
 
-def is_outside_world(module: Any) -> bool:
-    """Whether the named module is for the clock, files, the environment, printing or debugging."""
-    return _package(module) in _OUTSIDE_WORLD
-
-
-def is_fixed(module: Any) -> bool:
-    """Whether we take this module's code as it is, and its variables as never changing.
-
-    Its objects, and whatever the user's code hands to it, are followed like any others.
-    """
-    return _package(module) in _FIXED or is_outside_world(module)
-
-
-def is_fixed_class(cls: type) -> bool:
+def is_library_class(cls: type) -> bool:
     """A class that is made by a call, such as `make_dataclass`, only claims a library's module."""
-    module = sys.modules.get(cls.__module__) if is_fixed(cls.__module__) else None
-    return module is not None and (vars(module).get(cls.__name__) is cls or is_native(cls))
+    if is_native(cls) or package_of(cls.__module__) == OURS:
+        return True
+    module = sys.modules.get(cls.__module__) if is_library(cls.__module__) else None
+    return module is not None and vars(module).get(cls.__name__) is cls
 
 
-def is_predictable(function: Any) -> bool:
-    """Whether a library's function gives nothing but what its arguments or the world decide."""
-    owner = getattr(function, "__self__", None)
-    module = getattr(function, "__module__", None)
-    if module is None and owner is not None:  # A method written in C.
-        module = native_base(owner if isinstance(owner, type) else type(owner)).__module__
-    return is_fixed(module) and getattr(function, "__name__", None) not in _UNPREDICTABLE
+def reads_objects(module: Any) -> bool:
+    return package_of(module) == OURS and f"{module}.".split(".")[1] in _READS_OBJECTS
 
 
-def is_compiled_library_function(value: Any) -> bool:
-    """Whether it is a ufunc, or another of the callables in C that NumPy and SciPy have."""
-    kind = type(value)
-    is_cython = "cython_function" in kind.__name__
-    return callable(value) and (is_predictable(value) if is_cython else kind.__module__ == "numpy")
+def module_of(thing: Any) -> str:
+    """Where a function, a class or a callable in C comes from."""
+    if type(thing) is types.FunctionType:  # A decorator copies `__module__`.
+        return str(thing.__globals__.get("__name__"))
+    return str(getattr(thing, "__module__", None) or type(thing).__module__)
 
 
-def is_stream(value: Any) -> bool:
-    """Whether it is a file or somewhere to print."""
-    in_memory = issubclass(type(value), io.StringIO | io.BytesIO)
-    is_file = issubclass(type(value), io.IOBase) and not in_memory
-    return is_file or value is sys.stdout or value is sys.stderr
+def is_from_dataclass(function: Any) -> bool:
+    """Whether it is one of the methods that `dataclasses` writes for a class."""
+    is_function = type(function) is types.FunctionType
+    return is_function and function.__code__.co_qualname.startswith("__create_fn__")
 
 
+def prints(thing: Any) -> bool:
+    """Whether a function or class only prints, logs or warns."""
+    return thing is print or package_of(module_of(thing)) in _PRINTING
+
+
+def remedy_in(module: str) -> str | None:
+    """What to do in place of using a library's module, if none of it can be trusted."""
+    for prefix, remedy in _EXCEPTED_MODULES.items():
+        if f"{module.lstrip('_')}.".startswith(f"{prefix}."):
+            return remedy
+    return None if package_of(module) in _TRUSTED else OUTSIDE
+
+
+def remedy_for(thing: Any) -> str | None:
+    """The same for one function or class."""
+    if remedy := remedy_in(module := module_of(thing)):
+        return remedy
+    is_scipys = package_of(module) == "scipy" and type(thing) is types.FunctionType
+    if is_scipys and not _SEEDS.isdisjoint(inspect.signature(thing).parameters):
+        return DRAWS
+    return _EXCEPTED_NAMES.get(getattr(thing, "__qualname__", ""))
+
+
+def per_class(function: Callable[[type], Answer]) -> Callable[[type], Answer]:
+    """Remember the answers, without keeping the classes alive."""
+    answers: WeakKeyDictionary[type, Answer] = WeakKeyDictionary()
+    return lambda cls: answers[cls] if cls in answers else answers.setdefault(cls, function(cls))
+
+
+@per_class
 def is_native(cls: type) -> bool:
     """Whether a class is written in C."""
     if cls.__flags__ & _IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE:
@@ -93,6 +127,7 @@ def is_native(cls: type) -> bool:
     )
 
 
+@per_class
 def native_base(cls: type) -> type:
     """The class in C that holds part of an instance's state, or `object` if there is none."""
     for base in cls.__mro__:

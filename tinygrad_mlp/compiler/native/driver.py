@@ -1,6 +1,7 @@
 """The Python function around the machine code. It also runs the calls that are left to NumPy."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -15,53 +16,40 @@ from .loops import Fallback, Storage, Task, View
 from .lowering import Lowered
 from .memory import Arena
 
-Part = Fallback | list[Task]
 
-
-def split_into_segments(tasks: Sequence[Task]) -> list[Part]:
-    """Group consecutive native tasks into segments, each one call of the machine code.
-
-    The fallbacks, which Python runs, stay between them.
-    """
-    parts: list[Part] = []
-    for task in tasks:
-        if isinstance(task, Fallback):
-            parts.append(task)
-        elif parts and isinstance(parts[-1], list):
-            parts[-1].append(task)
-        else:
-            parts.append([task])
-    return parts
+def segments(tasks: Sequence[Task]) -> list[list[Task]]:
+    """The tasks between the fallbacks, which Python runs. Each list is one call of machine code."""
+    groups = groupby(tasks, lambda task: isinstance(task, Fallback))
+    return [list(group) for is_fallback, group in groups if not is_fallback]
 
 
 def externals(tasks: Sequence[Task]) -> list[Storage]:
-    """The inputs and outputs that machine code touches."""
-    native = [task for task in tasks if not isinstance(task, Fallback)]
-    storages = {view.backing: None for task in native for view in (*task.reads, *task.writes)}
+    """The inputs and outputs that the tasks touch."""
+    storages = {view.backing: None for task in tasks for view in (*task.reads, *task.writes)}
     return [storage for storage in storages if storage.external]
 
 
 def build_driver(
-    blueprint: Blueprint,
-    arena: Arena,
-    parts: Sequence[Fallback | Callable[..., int]],
-    tasks: Sequence[Task],
+    blueprint: Blueprint, arena: Arena, runs: Sequence[Callable[..., int]], tasks: Sequence[Task]
 ) -> tuple[Callable[..., tuple[Any, ...]], list[str]]:
     """The function from inputs to outputs, and a description of each call left to NumPy.
 
-    A part that is a function takes the arrays of `externals(tasks)`, and gives 0 if a check fails.
+    `runs` has a function for each of the `segments`, which takes the arrays of its `externals` and
+    gives 0 if a check fails.
     """
     program, lowered, driver = blueprint.program, blueprint.lowered, _Driver(tasks, arena)
     parameters = [driver.add_input(value, lowered) for value in program.inputs]
     outputs = list(zip(program.outputs, lowered.outputs, strict=True))
     results = {view: driver.add_output(value, view) for value, view in outputs if view is not None}
 
-    arrays = "".join(f"{driver.arrays[storage]}, " for storage in externals(tasks))
-    for part in parts:
-        if isinstance(part, Fallback):
-            driver.add_fallback(part)
-        else:
-            driver.lines.append(f"if not {driver.bind(part)}({arrays}): raise Mismatch")
+    starting = {part[0]: (part, run) for part, run in zip(segments(tasks), runs, strict=True)}
+    for task in tasks:
+        if isinstance(task, Fallback):
+            driver.add_fallback(task)
+        elif task in starting:
+            segment, run = starting[task]
+            arrays = ", ".join(driver.arrays[storage] for storage in externals(segment))
+            driver.lines.append(f"if not {driver.bind(run)}({arrays}): raise Mismatch")
     returned = "".join(f"{results[v] if v else driver.text(value).code}, " for value, v in outputs)
     lines = [f"def driver({', '.join(parameters)}):", *driver.lines, f"return ({returned})"]
     return define("\n    ".join(lines), "driver", driver.namespace), driver.numpy_ops
@@ -76,7 +64,7 @@ class _Driver:
             "contiguous": np.ascontiguousarray,
             "empty": np.empty,
         }
-        self.names = Names(*self.namespace, "driver")
+        self.names = Names(*self.namespace, "driver", "array")
         self.lines: list[str] = []
         self.numpy_ops: list[str] = []
         self.variables: dict[Value, str] = {}
@@ -148,7 +136,9 @@ class _Driver:
             self.lines.append(writer.statement(value).code)
             self.numpy_ops += ["a call that must raise"] * (call is calls.EXPECT_ERROR)
             return
-        name = self.variables[value] = self.names.new("result")
+        # Arrays are copied to their places. With one variable for all, each is then freed.
+        is_copied = task.writes and not value.is_python
+        name = self.variables[value] = "array" if is_copied else self.names.new("result")
         if call.writes == "into the first":
             self.lines.append(f"{name} = np.array({writer.literal(value.args[0]).code})")
             self.lines.append(writer.statement(value, out=Text(name)).code)

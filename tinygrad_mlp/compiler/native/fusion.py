@@ -87,10 +87,10 @@ def _keep_in_registers(tasks: Sequence[Task]) -> None:
     """Work out what each kernel loads and stores. A result used only inside it is not stored."""
     for kernel in tasks:
         if isinstance(kernel, Kernel):
-            made: set[View] = set()
+            known: set[View] = set()
             for op in kernel.ops:
-                kernel.reads += [v for v in op.reads if v not in made and v not in kernel.reads]
-                made.add(op.out)
+                kernel.reads += [view for view in op.reads if view not in known]
+                known.update(op.reads, op.writes)
     loaded = {view.storage for task in tasks for view in task.reads}
 
     def is_needed(op: Op) -> bool:

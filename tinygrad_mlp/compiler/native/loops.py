@@ -10,12 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from ...core.conversion import Array, Shape
 from ..program import Value
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Storage:
     """Flat memory. An `external` one, an input or output, is passed in at each call.
 
@@ -101,14 +102,22 @@ class View(NamedTuple):
         return sorted(range(len(self.shape)), key=lambda i: -abs(self.strides[i]) or -math.inf)
 
     def overlaps(self, other: View) -> bool:
-        if self.storage is not other.storage:
-            return False
-        memory = np.empty(self.storage.size, np.uint8)
-        return bool(np.shares_memory(self.over(memory), other.over(memory)))
+        distance = other.offset - self.offset
+        return self.storage is other.storage and _overlap(self[2:], other[2:], distance)
 
     def broadcast(self, shape: Shape) -> View:
+        if shape == self.shape:
+            return self
         strides = (0,) * (len(shape) - len(self.shape)) + self.strides
         return View(self.storage, self.offset, shape, strides)
+
+
+@functools.lru_cache(maxsize=1024)
+def _overlap(first: tuple[Shape, Shape], second: tuple[Shape, Shape], distance: int) -> bool:
+    """For the shapes and strides of two views. Unrolled loops ask the same again and again."""
+    memory = np.empty(abs(distance) + 1, np.uint8)  # Only its addresses matter.
+    a, b = memory[max(-distance, 0) :], memory[max(distance, 0) :]
+    return bool(np.shares_memory(as_strided(a, *first), as_strided(b, *second)))
 
 
 class Number(NamedTuple):
@@ -136,14 +145,10 @@ class Op:
     ins: Sequence[View | Number]
     dtype: np.dtype[Any]
 
-    @functools.cached_property
-    def storages(self) -> set[Storage]:
-        return {view.storage for view in (*self.reads, self.out)}
-
-    @property
-    def reads(self) -> list[View]:
+    def __post_init__(self) -> None:
         views = [x for x in self.ins if isinstance(x, View)]
-        return [*views, self.out] if self.kind == "scatter" else views
+        self.reads = [*views, self.out] if self.kind == "scatter" else views
+        self.storages = [view.storage for view in (*views, self.out)]
 
     @property
     def writes(self) -> list[View]:

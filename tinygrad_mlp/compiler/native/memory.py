@@ -1,6 +1,7 @@
 """Giving each storage its memory: an input's, or a place in one arena."""
 
-import collections
+import bisect
+import heapq
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +14,15 @@ from .lowering import Lowered
 _ALIGNMENT = 64  # In bytes: a cache line, and the width of a 512-bit vector.
 
 
-def _uses(tasks: Sequence[Task]) -> dict[Storage, list[int]]:
-    uses = collections.defaultdict(list)
+def _lives(tasks: Sequence[Task]) -> tuple[dict[Storage, int], dict[Storage, int]]:
+    """The position of the first task to use each storage, in that order, and of the last."""
+    first: dict[Storage, int] = {}
+    last: dict[Storage, int] = {}
     for position, task in enumerate(tasks):
         for view in (*task.reads, *task.writes):
-            uses[view.storage].append(position)
-    return uses
+            first.setdefault(view.storage, position)
+            last[view.storage] = position
+    return first, last
 
 
 def _may_fail(value: Value) -> bool:
@@ -35,7 +39,7 @@ def update_in_place(tasks: Sequence[Task], program: Program, lowered: Lowered) -
         for position, task in enumerate(tasks)
         if isinstance(task, Check) or (isinstance(task, Fallback) and _may_fail(task.value))
     ]
-    uses, overwritten = _uses(tasks), set()
+    (firsts, lasts), last_to_fail, overwritten = _lives(tasks), max(may_fail, default=-1), set()
     for position, value in program.replaces.items():
         old, new = lowered.views.get(value), lowered.outputs[position]
         if (
@@ -44,8 +48,8 @@ def update_in_place(tasks: Sequence[Task], program: Program, lowered: Lowered) -
             or old.dtype != new.dtype
         ):
             continue
-        first = min(uses[new.storage], default=-1)
-        if first <= max(may_fail, default=-1) or max(uses[old.storage], default=0) > first:
+        first = firsts.get(new.storage, -1)
+        if first <= last_to_fail or lasts.get(old.storage, 0) > first:
             continue
         kernel = tasks[first]
         if isinstance(kernel, Kernel) and all(op.kind == "map" for op in kernel.ops):
@@ -66,24 +70,52 @@ def place_in_arena(tasks: Sequence[Task]) -> int:
 
     The space of dead ones is used again, to stay in cache.
     """
-    in_use: list[tuple[int, int, int]] = []  # Start, end and last use.
-    size = 0
-    lives = {
-        storage: (-1, len(tasks)) if storage.dedicated else (uses[0], uses[-1])
-        for storage, uses in _uses(tasks).items()
-        if not storage.external and storage.memory is None
-    }
-    for storage, (first, last) in sorted(lives.items(), key=lambda item: item[1][0]):
-        length = storage.size * storage.dtype.itemsize
-        in_use = sorted(block for block in in_use if block[2] >= first)
-        start = 0
-        for block_start, block_end, _ in in_use:
-            if start + length <= block_start:
-                break
-            start = max(start, block_end + -block_end % _ALIGNMENT)
-        storage.start, size = start, max(size, start + length)
-        in_use.append((start, start + length, last))
-    return size
+    (firsts, lasts), space = _lives(tasks), _Space()
+    temporaries = [x for x in firsts if not x.external and x.memory is None]
+    in_use: list[tuple[int, int, int]] = []  # A heap of last use, start and end.
+    for storage in sorted(temporaries, key=lambda x: not x.dedicated):
+        while in_use and in_use[0][0] < firsts[storage]:
+            space.release(*heapq.heappop(in_use)[1:])
+        length = storage.size * storage.dtype.itemsize or 1
+        length += -length % _ALIGNMENT
+        storage.start = start = space.take(length)
+        if not storage.dedicated:
+            heapq.heappush(in_use, (lasts[storage], start, start + length))
+    return space.size
+
+
+class _Space:
+    """A best-fit allocator. Gaps that touch are joined."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._gaps: list[tuple[int, int]] = []  # Sorted, by length and then by start.
+        self._end_of: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}
+
+    def take(self, length: int) -> int:
+        best = bisect.bisect_left(self._gaps, (length, 0))
+        # If no gap fits, the arena grows, from the gap at its end if it has one.
+        top = self._start_of.get(self.size, self.size)
+        start = self._gaps[best][1] if best < len(self._gaps) else top
+        if start in self._end_of and (end := self._remove(start)) > start + length:
+            self.release(start + length, end)
+        self.size = max(self.size, start + length)
+        return start
+
+    def release(self, start: int, end: int) -> None:
+        if end in self._end_of:
+            end = self._remove(end)
+        if start in self._start_of:
+            self._remove(start := self._start_of[start])
+        self._end_of[start], self._start_of[end] = end, start
+        bisect.insort(self._gaps, (end - start, start))
+
+    def _remove(self, start: int) -> int:
+        """Forget the gap that starts there, and give its end."""
+        del self._start_of[end := self._end_of.pop(start)]
+        del self._gaps[bisect.bisect_left(self._gaps, (end - start, start))]
+        return end
 
 
 class Arena:

@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 import marshal
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -73,11 +74,14 @@ class _Emitter:
         self.header: list[str] = []
         self.body: list[str] = []
         self.texts: dict[Value, Text] = {}
-        self.buffers: dict[int, str] = {}
+        self.buffers: dict[Value, str] = {}
         self.bound: dict[int, str] = {}
         self.literals: dict[str, str] = {}
         self.writer = Writer(self._text, self._bind)
         self.phase = ""
+        self.outputs = set(program.outputs)
+        self.holders: set[Value] = set()  # Those that may keep a large allocation alive.
+        self.to_delete: set[str] = set()  # Their variables.
 
     def source(self) -> str:
         program = self.program
@@ -86,6 +90,8 @@ class _Emitter:
         parameters = [self.texts[value].code for value in program.inputs]
         inlined = self._inlined()
         for value in program.statements:
+            if self._holds_memory(value):
+                self.holders.add(value)
             if value.call is not None and value.call.result == "nothing":
                 self._line(value, self.writer.statement(value).code)
             elif value in self.plan.over or value in self.plan.buffer or _assigns(value):
@@ -100,10 +106,29 @@ class _Emitter:
             *[""] * bool(self.header),
             '@np.errstate(all="ignore")',
             *_bracketed_list(f"def {self.name}(", parameters, "):", ""),
-            *[f"    {line}".rstrip() for line in self.body],
+            *[f"    {line}".rstrip() for line in self._with_deletions(results)],
             *_bracketed_list("return (", results, ")", "    "),
         ]
         return "\n".join(lines) + "\n"
+
+    def _holds_memory(self, value: Value) -> bool:
+        if value in self.plan.over:
+            return self.plan.over[value] in self.holders
+        if value.is_view and value.args[0] in self.holders:
+            return True
+        may_allocate = not value.is_view or value.call is calls.RESHAPE
+        is_large = value.nbytes >= LARGE or value.call in (calls.OPAQUE, calls.UNPACK)
+        return may_allocate and is_large and value not in self.plan.buffer
+
+    def _with_deletions(self, results: list[str]) -> list[str]:
+        """The body, with each variable that holds memory deleted after the last line to name it."""
+        lines, waiting = [], self.to_delete.difference(results)
+        for line in reversed(self.body):
+            if waiting and (dead := waiting.intersection(re.findall(r"\w+", line))):
+                waiting -= dead
+                lines.append(f"del {', '.join(sorted(dead))}")
+            lines.append(line)
+        return lines[::-1]
 
     def _inlined(self) -> set[Value]:
         """The values to write inside the expression that uses them, without a variable.
@@ -124,7 +149,7 @@ class _Emitter:
             may_repeat = is_transpose and value.args[0] not in inlined
             if not (len(users[value]) == 1 or (users[value] and may_repeat)):
                 continue
-            if value.name or value in self.program.outputs or value.call is calls.UNPACK:
+            if value.name or value in self.outputs or value.call is calls.UNPACK:
                 continue
             use = users[value][0]
             user = statements[use]
@@ -155,7 +180,7 @@ class _Emitter:
         elif value in self.plan.buffer:
             target = self._buffer(value)
         else:
-            target = self.names.new(value.name or "t")
+            target = self._variable(value)
             self._line(value, f"{target} = {self._empty(value)}")
 
         if _assigns(value):
@@ -173,14 +198,13 @@ class _Emitter:
             self._line(value, f"{self._variable(value)} = {call}")
             return
         self.texts[value] = Text(target)
-        if value.name and value not in self.program.outputs and not target.startswith(value.name):
+        if value.name and value not in self.outputs and not target.startswith(value.name):
             self._line(value, f"{self._variable(value)} = {target}")
 
     def _copy_into(self, value: Value, target: str, source: Value) -> None:
         if source.is_blank:
             return
-        data = source.constant
-        if source.is_constant and source.size and not data.tobytes().strip(b"\0"):
+        if source.is_constant and source.fill == 0 and not np.signbit(source.fill):
             self._line(value, f"{target}.fill(0)")
         else:
             self._line(value, f"{target}[...] = {self._text(source).code}")
@@ -193,8 +217,11 @@ class _Emitter:
         self.body.append(line)
 
     def _variable(self, value: Value) -> str:
-        self.texts[value] = Text(self.names.new(value.name or "t"))
-        return self.texts[value].code
+        name = self.names.new(value.name or "t")
+        self.texts[value] = Text(name)
+        if value in self.holders:
+            self.to_delete.add(name)
+        return name
 
     def _empty(self, value: Value) -> str:
         layout, dtype = value.layout, self.writer.literal(value.dtype).code
@@ -204,16 +231,15 @@ class _Emitter:
         return f"{empty}.transpose{tuple(np.argsort(layout).tolist())}"
 
     def _buffer(self, value: Value) -> str:
-        number = self.plan.buffer[value]
-        if number not in self.buffers:
-            name = self.buffers[number] = self.names.new("buffer")
-            self.header.append(f"{name} = {self._empty(value)}")
+        first = self.plan.buffer[value]
+        if first is value:
+            self.buffers[first] = self.names.new("buffer")
+            self.header.append(f"{self.buffers[first]} = {self._empty(value)}")
         # A local name, since an in-place operator on a global would count as assigning to it.
         if _assigns(value) or value.call is calls.CONVERT:
-            local = self.names.new(value.name or "t")
-            self._line(value, f"{local} = {self.buffers[number]}")
-            return local
-        return self.buffers[number]
+            self._line(value, f"{self._variable(value)} = {self.buffers[first]}")
+            return self.texts[value].code
+        return self.buffers[first]
 
     def _text(self, value: Value) -> Text:
         if value not in self.texts:
@@ -227,10 +253,9 @@ class _Emitter:
         is_plain = value.dtype is not None and value.dtype.char in "?bhilqBHILQefd"
         if not (is_plain and value.size and data.flags.c_contiguous):
             return Text(self._bind(data, "constant"))
-        first = data.flat[0]
-        if value.shape and data.tobytes() == first.tobytes() * value.size:
-            hint = {0: "zeros", 1: "ones"}.get(first, "constant")
-            source = self.writer.call("np.full", value.shape, first.item(), value.dtype).code
+        if value.shape and (fill := value.fill) is not None:
+            hint = {0: "zeros", 1: "ones"}.get(fill, "constant")
+            source = self.writer.call("np.full", value.shape, fill.item(), value.dtype).code
         elif value.size <= 8:  # Short enough to read in the source.
             hint, source = "constant", self.writer.call("np.array", data.tolist(), value.dtype).code
             source += "" if value.kind is np.ndarray else "[()]"

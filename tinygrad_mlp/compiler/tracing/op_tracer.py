@@ -1,135 +1,202 @@
-"""Following the engine's ops during a trace."""
+"""Following the engine's ops, and its random draws, during a trace."""
 
-from collections.abc import Callable, Sequence
+import copy
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from ...core.conversion import Mapped, all_examples, value_of
-from ...core.mode import Options, Run, use_mode
+from ...core.mode import Options, Run
 from ...core.node import Node, clock
-from ...core.passes import hooks_in_use
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.custom import Isolated, is_adapted
-from ...ops.hooks import HookObserver, of_holder
-from ...ops.random import Stream, drawing_from
+from ...ops import random
+from ...ops.custom import is_custom
+from ...ops.grads import GradObserver
 from ...ops.slots import node_of, owner_of
-from ...ops.trees import leaves
-from ..guarding.libraries import is_predictable
-from ..program import JitError
-from .recorder import refusal, uncompilable
-from .state import State
-from .traced import Traced, lift, record_unknown
-from .watching import reporting_to
+from ...ops.stand_ins import Proxy
+from .. import calls
+from ..guarding.places import ABSENT, Place
+from ..guarding.survey import Survey
+from ..program import Uncompilable, Value
+from .dispatch import attempt
+from .inputs import Inputs
+from .recorder import at_line
+from .tensors import Tensors
+from .track import Track, actuals, lift, record, values_of
+from .unknown import note_unknown
 
 
-class OpTracer(HookObserver):
-    """Marks the phases of a step, names its values, and handles ops that cannot be traced."""
+class OpTracer(GradObserver):
+    """Marks the phases of a step, names its values, and handles ops that need real arrays."""
 
-    def __init__(self, state: State, examples: Stream) -> None:
-        self.state, self.examples = state, examples
-        self.recorder = state.recorder
-        self._opaque: set[Primitive] = set()  # The custom ops that the program calls as they are.
+    def __init__(self, survey: Survey, inputs: Inputs, tensors: Tensors) -> None:
+        self._survey, self._recorder, self._tensors = survey, inputs.recorder, tensors
+        self.opaque = {op for op, own in survey.ops.items() if not own.can_be_traced}
+        """The custom ops that the program calls as they are."""
+        self.calls_users_code = False
+        self._names: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
         # Nodes are numbered as they are made, so a lower number is from before this call.
-        self.first_order = next(clock)
+        self._first_order = next(clock)
+
+    def grad_used(self, tensor: Tensor, is_cleared: bool) -> None:
+        if self._recorder.is_recording:
+            self._tensors.grad_used(tensor, is_cleared)
 
     def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
-        return self._trace_or_record(op, op.forward, run, args, options)
+        return self._call(op, op.forward, run, args, options)
 
     def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
         assert node.op is not None
-        self.recorder.phase = "backward"
-        grad, out = map(value_of, args[:2])
-        if type(grad) is Traced and type(out) is Traced and out.value.name:
-            grad.value.name = grad.value.name or f"grad_{out.value.name}"
-        rule = node.op.rules[0 if node.op.variadic else at]
-        return self._trace_or_record(node.op, rule, run, args, options)
+        self._recorder.phase = "backward"
+        if node in self._names and (grad := self._value(args[0])):
+            grad.name = grad.name or f"grad_{self._names[node]}"
+        rule: Any = node.op.rules[0 if node.op.variadic else at]
+        if node.dtype.itemsize == 2:
+            rule = functools.partial(node.op.in_float32, rule)
+        return self._call(node.op, rule, run, args, options)
 
-    def _trace_or_record(
-        self, op: Primitive, function: Any, run: Run, args: Sequence[Any], options: Options
-    ) -> Any:
+    def _call(self, op: Primitive, function: Any, run: Run, args: Any, options: Options) -> Any:
         """Trace the NumPy calls inside `function` or, failing that, record it as one opaque call.
 
         `run` calls `function` through any observers that the traced code has entered.
         """
-        recorder, reach = self.recorder, self.state.reach
-        # Either of these leads to further ops or rules, on traced arrays.
-        if any(isinstance(x, Tensor | Mapped) for x in leaves([args, options])):
+        recorder = self._recorder
+        if not recorder.is_recording:
+            return run(*args, **options)
+        # These lead to further ops or rules, on traced arrays.
+        if any(isinstance(x, Tensor | Mapped) for x in (*args, *options.values())):
+            if op in self.opaque:
+                recorder.stop(
+                    f"it batches {op.name} or takes a higher derivative, and that needs real arrays"
+                )
             return run(*args, **options)
 
         args = [lift(recorder, x) if type(x) is np.ndarray else x for x in args]
-        if is_adapted(op):  # The program calls it each time, so what it reads needs no guards.
-            with reach.busy, reporting_to(None), use_mode(observers=()):
-                return record_unknown(function, args, options)
-        length, refused_before = len(recorder.statements), recorder.refusal
-        mark, reads = reach.mark(), reach.attributes.reads_of_written
-        # A custom op's forward function may save things for its rules, so those run after it.
-        if op not in self._opaque or not any(type(x) is Traced for x in leaves(list(args))):
-            try:
-                result = run(*args, **options)
-                if recorder.refusal is refused_before:
-                    return result
-            except (JitError, TypeError, AttributeError, ValueError):
-                if not any(type(x) is Traced for x in leaves([args, options])):
-                    raise
-        # It needs real arrays, so undo the attempt. An error that tracing did not cause is raised
-        # again by the call below.
-        del recorder.statements[length:]
-        recorder.refusal = refused_before
-        with reporting_to(None), use_mode(observers=()), drawing_from(self.examples):
-            result = record_unknown(function, args, options)
-        is_custom = isinstance(function, Isolated) or not is_predictable(function)
-        if is_custom and len(recorder.statements) > length:
-            self._left_to_the_program(op, mark, reach.attributes.reads_of_written > reads)
-        return result
+        length = len(recorder.statements)
+        if op in self.opaque:
+            recorder.reason = f"it catches an error from {op.name}, which needs real arrays"
+            result = run(*actuals(args), **actuals(options))
+        else:
+            result = run(*args, **options)
+        if recorder.reason is None or (is_custom(op) and op not in self._survey.ops):
+            return result
+        recorder.reason, result = None, actuals(result)
+        recorder.truncate(length)
+        traced = attempt(recorder, self._as_one_call, op, function, result, args, options)
+        return result if recorder.reason else traced
 
-    def _left_to_the_program(self, op: Primitive, mark: list[int], reads_a_write: bool) -> None:
-        """The program calls a custom op each time, out of step with any Python around it."""
-        reach = self.state.reach
-        self._opaque.add(op)
-        with reach.busy:
-            if reads_a_write or reach.has_changes or reach.has_written_since(mark):
-                raise uncompilable(
-                    f"it changes a variable or attribute before or inside {op.name}, an op that "
-                    "needs real arrays. Give the op all that it uses as inputs and options"
+    def _as_one_call(
+        self, op: Primitive, function: Any, result: Any, args: Any, options: Any
+    ) -> Any:
+        if is_custom(op):
+            # The program calls it each time, out of step with any Python around it.
+            own, survey = self._survey.ops[op], self._survey
+            has_state = any(isinstance(x.value, Tensor) for x in own.holders.values())
+            if has_state or own.all_assigned or own.all_names & survey.all_assigned:
+                raise Uncompilable(
+                    f"{op.name} needs real arrays, and stores something or reads what the function "
+                    "changes. Give the op all that it uses as inputs and options"
                 )
-            if id(op) in reach.objects:  # It reads its settings at each call, so needs no guards.
-                reach.forget_since(mark)
+            self.opaque.add(op)  # Its forward function may save things for its rules.
+            self.calls_users_code = True
+        return note_unknown(
+            self._recorder, result, function, args, options, is_pure=not is_custom(op)
+        )
+
+    def _value(self, x: Any) -> Value | None:
+        array = all_examples(value_of(x))
+        is_traced = isinstance(array, Proxy) and self._recorder.is_recording
+        return (
+            attempt(self._recorder, lambda: array._track.value)
+            if is_traced and not array._track.is_constant
+            else None
+        )
 
     def computed(self, op: Primitive, inputs: Any, options: Any, result: Tensor) -> None:
-        value = all_examples(value_of(result)).value
-        if self.recorder.phase == "update" and node_of(result) is not None:
-            self.recorder.phase = "forward"  # A second pass begins, which this op belongs to.
-            value.phase = "forward"
-        if self.recorder.phase == "forward":
-            value.name = value.name or self.recorder.numbered(op.name)
-
-    def propagated(
-        self, root: Node, seed: Any, grads: dict[Node, Any], targets: Any, met_nan: bool
-    ) -> None:
-        self.recorder.phase = "update"
-        if any(node.op is not None and node.order < self.first_order for node in grads):
-            raise refusal(
-                "a backward pass through a graph from before the call",
-                "Compute that part inside the function, or .detach() it.",
-            )
-        self._guard_hooks([node for node in grads if node.op is None])
-
-    def hooked(self, hook: Callable[..., Any], leaf: Tensor | None, is_called: bool) -> None:
-        self.state.has_run_hooks |= is_called
-        if leaf is None or id(leaf) in self.state.tensors.created:
+        recorder, node = self._recorder, node_of(result)
+        if (value := self._value(result)) is None:
             return
-        if not is_called:
-            raise uncompilable("it adds or removes a hook of a parameter. Do that outside")
-        with self.state.reach.busy:
-            self.state.reach.follow(hook, "hook")
+        if recorder.phase == "update" and node is not None:
+            recorder.phase = value.phase = "forward"  # A second pass begins, with this op.
+        if recorder.phase == "forward":
+            value.name = value.name or recorder.numbered(op.name)
+            if node is not None:
+                self._names[node] = value.name
 
-    def _guard_hooks(self, nodes: list[Node]) -> None:
-        """The leaves must keep the hooks that they have, which is quick to see if none exist."""
-        created = self.state.tensors.created
-        owners = [x for x in map(owner_of, nodes) if x is not None and id(x) not in created]
-        expected, guards = list(map(of_holder, owners)), self.state.guards
-        shortcut = "" if any(expected) else f"not {guards.bind(hooks_in_use)} or "
-        found = f"[*map({guards.bind(of_holder)}, {guards.bind(owners)})]"
-        guards.add(f"{shortcut}{found} == {guards.bind(expected)}", "the hooks of a parameter")
+    def propagated(self, root: Node, seed: Any, grads: Any, targets: Any, met_nan: bool) -> None:
+        self._recorder.phase = "update"
+        if any(node.op is not None and node.order < self._first_order for node in grads):
+            what = "runs a backward pass through a graph from before the call"
+            self._recorder.stop(
+                at_line(what, "Compute that part inside the function, or .detach() it")
+            )
+        for tensor in map(owner_of, targets):
+            if tensor is not None:
+                self.grad_used(tensor, is_cleared=False)
+
+
+class TracedStream(random.Stream):
+    """The library's random stream during a trace. Each call of the program draws afresh."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        super().__init__()
+        self._real, self._inputs = random.stream.get(), inputs
+        self._track: Track | None = None
+        self.first: Any = None  # A copy of the generator, from before any draw.
+        self.is_shared = False  # Whether another thread has drawn in between.
+
+    def generator(self) -> Any:
+        self.is_shared |= self._track is not None and self._real.requests != self.requests
+        generator, recorder = self._real.generator(), self._inputs.recorder
+        if self._track is None and recorder.is_recording:
+            with random.drawing_from(self._real):
+                place = Place(random.generator, operator.call, ABSENT, "rng", "{0}()")
+            self._track = self._inputs.load(place, "rng")
+            self.first = copy.deepcopy(generator)
+        self.requests = self._real.requests
+        return _TracedGenerator(self._track) if self._track and recorder.is_recording else generator
+
+    def replace(self, generator: Any) -> None:
+        self._inputs.recorder.stop(at_line("seeds the stream", "Call tg.manual_seed outside"))
+        self._real.replace(generator)
+
+
+class _TracedGenerator:
+    def __init__(self, track: Track) -> None:
+        self._track = track
+
+    def __getattr__(self, method: str) -> Any:
+        track, recorder = self._track, self._track.recorder
+        if method in ("bit_generator", "shuffle", "spawn", "bytes") or method.startswith("_"):
+            recorder.stop(at_line(f"uses the generator's .{method}", "Do that outside"))
+            return getattr(track.actual, method)
+
+        def draw(*args: Any, **kwargs: Any) -> Any:
+            def recording() -> Any:
+                operands, options = values_of(recorder, ((method, *args), kwargs))
+                value = recorder.add(calls.DRAW, (track.source, *operands), result, None, options)
+                traced = Track(recorder, result, value).proxy
+                if len(value.operands) > 1 and not value.is_python:  # The size may be computed.
+                    record(calls.EXPECT_SHAPE, traced, traced.shape)
+                return traced
+
+            try:
+                result = getattr(track.actual, method)(*actuals(args), **actuals(kwargs))
+            except Exception:
+                recorder.stop(
+                    "it catches an error from a random draw. Test for that case with `if`"
+                )
+                raise
+            traced = attempt(recorder, recording) if recorder.is_recording else None
+            return traced if recorder.is_recording else result
+
+        return draw
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        self._track.recorder.stop(at_line("copies the random stream", "Do that outside"))
+        return copy.deepcopy(self._track.actual)

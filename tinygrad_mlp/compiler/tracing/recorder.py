@@ -1,86 +1,98 @@
 """The list of NumPy calls that grows while a function is traced."""
 
-import sys
+import contextlib
+import hashlib
 import threading
-import weakref
 from collections import Counter
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
 
 from ...ops.callers import users_line
 from ..calls import Call
-from ..program import JitError, Uncompilable, Value
+from ..program import Uncompilable, Value, constant
 
-DEBUGGERS = frozenset({"bdb", "pydevd"})  # The modules behind pdb, and behind those of editors.
-
-Error = TypeVar("Error", bound=JitError)
-
-_recorders: "weakref.WeakKeyDictionary[Recorder, int]" = weakref.WeakKeyDictionary()
-"""Each one's thread, oldest first."""
+MOST_STATEMENTS = 200_000
+"""The limit on a trace's length."""
 
 
 class Recorder:
     def __init__(self) -> None:
-        self.inputs: list[Value] = []
-        self.statements: list[Value] = []
+        self.statements: dict[Value, None] = {}  # In order.
         self.phase = "forward"
+        self.reason: str | None = None
+        """Why recording has stopped, if it has. The call goes on, on the real arrays."""
         self.is_open = True
-        self.refusal: JitError | None = None
-        self.checked_errors = 0
-        """How many errors came from calls that will raise alike whenever the program runs."""
-        self.arrays: dict[Value, Any] = {}
-        """The real array of each input that is one."""
-        self.updated: dict[Value, Value] = {}
-        """The latest contents of each input that has been written into."""
-        self.viewed: list[tuple[Any, bytes, str]] = []
-        """Plain arrays, with their contents, of which an opaque function has given a view."""
+        self.is_shared = False  # Whether another thread has used one of its stand-ins.
+        self.first_contents: dict[Value, Any] = {}  # Of the inputs that have been written into.
+        self._can_fail, self._looked_at = False, 0
+        self._thread = threading.get_ident()
+        self._constants: dict[Any, Value] = {}
         self._counts: Counter[str] = Counter()
-        _recorders[self] = threading.get_ident()
 
-    def add(self, call: Call, function: Any, args: Any, kwargs: Any, example: Any) -> Value:
-        value = Value.like(example, call=call, function=function, args=args, kwargs=kwargs)
-        value.phase, value.line = self.phase, users_line()
-        self.statements.append(value)
+    @property
+    def is_recording(self) -> bool:
+        if threading.get_ident() != self._thread:
+            self.is_shared = True
+            return False
+        return self.is_open and self.reason is None
+
+    def stop(self, reason: str) -> None:
+        if self.is_recording:
+            self.reason = reason
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Inside this block, stand-ins act as what they are around."""
+        was_open, self.is_open = self.is_open, False
+        try:
+            yield
+        finally:
+            self.is_open = was_open
+
+    def add(
+        self, call: Call, args: Any, result: Any, function: Any = None, kwargs: Any = None
+    ) -> Value:
+        """A statement whose result is like `result`. A family of calls needs its `function`."""
+        if len(self.statements) >= MOST_STATEMENTS:
+            raise Uncompilable(
+                f"it makes over {MOST_STATEMENTS:,} NumPy calls. Compile the body of its loop"
+            )
+        value = Value.like(result, call=call, function=function or call.meaning, args=args)
+        value.kwargs, value.phase = kwargs or {}, self.phase
+        self.statements[value] = None
         return value
+
+    @property
+    def can_have_failed(self) -> bool:
+        """Whether any statement so far raises for some values of its operands."""
+        if not self._can_fail and self._looked_at != len(self.statements):
+            self._can_fail = any(value.can_fail for value in self.statements)
+            self._looked_at = len(self.statements)
+        return self._can_fail
+
+    def truncate(self, length: int) -> None:
+        while len(self.statements) > length:
+            self.statements.popitem()
+
+    def constant(self, array: Any, is_blank: bool = False) -> Value:
+        """What an array holds now. A loop that uses the same contents again shares one copy."""
+        distinct = array[(*[slice(None if stride else 1) for stride in array.strides], ...)]
+        digest = is_blank or hashlib.blake2b(distinct.tobytes()).digest()
+        key = (array.shape, array.strides, array.dtype, digest)
+        if key not in self._constants:
+            copy = np.array(distinct)  # NumPy lays out results from it as from the array.
+            copy = copy if copy.shape == array.shape else np.broadcast_to(copy, array.shape)
+            self._constants[key] = constant(copy)
+            self._constants[key].is_blank = is_blank
+        return self._constants[key]
 
     def numbered(self, name: str) -> str:
         self._counts[name] += 1
         return f"{name}{self._counts[name]}"
 
-    def refuse(self, what: str, remedy: str) -> None:
-        """Note an error to raise when the trace ends, and let the function go on.
 
-        The function may be printing a value for an error of its own, which is the better one to
-        show.
-        """
-        if self.refusal is None and not _is_debugger_asking():
-            self.refusal = refusal(what, remedy)
-
-
-def _is_debugger_asking() -> bool:
-    """Whether a debugger that has stopped in the traced function is showing a value."""
-    frame: Any = sys._getframe()
-    is_inside = False
-    while frame and not frame.f_globals.get("__name__", "").endswith(".guarding.profiler"):
-        is_inside = is_inside or frame.f_globals.get("__name__") in DEBUGGERS
-        frame = frame.f_back
-    return is_inside and frame is not None
-
-
-def refusal(what: str, remedy: str, line: str | None = None) -> JitError:
-    """An error to raise. It fails the trace even if the function catches it."""
-    return _noted(JitError(f"tg.jit cannot compile {what}, at\n  {line or users_line()}\n{remedy}"))
-
-
-def uncompilable(reason: str) -> Uncompilable:
-    """As `refusal`, for a function that should run as it is, with a warning."""
-    return _noted(Uncompilable(reason))
-
-
-def _noted(error: Error) -> Error:
-    for reference in reversed(_recorders.keyrefs()):
-        recorder = reference()
-        if recorder and recorder.is_open and _recorders[recorder] == threading.get_ident():
-            # A copy, which has no traceback to keep the function's variables alive.
-            recorder.refusal = recorder.refusal or type(error)(*error.args)
-            break
-    return error
+def at_line(what: str, remedy: str) -> str:
+    """A reason that names the line which is running."""
+    return f"it {what}, at\n  {users_line()}\n{remedy}"

@@ -8,11 +8,13 @@ import numpy as np
 from ...core.conversion import value_of
 from ...core.mode import Observer, Options, Run, current_mode
 from ...core.node import Node
+from ...ops.stand_ins import Proxy, actual
 from ...ops.trees import map_leaves
 from .. import calls
 from ..program import Value
-from .state import State
-from .traced import Traced
+from .dispatch import attempt
+from .recorder import Recorder
+from .track import actuals
 
 
 class StepWatcher(Protocol):
@@ -42,10 +44,10 @@ class StepWatcher(Protocol):
 
 
 class Tap(Observer):
-    """Stands in for a watcher while a function is traced."""
+    """Stands between a traced step and a watcher."""
 
-    def __init__(self, watcher: StepWatcher, state: State) -> None:
-        self.watcher, self._state = watcher, state
+    def __init__(self, watcher: StepWatcher, recorder: Recorder) -> None:
+        self.watcher, self._recorder = watcher, recorder
         self.steps = 0
         self.values: Any = None
         """What the watcher reads of the first step, with a Value for each traced array."""
@@ -56,26 +58,29 @@ class Tap(Observer):
 
     def module(self, module: Any, run: Run, args: Sequence[Any], options: Options) -> Any:
         if module is self.watcher.model and current_mode().recording:
-            self._input = _as_value(value_of(args[0])) if len(args) == 1 else None
+            self._input = value_of(args[0]) if len(args) == 1 else None
         return run(*args, **options)
 
     def propagated(self, root: Node, seed: Any, grads: Any, targets: Any, met_nan: bool) -> None:
-        with self._state.reach.busy:
-            if (arrays := self.watcher.read(root, grads, self._input)) is None:
-                return
-            self.watcher.check(root, grads, _example)
-            self.steps += 1
-            if self.steps == 1:
-                self.values = map_leaves(_as_value, arrays)
-                self._expect_a_finite_loss(arrays.loss)
+        watcher, recorder = self.watcher, self._recorder
+        if (arrays := watcher.read(root, grads, self._input)) is None:
+            return
+        self.steps += 1
+        if self.steps == 1 and recorder.is_recording:
+            attempt(recorder, self._note, arrays)
+        with recorder.paused():
+            watcher.check(root, grads, actual)
+            if watcher.countdown <= 0 and watcher.wants_sample():
+                watcher.sample(actuals(arrays))
+            watcher.count(1, actual(arrays.loss))
 
-    def _expect_a_finite_loss(self, loss: Any) -> None:
-        """The first call with another loss then leads to a trace, where `check` sees its cause."""
-        if type(loss) is Traced:
-            statements = self._state.recorder.statements
-            length = len(statements)
-            bool(np.isfinite(loss))
-            self._loss_check = statements[length:]
+    def _note(self, arrays: Any) -> None:
+        self.values = map_leaves(lambda x: x._track.value if isinstance(x, Proxy) else x, arrays)
+        # The first call with a loss that is not finite then leads to a trace, and to `check`.
+        if isinstance(arrays.loss, Proxy):
+            length = len(self._recorder.statements)
+            bool(np.isfinite(arrays.loss))
+            self._loss_check = [*self._recorder.statements][length:]
 
     def finish(self, outputs: list[Value]) -> None:
         """A loss that is no output may not be computed at all, so its check would cost time."""
@@ -87,13 +92,5 @@ class Tap(Observer):
             if value is loss:
                 self.loss_position = position
                 return
-        statements = self._state.recorder.statements
-        statements[:] = [value for value in statements if value not in self._loss_check]
-
-
-def _as_value(x: Any) -> Any:
-    return x.value if type(x) is Traced else x
-
-
-def _example(x: Any) -> Any:
-    return x.last_example if type(x) is Traced else x
+        for value in self._loss_check:
+            del self._recorder.statements[value]

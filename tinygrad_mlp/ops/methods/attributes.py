@@ -12,6 +12,7 @@ from ...core.conversion import Array, Shape, as_gradient, as_numbers, value_of
 from ...core.tensor import Tensor, wrap
 from ..aliases import MaybeNone
 from ..device import CPU, device
+from ..grads import stored_grad, zero_grad
 from ..updates import copied_from
 from ..views import array_to_keep, lend, set_data
 
@@ -32,8 +33,8 @@ class Attributes:
     @property
     def grad(self: Tensor) -> Array | MaybeNone:
         """The sum of the gradients that `backward()` has brought here, or None."""
-        if self._grad is not None:
-            return self._grad
+        if (grad := stored_grad(self)) is not None:
+            return grad
         node = self._node
         if node is not None and node.op is not None and node.owner is None:
             raise RuntimeError(
@@ -44,8 +45,10 @@ class Attributes:
 
     @grad.setter
     def grad(self: Tensor, value: ArrayLike | None) -> None:
-        if value is not self._grad:  # `t.grad *= x` has already written into it.
-            self._grad = None if value is None else as_gradient(value, self, ".grad")
+        if value is None:
+            zero_grad(self)
+        elif value is not stored_grad(self):  # `t.grad *= x` has already written into it.
+            self._grad = as_gradient(value, self, ".grad")
 
     @property
     def name(self: Tensor) -> str | None:

@@ -17,6 +17,7 @@ from ...core.mode import current_mode
 from ...core.tensor import Tensor
 from ..array_api import for_scipy, namespace
 from ..callers import refuse_library
+from ..grads import stored_grad
 from ..protocols import array_function, array_ufunc
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class Conversions:
     def __getstate__(self: Tensor) -> tuple[Any, ...]:
         """What a pickle or a copy holds. A computed Tensor leaves its graph behind."""
         is_leaf = self._node is not None and self._node.op is None
-        return self._data, self._grad, self._name, is_leaf, getattr(self, "__dict__", {})
+        return self._data, stored_grad(self), self._name, is_leaf, getattr(self, "__dict__", {})
 
     def __setstate__(self: Tensor, state: tuple[Any, ...]) -> None:
         """Become the Tensor that `__getstate__` described."""

@@ -33,8 +33,8 @@ def _as_entry(entry: Any) -> Any:
         # Index as with the scalar that NumPy's argmax gives: a 0-d array would make a copy, not a
         # view.
         entry = entry._data[()]
-    if isinstance(entry, np.integer) and not isinstance(entry, StandIn):
-        return int(entry)
+    if isinstance(entry, np.integer | int) and not isinstance(entry, bool):
+        return entry if isinstance(entry, StandIn) else int(entry)
     array = as_array(value_of(entry))
     return array.astype(np.intp) if array.size == 0 and array.dtype.kind == "f" else array
 

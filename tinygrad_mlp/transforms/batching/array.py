@@ -14,15 +14,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ...core.conversion import Mapped, all_examples, as_array, value_of
-from ...core.mode import context_variable
 from ...core.tensor import Tensor, wrap
 from ...ops.callers import users_line
+from ...ops.decompositions import DECOMPOSITIONS
+from ...ops.stand_ins import BINARY, OTHERS, ArrayMethods
 from ...ops.trees import leaves, map_leaves, rebuild
-from .operators import BINARY, OTHERS
 
 _depths = itertools.count()
-errors_raised = context_variable("errors_raised", 0)
-"""How many `NeedsLoop`s this thread has made. `tg.jit` need not mind that they are caught."""
 
 
 class Failure(NamedTuple):
@@ -49,7 +47,6 @@ class Level:
 
     def needs_loop(self, reason: str, *, is_users: bool = True) -> NeedsLoop:
         """An error to raise."""
-        errors_raised.set(errors_raised.get() + 1)
         self.failures.append(Failure(self, reason, users_line(), is_users))
         return NeedsLoop(f"tg.vmap cannot batch this, as it {reason}.")
 
@@ -60,13 +57,8 @@ RULES: dict[Any, Callable[..., Any]] = {}
 One that returns NotImplemented, like a call that has none, is looped over the examples.
 """
 
-_METHODS = frozenset(
-    """all any argmax argmin argsort cumprod cumsum diagonal dot max mean min nonzero prod ravel
-    repeat round squeeze std sum swapaxes take trace var""".split()  # noqa: SIM905
-)
 
-
-class Batched(Mapped):
+class Batched(Mapped, ArrayMethods):
     """It has the shape of one example. `batch` has them all, along axis 0.
 
     `batch` may be a stand-in too: one of an outer `vmap`, or one of `tg.jit`.
@@ -106,7 +98,6 @@ class Batched(Mapped):
     base = property(lambda self: self)  # So that nothing takes it for its own, to write into.
     itemsize = property(lambda self: self.dtype.itemsize)
     nbytes = property(lambda self: self.size * self.itemsize)
-    T, mT = property(np.transpose), property(np.matrix_transpose)
     real, imag = property(np.real), property(np.imag)
 
     @property
@@ -153,35 +144,17 @@ class Batched(Mapped):
         return (self[row] for row in range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
-        if name in _METHODS:
-            return lambda *args, **kwargs: getattr(np, name)(self, *args, **kwargs)
+        if method := self._as_function(name):
+            return method
         if not name.startswith("_") and hasattr(np.ndarray, name):
             raise self.lacks(f".{name}")
         raise AttributeError(name)
-
-    def reshape(self, *shape: Any, **options: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
-
-    def transpose(self, *axes: Any) -> Any:
-        return np.transpose(self, (axes[0] if len(axes) == 1 else axes) if axes else None)
 
     def astype(self, dtype: Any, order: str = "K", *, copy: bool = True) -> Any:
         if order not in ("C", "K"):
             return self.T.astype(dtype, "C").T if order == "F" else self.astype(dtype)
         converted = self.batch.astype(dtype, order, copy=copy)
         return self if converted is self.batch else Batched(converted, self.level)
-
-    def copy(self, order: str = "C") -> Any:
-        return self.astype(self.dtype, order)
-
-    def flatten(self) -> Any:
-        return self.reshape(-1).copy()
-
-    def clip(self, min: Any = None, max: Any = None) -> Any:
-        return np.clip(self, min, max)
-
-    def fill(self, value: Any) -> None:
-        self[...] = value
 
     def lacks(self, what: str) -> Exception:
         if not self.level.entries:
@@ -306,6 +279,9 @@ def call(
     known = len(level.failures)
     try:
         if rule and (result := rule(level, *leading, *args, **kwargs)) is not NotImplemented:
+            return result
+        decomposed = DECOMPOSITIONS.get(function)
+        if decomposed and (result := decomposed(*args, **kwargs)) is not NotImplemented:
             return result
     except Exception:
         # The rule lacks an option, or the call is at fault. The loop shows for which examples.

@@ -82,10 +82,6 @@ def outer(level: Level, column: Any, row: Any) -> Any:
     return None
 
 
-def dot(level: Level, a: Any, b: Any, **options: Any) -> Any:
-    return matmul(level, a, b, **options) if {np.ndim(a), np.ndim(b)} <= {1, 2} else NotImplemented
-
-
 def vdot(level: Level, a: Any, b: Any) -> Any:
     return matmul(level, np.ravel(np.conj(a) if np.iscomplexobj(a) else a), np.ravel(b))
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...core.conversion import as_array
+from ...ops.decompositions import permutation
 from ...ops.trees import map_leaves
 from . import indexing, products
 from .array import RULES, Batched, Level, aligned, batch_of, is_at
@@ -25,7 +25,6 @@ RULES.update(
         operator.setitem: indexing.write,
         "at": indexing.accumulate,
         np.matmul: products.matmul,
-        np.dot: products.dot,
         np.vdot: products.vdot,
         np.einsum: products.einsum,
     }
@@ -94,18 +93,6 @@ def _new_like(
     shape = a.shape if shape is None else np.broadcast_shapes(shape)
     order = "K" if order == "K" and shape == a.shape and a.batch.strides[0] else "C"
     return Batched(function(a.batch, dtype, order, shape=(level.size, *shape)), level)
-
-
-@_rule_for(np.full_like)
-def _full_like(function: Any, level: Level, a: Any, fill_value: Any, *args: Any, **kw: Any) -> Any:
-    result = np.empty_like(Batched(batch_of(level, a), level), *args, **kw)
-    result[...] = fill_value
-    return result
-
-
-@_rule_for(np.copy)
-def _copy(function: Any, level: Level, a: Any, order: str = "K") -> Any:
-    return a.copy(order)
 
 
 @_rule_for(np.copyto)
@@ -202,15 +189,6 @@ def _take_along_axis(function: Any, level: Level, arr: Any, indices: Any, axis: 
     return Batched(function(*batches, _shifted(axis, arr.ndim)), level)
 
 
-@_rule_for(np.take)
-def _take(function: Any, level: Level, a: Any, indices: Any, axis: Any = None, **kw: Any) -> Any:
-    indices = as_array(indices)
-    if axis is None or kw or indices.dtype.kind not in "iu":  # It takes booleans for 0 and 1.
-        return NotImplemented
-    index = (*[slice(None)] * normalize_axis_index(axis, a.ndim), indices)
-    return indexing.read(level, a, index).copy()
-
-
 @_rule_for(np.pad)
 def _pad(
     function: Any, level: Level, array: Any, pad_width: Any, mode: Any = "constant", **options: Any
@@ -224,7 +202,7 @@ def _pad(
 # Views.
 
 
-@_rule_for(np.reshape, np.ravel, np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d)
+@_rule_for(np.reshape, np.ravel)
 def _reshape(function: Any, level: Level, a: Any, *args: Any, **options: Any) -> Any:
     orders = [x for x in (*args, *options.values()) if isinstance(x, str)]
     if orders not in ([], ["C"]) or not is_at(level, a) or any(is_at(level, x) for x in args):
@@ -233,10 +211,9 @@ def _reshape(function: Any, level: Level, a: Any, *args: Any, **options: Any) ->
     return Batched(a.batch.reshape((level.size, *shape)), level)
 
 
-@_rule_for(np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose)
+@_rule_for(np.transpose)
 def _transpose(function: Any, level: Level, a: Any, *args: Any, **options: Any) -> Any:
-    # Axis i has length i, so the shape of NumPy's result is the permutation.
-    axes = function(np.empty(tuple(range(a.ndim))), *args, **options).shape
+    axes = permutation(function, a.ndim, *args, **options)
     return Batched(a.batch.transpose((0, *[axis + 1 for axis in axes])), level)
 
 
@@ -244,12 +221,6 @@ def _transpose(function: Any, level: Level, a: Any, *args: Any, **options: Any) 
 def _broadcast_to(function: Any, level: Level, array: Any, shape: Any) -> Any:
     shape = function(_dummy(array), shape).shape
     return Batched(function(aligned(level, array, len(shape)), (level.size, *shape)), level)
-
-
-@_rule_for(np.flip)
-def _flip(function: Any, level: Level, m: Any, axis: Any = None) -> Any:
-    axes = _shifted(tuple(range(m.ndim)) if axis is None else axis, m.ndim)
-    return Batched(function(m.batch, axes), level)
 
 
 @_rule_for(np.diagonal)

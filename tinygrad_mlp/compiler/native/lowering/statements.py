@@ -34,7 +34,8 @@ def lower(program: Program) -> Lowered:
     for position, value in enumerate(program.statements):
         lowering.statement(position, value)
     outputs = list(map(lowering.output, program.outputs))
-    return Lowered(lowering.tasks, lowering.views, outputs, lowering.early_draws)
+    draws = lowering.early_draws
+    return Lowered([*draws, *lowering.tasks], lowering.views, outputs, len(draws))
 
 
 def _like(value: Value) -> View:
@@ -49,7 +50,9 @@ class _Lowering:
         self.position = 0
         self.uses_blas = needs_blas(program)
         self.left_to_python: set[Value] = set()
-        self.early_draws, self.can_draw_early = 0, True
+        self.early_draws: list[Fallback] = []
+        self.can_draw_early = True
+        self.constants: dict[int, View] = {}  # By the identity of their data, which may be shared.
         for value in program.inputs:
             if value.dtype is not None:
                 view = self.views[value] = _like(value)
@@ -71,7 +74,7 @@ class _Lowering:
     def _leave_to_python(self, value: Value) -> View | None:
         view = None if value.dtype is None else _like(value)
         lowered = [x for x in value.operands if x in self.views and not self._driver_has(x)]
-        operands = {x: self.views[x] for x in lowered if not x.is_constant}
+        operands = {x: self.views[x] for x in lowered}
         for operand in operands.values():  # A tuple of results may hold views of them.
             operand.storage.dedicated |= view is None
         self.left_to_python.add(value)
@@ -80,8 +83,7 @@ class _Lowering:
         is_plain_draw = value.call is calls.DRAW and len(value.operands) == 1
         if self.can_draw_early and is_plain_draw and view and value.dtype in DTYPES:
             view.storage.dedicated = True
-            self.tasks.insert(self.early_draws, task)
-            self.early_draws += 1
+            self.early_draws.append(task)
         else:
             self.tasks.append(task)
             self.can_draw_early &= value.call is None or not value.call.has_effects
@@ -200,9 +202,11 @@ class _Lowering:
             return View.of(self.tasks.copied(base).storage, value.shape)
 
     def _array(self, value: Value) -> View:
-        if value not in self.views:
-            self.views[value] = View.holding(value.constant)
-        return self.views[value]
+        if not value.is_constant:
+            return self.views[value]
+        if id(value.constant) not in self.constants:
+            self.constants[id(value.constant)] = View.holding(value.constant)
+        return self.constants[id(value.constant)]
 
     def _operand(self, x: Any) -> View | Number:
         if type(x) is Value and not x.is_constant:
@@ -210,9 +214,8 @@ class _Lowering:
         array = np.asarray(x.constant if type(x) is Value else x)
         if array.dtype not in DTYPES:
             raise NoLowering
-        first = array.flat[0]
-        is_uniform = array.tobytes() == first.tobytes() * array.size
-        return Number(first, array.dtype) if is_uniform else self._array(x)
+        fill = x.fill if array.ndim else array[()]
+        return self._array(x) if fill is None else Number(fill, array.dtype)
 
     def _ufunc(self, ufunc: np.ufunc, args: Sequence[Any], out: View) -> View:
         operands = list(map(self._operand, args))

@@ -1,26 +1,28 @@
 """What a call leaves behind: its writes to state and its return value, as source code."""
 
 import collections
+import dataclasses
 import enum
 import sys
 import types
 from typing import Any
 
-from ....core.node import Node
-from ....core.tensor import Tensor
-from ....nn.rehearsal import refill
-from ....ops.trees import maker
-from ...guarding.libraries import is_stream, native_base
-from ...guarding.snapshots import ABSENT, is_atom, is_data
-from ..state import State
-from .arguments import Arguments
+from ...core.node import Node
+from ...ops.trees import maker
+from ..guarding.guards import Guards
+from ..guarding.libraries import is_library_class, native_base
+from ..guarding.places import ABSENT, Holder, get_attribute, is_atom
+from ..program import Uncompilable
+from .inputs import Inputs
 from .outputs import Outputs, Write
+from .tensors import Tensors
 
 # New objects of these classes, and of their subclasses, are made again as `copy.copy` would.
 _REBUILT = (
     *(object, list, tuple, dict, set, frozenset, bytearray, slice, types.SimpleNamespace),
     *(collections.OrderedDict, collections.defaultdict, collections.deque),
 )
+_CUSTOM_COPYING = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__", "__new__")
 
 
 class Results:
@@ -30,67 +32,68 @@ class Results:
     made anew at each call.
     """
 
-    def __init__(self, state: State, arguments: Arguments, returned: Any) -> None:
-        self.outputs = outputs = Outputs(state.tensors)
-        self._guards, self._reach = state.guards, state.reach
-        self._paths = arguments.paths
-        self._sources: dict[int, str] = {}  # By id: the variable for each object.
+    def __init__(
+        self,
+        old: dict[int, Holder],
+        guards: Guards,
+        inputs: Inputs,
+        tensors: Tensors,
+        writes: list[Write],
+        returned: Any,
+    ) -> None:
+        self.outputs = outputs = Outputs(old, guards, inputs, tensors)
+        self.writes = writes
+        self._old, self._guards, self._tuples = old, guards, inputs.originals
+        self._sources: dict[int, str] = {}  # By id: the variable for each new object.
         self._kept: list[Any] = []  # So that those ids stay in use.
         self._unfinished: set[int] = set()  # To notice an object that contains itself.
         self._made: list[str] = []
-        stores = [self._refilled(container) for container in arguments.finish()]
-        writes = state.writes()
-        stores += [f"{write.target} = {self._stored(write)}" for write in writes]
-        stores += state.tensors.last_lines
+        stores = [*map(self._store, writes), *tensors.last_lines]
+        self.stores_a_graph = any(not node.released for _, node in outputs.graphs)
         result = self._source(returned)
-        self.targets = {write.target for write in writes}
         self.returned = outputs.position(returned)  # If it is one of the program's outputs.
-        self.keeps_inputs = outputs.keeps_inputs or not self._paths.keys().isdisjoint(self._sources)
         self.lines = [*outputs.lines, *self._made, *stores, f"return {result}"]
-        self._kept.clear()
 
-    def _refilled(self, container: Any) -> str:
-        """Source that gives an argument the contents of the copy that the function has changed."""
-        contents = dict(container) if isinstance(container, dict) else list(container)
-        self._kept.append(contents)
-        return f"{self._guards.bind(refill)}({self._source(container)}, {self._source(contents)})"
-
-    def _stored(self, write: Write) -> str:
-        is_output = self.outputs.is_output(write.value) and not self._is_old(write.value)
-        return self.outputs.stored(write) if is_output else self._source(write.value)
-
-    def _is_old(self, value: Any) -> bool:
-        return id(value) in self._reach.objects
+    def _store(self, write: Write) -> str:
+        place, guards = write.place, self._guards
+        is_output = self.outputs.is_output(write.value)
+        source = self.outputs.stored(write) if is_output else self._source(write.value)
+        # Plain assignment would run a class's `__setattr__`, which the traced call has done.
+        if place.source and place.get is not get_attribute and write.value is not ABSENT:
+            return f"{guards.source(place)} = {source}"
+        return f"{guards.bind(place.put)}({guards.name(place.owner)}, {guards.bind(place.key)}, {source})"
 
     def _source(self, value: Any) -> str:
-        bind, kind = self._guards.bind, type(value)
+        kind = type(value)
         if id(value) in self._sources:
             return self._sources[id(value)]
-        if id(value) in self._paths:
-            return self._variable(value, self._paths[id(value)])
+        if id(value) in self._tuples:
+            value = self._tuples[id(value)][0]
+        if self.outputs.is_output(value) or id(value) in self._old:
+            return self.outputs.source(value)
+        if is_atom(value) or _is_shared(value):
+            return self._guards.bind(value)
         if kind is tuple:
             return f"({''.join(f'{self._source(item)}, ' for item in value)})"
-        if self._is_old(value):
-            if (snapshot := self._reach.snapshots.get(id(value))) is not None:
-                self._guards.require_identity(snapshot, value)
-            return bind(value)
-        if self.outputs.is_output(value):
-            return self.outputs.source(value)
-        if is_atom(kind) or _is_shared(value):
-            return bind(value)
-        is_known = native_base(kind) in _REBUILT and not is_data(value)
-        if not is_known or id(value) in self._unfinished:
-            self._reach.obstacles.append(
+        own = [
+            vars(base)
+            for base in kind.__mro__
+            if not is_library_class(base) and not hasattr(base, "_make")
+        ]
+        is_custom = any(name in entries for entries in own for name in _CUSTOM_COPYING)
+        is_known = native_base(kind) in _REBUILT and not hasattr(kind, "iloc")
+        if (
+            not is_known
+            or (is_custom and not dataclasses.is_dataclass(kind))
+            or id(value) in self._unfinished
+        ):
+            raise Uncompilable(
                 f"it returns or stores a new {kind.__name__}, which cannot be made again. Return "
                 "numbers, arrays and Tensors, in containers or dataclasses, and make it outside"
             )
-            return bind(value)
         self._unfinished.add(id(value))
         self._kept.append(value)
-        return self._variable(value, self._rebuilt(value))
-
-    def _variable(self, value: Any, source: str) -> str:
-        """Get it before anything is stored, and only once."""
+        source = self._rebuilt(value)  # It is made before anything is stored, and only once.
         name = self._sources[id(value)] = f"made{len(self._made)}"
         self._made.append(f"{name} = {source}")
         return name
@@ -129,9 +132,7 @@ def _rebuild(make: Any, args: Any, state: Any, items: Any, pairs: Any) -> Any:
 
 def _is_shared(value: Any) -> bool:
     """Whether it outlives the call though no guard has led to it, as a library's functions do."""
-    if value is ABSENT or value is ... or value is NotImplemented or is_stream(value):
-        return True
-    if isinstance(value, Tensor | Node | types.ModuleType):
+    if value is NotImplemented or isinstance(value, Node | types.ModuleType):
         return True
     if isinstance(value, enum.Enum):
         return _is_shared(type(value))
