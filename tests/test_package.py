@@ -99,8 +99,8 @@ for wrong, right in [("w: frame @ w", "w: Tensor(frame) @ w"), ("t: A @ t", "t: 
             assert_allclose([np.asarray(each(Tensor(row))) for row in rows], expected)
         for each in (tg.vmap(f), tg.jit(tg.vmap(f))):
             assert_allclose(np.asarray(each(Tensor(rows))), expected)
-    with pytest.raises(tg.JitError, match=re.escape("tg.matmul(A, t)")):
-        tg.jit(eval(f"lambda {wrong}"))(tg.ones(2))
+    with pytest.warns(tg.UsageWarning, match=re.escape("tg.matmul(A, t)")):
+        assert_allclose(tg.jit(eval(f"lambda {wrong}"))(tg.ones(2)), [3, 3])
     print("works")
 """
     assert printed(code) == ["works", "works"]

@@ -33,6 +33,9 @@ def run(jit, body, calls=SQUARES, setup="", parameters="x"):
         "c = x * 1; d = c.diagonal(); np.fliplr(c)[0] = 7; return d * 1,",
         "c = x * 1; row = c[np.array(1)]; row += 1; return c,",
         "a, b = x * 1, x * 2; np.copyto(a, b); v = np.flipud(a); b += 1; v += 5; return a, b",
+        "c = np.zeros_like(x); np.asarray(c)[0] = 1; return c + x,",
+        "return np.roll(x, 1, 0), np.hstack([x, x]), np.column_stack([x[0], x])",
+        "return np.vsplit(x, 2)[1], np.dstack([x, x]), np.roll(x[0], -5), np.roll(x, 1)",
         # Orders.
         "return np.reshape(x, (2, 8), order='F').reshape(4, 4), x.T.ravel('K'), x.T.flatten('A')",
         "c = x.T * 1; c.reshape(-1)[0] = 9; c.ravel('F')[1] = 8; return c,",
@@ -48,10 +51,7 @@ def run(jit, body, calls=SQUARES, setup="", parameters="x"):
         "old = s.detach(); s[...] += 1; return old,",
         # Functions that write to an operand.
         "c = x * 1; np.put(c, [0], 9); c.sort(); np.fill_diagonal(c.T[1:], 3); return c,",
-        "c = np.log(x); d = np.nan_to_num(c, copy=False); d[0] = 1; return c > 0, d is c",
-        "c = x * 1; np.cumsum(x, 0, None, c); np.median(c, overwrite_input=True); return c,",
         "c = x.astype('i1'); np.add(x, 0.5, out=c, casting='unsafe'); return c,",
-        "c = np.zeros_like(x[0], 'f8'); np.sum(x.astype('i1') * 60, 0, out=c); return c,",
         "c = np.ones(4); y = x * c; c[0] = 3; return y + c,",
         "c = x.astype('f2'); return c, np.modf(c)[0], 1 in x[0, 0, ...]",
         # Errors that depend on shapes alone.
@@ -62,6 +62,7 @@ def run(jit, body, calls=SQUARES, setup="", parameters="x"):
         "n = x.sum().item(); return round(n), round(n, 1), divmod(n, 2), math.floor(x.max())",
         "return 2 in x, {0: 5}.get(int(x[0, 0] > 0), 6), [1] * x.argmax() == [1], x == None",
         "c = copy.deepcopy([x, w]); c[0][0] = 9; return *c, copy.copy(x.T)",
+        "n = (x > 1).sum().item(); return x.sum() / (n or 1), bool(x[0, 0].item())",
         "return (x > 0) ** 2, x.item(5), x.sum().astype('f4'), x[0, 0, ...]",
     ],
 )
@@ -100,10 +101,12 @@ def test_a_write_into_data_changes_no_gradient_and_no_detached_value(jit, early)
         ("u = s[0]", "s[...] += 1; return u * 1,"),
         ("u = s[0]", "u[...] += 1; return s * 1,"),
         ("u = s.data", "s.data += 1; return x * u,"),
-        ("", "c = np.zeros_like(x); np.asarray(c)[0] = 1; return c + x,"),
+        ("", "c = np.zeros_like(x); d = np.asarray(c); c += x; return d * 1,"),
         ("", "c = x * 1; c.flags.writeable = False; return c,"),
         ("", "c = x[0] * 1; np.copyto(c, c.T, where=x > 0); return c,"),
-        ("", "c = np.broadcast_to(x * 1, (4, 4)); np.copyto(c, c); return c,"),
+        ("", "c = np.log(x); d = np.nan_to_num(c, copy=False); d[0] = 1; return c > 0, d is c"),
+        ("", "c = x * 1; np.cumsum(x, 0, None, c); np.median(c, overwrite_input=True); return c,"),
+        ("", "c = np.zeros_like(x[0], 'f8'); np.sum(x.astype('i1') * 60, 0, out=c); return c,"),
         ("", "c = x * 1; np.rot90(c)[0] = 9; return c,"),
         ("", "c = x * 1; v = np.einsum('ii->i', c); c += 1; return v * 1,"),
     ],
@@ -145,7 +148,7 @@ def test_an_optimiser_keeps_the_order_of_a_parameter(jit):
 def test_a_copy_of_the_model_inside_the_function(jit):
     setup = "tg.manual_seed(0); model = tg.nn.Linear(4, 2); u = model.weight"
     body = "twin = copy.deepcopy(model); twin.weight.data *= 2; return twin(x).detach(),"
-    assert run(jit, body, setup=setup) != "refused"
+    assert run(jit, body, setup=setup) == "compiled"
 
 
 @pytest.mark.parametrize(
@@ -211,8 +214,8 @@ def test_floating_point_errors_that_raise(jit):
 
 
 @pytest.mark.parametrize("action", ["x += 1", "x.tobytes()", "x.__reduce_ex__(4)", "{x.item(0)}"])
-def test_a_refusal_cannot_be_swallowed(jit, action):
-    assert run(jit, f"try: {action}\nexcept Exception: pass\nreturn x,") == "refused"
+def test_a_use_that_stops_the_recording_raises_nothing(jit, action):
+    assert run(jit, f"try: {action}\nexcept Exception: pass\nreturn x,") == "uncompiled"
 
 
 def test_an_opaque_call_runs_as_often_as_in_eager_code(jit, capsys):

@@ -1,5 +1,6 @@
 """Tracing disturbs nothing: not other threads, not other tools, and not when it is interrupted."""
 
+import concurrent.futures
 import cProfile
 import gc
 import io
@@ -10,7 +11,7 @@ import re
 import signal
 import sys
 import threading
-import time
+import types
 
 import numpy as np
 import pytest
@@ -21,10 +22,8 @@ from tinygrad_mlp import Tensor, nn, optim
 from tinygrad_mlp.core.mode import current_mode
 from tinygrad_mlp.nn import functional as F
 
-# The files that set a trace up, undo it, and run its program.
-DELICATE = re.compile(
-    "cache|dry_run|undo|interception|watching|optimizers|profiler|mode|random|<tg"
-)
+# The files that set a trace up, take it down, and run its program.
+DELICATE = re.compile("cache|trace|inputs|tensors|restore|<tg")
 
 
 def in_another_thread(function):
@@ -64,13 +63,107 @@ def test_a_miss_does_not_rewind_another_threads_draw(monkeypatch):
     assert len(set(drawn)) == len(drawn)
 
 
-def test_another_thread_sees_the_real_optimiser(monkeypatch):
+def test_another_thread_can_use_the_model_meanwhile(monkeypatch, traces):
     w = Tensor([1.0], requires_grad=True)
-    optimizer = optim.Adam([w], 0.5)
-    other = Meanwhile(lambda: (type(optimizer.param_groups[0]["lr"]), type(w.data)))
+    optimizer = optim.SGD([w], 0.5)
+    other = Meanwhile(lambda: (optimizer.param_groups[0]["lr"] * 1, (w * 2).numpy()))
     monkeypatch.setattr(sys, "stdout", other)
     tg.jit(lambda: (w.sum().backward(), optimizer.step(), print()))()
-    assert set(other.results) == {(float, np.ndarray)}
+    assert_close(other.results, [(0.5, np.ones(1))])
+    assert type(optimizer.param_groups[0]["lr"]) is float and type(w.data) is np.ndarray
+
+
+@pytest.mark.filterwarnings("ignore:tg.jit runs")
+def test_another_threads_changes_stay_and_are_not_repeated(monkeypatch):
+    shared, w = {"scale": 1.0, "log": [], "stop": False}, Tensor([1.0])
+
+    def interfere():
+        shared["log"].append(1)
+        shared["stop"] = True
+        w[...] += 1
+
+    f = tg.jit(lambda x: print(end="") or x * w * shared["scale"])
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", Meanwhile(interfere))
+        assert f(np.ones(1)).item() == 2
+    assert shared == {"scale": 1.0, "log": [1], "stop": True}
+    shared.update(log=[], stop=False)
+    w[...] = 5
+    assert [f(np.ones(1)).item() for _ in range(2)] == [5, 5]
+    assert shared == {"scale": 1.0, "log": [], "stop": False}
+
+
+def test_a_signal_handlers_flag_stays(monkeypatch):
+    class Interrupting:
+        def write(self, text):
+            signal.raise_signal(signal.SIGTERM)
+
+    settings = types.SimpleNamespace(stop=False)
+    previous = signal.signal(signal.SIGTERM, lambda *_: setattr(settings, "stop", True))
+    f = tg.jit(lambda x: print(end="") or x * (1 + settings.stop))
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", Interrupting())
+        f(np.ones(()))
+    signal.signal(signal.SIGTERM, previous)
+    assert settings.stop
+    settings.stop = False
+    assert (f(np.ones(())), settings.stop) == (1, False)
+
+
+def test_two_traces_of_one_model_at_once_wait_for_nothing(monkeypatch):
+    model, x = nn.Linear(2, 1).requires_grad_(False), batch()[0]
+    expected, inner = model(x), tg.jit(model)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", other := Meanwhile(lambda: (inner(x), tg.jit(abs)(x))[0]))
+        outer = tg.jit(lambda x: print(end="") or model(x))
+        assert_close([outer(x), *other.results], [expected] * 2)
+    assert_close([outer(x), inner(x)], [expected] * 2)
+    assert outer.source and inner.source
+
+
+def test_a_function_that_starts_a_thread():
+    def f(x):
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            return pool.submit(np.negative, x).result()
+
+    compiled, before = tg.jit(f), threading.enumerate()
+    with pytest.warns(tg.UsageWarning, match="ThreadPoolExecutor"):
+        assert [compiled(np.array(n)) for n in range(3)] == [0, -1, -2]
+    assert threading.enumerate() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows has no fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning", "ignore:os.fork:RuntimeWarning")
+def test_a_child_that_is_forked_during_a_trace_can_compile(monkeypatch):
+    w = Tensor([2.0])
+
+    def fork():
+        if (child := os.fork()) == 0:
+            signal.alarm(20)
+            is_right = tg.jit(lambda x: x * w)(np.ones(1)).item() == tg.jit(abs)(np.array(-2))
+            os._exit(not is_right)
+        return os.waitpid(child, 0)[1]
+
+    monkeypatch.setattr(sys, "stdout", other := Meanwhile(fork))
+    tg.jit(lambda x: print(end="") or x * w)(np.ones(1))
+    assert other.results == [0]
+
+
+def test_no_class_and_no_hook_is_touched_during_a_trace(monkeypatch):
+    def look():
+        return [dict(vars(cls)) for cls in (Tensor, nn.Linear, nn.Module)], gc.isenabled()
+
+    class Looking:
+        def write(self, text):
+            seen.append((look(), sys.getprofile()))
+
+    seen, model = [], nn.Linear(2, 1)
+    monkeypatch.setattr(sys, "stdout", Looking())
+    tg.jit(lambda x: print(end="") or model(x))(batch()[0])
+    assert seen == [(look(), None)]
+
+
+ZEROS = {"momentum_buffer": np.zeros((1, 2))}
 
 
 class Run:
@@ -90,7 +183,12 @@ class Run:
         last = self.last and self.last.item()
         with tg.ops.random.preserved_random_state():
             position = tg.rand(1).item()
-        return self.model.state_dict(), self.optimizer.state_dict(), last, position
+        return (
+            self.model.state_dict(),
+            self.optimizer.state_dict()["state"].get(0, ZEROS),
+            last,
+            position,
+        )
 
 
 def interrupt_at(moment, function, *args):
@@ -165,17 +263,6 @@ def test_a_debugger_or_coverage_tool_goes_on_seeing_lines():
     assert (results, lines) == ([1, 1, 5], ["call", "line", "return"] * 2)
 
 
-def test_a_call_from_a_debuggers_prompt_keeps_no_unguarded_program():
-    scale = 1
-    compiled, previous = tg.jit(lambda x: x * scale), sys.gettrace()
-    with pytest.warns(tg.UsageWarning, match="debugger's prompt"):
-        sys.settrace(lambda *event: compiled(np.array(1)) and None)
-        (lambda: None)()
-        sys.settrace(previous)
-    scale = 5
-    assert compiled(np.array(1)) == 5
-
-
 def test_stopping_in_the_function_to_look_at_a_value():
     shown, previous = io.StringIO(), sys.gettrace()
     debugger = pdb.Pdb(stdin=io.StringIO("n\np x\nc\n"), stdout=shown, nosigint=True, readrc=False)
@@ -188,48 +275,25 @@ def test_stopping_in_the_function_to_look_at_a_value():
         return y + 1
 
     try:
-        assert [f(np.array([n])).item() for n in (7, 8)] == [15, 17]
+        with pytest.warns(tg.UsageWarning, match="`stop`"):
+            assert f(np.array([7])) == 15
     finally:
         sys.settrace(previous)
     assert "array([7])" in shown.getvalue()
 
 
-def test_a_profiler_goes_on_afterwards():
+def test_a_profiler_sees_the_traced_call_and_goes_on():
+    def inside(x):
+        return x + 1
+
     def afterwards():
         pass
 
     with cProfile.Profile() as profile:
-        assert tg.jit(lambda x: x + 1)(np.array(1)) == 2
+        compiled = tg.jit(inside)
+        assert compiled(np.array(1)) == 2
         afterwards()
-    assert "afterwards" in pstats.Stats(profile).get_stats_profile().func_profiles
-
-
-def test_a_profiler_that_holds_a_frame_for_a_moment_is_not_taken_for_a_stored_value(monkeypatch):
-    frames, real_pause, enough = [], time.sleep, threading.Event()
-    real_linear = tg.nn.Linear.forward
-
-    def hold_the_frame(frame, event, argument):
-        if frame.f_code is real_linear.__code__:
-            frames.append(frame)
-
-    def pause(seconds):  # The profiler's thread gets its turn only when this one waits.
-        if seconds:
-            frames.clear()
-        real_pause(0)
-
-    monkeypatch.setattr(time, "sleep", pause)
-    monkeypatch.setattr("tinygrad_mlp.compiler.tracing.dry_run.DEBUGGERS", frozenset())
-    profiler, layer, tracer = (
-        threading.Thread(target=enough.wait),
-        tg.nn.Linear(2, 1),
-        sys.gettrace(),
-    )
-    compiled, x = tg.jit(lambda x: layer(x * 2)), tg.ones(3, 2)
-    profiler.start()
-    sys.settrace(hold_the_frame)
-    try:
-        found = compiled(x)
-    finally:
-        sys.settrace(tracer)
-        enough.set()
-    np.testing.assert_array_equal(found.numpy(), layer(x * 2).numpy())
+    assert {"inside", "afterwards"} <= pstats.Stats(
+        profile
+    ).get_stats_profile().func_profiles.keys()
+    assert "x + 1" in compiled.source

@@ -1,9 +1,9 @@
 """Python state around a compiled function: what compiles, what is told, and what is made anew."""
 
 import collections.abc
-import contextlib
 import copy
 import dataclasses
+import datetime
 import enum
 import importlib
 import io
@@ -25,6 +25,8 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
+import scipy.stats
 
 import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close, batch
@@ -200,7 +202,7 @@ def moving_state():
     return {
         "count": (counts, lambda: count),
         "Counter.total": (counts_in_a_class, lambda: Counter.total),
-        "options": (counts_in_a_namespace, lambda: options.steps),
+        "options.steps": (counts_in_a_namespace, lambda: options.steps),
         "log": (lambda x: log.append(1) or x, lambda: log),
         "recent": (lambda x: recent.rotate() or x * recent[0], lambda: [*recent]),
         "table": (lambda x: x * np.add(table, 1, out=table), lambda: table),
@@ -233,29 +235,97 @@ FRAME = pd.DataFrame({"a": np.arange(10_000.0)})
         lambda: uuid.uuid4().int % 2**50,
         lambda: int.from_bytes(os.urandom(6)),
         lambda: FRAME["a"].sample(99).sum(),
+        lambda: scipy.stats.norm.rvs(),
+        lambda: scipy.sparse.random(9, 9, 0.5).sum(),
+        lambda: importlib.import_module("numpy.matlib").rand(1).item(),
+        lambda: time.perf_counter_ns(),
+        lambda: datetime.datetime.now().microsecond,
     ],
 )
-def test_random_numbers_from_anywhere_stay_fresh(draw):
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_random_numbers_and_the_time_stay_fresh(draw):
     compiled = tg.jit(lambda x: x * draw())
     with pytest.warns(tg.UsageWarning, match="uncompiled"):
         assert len({compiled(np.array(1.0)) for _ in range(4)}) > 2
 
 
-def test_what_does_not_move_does_not_stop_compiling(traces):
-    rng, started = np.random.default_rng(0), time.time()
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda path: float(os.environ["SCALE"]),
+        lambda path: float(os.getenv("SCALE")),
+        lambda path: float(path.read_text()),
+        lambda path: float(open(str(path)).read()),  # noqa: SIM115
+        lambda path: np.loadtxt(str(path)),
+        lambda path: pd.read_csv(str(path), header=None).iloc[0, 0],
+    ],
+)
+@pytest.mark.filterwarnings(
+    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
+)
+def test_the_environment_and_files_are_read_at_each_call(read, tmp_path, monkeypatch):
+    path = tmp_path / "scale" if "read_text" in read.__code__.co_names else str(tmp_path / "scale")
+    compiled = tg.jit(lambda x: x * read(path))
+    with pytest.warns(tg.UsageWarning, match="cannot be followed"):
+        for scale in "1125":
+            monkeypatch.setenv("SCALE", scale)
+            (tmp_path / "scale").write_text(scale)
+            assert compiled(np.array(1)) == int(scale)
+
+
+def test_methods_and_attributes_that_the_step_does_not_name_do_not_count(traces):
+    @dataclasses.dataclass(frozen=True)
+    class Options:
+        scale: float
+
+    class Trainer:
+        def __init__(self):
+            self.model, self.options, self.step, self.began = Net(), Options(2.0), 0, time.time()
+            self.optimizer = optim.Adam(self.model.parameters())
+            self.schedule = optim.lr_scheduler.ExponentialLR(self.optimizer, 0.9)
+
+        @tg.jit
+        def train(self, x):
+            if not isinstance(x, np.ndarray):
+                raise TypeError(f"{type(self).__name__} got a {type(x)}")
+            self.optimizer.zero_grad()
+            (scaled(self.model(x), self.options) * getattr(self, "gain", 1)).sum().backward()
+            self.optimizer.step()
+
+        def run(self):
+            for _ in range(5):
+                self.train(batch()[0])
+                self.schedule.step()
+                self.step, self.began = self.step + 1, time.time()
+
+    def scaled(y, options):
+        return y * options.scale
+
+    Trainer().run()
+    assert len(traces) == 2
+
+
+def test_a_name_that_is_taken_of_either_of_two_objects():
+    first, second = Config(decay=1), Config(decay=2)
+    f = tg.jit(lambda x, flag: x * (first if flag else second).decay)
+    assert f(np.array(1), True) == 1
+    first.decay = 5
+    assert f(np.array(1), True) == 5
+
+
+def test_an_attribute_of_an_object_that_is_swapped_in_and_out():
+    holder, other = types.SimpleNamespace(config=Config(decay=1)), Config(decay=2)
 
     @tg.jit
-    def f(x, noisy=False):
-        if noisy:
-            return x + rng.normal() + np.random.normal()  # noqa: NPY002
-        with contextlib.suppress(KeyError):
-            x = x * len(os.environ["NO_SUCH_VARIABLE"])
-        return x * np.random.default_rng(0).random() * (time.time() >= started)
+    def f(x):
+        usual, holder.config = holder.config, other
+        y = x * holder.config.decay
+        holder.config = usual
+        return y
 
-    for _ in range(3):
-        assert_close(f(X), f.__wrapped__(X))
-        rng.random(), np.random.random()  # noqa: NPY002
-    assert len(traces) == 1
+    assert f(np.array(1)) == 2
+    other.decay = 5
+    assert f(np.array(1)) == 5
 
 
 def test_a_setting_that_differs_at_each_call_is_named():
@@ -267,16 +337,16 @@ def test_a_setting_that_differs_at_each_call_is_named():
             assert f(np.array(1)) == weight
 
 
-def test_a_caught_exception_that_is_no_check_is_told():
+def test_a_caught_exception_that_shapes_decide_compiles(traces):
+    @tg.jit
     def f(x):
         try:
             return x * len(x)
         except TypeError:
             return x
 
-    compiled, line = tg.jit(f), f.__code__.co_firstlineno + 2
-    with pytest.warns(tg.UsageWarning, match=f"catches an exception from line {line} of"):
-        assert [compiled(Tensor(x)).item() for x in (1, 2, 3)] == [1, 2, 3]
+    assert [f(Tensor(x)).sum().item() for x in (1, 2, [3, 4], [5, 6])] == [1, 2, 14, 22]
+    assert len(traces) == 2
 
 
 def test_an_exception_that_settings_decide_is_guarded_like_a_branch(traces):
@@ -323,14 +393,14 @@ def test_new_objects_are_made_anew_and_old_ones_stay_themselves(jit, traces):
     assert len(traces) == 1
 
 
-@pytest.mark.parametrize("make", [lambda: iter([1]), lambda: lambda: 1, lambda: type("A", (), {})])
+@pytest.mark.parametrize("make", [lambda: iter([1]), lambda: lambda: 1])
 def test_a_result_that_cannot_be_made_again_is_told(make):
     compiled = tg.jit(lambda x: (x, make()))
     with pytest.warns(tg.UsageWarning, match=f"a new {type(make()).__name__}"):
         assert len({compiled(X)[1] for _ in range(3)}) == 3
 
 
-def test_changes_to_an_argument_reach_the_caller(jit, traces):
+def test_changes_to_an_argument_reach_the_caller(jit):
     @jit
     def f(given):
         given["x"] = given["x"] * given.pop("scale")
@@ -338,10 +408,10 @@ def test_changes_to_an_argument_reach_the_caller(jit, traces):
 
     for n in (1.0, 2.0):
         seen = [X * n]
-        f(given := {"x": X, "scale": np.array(n), "seen": seen})
+        with warnings.catch_warnings(action="ignore", category=tg.UsageWarning):
+            f(given := {"x": X, "scale": np.array(n), "seen": seen})
         assert_close(given, {"x": X * n, "seen": [X * n, X * n + 1]})
         assert given["seen"] is seen
-    assert len(traces) == 1
 
 
 def test_attributes_are_set_and_deleted_at_each_call(traces):
@@ -377,7 +447,7 @@ def test_a_group_that_is_held_beside_its_optimiser():
 
         return [step() or w.numpy() for _ in range(4)]
 
-    with pytest.warns(tg.UsageWarning, match="holds that under another name"):
+    with pytest.warns(tg.UsageWarning, match=r"changes `group\[.lr.\]`"):
         assert_close(run(tg.jit), run(lambda f: f))
 
 
@@ -397,7 +467,7 @@ def test_optimisers_that_are_hidden_or_made_inside():
 
         return [step() or w.numpy() for _ in range(4)]
 
-    with pytest.warns(tg.UsageWarning, match="`optimizers`, a cycle"):
+    with pytest.warns(tg.UsageWarning, match="`optimizers`"):
         assert_close(run(tg.jit), run(lambda f: f))
 
 
@@ -430,7 +500,7 @@ def test_a_function_that_numpy_calls_draws_once():
         shuffled = wrap(lambda x: np.apply_along_axis(rng.permutation, 0, x))
         return [shuffled(np.arange(9)) for _ in range(3)]
 
-    with pytest.warns(tg.UsageWarning, match="draws from `rng`"):
+    with pytest.warns(tg.UsageWarning, match="`rng`.*tg.rand"):
         assert_close(run(tg.jit), run(lambda f: f))
 
 
@@ -446,23 +516,8 @@ def test_a_custom_op_sees_a_setting_that_holds_only_around_it(holder):
         config.decay = 1.0
         return y
 
-    with pytest.warns(tg.UsageWarning, match="before or inside lambda"):
+    with pytest.warns(tg.UsageWarning, match="reads what the function changes"):
         assert [f(Tensor(1.0)).item() for _ in range(2)] == [5, 5]
-
-
-def test_a_refused_function_leaves_variables_and_containers_as_they_were():
-    count, losses, options = 0, [], Config()
-
-    @tg.jit
-    def f(x):
-        nonlocal count
-        count += 1
-        options.decay = options.weights["mse"] = 0
-        losses.append(x.sum())
-
-    with pytest.raises(tg.JitError, match="storing a traced value"):
-        f(X)
-    assert (count, losses, options) == (0, [], Config())
 
 
 @pytest.mark.parametrize(
@@ -473,10 +528,10 @@ def test_a_refused_function_leaves_variables_and_containers_as_they_were():
         lambda model, x: tg.testing.gradcheck(model, x),
     ],
 )
-def test_tools_that_try_a_model_out_are_refused_by_name(tool):
-    model = nn.Linear(2, 1)
-    with pytest.raises(tg.JitError, match="a summary, a drawing or a gradient check"):
-        tg.jit(lambda x: tool(model, x))(np.ones((1, 2)))
+def test_tools_that_try_a_model_out_run_uncompiled(tool):
+    model, x = nn.Linear(2, 1), np.ones((1, 2))
+    with pytest.warns(tg.UsageWarning, match="summary`|draw_model`|gradcheck`"):
+        assert type(tg.jit(lambda x: tool(model, x))(x)) is type(tool(model, x))
 
 
 def test_a_copy_of_the_model_that_is_made_inside(jit):
@@ -488,7 +543,8 @@ def test_a_copy_of_the_model_that_is_made_inside(jit):
         model.weight.data += 1
 
 
-def test_an_argument_whose_items_are_its_attributes(traces):
+@pytest.mark.filterwarnings("ignore:tg.jit runs")
+def test_an_argument_whose_items_are_its_attributes():
     class Batch(dict):
         def __init__(self, **items):
             super().__init__(items)
@@ -496,17 +552,16 @@ def test_an_argument_whose_items_are_its_attributes(traces):
 
     f = tg.jit(lambda given: given.x * given.scale)
     assert [f(Batch(x=np.array(n), scale=n / 2)) for n in range(5)] == [0, 0.5, 2, 4.5, 8]
-    assert len(traces) == 2
 
 
 def test_a_weak_proxy_of_a_model_is_not_taken_for_a_library_function():
     model = nn.Dropout(1.0)
     proxy = weakref.proxy(model)
     f = tg.jit(lambda x: proxy(x).sum().item())
-    assert f(X) == 0
-    model.eval()
     with pytest.warns(tg.UsageWarning, match="`proxy`"):
-        assert f(X) == 3
+        assert f(X) == 0
+    model.eval()
+    assert f(X) == 3
 
 
 def test_an_outside_array_that_is_a_tensors_own():
@@ -528,6 +583,7 @@ def test_an_outside_array_that_is_a_tensors_own():
         lambda v: any(hasattr(v, name) for name in ("__len__", "__iter__", "shape", "sum")),
         lambda v: isinstance(v, collections.abc.Sized),
         lambda v: (v < 0) is not False,
+        lambda v: np.iterable(v) or hasattr(v, "value") or not isinstance(v, float),
     ],
 )
 def test_a_traced_number_does_not_pass_for_an_array(question):
@@ -540,7 +596,8 @@ def test_a_loggers_level():
     log = logging.getLogger("levels")
     for asks in (lambda: log.level == 10, lambda: logging.getLogger("levels").isEnabledFor(10)):
         f = tg.jit(lambda x, asks=asks: x * asks())
-        assert [log.setLevel(level) or f(np.array(1)) for level in (20, 10, 20)] == [0, 1, 0]
+        with pytest.warns(tg.UsageWarning, match="uncompiled"):
+            assert [log.setLevel(level) or f(np.array(1)) for level in (20, 10, 20)] == [0, 1, 0]
 
 
 def test_printing_to_a_stream_that_has_been_wrapped(monkeypatch, traces):

@@ -167,3 +167,44 @@ def test_a_constant_has_a_fill_only_if_all_its_bits_agree():
     assert np.isnan(constant(np.full(3, np.nan)).fill)
     for data in ([0.0, -0.0, 0.0], [1, 1, 2], [True, False, True], []):
         assert constant(np.array(data)).fill is None
+
+
+def peak_megabytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_trace_keeps_no_more_arrays_than_eager_code():
+    def simulate(u):
+        for _ in range(60):
+            u = u + 0.01 * np.roll(u, 1) - 0.01 * u
+        return u.sum()
+
+    u = np.ones(125_000)  # 1 MB.
+    assert peak_megabytes(lambda: tg.jit(tg.grad(simulate))(u)) < 25
+
+
+def test_the_guards_of_a_deep_model_grow_with_its_depth():
+    def entry_bytes(depth):
+        model = tg.nn.Sequential(*[tg.nn.Linear(2, 2) for _ in range(depth)])
+        adam = tg.optim.Adam(model.parameters())
+        step = tg.jit(lambda x: (model(x).sum().backward(), adam.step(), adam.zero_grad()))
+        step(np.ones((1, 2)))
+        return len(step._variants[0].entry.__code__.co_code)
+
+    assert entry_bytes(40) < 5 * entry_bytes(10)
+
+
+def test_tracing_the_gradient_of_a_stack_takes_linear_work():
+    def calls(rows):
+        f = tg.jit(tg.grad(lambda u: np.stack([u := u * 0.5 for _ in range(rows)]).sum()))
+        with cProfile.Profile() as profile:
+            f(np.ones(8))
+        return pstats.Stats(profile).total_calls
+
+    calls(2)
+    assert calls(200) < 4.2 * calls(50)

@@ -59,7 +59,9 @@ def test_max_and_min_find_the_extreme_or_a_nan_wherever_it_is(jit, dtype):
 @given(testing.expressions(inputs=2), testing.broadcastable(2))
 def test_random_expression_graphs(jit, expression, inputs):
     arrays = [np.asarray(x) for x in inputs]
-    check(jit, with_gradients(expression), arrays, [np.asarray(0.1 - x / 2) for x in arrays])
+    check(
+        jit, with_gradients(expression._function), arrays, [np.asarray(0.1 - x / 2) for x in arrays]
+    )
 
 
 def all_pairs(dtype):
@@ -151,10 +153,9 @@ STATEMENTS = [
 @settings(max_examples=2 * settings().max_examples)
 @given(st.lists(st.sampled_from(STATEMENTS), min_size=3, max_size=12), st.sampled_from([3, 20]))
 def test_views_and_updates_in_place(jit, statements, side):
-    def f(x):
-        variables = {"a": x * 1, "b": x + 1, "c": x * x}
-        exec("\n".join(statements), {"np": np}, variables)
-        return [variables[name] for name in "abc"]
+    body = ["a, b, c = x * 1, x + 1, x * x", *statements, "return [a, b, c]"]
+    exec("\n    ".join(["def f(x):", *body]), variables := {"np": np})
+    f = variables["f"]
 
     x = np.random.default_rng(0).normal(size=(side, side))
     check(jit, f, [x], [x[::-1] / 2])

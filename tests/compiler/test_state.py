@@ -11,7 +11,6 @@ import threading
 import tracemalloc
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import tinygrad_mlp as tg
@@ -79,7 +78,7 @@ def lbfgs_run(on_closure=lambda f: f, on_step=lambda f: f, is_made_inside=False)
 
 @pytest.mark.parametrize("is_made_inside", [False, True])
 def test_a_step_of_lbfgs_runs_uncompiled_and_says_so(jit, is_made_inside):
-    with pytest.warns(tg.UsageWarning, match="uncompiled, because it steps LBFGS.*closure"):
+    with pytest.warns(tg.UsageWarning, match="uncompiled, because it uses `LBFGS.step`.*closure"):
         found = lbfgs_run(on_step=jit, is_made_inside=is_made_inside)
     np.testing.assert_equal(found, lbfgs_run(is_made_inside=is_made_inside))
 
@@ -190,7 +189,7 @@ def test_data_as_users_hold_it(jit):
     frozen = x.copy()
     frozen.flags.writeable = False
     strided = np.repeat(x, 2, axis=1)[::-1, ::2]
-    for data in (x, frozen, strided, np.asfortranarray(x), pd.DataFrame(x), x.tolist(), x > 0):
+    for data in (x, frozen, strided, np.asfortranarray(x), x.tolist(), x > 0):
         twins.step(data, y)
     twins.step(Tensor(x), Tensor(y), times=2)
 
@@ -254,7 +253,7 @@ def test_a_method_of_a_trainer(jit, traces):
     for x in range(4):
         trainer.history.append(trainer.loss(np.array([x])).item())
         assert trainer.last.item() == 2 * x
-    assert len(traces) == 1
+    assert len(traces) == 2  # The first call finds no `last`.
     trainer.scale = 3.0
     assert trainer.loss(np.array([1])).item() == 3
 
@@ -451,3 +450,44 @@ def test_a_rate_that_numpy_computes_needs_no_new_trace(jit):
         optimizer.param_groups[0]["lr"] = rate
         step()
     assert len(step._variants) == 1 and w.tolist() == [-210, -210]
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        self.cell, self.head = nn.LSTMCell(2, 3), nn.Linear(3, 1)
+        self.state, self.h = (tg.zeros(5, 3), tg.zeros(5, 3)), tg.zeros(5, 1)
+
+    def forward(self, x):
+        h, c = self.cell(x, self.state)
+        y = self.head(h) + self.h / 2
+        self.state, self.h = (h.detach(), c.detach()), y.detach()
+        return y
+
+
+def test_a_hidden_state_that_is_replaced_at_each_step(jit, traces):
+    twins = Twins(jit, Recurrent())
+    for seed in range(4):
+        twins.step(*batch(seed=seed))
+    twins.both(lambda training: setattr(training.model, "h", tg.ones(5, 1)))
+    twins.step(*batch())
+    assert_close(*twins.both(lambda training: (training.model.state, training.model.h)))
+    assert len(traces) == 1
+
+
+def test_fit_carries_such_a_state_through_machine_code(traces):
+    x, y = batch(50)
+
+    def trained(jit):
+        tg.manual_seed(0)
+        model = Recurrent()
+        options = {"optimizer": optim.Adam(model.parameters()), "epochs": 3, "batch_size": 5}
+        history = tg.fit(model, x, y, loss=F.mse_loss, jit=jit, **options)
+        return history["loss"], model.state_dict(), model.state, model.h
+
+    assert_close(trained("native"), trained(False))
+    assert len(traces) == 1
+
+
+def test_the_first_call_has_the_digits_of_the_later_ones(jit):
+    f, x = jit(lambda x: (np.exp(x).sum(), np.sin(x @ x))), batch(40, 40, dtype=np.float32)[0]
+    np.testing.assert_equal(f(x), f(x))

@@ -171,10 +171,15 @@ def test_kl_divergence_is_that_of_pytorch(first, second):
 def test_compiled(name, backend):
     case = CASES[name]
 
+    kind, keys = getattr(D, case.kind), [*case.ranges]
+
+    def make(parameters):
+        return kind(**dict(zip(keys, parameters, strict=True)))
+
     def loss(parameters):
-        d = case(*parameters)
+        d = make(parameters)
         x = d.rsample((3,)) if d.has_rsample else d.sample((3,))
-        divergence = 0 if name == "student" else D.kl_divergence(d, case(*fixed)).sum()
+        divergence = 0 if name == "student" else D.kl_divergence(d, make(fixed)).sum()
         return d.log_prob(x).sum() + d.entropy().sum() + divergence
 
     fixed = [x * (2 if name == "uniform" else 1) for x in case.parameters(9)]

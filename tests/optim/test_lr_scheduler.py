@@ -193,11 +193,12 @@ def test_a_subclass_in_a_chain_reads_the_current_rates(optimizer, kind):
     assert rates(3, kind(optimizer), StepLR(optimizer, 1, 0.5))[2] == [1 / 16, 1 / 8]
 
 
-def test_compiled_code_reads_the_last_rate_with_one_trace(optimizer, capsys):
+def test_compiled_code_reads_the_rate_from_the_optimiser_with_one_trace(optimizer, capsys):
     scheduler = StepLR(optimizer, 1, 0.5)
-    scaled = jit(lambda x: print("traced") or x * scheduler.get_last_lr()[0])
+    scaled = jit(lambda x: print("traced") or x * optimizer.param_groups[0]["lr"])
+    asked = jit(lambda x: x * scheduler.get_last_lr()[0])
     for expected in (1, 0.5, 0.25):
-        assert scaled(np.ones(1)).item() == expected
+        assert scaled(np.ones(1)).item() == asked(np.ones(1)).item() == expected
         scheduler.step()
     assert capsys.readouterr().out == "traced\n"
 

@@ -1,6 +1,9 @@
 """`fit(jit="auto")`."""
 
 import contextlib
+import cProfile
+import inspect
+import logging
 import sys
 
 import numpy as np
@@ -73,22 +76,83 @@ def test_a_model_that_cannot_be_compiled_trains_as_it_is_and_quietly(prepare, mo
 
     monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 1)
     assert_close(trained("auto"), trained(False))
-    with pytest.raises((tg.JitError, tg.UsageWarning)):
+    with pytest.warns(tg.UsageWarning, match="uncompiled"):
         trained("native")
 
 
-def test_it_does_not_hide_that_a_trace_has_used_up_an_item(monkeypatch):
-    scales = iter(np.arange(1.0, 100))
+def test_it_is_the_default():
+    assert inspect.signature(tg.fit).parameters["jit"].default == "auto"
 
-    def loss(output, target):
-        return F.cross_entropy(output, target) * next(scales) / float(output.max().detach())
+
+def keeps_a_graph(model, x):
+    penalty = model.bias.sum() * getattr(model, "earlier", 0)
+    model.earlier = (model.weight * x.mean()).sum()
+    return x + penalty
+
+
+LOG = logging.getLogger("training")
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        lambda model, x: print("step") or x,
+        lambda model, x: LOG.warning("step") or x,
+        lambda model, x: breakpoint() or x,
+        lambda model, x: model.seen.append(len(x)) or x,
+        lambda model, x: x * next(model.scales),
+        lambda model, x: x if x.mean() < 0.55 else model.seen.append(1) or x,
+        keeps_a_graph,
+    ],
+)
+def test_it_loses_no_effect(effect, monkeypatch, capsys, caplog):
+    class Model(nn.Linear):
+        def forward(self, x):
+            return super().forward(effect(self, x))
+
+    def trained(**options):
+        tg.manual_seed(0)
+        model, data = Model(2, 2), tg.data.moons(128)
+        model.seen, model.scales = [], iter(np.linspace(1, 2, 99))
+        options |= {"optimizer": optim.SGD(model.parameters()), "validation": data, "epochs": 3}
+        history = tg.fit(model, *data, loss=F.cross_entropy, **options)
+        told = len(capsys.readouterr().out), len(caplog.records)
+        caplog.clear()
+        return dict(history), model.state_dict(), model.seen, told
 
     monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 1)
-    model, data = nn.Linear(2, 2), tg.data.moons(64)
-    with pytest.raises(tg.JitError):
-        tg.fit(
-            model, *data, loss=loss, optimizer=optim.SGD(model.parameters()), epochs=1, jit="auto"
-        )
+    monkeypatch.setattr(sys, "breakpointhook", lambda: print("stopped"))
+    assert_close(trained(), trained(jit=False))
+
+
+def test_it_runs_eagerly_under_a_debugger(monkeypatch, traces):
+    monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 1)
+    monkeypatch.setattr(sys, "gettrace", lambda: print)
+    model = nn.Linear(2, 2)
+    optimizer = optim.SGD(model.parameters())
+    tg.fit(model, *tg.data.moons(64), loss=F.cross_entropy, optimizer=optimizer, epochs=2)
+    assert traces == []
+
+
+@pytest.mark.parametrize("jit", ["auto", True])
+def test_validation_and_metrics_are_compiled_too(jit, monkeypatch):
+    calls, forward = [], nn.Linear.forward
+
+    def trained(jit):
+        tg.manual_seed(0)
+        model, data = nn.Sequential(nn.Linear(2, 2), nn.Dropout(0.1)), tg.data.moons(128)
+        metrics = {"accuracy": "accuracy", "mean": lambda output, y: output.mean()}
+        options = {"optimizer": optim.Adam(model.parameters()), "epochs": 5, "metrics": metrics}
+        with cProfile.Profile() as profile:
+            history = tg.fit(
+                model, *data, loss=F.cross_entropy, validation=data, jit=jit, **options
+            )
+        calls.append(sum(x.callcount for x in profile.getstats() if x.code is forward.__code__))
+        return dict(history)
+
+    monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 1)
+    assert_close(trained(jit), trained(False))
+    assert calls == [3, 64]  # One trace for the step, and one for each set of scores.
 
 
 @pytest.mark.parametrize("jit", ["auto", "native", True])

@@ -152,14 +152,16 @@ def test_the_native_loop_sees_a_data_set_change_between_epochs():
     assert_close(changing("native"), changing(False))
 
 
-def test_auto_goes_by_the_length_and_takes_a_stream_to_be_long(monkeypatch):
-    seen = []
-    monkeypatch.setattr(
-        loop, "choose_backend", lambda *given: seen.append(backends.choose_backend(*given))
-    )
-    for x in (loader(X, Y), Again(refilling)):
-        run(x, jit="auto")
-    assert [backend and backend.name for backend in seen] == [None, "native"]
+def test_auto_counts_a_stream_as_it_comes_unless_the_run_is_saved(monkeypatch, traces, tmp_path):
+    run(Again(refilling), jit="auto")
+    assert traces == []
+    run(Again(refilling), jit="auto", checkpoint=tmp_path / "run.safetensors")
+    assert traces
+    traces.clear()
+    monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 4)
+    monkeypatch.setattr(loop, "_RECOUNT", 2)
+    assert_close(run(Again(refilling), jit="auto"), run(Again(refilling), jit=False))
+    assert traces
 
 
 @pytest.mark.parametrize("batches", [loader, lambda *x, **k: by_row(zip(*x, strict=True), **k)])

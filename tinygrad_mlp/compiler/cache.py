@@ -132,7 +132,7 @@ class Compiled(Generic[P, Result]):
             self._misses -= 1
             raise
         failure = trace.failure or self._fault(trace) or self._build(trace)
-        result = trace.finish(result)
+        result = trace.finish(result, is_compiled=failure is None)
         if failure is None:
             self._complaint = None
         elif self._floats_vary and not failure.may_pass:  # It may need real floats.

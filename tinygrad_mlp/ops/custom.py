@@ -11,7 +11,7 @@ from ..core.backward import call_rule
 from ..core.conversion import Shape, as_array, value_of, wide
 from ..core.masks import finite, reach_of_nan
 from ..core.memory import dropped
-from ..core.mode import Options
+from ..core.mode import Observer, Options
 from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor, wrap
@@ -139,6 +139,11 @@ def is_adapted(op: Primitive | None) -> bool:
 def is_custom(op: Primitive | None) -> bool:
     """Whether the op's rules were written by a user."""
     return isinstance(op, CustomOp)
+
+
+class OpaqueOps(Observer):
+    opaque: set[Primitive]
+    """The custom ops that must get real arrays, and so one example at a time."""
 
 
 class Isolated:

@@ -16,7 +16,7 @@ _UNSUPPORTED = {
 
 def adapted(function: Function) -> Function:
     """`function`, taking NumPy's names for its options, and None for each unsupported one."""
-    own = inspect.signature(function).parameters
+    own = tuple(inspect.signature(function).parameters)
     renamed = {key: name for key, name in _FROM_NUMPY.items() if name in own and key not in own}
 
     @functools.wraps(function)

@@ -143,7 +143,7 @@ def fit(
     def step_for(batch: Batch) -> Step:
         """It waits for a batch, since a look ahead could change what an iterable gives."""
         step, total = steps.get(batch.layout), math.inf if per_epoch is None else epochs * per_epoch
-        # Batches with no `len` count as they come, but a resumed run has to choose as the first did.
+        # Batches with no `len` count as they come, unless a resumed run has to choose alike.
         if per_epoch is None and checkpoint is None:
             total = next(taken)
             step = None if step and not step.is_compiled and total % _RECOUNT == 0 else step

@@ -71,6 +71,7 @@ def _training_step(
     names: dict[Tensor, str] = {parameter: name for name, parameter in model.named_parameters()}
     parameters = parameters_of(optimizer)
     call, count = layout.caller(model), layout.inputs
+    update = None if isinstance(optimizer, LBFGS) else optimizer.step  # For that, it is a closure.
 
     def step(*batch: Tensor) -> float:
         optimizer.zero_grad()
@@ -86,8 +87,8 @@ def _training_step(
                 _check_gradient(name, grad, will_be_clipped=max_grad_norm is not None)
         if max_grad_norm is not None:
             nn.utils.clip_grad_norm_(parameters, max_grad_norm)
-        if not isinstance(optimizer, LBFGS):  # For that, this function is the closure.
-            optimizer.step()
+        if update is not None:
+            update()
         return value.item()
 
     return step

@@ -1,5 +1,7 @@
 """A compiled function follows a setting by any route, or says that it runs uncompiled."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 
@@ -10,7 +12,7 @@ from tests.compiler.generated.strategy import programs
 from tinygrad_mlp.compiler.guarding.guards import Guards
 
 UNGUARDABLE = {
-    *("weak proxy", "global by name", "import by name", "text in memory"),
+    *("weak proxy", "global by name", "import by name", "text in memory", "queue"),
     *("generator", "generator's method", "Python's generator", "iterator"),
 }
 
@@ -23,7 +25,8 @@ def single_route(name, read, writes):
 
 
 def check(name, read, writes):
-    expected = "uncompiled" if name in UNGUARDABLE else "compiled"
+    is_hidden = name in UNGUARDABLE or re.search(r"\b(eval|type)\(", read)
+    expected = "uncompiled" if is_hidden else "compiled"
     assert outcome(single_route(name, read, writes), tg.jit) == expected
 
 
@@ -49,6 +52,6 @@ def test_chains_of_routes(jit, program):
 
 
 def test_a_missing_guard_is_noticed(monkeypatch):
-    monkeypatch.setattr(Guards, "compare", lambda *arguments: None)
+    monkeypatch.setattr(Guards, "_condition", lambda *arguments: "True")
     with pytest.raises(AssertionError, match="Not equal"):
         outcome(single_route("dict", "H['w']", ["H['w'] = V"]), tg.jit)

@@ -82,7 +82,8 @@ def test_code_that_writes_to_its_argument_or_needs_float32():
 
 
 def test_it_trains_compiled():
-    slope = tg.jit(tg.grad(lambda x: from_gradient(rosen, rosen_der)(x) * 2))
+    op = from_gradient(rosen, rosen_der)
+    slope = tg.jit(tg.grad(lambda x: op(x) * 2))
     for x in (X, X / 2, X + 1):
         np.testing.assert_allclose(slope(x), 2 * rosen_der(x))
 

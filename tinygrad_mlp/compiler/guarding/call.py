@@ -57,11 +57,14 @@ class CallSurvey(Survey):
 
     def _positional(self, place: Place) -> None:
         name = self._names[place.key] if place.key < len(self._names) else "x"
-        if self._is_read and not isinstance(place.before, list | tuple | dict | float | Tensor):
-            if not hasattr(type(place.before), "__array__"):
-                place.is_read, place.label, self._given[place.key] = True, name, place.before
-                return
-        self._argument(place, name)
+        value = place.before
+        is_data = isinstance(value, list | tuple | dict | float) or hasattr(
+            type(value), "__array__"
+        )
+        if is_data or not self._is_read:
+            self._argument(place, name)
+        else:
+            place.is_read, place.label, self._given[place.key] = True, name, value
 
     def _argument(self, place: Place, label: str | None = None) -> None:
         value, kind = place.before, type(place.before)

@@ -32,11 +32,14 @@ class Guards:
         return self.variables.get(id(thing)) or self.bind(thing)
 
     def source(self, place: Place) -> str:
-        owner = self.name(place.owner)
-        if place.source is not None:
-            return place.source.format(owner, "{1}" in place.source and self.bind(place.key))
+        if place.source is None:
+            return self._by_call(place)
+        key = "{1}" in place.source and self.bind(place.key)
+        return place.source.format(self.name(place.owner), key)
+
+    def _by_call(self, place: Place) -> str:
         key = "" if place.has_parts else f", {self.bind(place.key)}"
-        return f"{self.bind(place.get)}({owner}{key})"
+        return f"{self.bind(place.get)}({self.name(place.owner)}{key})"
 
     def add(self, condition: str, label: str | None = None) -> None:
         self.lines.append(f"if not ({condition}){_FAIL}")
@@ -92,7 +95,7 @@ class Guards:
         if before is ABSENT and place.source == "{0}[{1}]":
             return f"{self.bind(place.key)} not in {self.name(place.owner)}"
         if before is ABSENT and place.source:
-            return f"{self.bind(place.get)}({self.name(place.owner)}, {self.bind(place.key)}) is {name}"
+            source = self._by_call(place)  # Its quicker source would raise.
         if type(before) is types.MethodType or (
             is_atom(before) and type(before) not in (bool, type(None))
         ):

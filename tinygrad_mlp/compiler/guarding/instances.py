@@ -52,7 +52,8 @@ _READ_SETTINGS = {
     "__get__",
     "__init__",
 }
-_SCHEDULES = "_schedules"  # Of an optimiser. They move on, and only checkpoints look at them.
+# An optimiser's schedules move on. A decorator from `contextlib` never uses its first generator.
+_UNLESS_NAMED = {"_schedules", "gen"}
 
 
 @lib.per_class
@@ -119,6 +120,7 @@ def _methods(survey: Survey, cls: type, follow: Callable[[str], None], more: Pat
 
     def look() -> None:
         wanted = special | (names & survey.names) | (names & survey.assigned)
+        wanted |= users if more and ANY in survey.assigned else set()  # Of the class itself.
         for name in sorted(wanted | users if ANY in survey.names else wanted):
             if (key := (name, "super" in survey.names)) not in seen:
                 seen.add(key)
@@ -227,9 +229,7 @@ def take_of_instance(survey: Survey, owner: Any, path: Path, label: str, is_assi
 
 def _own_names(owner: Any) -> list[str]:
     slots = () if isinstance(owner, Tensor) else slots_of(type(owner))
-    return [
-        name for name in (*dict_of(owner), *slots) if not is_special(name) and name != _SCHEDULES
-    ]
+    return [name for name in (*dict_of(owner), *slots) if not is_special(name)]
 
 
 def _keys_stay(survey: Survey, owner: Any, label: str) -> None:
@@ -241,7 +241,8 @@ def _keys_stay(survey: Survey, owner: Any, label: str) -> None:
 def _all_data(survey: Survey, owner: Any, label: str) -> None:
     _keys_stay(survey, owner, label)
     for name in _own_names(owner):
-        survey.through(attribute(survey, owner, name, label))
+        if name not in _UNLESS_NAMED:
+            survey.through(attribute(survey, owner, name, label))
 
 
 def expose_attributes(survey: Survey, owner: Any, label: str) -> None:
@@ -251,9 +252,12 @@ def expose_attributes(survey: Survey, owner: Any, label: str) -> None:
     is_ours = any(lib.reads_objects(base.__module__) for base in type(owner).__mro__)
 
     def look() -> None:
-        for name in sorted(own if ANY in survey.names else own & survey.names):
+        for name in sorted(own - _UNLESS_NAMED if ANY in survey.names else own & survey.names):
             survey.through(attribute(survey, owner, name, label))
-        for name in survey.assigned if not is_tensor else survey.assigned & own:
+        assigned = own if ANY in survey.assigned else survey.assigned
+        for name in (
+            assigned & own if is_tensor or isinstance(owner, types.FunctionType) else assigned
+        ):
             attribute(survey, owner, name, label).is_assigned = True
         if MEMBERS in survey.names and is_ours and not is_tensor:
             _members(survey, owner, label)

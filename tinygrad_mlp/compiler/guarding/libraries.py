@@ -18,13 +18,13 @@ _TRUSTED = frozenset(
 )
 """Their functions give what their arguments decide, but for the exceptions below."""
 _PRINTING = frozenset({"logging", "pprint", "warnings", "py_warnings"})
-_READS_OBJECTS = ("nn", "optim", "distributions", "torch", "training", "transforms")
+_READS_OBJECTS = ("nn", "optim", "distributions", "torch", "training", "transforms", "estimators")
 """Our packages whose code takes attributes of users' objects, or calls their methods."""
 
 OUTSIDE = "Use it outside the function, and pass what it gives as an argument"
 DRAWS = "Draw with tg.rand and tg.randn, or pass the numbers as an argument"
 _SEES_STAND_INS = "It can tell a traced value from an array. Use isinstance and NumPy's functions"
-_TOOLS = ("checkpoint", "data", "estimators", "export", "testing", "viz")
+_TOOLS = ("checkpoint", "data", "export", "testing", "viz")
 
 _EXCEPTED_MODULES = {
     **dict.fromkeys(("random", "secrets", "uuid", "numpy.random", "numpy.matlib"), DRAWS),

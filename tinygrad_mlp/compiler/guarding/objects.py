@@ -107,6 +107,8 @@ def use(survey: Survey, value: Any, label: str) -> None:
         survey.trusts(print if package != "logging" else kind, label)
     elif kind.__module__.startswith(f"{lib.OURS}.compiler"):  # Inside a trace, it runs as it is.
         survey.use(value.__wrapped__, label)
+    elif kind.__module__.startswith(f"{lib.OURS}.testing.adapters"):
+        pass  # It makes ops that the program calls as they are.
     elif kind is functools.cached_property:
         survey.use(value.func, label)
     elif base in _INERT or kind.__name__ in _INERT_NAMES or package == "typing":
@@ -224,7 +226,7 @@ def _module(survey: Survey, module: Any) -> None:
 
     def look() -> None:
         names = entries.keys() & {*survey.names, *survey.assigned, *["__getattr__"] * is_users}
-        if ANY in survey.names and is_users:
+        if ANY in survey.names | survey.assigned and is_users:
             names |= {name for name in entries if not is_special(name)}
         elif ANY in survey.names and (remedy := lib.remedy_in(label)):
             survey.cannot_follow(label, remedy)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...core.primitive import Primitive
-from ...ops.custom import Isolated, is_adapted
+from ...ops.custom import Isolated
 from . import objects
 from .bytecode import ANY, MEMBERS, Path, Use, read_code
 from .libraries import (
@@ -33,9 +33,10 @@ from .places import ABSENT, Holder, Place, get_cell, get_entry, is_atom, set_cel
 MOST_PLACES = 50_000
 """Each is checked at every call. With more than this, compiling cannot pay."""
 
-_SEES_ALL = {"__dict__", "__getattribute__", "__setattr__", "__delattr__", "__reduce_ex__"}
+_SEES_ALL = {"__dict__", "__getattribute__", "__reduce_ex__"}
+_SETS_ANY = {"setattr", "delattr", "__setattr__", "__delattr__"}
 _COMPUTES_NAMES = {
-    *("getattr", "setattr", "hasattr", "delattr", "vars", "dir", "attrgetter", "methodcaller"),
+    *("getattr", "hasattr", "vars", "dir", "attrgetter", "methodcaller"),
     *("copy", "deepcopy", "replace", "asdict", "astuple"),
 }
 _LEADS_ANYWHERE = {"__globals__", "__subclasses__", "__builtins__", "f_globals", "f_back"}
@@ -129,7 +130,7 @@ class Survey:
         cut = len(path) - is_assigned
         names = {ANY if name in _SEES_ALL else name for name in path[:cut]}
         self.names |= names if is_users else names - _OF_ARRAYS_AND_LISTS
-        self.assigned.update(path[cut:])
+        self.assigned.update(path[cut:], [ANY] * (is_users and not _SETS_ANY.isdisjoint(names)))
 
     def use(self, value: Any, label: str) -> None:
         """Code can do anything with a value that no guarded place leads to."""
@@ -194,6 +195,8 @@ class Survey:
             self.cannot_follow(label, remedy)
         elif name in _COMPUTES_NAMES and module.lstrip("_") in sys.stdlib_module_names:
             self.names.update([ANY, "__init__"] if name == "replace" else [ANY])
+        elif thing is setattr or thing is delattr:
+            self.assigned.add(ANY)
         elif thing is super:
             self.names.add("super")
         return remedy is None
@@ -219,7 +222,8 @@ class Survey:
     def _read(self, function: types.FunctionType, known: dict[str, Any], is_users: bool) -> None:
         reading, cells = read_code(function.__code__, is_users), _cells_of(function)
         own = _as_ours if not is_users else _of_fields if is_from_dataclass(function) else _as_it_is
-        self.loosen(own((*reading.names,)), is_users=is_users)
+        # In `super().__init__()`, the class that is being made has brought that method in.
+        self.loosen(own((*reading.names - ({"__init__"} & {function.__name__}),)), is_users=is_users)
         self.assigned |= reading.assigned
         self.all_names |= reading.names
         self.all_assigned |= reading.assigned
@@ -300,8 +304,6 @@ class Survey:
         if op not in self.ops:
             own = self.ops[op] = Survey()
             own.ops = self.ops  # A rule may call its own op.
-            if is_adapted(op):
-                return own.give_up("it runs another library's code")
             for function in functions:
                 own.use(function, op.name)
             own.finish()
@@ -320,12 +322,12 @@ def _as_it_is(path: Path) -> Path:
 
 def _of_fields(path: Path) -> Path:
     """A dataclass's own methods go round `__setattr__` only to fill a new, frozen instance."""
-    return tuple(name for name in path if name not in _SEES_ALL)
+    return tuple(name for name in path if name not in _SETS_ANY)
 
 
 @functools.lru_cache(maxsize=4096)
 def _as_ours(path: Path) -> Path:
-    return tuple(MEMBERS if name == ANY or name in _SEES_ALL else name for name in path)
+    return tuple(MEMBERS if name in (ANY, *_SEES_ALL) else name for name in path)
 
 
 def _cells_of(function: types.FunctionType) -> dict[str, types.CellType]:

@@ -196,7 +196,7 @@ canonical_for(np.real)(lambda val: NotImplemented if np.iscomplexobj(val) else v
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     if axis is None or not isinstance(arr, Proxy):
         return NotImplemented
-    index = list(np.indices(arr.shape, sparse=True))
+    index: list[Any] = [*np.indices(arr.shape, sparse=True)]
     index[_concrete(axis)] = indices
     return arr[tuple(index)]
 

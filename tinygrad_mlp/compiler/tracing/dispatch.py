@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.conversion import StandIn, TensorBase, value_of
+from ...core.conversion import Mapped, StandIn, TensorBase, value_of
 from ...ops.decompositions import DECOMPOSITIONS, apply_if_covered
 from ...ops.stand_ins import Proxy, actual
 from ...ops.trees import leaves, map_leaves
@@ -42,7 +42,8 @@ def _expect_error(
     recorder: Recorder, error: Exception, function: Any, args: Any, kwargs: Any
 ) -> None:
     """The function may catch it, so the program checks that the call raises it again."""
-    if not all(x.is_constant for x in tracks_in((args, kwargs))):
+    is_vmaps = any(isinstance(x, Mapped) for x in leaves((args, kwargs)))  # Values play no part.
+    if not is_vmaps and not all(x.is_constant for x in tracks_in((args, kwargs))):
         operands, options = values_of(recorder, (tuple(args), kwargs))
         given = (type(error), str(error), function, *operands)
         recorder.add(calls.EXPECT_ERROR, given, None, None, options)
@@ -242,6 +243,8 @@ def _into(function: Any, inputs: Any, kwargs: dict[str, Any]) -> Any:
 
 def getitem(self: Any, index: Any) -> Any:
     index = _without_tensors(index)
+    if calls.is_basic(index if isinstance(index, tuple) else (index,)):
+        actual(self)[index]  # Only shapes can make it raise, so the program needs no check.
     return compute(
         operator.getitem, (self, index), {}, lambda x: _indexed(x, self, as_index(index))
     )

@@ -46,7 +46,7 @@ class Inputs:
         return track.proxy if value.dtype is not None else track
 
     def install(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Put stand-ins in the places that vary. Returns the arguments to call the function with."""
+        """Put stand-ins in the places that vary. Returns the arguments for the call."""
         args = self._with_stand_ins(args)
         for holder in self._holders.values():
             for place in holder.places.values() if isinstance(holder.value, list | dict) else ():
@@ -76,7 +76,7 @@ class Inputs:
         return new
 
     def is_replaced(self, place: Place) -> bool:
-        """Whether it has to be stored again: it holds another object, or that has been written to."""
+        """Whether it holds another object than it was given, or that has been written to."""
         installed = self.installed[place]
         is_written = (
             isinstance(installed, Proxy) and installed._track.source in self.recorder.first_contents

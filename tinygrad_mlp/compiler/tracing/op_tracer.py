@@ -15,7 +15,7 @@ from ...core.node import Node, clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops import random
-from ...ops.custom import is_custom
+from ...ops.custom import OpaqueOps, is_adapted, is_custom
 from ...ops.grads import GradObserver
 from ...ops.slots import node_of, owner_of
 from ...ops.stand_ins import Proxy
@@ -31,13 +31,12 @@ from .track import Track, actuals, lift, record, values_of
 from .unknown import note_unknown
 
 
-class OpTracer(GradObserver):
+class OpTracer(GradObserver, OpaqueOps):
     """Marks the phases of a step, names its values, and handles ops that need real arrays."""
 
     def __init__(self, survey: Survey, inputs: Inputs, tensors: Tensors) -> None:
         self._survey, self._recorder, self._tensors = survey, inputs.recorder, tensors
         self.opaque = {op for op, own in survey.ops.items() if not own.can_be_traced}
-        """The custom ops that the program calls as they are."""
         self.calls_users_code = False
         self._names: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
         # Nodes are numbered as they are made, so a lower number is from before this call.
@@ -68,12 +67,13 @@ class OpTracer(GradObserver):
         recorder = self._recorder
         if not recorder.is_recording:
             return run(*args, **options)
+        if is_adapted(op):
+            self.opaque.add(op)
         # These lead to further ops or rules, on traced arrays.
-        if any(isinstance(x, Tensor | Mapped) for x in (*args, *options.values())):
-            if op in self.opaque:
-                recorder.stop(
-                    f"it batches {op.name} or takes a higher derivative, and that needs real arrays"
-                )
+        kinds = {*map(type, (*args, *options.values()))}
+        if op in self.opaque and any(issubclass(kind, Tensor) for kind in kinds):
+            recorder.stop(f"it differentiates a rule of {op.name}, which needs real arrays")
+        if any(issubclass(kind, Tensor | Mapped) for kind in kinds):
             return run(*args, **options)
 
         args = [lift(recorder, x) if type(x) is np.ndarray else x for x in args]
@@ -83,7 +83,9 @@ class OpTracer(GradObserver):
             result = run(*actuals(args), **actuals(options))
         else:
             result = run(*args, **options)
-        if recorder.reason is None or (is_custom(op) and op not in self._survey.ops):
+        if recorder.reason is None or (
+            is_custom(op) and op not in {*self._survey.ops, *self.opaque}
+        ):
             return result
         recorder.reason, result = None, actuals(result)
         recorder.truncate(length)
@@ -94,14 +96,8 @@ class OpTracer(GradObserver):
         self, op: Primitive, function: Any, result: Any, args: Any, options: Any
     ) -> Any:
         if is_custom(op):
-            # The program calls it each time, out of step with any Python around it.
-            own, survey = self._survey.ops[op], self._survey
-            has_state = any(isinstance(x.value, Tensor) for x in own.holders.values())
-            if has_state or own.all_assigned or own.all_names & survey.all_assigned:
-                raise Uncompilable(
-                    f"{op.name} needs real arrays, and stores something or reads what the function "
-                    "changes. Give the op all that it uses as inputs and options"
-                )
+            if op in self._survey.ops:
+                _check_apart(op, self._survey)
             self.opaque.add(op)  # Its forward function may save things for its rules.
             self.calls_users_code = True
         return note_unknown(
@@ -138,6 +134,19 @@ class OpTracer(GradObserver):
         for tensor in map(owner_of, targets):
             if tensor is not None:
                 self.grad_used(tensor, is_cleared=False)
+
+
+def _check_apart(op: Primitive, survey: Survey) -> None:
+    """The program calls the op each time, out of step with any Python around it."""
+    holders = survey.ops[op].holders.values()
+    places = [place for holder in holders for place in holder.places.values()]
+    settings = {x.key for x in places if type(x.key) is str and not callable(x.before)}
+    has_tensors = any(isinstance(holder.value, Tensor) for holder in holders)
+    if has_tensors or settings & survey.all_assigned or any(x.is_assigned for x in places):
+        raise Uncompilable(
+            f"{op.name} needs real arrays, and stores something or reads what the function "
+            "changes. Give the op all that it uses as inputs and options"
+        )
 
 
 class TracedStream(random.Stream):

@@ -61,7 +61,8 @@ class Results:
         # Plain assignment would run a class's `__setattr__`, which the traced call has done.
         if place.source and place.get is not get_attribute and write.value is not ABSENT:
             return f"{guards.source(place)} = {source}"
-        return f"{guards.bind(place.put)}({guards.name(place.owner)}, {guards.bind(place.key)}, {source})"
+        put, key = guards.bind(place.put), guards.bind(place.key)
+        return f"{put}({guards.name(place.owner)}, {key}, {source})"
 
     def _source(self, value: Any) -> str:
         kind = type(value)

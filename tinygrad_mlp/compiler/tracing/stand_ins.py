@@ -150,7 +150,7 @@ class TracedNumber(Proxy):
         return _python(math.trunc, self)
 
     def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other  # type: ignore[operator]
+        return self // other, self % other
 
     def __rdivmod__(self, other: Any) -> Any:
         return other // self, other % self
@@ -308,7 +308,7 @@ def _define_operator(name: str, ufunc: Any) -> None:
         )
 
     def update(self: Any, other: Any) -> Any:
-        if isinstance(other, TensorBase | StandIn) or isinstance(other, _OPERANDS):
+        if isinstance(other, (TensorBase, StandIn, *_OPERANDS)):
             return ufunc(self, other, out=self)
         what = f"combines an array and a {type(other).__name__}"
         return getattr(operator, f"__i{name}__")(_share(self, what, "Keep to arrays"), other)

@@ -103,7 +103,8 @@ class Trace:
         writes = writes_to(changed_places(survey, inputs), survey, inputs)
         self.moving = moving_settings(writes)
         guards.add(f"mode == {guards.bind(self._mode)}")
-        for kind in {each._tensor_class for each in (Tensor, *Tensor.__subclasses__())}:
+        kinds: list[type[Tensor]] = [Tensor, *Tensor.__subclasses__()]
+        for kind in {each._tensor_class for each in kinds}:
             guards.add(f"{guards.bind(kind)}._default_dtype is {guards.bind(kind._default_dtype)}")
         guards.require_all(survey.args, survey.kwargs)
         writes = [*self.tensors.writes(guards), *writes]
@@ -125,8 +126,6 @@ class Trace:
         self._restorer = restorer = Restorer(
             self.recorder, self.survey.holders, self.inputs.originals
         )
-        if error is None and self.failure is None:
-            self.results.outputs.cut_graphs()
         inside: list[Any] = [*self.tensors.all, *self.tensors.relatives.values()]
         for place in [*self.inputs.installed, *changed_places(self.survey, self.inputs)]:
             if isinstance(place.owner, tuple) and place.put:
@@ -163,6 +162,8 @@ class Trace:
         self.results.outputs.take(results)
         return True
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: Any, is_compiled: bool) -> Any:
         """The function's result, without stand-ins."""
+        if is_compiled:
+            self.results.outputs.cut_graphs()
         return self._restorer.restore(result)

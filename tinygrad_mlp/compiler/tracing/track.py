@@ -199,7 +199,7 @@ def record(call: Call, /, *args: Any, function: Any = None, kwargs: Any = None) 
 
 
 def note(result: Any, call: Call, args: Any, function: Any = None, kwargs: Any = None) -> Any:
-    """Add a call that has given `result`, and return its stand-in. Calls on constants are folded."""
+    """Add a call that has given `result`, and return its stand-in. Constants are folded."""
     tracks = tracks_in((args, kwargs) if kwargs else args)
     recorder = next(x.recorder for x in tracks if x.recorder.is_open)
     if call.result != "nothing":

@@ -16,6 +16,8 @@ from ...core.node import Node, clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops import random
+from ...ops.custom import OpaqueOps
+from ...ops.modes import listening
 from ...ops.slots import DATA, GRAD, NODE, node_of, owner_of
 from ...ops.trees import map_leaves
 from .array import Batched, Level, batch_of, for_each_example, innermost, is_at
@@ -97,7 +99,8 @@ class Batcher(Observer):
             return Batched(batch_of(level, x), level) if isinstance(x, np.ndarray) else x
 
         # The op may write into an array that it has made like an operand which is not mapped.
-        for prepare in (None, as_mapped):
+        is_opaque = any(op in each.opaque for each in listening(OpaqueOps))
+        for prepare in () if is_opaque else (None, as_mapped):
             known = len(failures)
             try:
                 result = run(*(map_leaves(prepare, args) if prepare else args), **options)

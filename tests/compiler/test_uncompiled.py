@@ -1,7 +1,12 @@
-"""What a straight line cannot express is either right all the same, or an error with a line."""
+"""What a straight line cannot express is right all the same, and a warning says why it is slow."""
 
+import collections
+import dataclasses
+import json
 import math
+import pickle
 import sys
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -10,6 +15,7 @@ import scipy.special
 import tinygrad_mlp as tg
 from tests.compiler.twins import Twins, assert_close, batch
 from tinygrad_mlp import Tensor, nn, optim
+from tinygrad_mlp.compiler.tracing import recorder
 from tinygrad_mlp.nn import functional as F
 
 
@@ -64,11 +70,10 @@ def test_labels_are_checked_before_any_update(jit, label):
     twins = Twins(jit, model, lambda p: optim.SGD(p, 0.01, 0.9), F.cross_entropy)
     x, y = batch()[0], np.array([0, 1, 2, 0, 1])
     twins.step(x, y, times=2)
-    before = twins.compiled.state()
-    with pytest.raises((ValueError, IndexError), match=str(label)):
-        twins.compiled.step(x, np.array([0, 1, label, 0, 1]))
-    for part in ("model", "optimizer"):
-        np.testing.assert_equal(twins.compiled.state()[part], before[part])
+    for training in (twins.eager, twins.compiled):
+        with pytest.raises((ValueError, IndexError), match=str(label)):
+            training.step(x, np.array([0, 1, label, 0, 1]))
+    assert_close(twins.compiled.state(), twins.eager.state())
     twins.step(x, y)
 
 
@@ -98,33 +103,93 @@ def test_no_index_reaches_outside_its_array(jit):
                 compiled(x, *map(np.array, index))
 
 
-KEPT = []
-
-
 @pytest.mark.parametrize(
     ("cause", "f"),
     [
         ("float", lambda x: math.sqrt(x.sum())),
-        ("printing", lambda x: print(x)),
+        ("prints", lambda x: f"{x} {x.sum():.2f}"),
         ("plain array", lambda x: np.asarray(x)),
         ("plain array", lambda x: np.arange(5)[x.argmax(keepdims=True)]),
+        ("tolist", lambda x: x.tolist()),
+        ("pickle", lambda x: pickle.loads(pickle.dumps(x))),
         ("into a plain array", lambda x: np.add(x, 1, out=np.zeros(2))),
-        ("write to the argument x", lambda x: np.add(x, 1, out=x)),
-        ("storing a traced value", lambda x: KEPT.append(x * 2)),
-        ("seeding", lambda x: tg.manual_seed(1)),
+        ("into its argument x", lambda x: np.add(x, 1, out=x)),
+        ("seeds", lambda x: tg.manual_seed(1) or tg.rand(1)),
+        ("a method", lambda x: np.apply_along_axis(Tensor(1.0).add, 0, x).shape),
+        ("a Fraction", lambda x: float(x.sum().item() * Fraction(1, 3))),
+        ("json.dumps", lambda x: json.dumps(x.sum().item())),
+        ("`type`", lambda x: type(x) is np.ndarray),
+        ("`memoryview`", lambda x: memoryview(x).nbytes),
     ],
 )
-def test_refusals_name_the_line_and_change_nothing(jit, cause, f):
-    w = Tensor(np.zeros(2))
+def test_a_call_that_cannot_be_recorded_is_an_eager_one(jit, cause, f):
+    def run(wrap):
+        w, x = Tensor(np.zeros(2)), np.ones(2)
 
-    def step(x):
-        w[...] += 1
-        return f(x)
+        @wrap
+        def step(x):
+            w[...] += 1
+            result = f(x)
+            w[...] *= 2
+            return result
 
-    with pytest.raises(tg.JitError, match=cause) as caught:
-        jit(step)(np.ones(2))
-    assert f"line {f.__code__.co_firstlineno}" in str(caught.value)
-    np.testing.assert_array_equal(w.data, 0)
+        return [step(x) for _ in range(3)], w, x
+
+    with pytest.warns(tg.UsageWarning, match=f"uncompiled, because it.*({cause})") as caught:
+        assert_close(run(jit), run(lambda f: f))
+    assert len(caught) == 1
+
+
+def test_the_warning_has_the_line_and_source_has_the_reason():
+    compiled = tg.jit(f := lambda x: math.sqrt(x))
+    with pytest.warns(tg.UsageWarning, match=f"line {f.__code__.co_firstlineno}"):
+        assert compiled(np.array(4.0)) == 2
+    with pytest.raises(tg.JitError, match="no program, because it takes float"):
+        _ = compiled.source
+
+
+@dataclasses.dataclass
+class Box:
+    item: object
+
+
+def test_what_it_keeps_is_real_and_kept_once():
+    log, table, box, w = [], {}, Box(None), Tensor([1.0, 2.0], requires_grad=True)
+
+    @tg.jit
+    def f(x):
+        y = (w * x).sum()
+        log.append((y.item(), [x * 2], Box(y), collections.deque([x.sum()])))
+        table[x.argmax().item()] = y.detach()
+        box.item = lambda: x
+        return y
+
+    with pytest.warns(tg.UsageWarning, match="uncompiled"):
+        results = [f(np.array([1.0, n])) for n in (2, 3)]
+    assert len(log) == 2 and json.dumps([[*table], log[0][0]]) == "[[1], 5.0]"
+    arrays = [log[0][1][0], log[0][2].item.data, table[1].data, box.item(), w.data]
+    assert {*map(type, arrays)} == {np.ndarray} and type(log[0][3][0]) is np.float64
+    results[0].backward()
+    assert type(w.grad) is np.ndarray and w.grad.tolist() == [1, 2]
+
+
+def test_a_trace_has_a_limit(monkeypatch):
+    def f(x, steps):
+        for _ in range(steps):
+            x = x + 1
+        return x
+
+    monkeypatch.setattr(recorder, "MOST_STATEMENTS", 50)
+    compiled = tg.jit(f)
+    assert compiled(np.zeros(()), 50) == 50
+    with pytest.warns(tg.UsageWarning, match="over 50 NumPy calls"):
+        assert compiled(np.zeros(()), 51) == 51
+
+
+def test_a_float_that_has_to_be_real_is_a_setting(traces):
+    compiled = tg.jit(lambda x, k: x * math.exp(k))
+    assert [compiled(np.ones(()), k) for k in (0.0, 1.0) * 3] == [1, math.e] * 3
+    assert len(traces) == 3
 
 
 def test_a_result_never_gives_a_silent_zero_gradient(jit):
@@ -151,8 +216,9 @@ def test_a_recorded_argument_passes_its_gradient_on(jit):
     f(3 * w)
     np.testing.assert_array_equal(w.grad, [18, 36])
     h = 3 * w
-    with pytest.raises(tg.JitError, match="graph from before the call"):
+    with pytest.warns(tg.UsageWarning, match="graph from before the call"):
         jit(lambda: h.sum().backward())()
+    np.testing.assert_array_equal(w.grad, [21, 39])
 
 
 def test_custom_primitives_are_traced_through_or_called_as_they_are(jit):
