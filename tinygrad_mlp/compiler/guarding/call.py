@@ -34,10 +34,18 @@ class CallSurvey(Survey):
         self._names = _parameter_names(function)
         inner = getattr(function, "__func__", function)
         self._is_read = type(inner) is types.FunctionType and not is_library(module_of(inner))
-        for position in range(len(args)):
-            self._positional(self.place(args, get_entry, position, "x", "{0}[{1}]", set_entry))
-        if kwargs:
-            objects.container(self, kwargs, "kwargs", lambda x: self._argument(x, x.key))
+        try:
+            self._run()
+        except Exception as error:  # As when another thread changes a dict meanwhile.
+            self.give_up(f"what it can read could not be listed ({error!r})", may_pass=True)
+        self._exposed.clear()  # Their cycles would keep arrays from being overwritten.
+
+    def _run(self) -> None:
+        function, inner = self.function, getattr(self.function, "__func__", self.function)
+        for position in range(len(self.args)):
+            self._positional(self.place(self.args, get_entry, position, "x", "{0}[{1}]", set_entry))
+        if self.kwargs:
+            objects.container(self, self.kwargs, "kwargs", lambda x: self._argument(x, x.key))
         if self._is_read:
             owner = [function.__self__] if inner is not function else []
             self.call(inner, inner.__name__, *owner, *self._given)
@@ -113,7 +121,7 @@ class CallSurvey(Survey):
     def _dict(self, entry: Any, place: Place) -> None:
         if isinstance(place.before, dict):
             place.is_read = True
-            objects.container(self, place.before, place.label, entry)
+            objects.container(self, place.before, place.label, entry, is_ordered=False)
         else:  # Such as a counter that a subclass keeps in `state`.
             self._state(place)
 

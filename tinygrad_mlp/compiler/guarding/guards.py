@@ -60,6 +60,7 @@ class Guards:
             if self._is_replaceable(holder.value) and key not in self.variables:
                 holder.is_pinned = True  # No guard leads to it.
                 self._require(holder)
+        self._holders = {}  # A program must not keep the traced call's arrays alive.
 
     def _is_replaceable(self, value: Any) -> bool:
         holder = self._holders.get(id(value))

@@ -8,12 +8,15 @@ import threading
 import types
 from collections import deque
 from collections.abc import Callable
+from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any
 
+from ...core.conversion import PLAIN
 from ...core.tensor import Tensor
 from ...nn import Module, Parameter
 from ...ops.hooks import of_holder
 from ...ops.slots import node_of, owner_of
+from ...optim import Optimizer
 from . import libraries as lib
 from .bytecode import ANY, MEMBERS, Path
 from .libraries import is_library_class, is_native, package_of
@@ -23,6 +26,7 @@ from .places import (
     dict_of,
     get_attribute,
     inherited,
+    is_atom,
     is_name,
     keys_of,
     set_attribute,
@@ -42,18 +46,8 @@ _HOOKS = ("__getattribute__", "__getattr__", "__setattr__", "__delattr__")
 _MAKERS = ("__init__", "__new__", "__post_init__")
 _NEVER_RUN = {"__del__", "__init_subclass__", "__class_getitem__", "__set_name__", "__replace__"}
 _NEVER_RUN |= {"__annotate__", "__annotate_func__", "__dict__", "__weakref__"}
-# Of our own special methods, those that read more than an object's parameters and layers.
-_READ_SETTINGS = {
-    "__call__",
-    "__getitem__",
-    "__getattr__",
-    "__iter__",
-    "__len__",
-    "__get__",
-    "__init__",
-}
-# An optimiser's schedules move on. A decorator from `contextlib` never uses its first generator.
-_UNLESS_NAMED = {"_schedules", "gen"}
+_READ_SETTINGS = {"__call__", "__getitem__", "__iter__", "__len__", "__get__", "__init__"}
+"""Of our own special methods, those that read more than an object's parameters and layers."""
 
 
 @lib.per_class
@@ -155,9 +149,8 @@ def _in_class(
         is_plain = is_plain and is_name(name) and is_library_class(type(owner))
         place = survey.place(owner, inherited, name, label, f"{{0}}.{name}" if is_plain else None)
         # What is private to our own classes is not the user's to replace.
-        is_private = name.startswith("_") and is_library_class(
-            next(x for x in owners if vars(x)[name] is found)
-        )
+        home = next(x for x in owners if vars(x)[name] is found)
+        is_private = name.startswith("_") and is_library_class(home)
         if kind is types.FunctionType:
             is_private &= lib.is_library(lib.module_of(found)) and not found.__closure__
         if not hasattr(kind, "__get__"):
@@ -214,7 +207,7 @@ def take_of_instance(survey: Survey, owner: Any, path: Path, label: str, is_assi
             if not is_special(each):
                 _in_class(survey, cls, (each,), owner)
         return None
-    if inherited(cls, name) in (vars(object).get(name, ()),):  # Such as `__reduce_ex__`.
+    if inherited(cls, name) is vars(object).get(name, ()):  # Such as `__reduce_ex__`.
         survey.loosen(path, is_assigned)
         return survey.reach(owner, label)
     place = attribute(survey, owner, name, label)
@@ -241,7 +234,11 @@ def _keys_stay(survey: Survey, owner: Any, label: str) -> None:
 def _all_data(survey: Survey, owner: Any, label: str) -> None:
     _keys_stay(survey, owner, label)
     for name in _own_names(owner):
-        if name not in _UNLESS_NAMED:
+        # Schedules move on, and a decorator from `contextlib` never uses its first generator.
+        is_idle = isinstance(
+            owner, {"_schedules": Optimizer, "gen": ContextDecorator}.get(name, ())
+        )
+        if not is_idle:
             survey.through(attribute(survey, owner, name, label))
 
 
@@ -252,12 +249,13 @@ def expose_attributes(survey: Survey, owner: Any, label: str) -> None:
     is_ours = any(lib.reads_objects(base.__module__) for base in type(owner).__mro__)
 
     def look() -> None:
-        for name in sorted(own - _UNLESS_NAMED if ANY in survey.names else own & survey.names):
+        for name in sorted(own & survey.names):
             survey.through(attribute(survey, owner, name, label))
-        assigned = own if ANY in survey.assigned else survey.assigned
-        for name in (
-            assigned & own if is_tensor or isinstance(owner, types.FunctionType) else assigned
-        ):
+        if ANY in survey.names:
+            _all_data(survey, owner, label)
+        assigned = survey.assigned - {ANY} | (own if ANY in survey.assigned else set())
+        takes_any = not isinstance(owner, Tensor | types.FunctionType)  # Or else its keys tell.
+        for name in assigned if takes_any else assigned & own:
             attribute(survey, owner, name, label).is_assigned = True
         if MEMBERS in survey.names and is_ours and not is_tensor:
             _members(survey, owner, label)
@@ -291,8 +289,9 @@ def _members(survey: Survey, owner: Any, label: str) -> None:
         if is_tensor or holds_members(value):
             survey.through(place)
         elif buffers is not None:
+            is_changeable = isinstance(value, _NESTINGS) and not is_atom(value)
             other = survey.place(owner, _has_members, name, place.label)
-            other.is_read, other.unless = True, None if isinstance(value, _NESTINGS) else place
+            other.is_read, other.unless = True, None if is_changeable else place
 
 
 def _has_members(owner: Any, name: str) -> bool:
@@ -303,6 +302,8 @@ def holds_members(value: Any, inside: tuple[int, ...] = ()) -> bool:
     """Whether a module's search for its parameters and layers finds any in this value."""
     if isinstance(value, _NESTINGS):
         items = () if id(value) in inside else value.values() if isinstance(value, dict) else value
+        if PLAIN.issuperset(map(type, items)):  # Such as a history of losses.
+            return False
         return any(holds_members(item, (*inside, id(value))) for item in items)
     return isinstance(value, Module | Parameter) or type(value).__name__ == "Recomputed"
 

@@ -1,5 +1,6 @@
 """The code that is taken on trust. All other code is the user's, wherever it is installed."""
 
+import functools
 import inspect
 import sys
 import types
@@ -48,6 +49,20 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # CPython's flags of a class.
 _C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
+def per_class(function: Callable[[type], Answer]) -> Callable[[type], Answer]:
+    """Remember the answers, without keeping the classes alive."""
+    answers: WeakKeyDictionary[type, Answer] = WeakKeyDictionary()
+
+    def remembered(cls: type) -> Answer:
+        try:
+            return answers[cls]
+        except KeyError:
+            return answers.setdefault(cls, function(cls))
+
+    return remembered
+
+
+@functools.lru_cache(maxsize=1024)
 def package_of(module: Any) -> str:
     name = module.partition(".")[0] if type(module) is str else ""
     if name.startswith("namedtuple_"):  # Where a named tuple's `__new__` claims to be from.
@@ -55,6 +70,7 @@ def package_of(module: Any) -> str:
     return name.lstrip("_") if name in sys.stdlib_module_names else name
 
 
+@functools.lru_cache(maxsize=1024)
 def is_library(module: Any) -> bool:
     """Whether the named module is trusted, or else known to be beyond us. Neither is read."""
     package = package_of(module)
@@ -62,6 +78,7 @@ def is_library(module: Any) -> bool:
     return package in _TRUSTED or package == "pandas" or is_standard
 
 
+@per_class
 def is_library_class(cls: type) -> bool:
     """A class that is made by a call, such as `make_dataclass`, only claims a library's module."""
     if is_native(cls) or package_of(cls.__module__) == OURS:
@@ -92,6 +109,7 @@ def prints(thing: Any) -> bool:
     return thing is print or package_of(module_of(thing)) in _PRINTING
 
 
+@functools.lru_cache(maxsize=1024)
 def remedy_in(module: str) -> str | None:
     """What to do in place of using a library's module, if none of it can be trusted."""
     for prefix, remedy in _EXCEPTED_MODULES.items():
@@ -108,12 +126,6 @@ def remedy_for(thing: Any) -> str | None:
     if is_scipys and not _SEEDS.isdisjoint(inspect.signature(thing).parameters):
         return DRAWS
     return _EXCEPTED_NAMES.get(getattr(thing, "__qualname__", ""))
-
-
-def per_class(function: Callable[[type], Answer]) -> Callable[[type], Answer]:
-    """Remember the answers, without keeping the classes alive."""
-    answers: WeakKeyDictionary[type, Answer] = WeakKeyDictionary()
-    return lambda cls: answers[cls] if cls in answers else answers.setdefault(cls, function(cls))
 
 
 @per_class

@@ -135,7 +135,9 @@ def use(survey: Survey, value: Any, label: str) -> None:
 # Containers.
 
 
-def container(survey: Survey, value: Any, label: str, items: Any = None) -> None:
+def container(
+    survey: Survey, value: Any, label: str, items: Any = None, is_ordered: bool = True
+) -> None:
     """All that it holds counts. `items(place)` follows those of a list, tuple or dict."""
     kind, base = type(value), native_base(type(value))
     base = tuple if issubclass(kind, tuple) else base
@@ -150,13 +152,13 @@ def container(survey: Survey, value: Any, label: str, items: Any = None) -> None
         return
 
     is_plain = all(inherited(kind, x) is inherited(base, x) for x in ("__getitem__", "__iter__"))
-    if base in _DICTS:
-        get: Any = functools.partial(_keys, base)
-        keys = survey.parts(value, get, label, "[*{0}]" if is_plain else None).before
-        survey.use(getattr(value, "default_factory", None) if base is defaultdict else None, label)
+    keys = _keys(base, value) if base in _DICTS else range(_length(value))
+    if base in _DICTS and is_ordered:
+        survey.parts(value, functools.partial(_keys, base), label, "[*{0}]" if is_plain else None)
     else:
-        keys = range(base.__len__(value))
         survey.place(value, _length, None, label, "len({0})" if is_plain else None).is_read = True
+    if base is defaultdict:
+        survey.use(value.default_factory, label)
     for key in keys:
         name = f"{label}[{key!r:.40}]" if type(key) in (int, str) else f"{label}[…]"
         place = survey.place(value, get_entry, key, name, "{0}[{1}]" if is_plain else None)
@@ -168,8 +170,9 @@ def _keys(base: Any, value: Any) -> list[Any]:
     return [*base.__iter__(value)]
 
 
-def _length(value: Any, _: object) -> int:
-    return (list if isinstance(value, list) else tuple).__len__(value)
+def _length(value: Any, _: object = None) -> int:
+    base: Any = next(x for x in (dict, list, tuple) if isinstance(value, x))
+    return base.__len__(value)  # type: ignore[no-any-return]
 
 
 def _frame(survey: Survey, value: Any, label: str) -> None:

@@ -223,7 +223,9 @@ class Survey:
         reading, cells = read_code(function.__code__, is_users), _cells_of(function)
         own = _as_ours if not is_users else _of_fields if is_from_dataclass(function) else _as_it_is
         # In `super().__init__()`, the class that is being made has brought that method in.
-        self.loosen(own((*reading.names - ({"__init__"} & {function.__name__}),)), is_users=is_users)
+        self.loosen(
+            own((*reading.names - ({"__init__"} & {function.__name__}),)), is_users=is_users
+        )
         self.assigned |= reading.assigned
         self.all_names |= reading.names
         self.all_assigned |= reading.assigned

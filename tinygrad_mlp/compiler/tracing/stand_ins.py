@@ -86,6 +86,10 @@ class TracedNumber(Proxy):
     def as_array(self) -> Any:
         if type(actual(self)) is np.ndarray:
             return self
+        track = self._track
+        if isinstance(track.actual, np.floating) and track.recorder.is_recording:
+            # A program treats the two alike, and every op on a single number comes here.
+            return Track(track.recorder, np.array(track.actual), track._value).proxy
         args = (self, np.result_type(actual(self)), "K")
         return compute(np.array, (self,), {}, lambda x: note(x, calls.CONVERT, args))
 
