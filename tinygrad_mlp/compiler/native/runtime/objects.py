@@ -1,6 +1,7 @@
 """Python's and NumPy's objects as machine code sees them, by their public C interfaces."""
 
 import ctypes
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -55,9 +56,15 @@ _KINDS = (ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
 _new_function = ctypes.PYFUNCTYPE(*_KINDS)(("PyCFunction_NewEx", ctypes.pythonapi))
 
 
+@functools.cache
+def _definition(address: int) -> int:
+    """It is never freed: Python still reads it while it collects the function, even at exit."""
+    definition = _Definition(b"native", address, _FAST_CALL, None)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
+    return ctypes.addressof(definition)
+
+
 def builtin(address: int, table: Array, keep_alive: Any = None) -> Callable[..., int]:
     """The `Builtin` whose code is at that address."""
     assert table.dtype == np.int64 and table.flags.c_contiguous
-    definition = _Definition(b"native", address, _FAST_CALL, None)
-    held = (table, definition, keep_alive)
-    return _new_function(ctypes.addressof(definition), held, None)  # type: ignore[no-any-return]
+    return _new_function(_definition(address), (table, keep_alive), None)  # type: ignore[no-any-return]
