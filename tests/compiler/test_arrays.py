@@ -124,7 +124,7 @@ def test_sharing_that_starts_after_the_trace_is_noticed(jit):
     count = jit(lambda: s.__iadd__(1))
     count()
     row = s[0]
-    with pytest.warns(tg.UsageWarning, match="shares its memory with another from before"):
+    with pytest.warns(tg.UsageWarning, match="shares its memory with a Tensor"):
         count()
     assert row.tolist() == [2, 2]
     del row

@@ -27,6 +27,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import scipy.stats
+from scipy.spatial.transform import Rotation
 
 import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close, batch
@@ -236,6 +237,8 @@ FRAME = pd.DataFrame({"a": np.arange(10_000.0)})
         lambda: int.from_bytes(os.urandom(6)),
         lambda: FRAME["a"].sample(99).sum(),
         lambda: scipy.stats.norm.rvs(),
+        lambda: scipy.stats.gaussian_kde([0.0, 1.0]).resample(1).sum(),
+        lambda: Rotation.random().magnitude(),
         lambda: scipy.sparse.random(9, 9, 0.5).sum(),
         lambda: importlib.import_module("numpy.matlib").rand(1).item(),
         lambda: time.perf_counter_ns(),
@@ -632,3 +635,20 @@ def test_an_attribute_that_a_metaclass_also_offers(traces):
 def test_odd_arrays_as_arguments(f, argument):
     with pytest.warns(tg.UsageWarning, match="uncompiled"):
         assert_close(tg.jit(f)(argument), f(argument))
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda find, table, key: getattr(find(0), key),
+        lambda find, table, key: getattr(find("scale"), key),
+        lambda find, table, key: getattr(table[key], key),
+        lambda find, table, key: getattr(table["scale"], key, None),
+    ],
+)
+def test_getattr_of_a_computed_object(jit, read):
+    settings = types.SimpleNamespace(scale=2.0)
+    compiled = jit(lambda x: x * read(lambda _: settings, {"scale": settings}, "scale"))
+    assert compiled(np.ones(1)) == 2
+    settings.scale = 3.0
+    assert compiled(np.ones(1)) == 3

@@ -12,8 +12,9 @@ from hypothesis.extra import numpy as hnp
 import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close
 from tests.ops.table import OPS
-from tinygrad_mlp import Tensor, testing
+from tinygrad_mlp import Tensor, testing, torch
 from tinygrad_mlp.compiler.native.codegen.arithmetic import DTYPES, is_inlined
+from tinygrad_mlp.ops.trees import leaves
 
 FEW = settings(max_examples=max(settings().max_examples // 5, 3))
 
@@ -193,3 +194,26 @@ def test_a_sparse_matrix_that_changes_between_calls(jit, format):
     for _ in range(2):
         assert_close(compiled(x), f(x))
         matrix.data *= 2
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x, b: x.sum() + b * x.mean(),
+        lambda x, b: (x > 1) * b == torch.full((2,), b),
+        lambda x, b: torch.where(x > 1, b, 0.0),
+        lambda x, b: (torch.tensor(b), torch.tensor([b, 1]), torch.as_tensor(b)),
+        lambda x, b: x.sum() / x.max().item(),
+        lambda x, b: (x.long() * b, x.clamp(max=b), x.masked_fill(x > 1, b), b**x),
+        lambda x, b: torch.distributions.Normal(x, b).log_prob(b),
+        lambda x, b: (torch.quantile(x, b), np.quantile(Tensor(x), b), Tensor(b)),
+    ],
+)
+@pytest.mark.parametrize("kind", [float, np.float64])
+@pytest.mark.filterwarnings("ignore:tg.jit runs")
+def test_a_traced_number_is_promoted_as_a_plain_one(jit, f, kind):
+    compiled, x = jit(f), torch.tensor([1.0, 2.6])
+    for b in map(kind, (0.1, 0.2, 0.3)):
+        for found, expected in zip(leaves(compiled(x, b)), leaves(f(x, b)), strict=True):
+            assert found.dtype == expected.dtype
+            np.testing.assert_allclose(np.asarray(found), np.asarray(expected), rtol=1e-6)

@@ -107,7 +107,8 @@ def test_no_index_reaches_outside_its_array(jit):
     ("cause", "f"),
     [
         ("float", lambda x: math.sqrt(x.sum())),
-        ("prints", lambda x: f"{x} {x.sum():.2f}"),
+        ("prints", lambda x: str(x)),
+        ("formats", lambda x: f"{x.sum():.2f}"),
         ("plain array", lambda x: np.asarray(x)),
         ("plain array", lambda x: np.arange(5)[x.argmax(keepdims=True)]),
         ("tolist", lambda x: x.tolist()),

@@ -152,6 +152,16 @@ def test_the_native_loop_sees_a_data_set_change_between_epochs():
     assert_close(changing("native"), changing(False))
 
 
+def test_auto_does_not_count_on_epochs_that_patience_may_cut(monkeypatch, traces):
+    stopping = {"epochs": 10_000, "patience": 2, "min_delta": 9, "validation": (X, Y)}
+    run(X, Y, jit="auto", **stopping)
+    assert traces == []
+    monkeypatch.setattr(backends, "_STEPS_TO_PAY_OFF", 5)  # An epoch has one step.
+    going_on = {"epochs": 6, "patience": 2, "batch_size": None, "validation": (X, Y)}
+    assert_close(run(X, Y, jit="auto", **going_on), run(X, Y, jit=False, **going_on))
+    assert traces
+
+
 def test_auto_counts_a_stream_as_it_comes_unless_the_run_is_saved(monkeypatch, traces, tmp_path):
     run(Again(refilling), jit="auto")
     assert traces == []

@@ -177,8 +177,9 @@ class Compiled(Generic[P, Result]):
         if not name:
             return f"its arguments, settings, branches or masks differ {how_often}"
         return (
-            f"`{name}` differs {how_often}. Keep it in a Tensor and update that in place, or pass "
-            "it as an array: by itself, or in a tuple, list or dict"
+            f"`{name}` differs {how_often}. Pass it as a float or an array (by itself, or in a "
+            "tuple, list or dict), or update a Tensor in place. If it is not used, take it out: a "
+            "dict or list counts whole"
         )
 
     def _complain(self, failure: Uncompilable) -> None:

@@ -130,7 +130,7 @@ def initial_data(data: Any, dtype: Any, requires_grad: bool, default: np.dtype[A
     if dtype is None:
         while isinstance(data, list | tuple):  # Python's floats leave the dtype free.
             data = data[0] if data else 0
-        is_free = type(data) in (float, int, bool) if array.dtype.kind == "f" else requires_grad
+        is_free = data.__class__ in (float, int, bool) if array.dtype.kind == "f" else requires_grad
         dtype = default if is_free else array.dtype
     return as_numbers(array.astype(np.dtype(dtype).type, order="C"))
 

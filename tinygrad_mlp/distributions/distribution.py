@@ -115,7 +115,7 @@ class Distribution:
             if self._validates:
                 constraint.check(x if x.dtype.kind == "f" else x.astype(np.float64), subject)
             batch_shapes[name] = x.shape[: x.ndim - constraint.ndim]
-            if x.dtype.kind == "f" and type(value) is not float:  # Python's numbers adapt.
+            if x.dtype.kind == "f" and value.__class__ is not float:  # Python's numbers adapt.
                 dtypes.append(x.dtype)
         self._dtype = wide_dtype(np.result_type(*dtypes or [self._tensor_class._default_dtype]))
         self.batch_shape = common_shape(f"the batch shapes of {type(self).__name__}", batch_shapes)
@@ -146,7 +146,7 @@ class Distribution:
             )
         shapes = {"the value": x.shape[:batch_ndim], type(self).__name__: self.batch_shape}
         common_shape("the batch shapes", shapes)
-        adapts = x.dtype.kind != "f" or type(value) is float
+        adapts = x.dtype.kind != "f" or value.__class__ is float
         x = as_dtype(x, self._dtype if adapts else np.promote_types(x.dtype, self._dtype))
         if self._validates:
             (support or self._support).check(x, subject)

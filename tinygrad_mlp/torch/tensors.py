@@ -286,8 +286,8 @@ def tensor(
 
 def _bare(data: Any, found: set[np.dtype[Any]]) -> Any:
     """`data` with arrays in place of Tensors. It adds the dtypes of its parts to `found`."""
-    if type(data) in (bool, int, float):
-        found.add(Tensor._default_dtype if type(data) is float else np.dtype(type(data)))
+    if (kind := data.__class__) in (bool, int, float):
+        found.add(Tensor._default_dtype if kind is float else np.dtype(kind))
         return data
     if not isinstance(data, list | tuple | range):
         found.add((array := as_numbers(value_of(data))).dtype)

@@ -45,27 +45,30 @@ def in_mode(model: Module, *, training: bool) -> Iterator[None]:
 
 
 class Forward:
-    """A model as a function of a batch. It is compiled if so many `batches` are to come."""
+    """A model as a function of a batch. It is compiled once the job has enough `batches`."""
 
-    def __init__(self, model: Module, jit: Jit, batches: int) -> None:
+    def __init__(self, model: Module, jit: Jit, batches: Callable[[], int]) -> None:
         self.model, self._jit, self._batches = model, jit, batches
         self._first: tuple[Layout, int] | None = None
-        self._run: Callable[..., Any] = model
+        self._compiled: Callable[..., Any] | None = None
+        self._too_few = 0
 
     def __call__(self, batch: Batch) -> Any:
-        if self._first is None:
-            self._first, self._run = (batch.layout, batch.size), self._compiled(batch)
-        if (batch.layout, batch.size) != self._first:  # A smaller last batch is not worth a trace.
-            return batch.run(self.model)
-        return self._run(*tensors_for(self.model, batch.inputs))
+        self._first = self._first or (batch.layout, batch.size)
+        is_usual = (batch.layout, batch.size) == self._first  # A last batch is not worth a trace.
+        if is_usual and self._compiled is None and (count := self._batches()) > self._too_few:
+            self._compiled, self._too_few = self._compile(batch, count), count
+        if is_usual and self._compiled is not None:
+            return self._compiled(*tensors_for(self.model, batch.inputs))
+        return batch.run(self.model)
 
-    def _compiled(self, batch: Batch) -> Callable[..., Any]:
-        call, largest = batch.layout.caller(self.model), max(batch.inputs, key=np.size)
-        backend = choose_backend(self._jit and "auto", self.model, largest, self._batches)
-        if backend is None:
-            return call
+    def _compile(self, batch: Batch, count: int) -> Callable[..., Any] | None:
+        largest = max(batch.inputs, key=np.size)
+        if (backend := choose_backend(self._jit and "auto", self.model, largest, count)) is None:
+            return None
         from ..compiler.batch_step import BatchStep
 
+        call = batch.layout.caller(self.model)
         name = "numpy" if self._jit in (True, "numpy") else backend.name
         return BatchStep(call, self.model._tensor_class, name, True, backend.steps_per_trace)
 

@@ -107,17 +107,26 @@ def fit(
         stopping = EarlyStopping(
             as_count("patience", patience), as_non_negative("min_delta", min_delta)
         )
+    names = ["loss", *functions]
+    names += [f"val_{name}" for name in names if held_out is not None]
+    history = History({name: [] for name in (names if scheduler is None else [*names, "lr"])})
+
+    def count_of(per_epoch: int | None) -> int:
+        """How many batches the job is known to have, now. Early stopping may cut it short."""
+        known = epochs if patience is None else min(epochs, history.epochs + patience + 1)
+        return known * (per_epoch or 0)
+
     step_loss: Callable[..., Any] = WeightedLoss(loss) if training.is_weighted else loss
     # By the prefix of their names. The training loss is that of the steps themselves.
     evaluations = {}
     if functions:
-        forward = Forward(model, jit, epochs * (training.per_epoch or 0))
+        forward = Forward(model, jit, lambda: count_of(training.per_epoch))
         evaluations[""] = Evaluation(forward, training, step_loss, functions, reports_loss=False)
     if held_out is not None:
         val_loss = WeightedLoss(loss) if held_out.is_weighted else step_loss
         if reduction == "sum" and isinstance(val_loss, WeightedLoss):
             raise ValueError('a loss with sample weights is a mean. Leave reduction="sum" out.')
-        forward = Forward(model, jit, epochs * (held_out.per_epoch or 0))
+        forward = Forward(model, jit, lambda: count_of(held_out.per_epoch))
         evaluations["val_"] = Evaluation(
             forward, held_out, val_loss, functions, reports_loss=True, reduction=reduction
         )
@@ -129,29 +138,27 @@ def fit(
                 error.add_note("This came from trying the validation or metrics, before training.")
                 raise
 
-    names = ["loss", *functions]
-    names += [f"val_{name}" for name in names if held_out is not None]
-    history = History({name: [] for name in (names if scheduler is None else [*names, "lr"])})
     generators = training.generators if isinstance(training, Batches) else []
     if holds_a_run(checkpoint, resume):
         assert checkpoint is not None
         resume_run(checkpoint, model, optimizer, history, stopping, generators)
         extend_schedule(scheduler, epochs - history.epochs, training.per_epoch)
 
-    per_epoch, steps, taken = training.per_epoch, dict[Layout, Step](), itertools.count(1)
+    per_epoch, taken = training.per_epoch, itertools.count(1)
+    steps: dict[Layout, tuple[Step, float]] = {}  # Each with the length that it was chosen for.
 
     def step_for(batch: Batch) -> Step:
         """It waits for a batch, since a look ahead could change what an iterable gives."""
-        step, total = steps.get(batch.layout), math.inf if per_epoch is None else epochs * per_epoch
-        # Batches with no `len` count as they come, unless a resumed run has to choose alike.
-        if per_epoch is None and checkpoint is None:
-            total = next(taken)
-            step = None if step and not step.is_compiled and total % _RECOUNT == 0 else step
-        if step is None:
+        total: float = count_of(per_epoch)
+        if per_epoch is None:  # They count as they come, unless a resumed run has to choose alike.
+            total = math.inf if checkpoint is not None else next(taken) // _RECOUNT * _RECOUNT
+        step, chosen_for = steps.get(batch.layout, (None, 0))
+        if step is None or (total != chosen_for and not step.is_compiled):
             backend = choose_backend(jit, model, max(batch.inputs, key=np.size), total)
-            step = steps[batch.layout] = Step(
+            step = Step(
                 model, batch.layout, step_loss, optimizer, max_grad_norm, backend, scheduler
             )
+            steps[batch.layout] = step, total
         return step
 
     def run_epoch(interrupts: Interrupts) -> None:

@@ -17,6 +17,7 @@ MEMBERS = "<members>"
 """The same in our own code, which computes names only to find parameters and layers."""
 
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST")
+_OPERANDS = (*_LOADS, "LOAD_CONST", "LOAD_SMALL_INT")
 _GETS_ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
 _SETS_ATTRIBUTE = ("STORE_ATTR", "DELETE_ATTR")
 _TAKES_A_NAME = ("getattr", "hasattr", "method_of")  # The last is ours.
@@ -125,10 +126,15 @@ def _by_name(steps: list[_Step], at: int) -> tuple[_Step, Path, int] | None:
     if not _follows(steps, at, _LOADS):
         return None
     path, end = _attributes(steps, at + 1)
-    default = _follows(steps, end + 1, (*_LOADS, "LOAD_CONST", "LOAD_SMALL_INT"))
-    if _follows(steps, end, ("LOAD_CONST",)) and _follows(steps, end + 1 + default, ("CALL",)):
-        return steps[at], (*path, str(steps[end].operand)), end + 1
-    return (steps[at], (*path, ANY), end) if _follows(steps, end, (*_LOADS, "LOAD_CONST")) else None
+    has_default = _follows(steps, end + 1, _OPERANDS)
+    call = end + 1 + has_default
+    if not (_follows(steps, end, _OPERANDS) and _follows(steps, call, ("CALL",))):
+        return None
+    if steps[call].operand != 2 + has_default:  # As in `getattr(f("c"), name)`.
+        return None
+    if steps[end].name in _LOADS:
+        return steps[at], (*path, ANY), end
+    return steps[at], (*path, str(steps[end].operand)), end + 1
 
 
 def _is_of_self(steps: list[_Step], at: int) -> bool:

@@ -148,7 +148,7 @@ def _has_inputs(container: Any, floats_vary: bool, inside: tuple[int, ...] = ())
         if isinstance(item, list | tuple | dict):
             if id(item) not in inside and _has_inputs(item, floats_vary, (*inside, id(container))):
                 return True
-        elif isinstance(item, kinds) or hasattr(item, "iloc"):
+        elif isinstance(item, kinds) or hasattr(type(item), "iloc"):
             return True
     return False
 

@@ -30,6 +30,7 @@ _TOOLS = ("checkpoint", "data", "export", "testing", "viz")
 _EXCEPTED_MODULES = {
     **dict.fromkeys(("random", "secrets", "uuid", "numpy.random", "numpy.matlib"), DRAWS),
     **dict.fromkeys(("numpy.testing", "numpy.ctypeslib", "scipy.io", "scipy.datasets"), OUTSIDE),
+    **dict.fromkeys(("scipy.stats", "scipy.spatial.transform"), OUTSIDE),  # Their methods draw.
     **{f"{OURS}.{name}": OUTSIDE for name in _TOOLS},
 }
 _EXCEPTED_NAMES = {

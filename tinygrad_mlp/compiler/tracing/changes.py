@@ -10,7 +10,7 @@ from ..program import Uncompilable
 from .inputs import Inputs
 from .outputs import Write
 
-CHANGES = "it changes `{}`. Change it outside the function, or keep it in a Tensor"
+CHANGES = "it changes `{}`. Change it outside the function, or update a Tensor in place"
 
 
 def changed_places(survey: CallSurvey, inputs: Inputs) -> list[Place]:

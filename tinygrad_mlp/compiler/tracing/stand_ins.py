@@ -172,7 +172,7 @@ class TracedNumber(Proxy):
         return str(_escape(self, "prints a traced value"))
 
     def __format__(self, spec: str) -> str:
-        return format(_escape(self, "prints a traced value"), spec)
+        return format(_escape(self, "formats a traced value"), spec)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return operator.getitem, ([_escape(self, "pickles a traced value")], 0)

@@ -130,8 +130,8 @@ class Tensors:
             return []
         if old.is_tied or is_exposed(tensor):
             raise Uncompilable(
-                "it updates a Tensor that shares its memory with another from before the call. "
-                "Take views inside the function, and keep a .clone() outside it"
+                f"it updates `{old.holder.label}`, which shares its memory with a Tensor or array "
+                "from before the call, such as a view or a state_dict(). Keep only copies of those"
             )
         links = f"{name}.{LINKS}"
         guards.add(f"{links} is None or not {guards.bind(is_tied)}({links})")

@@ -22,6 +22,7 @@ int64 = long = np.dtype(np.int64)
 bool = np.dtype(np.bool_)
 
 _NUMBERS = (builtins.bool, builtins.int, builtins.float)
+"""They are told by `x.__class__`, which unlike `type(x)` sees through a stand-in of `tg.jit`."""
 _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 
@@ -29,7 +30,7 @@ def converted(x: Any, kind: type[Tensor] = Tensor) -> Any:
     """A Tensor of any data. Python's floats take the default dtype of `kind`."""
     if isinstance(x, Tensor):
         return x
-    if isinstance(x, list | tuple) or type(x) in _NUMBERS:
+    if isinstance(x, list | tuple) or x.__class__ in _NUMBERS:
         return wrap(initial_data(x, None, False, kind._default_dtype), None, kind)
     return as_tensor(x, kind)
 
@@ -47,11 +48,9 @@ def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:
     the dtype. Failing that Tensors without axes do, and last Python's numbers.
     """
     kind = kind or kind_of(operands)
-    given = [
-        x.item() if issubclass(type(x), np.number) and kind is not Tensor else x for x in operands
-    ]
-    given = [x if type(x) in _NUMBERS else converted(x, kind) for x in given]
-    if all(type(x) in _NUMBERS for x in given):
+    given = [x.item() if isinstance(x, np.number) and kind is not Tensor else x for x in operands]
+    given = [x if x.__class__ in _NUMBERS else converted(x, kind) for x in given]
+    if all(x.__class__ in _NUMBERS for x in given):
         given[0] = converted(given[0], kind)
     ranks = [_rank(x) for x in given]
     top = max(ranks)
@@ -61,6 +60,6 @@ def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:
 
 
 def _rank(x: Any) -> tuple[builtins.int, builtins.int]:
-    if type(x) in _NUMBERS:
-        return _NUMBERS.index(type(x)), 0
+    if x.__class__ in _NUMBERS:
+        return _NUMBERS.index(x.__class__), 0
     return _CATEGORIES[x.dtype.kind], 2 if x.ndim else 1

@@ -49,7 +49,7 @@ def median(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
 @implements(np.quantile)
 @widened
 def quantile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    a, is_number, q = operand(a), type(q) is float, operand(q)
+    a, is_number, q = operand(a), q.__class__ is float, operand(q)
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("quantiles lie between 0 and 1, and percentiles between 0 and 100.")
     rows = np.moveaxis(np.sort(as_last_axis(a, axis)), -1, 0)
