@@ -93,6 +93,22 @@ def test_another_threads_changes_stay_and_are_not_repeated(monkeypatch):
     assert shared == {"scale": 1.0, "log": [], "stop": False}
 
 
+def test_a_rate_that_another_thread_sets_is_not_set_again(monkeypatch):
+    w = Tensor([0.0], requires_grad=True)
+    optimizer = optim.SGD([w], 1.0)
+    (group,) = optimizer.param_groups
+    step = tg.jit(
+        lambda: (optimizer.zero_grad(), w.sum().backward(), optimizer.step(), print(end=""))
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", Meanwhile(lambda: group.update(lr=2.0)))
+        step()
+    assert group["lr"] == 2
+    group["lr"] = 4.0
+    step(), step()
+    assert (group["lr"], w.item()) == (4, -9)
+
+
 def test_a_signal_handlers_flag_stays(monkeypatch):
     class Interrupting:
         def write(self, text):

@@ -82,12 +82,9 @@ class Compiled(Generic[P, Result]):
 
     def _latest(self) -> Executable:
         if not self._variants:
-            why = (
-                f", because {self._complaint}"
-                if self._complaint
-                else " yet. Call the function first"
-            )
-            raise JitError(f"there is no program{why}.")
+            if self._complaint:
+                raise JitError(f"there is no program, because {self._complaint}.")
+            raise JitError("there is no program yet. Call the function first.")
         return self._variants[0].executable
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Result:

@@ -150,9 +150,8 @@ class Tensor(Operators, Methods, plain.Tensor):
         """Whoever holds the old `.grad` sees the new value."""
         assert self._grad is not None
         self._grad[...] = grad
-        if (known := getattr(self, "_grad_tensor", None)) is not None and known[0] is actual(
-            self._grad
-        ):
+        known = getattr(self, "_grad_tensor", None)
+        if known is not None and known[0] is actual(self._grad):
             known[1]._node = None  # Its graph led to the old value.
 
     def backward(

@@ -20,6 +20,7 @@ from .places import ABSENT, Place, get_entry, set_entry
 from .survey import Survey
 
 _ARRAYS = (np.ndarray, np.memmap)
+_OF_OPTIMIZERS = ("param_groups", "state")
 _SCHEDULED = ("lr",), ("lr", "momentum", "betas")  # The second under OneCycleLR.
 
 
@@ -66,10 +67,8 @@ class CallSurvey(Survey):
     def _positional(self, place: Place) -> None:
         name = self._names[place.key] if place.key < len(self._names) else "x"
         value = place.before
-        is_data = isinstance(value, list | tuple | dict | float) or hasattr(
-            type(value), "__array__"
-        )
-        if is_data or not self._is_read:
+        is_plain_data = isinstance(value, list | tuple | dict | float)
+        if is_plain_data or hasattr(type(value), "__array__") or not self._is_read:
             self._argument(place, name)
         else:
             place.is_read, place.label, self._given[place.key] = True, name, value
@@ -99,10 +98,7 @@ class CallSurvey(Survey):
     # An optimiser's rates, step counts and arrays are inputs too, and so need no new trace.
 
     def through(self, place: Place, rest: Path = (), is_assigned: bool = False) -> None:
-        is_optimizers = isinstance(place.owner, Optimizer) and place.key in (
-            "param_groups",
-            "state",
-        )
+        is_optimizers = isinstance(place.owner, Optimizer) and place.key in _OF_OPTIMIZERS
         if not is_optimizers or is_assigned or not isinstance(place.before, list | dict):
             super().through(place, rest, is_assigned)
         else:
@@ -127,12 +123,14 @@ class CallSurvey(Survey):
 
     def _option(self, place: Place) -> None:
         if place.key not in _SCHEDULED["max_momentum" in place.owner]:
-            self.through(place)
-        elif type(place.before) is tuple:
+            return self.through(place)
+        if type(place.before) is tuple:
             place.is_read = True
             objects.container(self, place.before, place.label, self._state)
         else:
             self._state(place)
+        # Our optimisers set no rate, so a change would be another thread's, and not to be repeated.
+        place.is_assigned = "param_groups" in self.users_names
 
     def _state(self, place: Place) -> None:
         place.is_assigned = True

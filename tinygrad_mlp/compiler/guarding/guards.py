@@ -97,9 +97,8 @@ class Guards:
             return f"{self.bind(place.key)} not in {self.name(place.owner)}"
         if before is ABSENT and place.source:
             source = self._by_call(place)  # Its quicker source would raise.
-        if type(before) is types.MethodType or (
-            is_atom(before) and type(before) not in (bool, type(None))
-        ):
+        has_equals = is_atom(before) and type(before) not in (bool, type(None))
+        if has_equals or type(before) is types.MethodType:
             return f"{source} is {name} or same({source}, {name})"
         return f"{source} is {name}"
 

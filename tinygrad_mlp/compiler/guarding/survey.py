@@ -58,6 +58,7 @@ class Survey:
         self.assigned: set[str] = set()  # Assigned on unknown values.
         self.all_names: set[str] = set()  # Of attributes and variables, known values' too.
         self.all_assigned: set[str] = set()
+        self.users_names: set[str] = set()  # The attributes that code other than ours takes.
         self.ops: dict[Primitive, Survey] = {}  # For each custom op, its own functions'.
         self.home: Any = None  # The globals of the first function that is read.
         self._exposed: list[Callable[[], None]] = []
@@ -82,6 +83,8 @@ class Survey:
                     self.loosen(rest, is_assigned)
             for look_again in list(self._exposed):
                 look_again()
+        if "__iter__" in self.users_names:
+            self.cannot_follow("__iter__", "To tell an array from a number, use np.ndim")
         if found := self.all_names & (_LEADS_ANYWHERE | (_ASKS_A_LOGGER if self._logs else set())):
             self.cannot_follow(f".{min(found)}", OUTSIDE)
 
@@ -229,10 +232,8 @@ class Survey:
         self.assigned |= reading.assigned
         self.all_names |= reading.names
         self.all_assigned |= reading.assigned
-        if is_users and any(
-            "__iter__" in x for x in (reading.names, *(x.path for x in reading.uses))
-        ):
-            self.cannot_follow("__iter__", "To tell an array from a number, use np.ndim")
+        if is_users:
+            self.users_names.update(reading.names, *(use.path for use in reading.uses))
         rebound = {use.variable for use in reading.uses if use.is_assigned and not use.path}
         for use in reading.uses:
             scope, variable, path, is_assigned = use._replace(path=own(use.path))

@@ -83,9 +83,8 @@ class OpTracer(GradObserver, OpaqueOps):
             result = run(*actuals(args), **actuals(options))
         else:
             result = run(*args, **options)
-        if recorder.reason is None or (
-            is_custom(op) and op not in {*self._survey.ops, *self.opaque}
-        ):
+        is_new = is_custom(op) and op not in self._survey.ops and op not in self.opaque
+        if recorder.reason is None or is_new:
             return result
         recorder.reason, result = None, actuals(result)
         recorder.truncate(length)

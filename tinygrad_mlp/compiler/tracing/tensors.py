@@ -146,9 +146,8 @@ class Tensors:
         place, is_read = old.grad, self._is_grad_read.get(id(old.holder.value))
         if place in self._inputs.installed:
             loaded = self._inputs.installed[place]
-            return [Write(place, place.now(), loaded._track.source)] * self._inputs.is_replaced(
-                place
-            )
+            is_replaced = self._inputs.is_replaced(place)
+            return [Write(place, place.now(), loaded._track.source)] if is_replaced else []
         if is_read:
             guards.add(f"{guards.source(place)} is None")
         is_written = is_read is False or place.now() is not place.before

@@ -87,9 +87,8 @@ class _Results:
     def _tied(self, track: Track, path: tuple[int, ...]) -> Any:
         array = track.actual
         shared: list[Any] = [x for x in self.operands if np.may_share_memory(array, actual(x))]
-        if len({id(x._track.root) if isinstance(x, Proxy) else None for x in shared}) > 1 or (
-            shared and not isinstance(shared[0], Proxy)
-        ):
+        roots = {x._track.root if isinstance(x, Proxy) else None for x in shared}
+        if len(roots) > 1 or None in roots:
             raise Uncompilable(f"{self.name} gives a view of a plain array, or of two. Pass copies")
         if shared:
             # The other operands as they are now, since the view may be taken again after the call.
