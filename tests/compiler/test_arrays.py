@@ -124,7 +124,7 @@ def test_sharing_that_starts_after_the_trace_is_noticed(jit):
     count = jit(lambda: s.__iadd__(1))
     count()
     row = s[0]
-    with pytest.warns(tg.UsageWarning, match="shares its memory with a Tensor"):
+    with pytest.warns(tg.UsageWarning, match="shares its memory with a view"):
         count()
     assert row.tolist() == [2, 2]
     del row
@@ -287,3 +287,12 @@ def test_descent_through_data_stays_compiled(jit):
     for _ in range(20):
         step()
     assert len(step._variants) == 1 and set(w.tolist()) == {-20}
+
+
+def test_a_view_of_a_constant_result_stays_its_view(jit):
+    f = jit(lambda t: (base := np.zeros_like(t).max(), base.reshape(-1)))
+    for _ in range(2):
+        base, view = f(Tensor([1.0, 2.0]))
+        base += 1
+        view += 1
+        assert base.item() == view.item() == 2

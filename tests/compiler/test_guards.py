@@ -652,3 +652,11 @@ def test_getattr_of_a_computed_object(jit, read):
     assert compiled(np.ones(1)) == 2
     settings.scale = 3.0
     assert compiled(np.ones(1)) == 3
+
+
+def test_a_namespace_that_is_passed_on(jit):
+    options = argparse.Namespace(scale=2.0)
+    compiled = jit(lambda x: (lambda given: x * given.scale)(options))
+    assert compiled(np.ones(1)) == 2
+    options.scale = 3.0
+    assert compiled(np.ones(1)) == 3

@@ -200,20 +200,30 @@ def test_a_sparse_matrix_that_changes_between_calls(jit, format):
     "f",
     [
         lambda x, b: x.sum() + b * x.mean(),
-        lambda x, b: (x > 1) * b == torch.full((2,), b),
+        lambda x, b: (x > 1) * b == torch.full((4,), b),
         lambda x, b: torch.where(x > 1, b, 0.0),
         lambda x, b: (torch.tensor(b), torch.tensor([b, 1]), torch.as_tensor(b)),
         lambda x, b: x.sum() / x.max().item(),
         lambda x, b: (x.long() * b, x.clamp(max=b), x.masked_fill(x > 1, b), b**x),
         lambda x, b: torch.distributions.Normal(x, b).log_prob(b),
+        lambda x, b: torch.distributions.Gamma(2.0, 1.0).log_prob(x),
+        lambda x, b: (x >= b, x == b, Tensor(x) < b, np.greater(Tensor(x), b), x.add(b, alpha=b)),
+        lambda x, b: tg.grad(lambda x: x.clamp(max=b).sum() + (x**b).sum())(x),
+        lambda x, b: (np.select([x > 1], [Tensor(x)], b), np.percentile(Tensor(x), b)),
+        lambda x, b: (np.gradient(Tensor(x), b), np.linspace(b, Tensor(x), 3)),
         lambda x, b: (torch.quantile(x, b), np.quantile(Tensor(x), b), Tensor(b)),
     ],
 )
 @pytest.mark.parametrize("kind", [float, np.float64])
 @pytest.mark.filterwarnings("ignore:tg.jit runs")
 def test_a_traced_number_is_promoted_as_a_plain_one(jit, f, kind):
-    compiled, x = jit(f), torch.tensor([1.0, 2.6])
-    for b in map(kind, (0.1, 0.2, 0.3)):
+    compiled, x = jit(f), torch.tensor([0.3, 0.7, 0.9, 2.6])
+    for b in map(kind, (0.1, 0.3, 0.7, 0.9)):
         for found, expected in zip(leaves(compiled(x, b)), leaves(f(x, b)), strict=True):
             assert found.dtype == expected.dtype
             np.testing.assert_allclose(np.asarray(found), np.asarray(expected), rtol=1e-6)
+
+
+def test_a_power_with_a_modulus(jit):
+    f = jit(lambda k: pow(k.item(), 2, 5))
+    assert [f(np.array(k)) for k in (3, 4)] == [4, 1]

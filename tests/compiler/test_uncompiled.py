@@ -6,6 +6,7 @@ import json
 import math
 import pickle
 import sys
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -119,6 +120,8 @@ def test_no_index_reaches_outside_its_array(jit):
         ("a method", lambda x: np.apply_along_axis(Tensor(1.0).add, 0, x).shape),
         ("a Fraction", lambda x: float(x.sum().item() * Fraction(1, 3))),
         ("json.dumps", lambda x: json.dumps(x.sum().item())),
+        ("errstate", lambda x: bool(scipy.special.errstate(all="raise"))),
+        ("simplefilter", lambda x: x.size or warnings.simplefilter("error")),
         ("`type`", lambda x: type(x) is np.ndarray),
         ("`memoryview`", lambda x: memoryview(x).nbytes),
     ],

@@ -116,7 +116,9 @@ def _simplify_operands(value: Value) -> None:
     if any(map(operator.is_not, args, value.args)) and not any(map(_is_python_value, args)):
         shape = np.broadcast_shapes(*[getattr(x, "shape", ()) for x in args])
         value.args = tuple(args) if shape == value.shape else value.args
-    if any(_is_array_of(x, value.dtype) and not x.is_constant for x in value.args):
+    # Other libraries' ufuncs, such as SciPy's, take a Python float for a float64.
+    is_numpys = vars(np).get(value.function.__name__) is value.function
+    if is_numpys and any(_is_array_of(x, value.dtype) and not x.is_constant for x in value.args):
         value.args = tuple([_as_literal(x, value.dtype) for x in value.args])
 
 

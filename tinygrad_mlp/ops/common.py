@@ -53,6 +53,15 @@ def unknown_rule(function: np.ufunc, position: int) -> Rule:
     return rule
 
 
+def is_python_number(x: Any) -> bool:
+    """Whether it adopts the dtype of an array that it meets, which NumPy's own numbers do not."""
+    return x.__class__ in (
+        float,
+        int,
+        bool,
+    )  # Unlike `type`, this sees through `tg.jit`'s stand-ins.
+
+
 def operand(x: Any) -> Any:
     """A Tensor as it is, and anything else as an array."""
     return x if isinstance(x, Tensor) else as_numbers(x)

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.conversion import as_array, value_of
 from ..core.errors import NotDifferentiableError
 from ..core.tensor import Tensor, wrap
-from .common import REGISTERED, TABLE, operand, promoted
+from .common import REGISTERED, TABLE, is_python_number, operand, promoted
 from .kinds import kind_of
 from .precision import wide_dtype
 from .reducing.softmax import logsumexp
@@ -161,7 +161,7 @@ def _as_tensors(result: Any, copy: bool, kind: type[Tensor]) -> Any:
 
 def logical(ufunc: np.ufunc, *inputs: Any) -> Tensor:
     """A comparison, or another ufunc whose result has no gradient."""
-    arrays = [x if type(x) in (int, float, bool) else value_of(operand(x)) for x in inputs]
+    arrays = [x if is_python_number(x) else value_of(operand(x)) for x in inputs]
     return wrap(as_array(ufunc(*arrays)), None, kind_of(inputs))
 
 

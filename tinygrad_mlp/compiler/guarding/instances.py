@@ -271,7 +271,7 @@ def use_instance(survey: Survey, value: Any, label: str) -> None:
     if not (is_read(cls) or isinstance(value, Tensor | type)):
         _all_data(survey, value, label)
     for base in _bases(cls):
-        if is_library_class(base) and not isinstance(value, Tensor):
+        if is_library_class(base) and not isinstance(value, (Tensor, *RECORDS)):
             survey.trusts(base, label)
     _methods(survey, cls, lambda name: _in_class(survey, cls, (name,), value))
 

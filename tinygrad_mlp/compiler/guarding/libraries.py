@@ -19,18 +19,20 @@ _TRUSTED = frozenset(
 )
 """Their functions give what their arguments decide, but for the exceptions below."""
 _PRINTING = frozenset({"logging", "pprint", "warnings", "py_warnings"})
+_FILTERS = ("simplefilter", "filterwarnings")  # They can turn NumPy's warnings into errors.
 _READS_OBJECTS = ("nn", "optim", "distributions", "torch", "training", "transforms", "estimators")
 """Our packages whose code takes attributes of users' objects, or calls their methods."""
 
 OUTSIDE = "Use it outside the function, and pass what it gives as an argument"
 DRAWS = "Draw with tg.rand and tg.randn, or pass the numbers as an argument"
 _SEES_STAND_INS = "It can tell a traced value from an array. Use isinstance and NumPy's functions"
+_OBJECTS_THAT_DRAW = ("scipy.stats", "scipy.spatial.transform")
 _TOOLS = ("checkpoint", "data", "export", "testing", "viz")
 
 _EXCEPTED_MODULES = {
     **dict.fromkeys(("random", "secrets", "uuid", "numpy.random", "numpy.matlib"), DRAWS),
     **dict.fromkeys(("numpy.testing", "numpy.ctypeslib", "scipy.io", "scipy.datasets"), OUTSIDE),
-    **dict.fromkeys(("scipy.stats", "scipy.spatial.transform"), OUTSIDE),  # Their methods draw.
+    **dict.fromkeys(_OBJECTS_THAT_DRAW, OUTSIDE),
     **{f"{OURS}.{name}": OUTSIDE for name in _TOOLS},
 }
 _EXCEPTED_NAMES = {
@@ -107,7 +109,8 @@ def is_from_dataclass(function: Any) -> bool:
 
 def prints(thing: Any) -> bool:
     """Whether a function or class only prints, logs or warns."""
-    return thing is print or package_of(module_of(thing)) in _PRINTING
+    is_printing = thing is print or package_of(module_of(thing)) in _PRINTING
+    return is_printing and getattr(thing, "__name__", "") not in _FILTERS
 
 
 @functools.lru_cache(maxsize=1024)
@@ -121,11 +124,16 @@ def remedy_in(module: str) -> str | None:
 
 def remedy_for(thing: Any) -> str | None:
     """The same for one function or class."""
-    if remedy := remedy_in(module := module_of(thing)):
+    module = module_of(thing)
+    if package_of(module) == "scipy" and type(thing) is types.FunctionType:
+        if not _SEEDS.isdisjoint(inspect.signature(thing).parameters):
+            return DRAWS
+        if module.startswith(_OBJECTS_THAT_DRAW):  # A function there that draws takes a seed.
+            return None
+    if remedy := remedy_in(module):
         return remedy
-    is_scipys = package_of(module) == "scipy" and type(thing) is types.FunctionType
-    if is_scipys and not _SEEDS.isdisjoint(inspect.signature(thing).parameters):
-        return DRAWS
+    if module.startswith("scipy.special") and getattr(thing, "__name__", "") == "errstate":
+        return "Check the results with np.isfinite"
     return _EXCEPTED_NAMES.get(getattr(thing, "__qualname__", ""))
 
 

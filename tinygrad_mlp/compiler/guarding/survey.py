@@ -296,7 +296,10 @@ class Survey:
             name = ".".join(parts[:length])
             place = self.variable(sys.modules, name, name)
             if place.before is ABSENT:
-                self.give_up(f"it imports {name}. Import that outside the function", may_pass=True)
+                reason = (
+                    f"code that it calls may import {name}. Call that outside, or import it first"
+                )
+                self.give_up(reason, may_pass=True)
             self.through(place)
 
     def custom_op(self, op: Primitive, label: str) -> None:

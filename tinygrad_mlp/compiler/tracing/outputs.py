@@ -85,9 +85,7 @@ class Outputs:
     ) -> None:
         self.values: list[Value] = []
         self.targets: dict[Any, int] = {}  # By an owner's id and a key: the output stored there.
-        self.data_positions: dict[
-            int, int | None
-        ] = {}  # By a Tensor's id: the output that it holds.
+        self.data_positions: dict[int, int | None] = {}  # By a Tensor's id: its output.
         self.replaces: dict[int, Value] = {}
         self.updated: dict[Value, int] = {}  # The output that an input's own array must take.
         self.lines = tensors.first_lines
@@ -275,8 +273,8 @@ class Outputs:
         if self._is_new_view(view) and id(view) not in self._tied:
             self._tied.add(id(view))
             links = contents_of(view).views
-            parts = (view, links.base, links.base_array, links.window, links.recipe)
-            arguments = [*map(self.source, parts[:2]), *map(self._nested, parts[2:])]
+            parts = (view, links.base, links.base_array, links.window)
+            arguments = [*map(self.source, parts), self._nested(links.recipe)]
             self.lines.append(
                 f"{self._bind(link if self._is_cut(view) else tie)}({', '.join(arguments)})"
             )

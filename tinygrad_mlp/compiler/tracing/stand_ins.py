@@ -20,7 +20,10 @@ from .recorder import at_line
 from .track import PLAIN_WRITE, PROXY_CLASSES, Track, note, record
 
 _RETURN_IT = "Return the value, and use it outside"
-_USE_NUMPY = "Use NumPy's functions in place of the math module, and .item() for float()"
+_USE_NUMPY = (
+    "Use NumPy's functions in place of the math module, and .item() for float(). An option, such "
+    "as a dropout rate, has to come from outside the function"
+)
 _KEEP_IT = (
     "Convert it with .astype() or .copy(), join several with np.stack, and wrap a plain array in a "
     "Tensor before you index it with a traced value or write one into it. For a sparse A, write "
@@ -293,7 +296,7 @@ def _define_operator(name: str, ufunc: Any) -> None:
     def apply(*operands: Any) -> Any:
         kinds = [x.__class__ for x in operands]
         if all(kind in PYTHON_NUMBERS for kind in kinds):
-            return _python(python, *operands)
+            return _python(python if len(operands) < 3 else pow, *operands)
         if any(isinstance(x, TensorBase | StandIn) and not isinstance(x, Proxy) for x in operands):
             return NotImplemented
         has_array = np.ndarray in kinds

@@ -128,10 +128,14 @@ class Tensors:
             if now._track is not loaded:
                 self.lenders[id(now._track)] = tensor
             return []
-        if old.is_tied or is_exposed(tensor):
+        if old.is_tied:
             raise Uncompilable(
-                f"it updates `{old.holder.label}`, which shares its memory with a Tensor or array "
-                "from before the call, such as a view or a state_dict(). Keep only copies of those"
+                f"it updates a Tensor of shape {now.shape} that shares its memory with a view, a "
+                "state_dict() or an array from before the call. Keep only copies of those"
+            )
+        if is_exposed(tensor):
+            raise Uncompilable(
+                "it takes .numpy() of a Tensor from before the call. Use .clone().numpy()"
             )
         links = f"{name}.{LINKS}"
         guards.add(f"{links} is None or not {guards.bind(is_tied)}({links})")

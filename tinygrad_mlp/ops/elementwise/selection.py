@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import implements, operand, ufunc
+from ..common import implements, is_python_number, operand, ufunc
 from ..reach import reach_of_selection
 
 choose = Primitive(
@@ -72,8 +72,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if (dtype := getattr(a, "dtype", None)) is not None and dtype.kind in "iu":
         # As in NumPy, a bound beyond the dtype's range holds nothing back.
-        low = None if type(low) is int and low <= np.iinfo(dtype).min else low
-        high = None if type(high) is int and high >= np.iinfo(dtype).max else high
+        low = None if low.__class__ is int and low <= np.iinfo(dtype).min else low
+        high = None if high.__class__ is int and high >= np.iinfo(dtype).max else high
     if low is None and high is None:
         return np.copy(a)
     a = a if low is None else maximum(a, low)
@@ -82,7 +82,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: 
 
 @implements(np.select)
 def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Any:
-    choices = [x if type(x) in (int, float) else operand(x) for x in (*choicelist, default)]
+    choices = [x if is_python_number(x) else operand(x) for x in (*choicelist, default)]
     default = operand(default).astype(np.result_type(*choices))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
         default = choose(condition, choice, default)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
+from ..common import is_python_number
 from ..kinds import kind_of
 from ..linalg.sparse import is_sparse, sparse_matmul
 from .dtypes import alike, converted, floats
@@ -29,7 +30,7 @@ def sub(input: ArrayLike, other: ArrayLike, *, alpha: float = 1) -> Tensor:
 def _scaled(x: Any, factor: Any) -> Any:
     if type(factor) is int and factor == 1:
         return x
-    return x * factor if type(x) in (int, float) else mul(x, factor)
+    return x * factor if is_python_number(x) else mul(x, factor)
 
 
 def mul(input: ArrayLike, other: ArrayLike) -> Tensor:

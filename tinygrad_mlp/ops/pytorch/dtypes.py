@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.tensor import Tensor, initial_data, wrap
-from ..common import as_dtype
+from ..common import as_dtype, is_python_number
 from ..kinds import as_tensor, kind_of
 
 __all__ = ["bool", "double", "float", "float16", "float32", "float64", "half", "int", "int8"]
@@ -22,7 +22,6 @@ int64 = long = np.dtype(np.int64)
 bool = np.dtype(np.bool_)
 
 _NUMBERS = (builtins.bool, builtins.int, builtins.float)
-"""They are told by `x.__class__`, which unlike `type(x)` sees through a stand-in of `tg.jit`."""
 _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2}
 
 
@@ -30,7 +29,7 @@ def converted(x: Any, kind: type[Tensor] = Tensor) -> Any:
     """A Tensor of any data. Python's floats take the default dtype of `kind`."""
     if isinstance(x, Tensor):
         return x
-    if isinstance(x, list | tuple) or x.__class__ in _NUMBERS:
+    if isinstance(x, list | tuple) or is_python_number(x):
         return wrap(initial_data(x, None, False, kind._default_dtype), None, kind)
     return as_tensor(x, kind)
 
@@ -49,8 +48,8 @@ def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:
     """
     kind = kind or kind_of(operands)
     given = [x.item() if isinstance(x, np.number) and kind is not Tensor else x for x in operands]
-    given = [x if x.__class__ in _NUMBERS else converted(x, kind) for x in given]
-    if all(x.__class__ in _NUMBERS for x in given):
+    given = [x if is_python_number(x) else converted(x, kind) for x in given]
+    if all(is_python_number(x) for x in given):
         given[0] = converted(given[0], kind)
     ranks = [_rank(x) for x in given]
     top = max(ranks)
@@ -60,6 +59,6 @@ def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:
 
 
 def _rank(x: Any) -> tuple[builtins.int, builtins.int]:
-    if x.__class__ in _NUMBERS:
+    if is_python_number(x):
         return _NUMBERS.index(x.__class__), 0
     return _CATEGORIES[x.dtype.kind], 2 if x.ndim else 1

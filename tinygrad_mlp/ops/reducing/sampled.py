@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import value_of, wide
-from ..common import Axes, as_dtype, axes_of, floating, implements, operand, refuse
+from ..common import (
+    Axes,
+    as_dtype,
+    axes_of,
+    floating,
+    implements,
+    is_python_number,
+    operand,
+    refuse,
+)
 from ..kinds import as_tensor, size_of
 from ..precision import widened
 
@@ -13,7 +22,7 @@ from ..precision import widened
 @implements(np.linspace)
 @widened
 def linspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0) -> Any:
-    start, stop = (x if type(x) in (int, float) else operand(x) for x in (start, stop))
+    start, stop = (x if is_python_number(x) else operand(x) for x in (start, stop))
     dtype = np.result_type(value_of(start), value_of(stop), 1.0)
     ndim = max(np.ndim(start), np.ndim(stop))
     fraction = np.linspace(0, 1, num, endpoint, dtype=dtype).reshape((num,) + (1,) * ndim)
@@ -73,7 +82,7 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y = np.moveaxis(operand(y), axis, -1)
     spacing = dx if x is None else x
-    spacing = spacing if type(spacing) in (int, float) else operand(spacing)
+    spacing = spacing if is_python_number(spacing) else operand(spacing)
     # Narrow integers would wrap as they are added, subtracted and multiplied.
     dtype = np.result_type(y.dtype, value_of(spacing), 1.0)
     y = as_dtype(y, dtype) if y.dtype.itemsize < 4 else y

@@ -5,7 +5,17 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import value_of
-from ..common import Axes, as_dtype, axes_of, floating, implements, kept_shape, operand, promoted
+from ..common import (
+    Axes,
+    as_dtype,
+    axes_of,
+    floating,
+    implements,
+    is_python_number,
+    kept_shape,
+    operand,
+    promoted,
+)
 from ..precision import in_float32, is_half, widened
 from .reductions import as_last_axis, std_root
 
@@ -73,7 +83,7 @@ def quantile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> An
 @implements(np.percentile)
 @widened
 def percentile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    fraction = q / 100 if type(q) in (int, float) else operand(q) / 100
+    fraction = q / 100 if is_python_number(q) else operand(q) / 100
     return quantile(a, fraction, axis, keepdims=keepdims)
 
 

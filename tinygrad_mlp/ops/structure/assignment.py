@@ -10,7 +10,7 @@ from ...core.memory import shrink
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..aliases import as_integer
-from ..common import implements, operand, refuse
+from ..common import implements, is_python_number, operand, refuse
 from ..kinds import as_tensor, size_of
 from ..updates import can_overwrite, update
 
@@ -89,14 +89,14 @@ def setitem(a: Tensor, index: Any, values: Any) -> None:
     index = as_index(index)
     if not (isinstance(values, Tensor) and values.is_recorded) and can_overwrite(a):
         # A Python integer stays one, so that NumPy checks that it fits, as it does in `store`.
-        a._data[index] = values if type(values) is int else value_of(operand(values))
+        a._data[index] = values if values.__class__ is int else value_of(operand(values))
     else:
         update(a, store(a, values, index))
 
 
 @implements(np.copyto)
 def copyto(dst: Any, src: Any) -> None:
-    if type(src) in (int, float):
+    if is_python_number(src):
         src = np.array(src, np.result_type(dst.dtype, src))
     deliver(np.broadcast_to(operand(src), dst.shape), dst)
 
