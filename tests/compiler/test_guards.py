@@ -1,5 +1,6 @@
 """Python state around a compiled function: what compiles, what is told, and what is made anew."""
 
+import argparse
 import collections.abc
 import copy
 import dataclasses
