@@ -268,7 +268,7 @@ class Survey:
 
     def _global(self, function: types.FunctionType, use: Use) -> None:
         _, name, path, is_assigned = use
-        for entries in (function.__globals__, function.__builtins__):  # type: ignore[attr-defined]
+        for entries in (function.__globals__, function.__builtins__):
             self.through(self.variable(entries, name, name), path, is_assigned)
             if name in entries or (is_assigned and not path):
                 return
