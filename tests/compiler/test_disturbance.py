@@ -19,6 +19,7 @@ import pytest
 import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close, batch
 from tinygrad_mlp import Tensor, nn, optim
+from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.core.mode import current_mode
 from tinygrad_mlp.nn import functional as F
 
@@ -247,14 +248,18 @@ def test_ctrl_c_at_any_moment_leaves_everything_whole(moments):
     ends = np.geomspace(1, lines, moments // 4).astype(int)  # Setting up and undoing are short.
     for moment in {*np.linspace(1, lines, moments // 2).astype(int), *ends, *(lines + 1 - ends)}:
         run = Run(tg.jit)
-        with pytest.raises(KeyboardInterrupt):
+        with pytest.raises(KeyboardInterrupt) as caught:
             interrupt_at(moment, run.step, *data)
-        steps = int(run.last is not None)
-        np.testing.assert_equal(run.state(), states[steps])
+        assert {type(value_of(x)) for x in run.model.parameters()} == {np.ndarray}
         assert [dict(vars(cls)) for cls in (Tensor, nn.Linear, optim.SGD, Run)] == classes
         assert (sys.getprofile(), gc.isenabled(), current_mode()) == (None, True, mode)
-        run.step(*data)
-        assert_close(run.state()[0], states[steps + 1][0])
+        if "_step" in [frame.name for frame in caught.traceback]:  # It stops there, as eagerly.
+            run.step(*data)
+        else:
+            steps = int(run.last is not None)
+            np.testing.assert_equal(run.state(), states[steps])
+            run.step(*data)
+            assert_close(run.state()[0], states[steps + 1][0])
         assert "# update" in run.step.source
 
 

@@ -29,7 +29,8 @@ class Case(NamedTuple):
                 for key, value in self.settings.items()
             }
             return getattr(nn, self.name)(**settings).train(self.training)
-        return lambda *inputs: getattr(nn.functional, self.name)(*inputs, **self.settings)
+        function = getattr(nn.functional, self.name)
+        return lambda *inputs: function(*inputs, **self.settings)
 
     def ours(self):
         """The layer, with no bias left at 0 and no scale left at 1 to hide a mistake."""

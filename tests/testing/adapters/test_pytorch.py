@@ -246,3 +246,11 @@ def test_faults_against_the_protocol():
     caught(from_torch(Product), X, X + 1, match="input 1 changes.*needs_input_grad")
     with pytest.raises(RuntimeError, match="upstream gradient in place"):
         gradcheck(from_torch(function(torch.exp, lambda g, x: g.mul_(x.exp()))), X)
+
+
+def test_a_compiled_module_follows_its_parameters():
+    module, x = from_torch(torch.nn.Linear(2, 1)), tg.ones(1, 2).astype(np.float32)
+    compiled = tg.jit(module)
+    before = compiled(x).item()
+    module.bias.data += 1
+    assert compiled(x).item() == pytest.approx(before + 1, abs=1e-6)

@@ -126,13 +126,14 @@ def _by_name(steps: list[_Step], at: int) -> tuple[_Step, Path, int] | None:
     if not _follows(steps, at, _LOADS):
         return None
     path, end = _attributes(steps, at + 1)
-    has_default = _follows(steps, end + 1, _OPERANDS)
-    call = end + 1 + has_default
+    after_name = _attributes(steps, end + 1)[1]
+    has_default = _follows(steps, after_name, _OPERANDS)
+    call = after_name + has_default
     if not (_follows(steps, end, _OPERANDS) and _follows(steps, call, ("CALL",))):
         return None
     if steps[call].operand != 2 + has_default:  # As in `getattr(f("c"), name)`.
         return None
-    if steps[end].name in _LOADS:
+    if steps[end].name in _LOADS or after_name > end + 1:
         return steps[at], (*path, ANY), end
     return steps[at], (*path, str(steps[end].operand)), end + 1
 

@@ -20,6 +20,7 @@ _TRUSTED = frozenset(
 """Their functions give what their arguments decide, but for the exceptions below."""
 _PRINTING = frozenset({"logging", "pprint", "warnings", "py_warnings"})
 _FILTERS = ("simplefilter", "filterwarnings")  # They can turn NumPy's warnings into errors.
+ADAPTERS = f"{OURS}.testing.adapters"
 _READS_OBJECTS = ("nn", "optim", "distributions", "torch", "training", "transforms", "estimators")
 """Our packages whose code takes attributes of users' objects, or calls their methods."""
 
@@ -91,7 +92,9 @@ def is_library_class(cls: type) -> bool:
 
 
 def reads_objects(module: Any) -> bool:
-    return package_of(module) == OURS and f"{module}.".split(".")[1] in _READS_OBJECTS
+    if package_of(module) != OURS:
+        return False
+    return f"{module}.".split(".")[1] in _READS_OBJECTS or module.startswith(ADAPTERS)
 
 
 def module_of(thing: Any) -> str:
@@ -130,6 +133,8 @@ def remedy_for(thing: Any) -> str | None:
             return DRAWS
         if module.startswith(_OBJECTS_THAT_DRAW):  # A function there that draws takes a seed.
             return None
+    if module.startswith(ADAPTERS) and thing.__qualname__.startswith("TorchModule"):
+        return None  # It is a layer like any other.
     if remedy := remedy_in(module):
         return remedy
     if module.startswith("scipy.special") and getattr(thing, "__name__", "") == "errstate":

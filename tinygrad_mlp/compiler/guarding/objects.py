@@ -14,6 +14,7 @@ import numpy as np
 from ...core.conversion import value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...nn import Module
 from ...ops.custom import is_custom
 from ...ops.stand_ins import Proxy
 from . import libraries as lib
@@ -107,7 +108,7 @@ def use(survey: Survey, value: Any, label: str) -> None:
         survey.trusts(print if package != "logging" else kind, label)
     elif kind.__module__.startswith(f"{lib.OURS}.compiler"):  # Inside a trace, it runs as it is.
         survey.use(value.__wrapped__, label)
-    elif kind.__module__.startswith(f"{lib.OURS}.testing.adapters"):
+    elif kind.__module__.startswith(lib.ADAPTERS) and not issubclass(kind, Module):
         pass  # It makes ops that the program calls as they are.
     elif kind is functools.cached_property:
         survey.use(value.func, label)

@@ -13,7 +13,7 @@ import sys
 import types
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from ...core.primitive import Primitive
 from ...ops.custom import Isolated
@@ -268,7 +268,7 @@ class Survey:
 
     def _global(self, function: types.FunctionType, use: Use) -> None:
         _, name, path, is_assigned = use
-        for entries in (function.__globals__, function.__builtins__):
+        for entries in (function.__globals__, cast(Any, function).__builtins__):
             self.through(self.variable(entries, name, name), path, is_assigned)
             if name in entries or (is_assigned and not path):
                 return
