@@ -89,6 +89,8 @@ def use(survey: Survey, value: Any, label: str) -> None:
     package, base = package_of(kind.__module__), native_base(kind)
     if issubclass(kind, Proxy) or issubclass(type(value_of(value)), Proxy):
         survey.give_up(f"another thread is tracing `{label}`", may_pass=True)
+    elif kind is getattr(types, "LazyImportType", None):  # From Python 3.15. A use resolves it.
+        survey.give_up(f"it names `{label}`, whose import is lazy. Use that first", may_pass=True)
     elif issubclass(kind, Tensor):
         use_tensor(survey, value, label)
     elif issubclass(kind, type):
