@@ -55,11 +55,7 @@ def unknown_rule(function: np.ufunc, position: int) -> Rule:
 
 def is_python_number(x: Any) -> bool:
     """Whether it adopts the dtype of an array that it meets, which NumPy's own numbers do not."""
-    return x.__class__ in (
-        float,
-        int,
-        bool,
-    )  # Unlike `type`, this sees through `tg.jit`'s stand-ins.
+    return x.__class__ in (float, int, bool)  # Unlike `type`, it sees through a stand-in.
 
 
 def operand(x: Any) -> Any:

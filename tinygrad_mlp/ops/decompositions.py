@@ -37,14 +37,17 @@ def apply_if_covered(function: Callable[..., Any], args: Any, kwargs: Any) -> An
     return function(*args, **kwargs)
 
 
-def _decomposes(*functions: Any) -> Callable[[Any], Any]:
-    """The decorated function is given NumPy's, and then its arguments."""
+def family_in(table: dict[Any, Any], *functions: Any) -> Callable[[Any], Any]:
+    """Enter one function for several of NumPy's. It is given NumPy's, and then the arguments."""
 
-    def register(decomposition: Any) -> Any:
-        DECOMPOSITIONS.update({x: functools.partial(decomposition, x) for x in functions})
-        return decomposition
+    def register(rewrite: Any) -> Any:
+        table.update({each: functools.partial(rewrite, each) for each in functions})
+        return rewrite
 
     return register
+
+
+_decomposes = functools.partial(family_in, DECOMPOSITIONS)
 
 
 def _array(x: Any) -> Any:

@@ -15,7 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.conversion import value_of
 from ...ops.common import axes_of
-from ...ops.decompositions import permutation
+from ...ops.decompositions import family_in, permutation
 from ...ops.stand_ins import Proxy, actual
 from ...ops.trees import map_leaves
 from .. import calls
@@ -33,14 +33,7 @@ def canonical_for(function: Any) -> Callable[[Any], Any]:
     return register
 
 
-def _family(*functions: Any) -> Callable[[Any], Any]:
-    """The same for a function that is given NumPy's first, and then its arguments."""
-
-    def register(canonical: Any) -> Any:
-        CANONICAL.update({each: functools.partial(canonical, each) for each in functions})
-        return canonical
-
-    return register
+_family = functools.partial(family_in, CANONICAL)
 
 
 def as_operand(x: Any) -> Any:
