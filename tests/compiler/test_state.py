@@ -491,3 +491,27 @@ def test_fit_carries_such_a_state_through_machine_code(traces):
 def test_the_first_call_has_the_digits_of_the_later_ones(jit):
     f, x = jit(lambda x: (np.exp(x).sum(), np.sin(x @ x))), batch(40, 40, dtype=np.float32)[0]
     np.testing.assert_equal(f(x), f(x))
+
+
+def test_an_optimisers_state_starts_from_the_weights_at_its_first_step(jit):
+    class Anchored(optim.Optimizer):
+        def initial_state(self, parameter, group):
+            return {"start": parameter.numpy().copy()}
+
+        def update_parameter(self, weights, grad, state, group):
+            weights -= group["lr"] * (weights - state["start"] + grad)
+
+    w = Tensor([4.0], requires_grad=True)
+    optimizer = Anchored([w], {"lr": 0.5})
+
+    @jit
+    def step():
+        with tg.no_grad():
+            w[...] *= 0.5
+        optimizer.zero_grad()
+        w.sum().backward()
+        optimizer.step()
+        return w.item()
+
+    assert [step() for _ in range(3)] == [1.5, 0.875, 0.71875]
+    assert "# update" in step.source

@@ -250,3 +250,17 @@ def test_bad_arguments_to_jit(monkeypatch):
     monkeypatch.setitem(sys.modules, "llvmlite", None)
     with pytest.raises(ImportError, match=r'pip install ".\[native\]"'):
         tg.jit(abs, backend="native")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_catching_a_floating_point_warning(jit):
+    @jit
+    def safe_log(x):
+        try:
+            return np.log(x)
+        except RuntimeWarning:
+            return x * 0
+
+    with pytest.warns(tg.UsageWarning, match="RuntimeWarning"):
+        assert safe_log(np.array(1.0)) == 0
+    assert safe_log(np.array(0.0)) == 0

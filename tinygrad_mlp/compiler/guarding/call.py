@@ -107,7 +107,13 @@ class CallSurvey(Survey):
             place.is_read = True
 
     def _optimizer(self, place: Place) -> None:
-        if "initial_state" in self.all_names and self.is_first("prepared", id(place.owner)):
+        # Ours start from constants. Another's may start from the weights, which can change first.
+        is_ours = is_library(place.owner.initial_state.__module__)
+        if (
+            is_ours
+            and "initial_state" in self.all_names
+            and self.is_first("ready", id(place.owner))
+        ):
             # So that the first step is the same program as the others. An error comes again there.
             with contextlib.suppress(Exception):
                 prepare(place.owner)

@@ -27,6 +27,7 @@ _READS_OBJECTS = ("nn", "optim", "distributions", "torch", "training", "transfor
 OUTSIDE = "Use it outside the function, and pass what it gives as an argument"
 DRAWS = "Draw with tg.rand and tg.randn, or pass the numbers as an argument"
 _SEES_STAND_INS = "It can tell a traced value from an array. Use isinstance and NumPy's functions"
+_NO_FLOAT_ERRORS = "Check the results with np.isfinite"
 _OBJECTS_THAT_DRAW = ("scipy.stats", "scipy.spatial.transform")
 _TOOLS = ("checkpoint", "data", "export", "testing", "viz")
 
@@ -45,6 +46,7 @@ _EXCEPTED_NAMES = {
         Module.summary""".split(),  # noqa: SIM905
         OUTSIDE,
     ),
+    **dict.fromkeys(("RuntimeWarning", "Warning"), _NO_FLOAT_ERRORS),  # As in an `except`.
     "LBFGS.step": "Its loop depends on the losses. Compile the closure: closure = tg.jit(closure)",
 }
 _SEEDS = {"rng", "random_state", "seed"}  # The parameters of SciPy's functions that draw.
@@ -138,7 +140,7 @@ def remedy_for(thing: Any) -> str | None:
     if remedy := remedy_in(module):
         return remedy
     if module.startswith("scipy.special") and getattr(thing, "__name__", "") == "errstate":
-        return "Check the results with np.isfinite"
+        return _NO_FLOAT_ERRORS
     return _EXCEPTED_NAMES.get(getattr(thing, "__qualname__", ""))
 
 
