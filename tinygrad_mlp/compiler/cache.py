@@ -122,7 +122,7 @@ class Compiled(Generic[P, Result]):
         if obstacle := self._obstacle(survey):
             self._complain(Uncompilable(obstacle, survey.may_pass))
             return MISS
-        trace = Trace(survey)
+        trace = Trace(survey, self._compile)
         try:
             result = trace.run()
         except Exception:

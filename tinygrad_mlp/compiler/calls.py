@@ -203,10 +203,17 @@ EXPECT_SHAPE = Call(_expect_shape, "nothing", _always, prints="expect_shape", lo
 EXPECT_ERROR = Call(expect_error, "nothing", _always, has_effects=True)
 """`(kind, message, function, *args, **kwargs)`: the call must raise that error."""
 
+# Loops.
+
+LOOP = Call(None, "fresh", lambda value: value.function.can_fail, prints="loop", lowers="loop")
+"""`(count, *carry, *sequences, *others)`, where `function` is a `Repetition`."""
+RESULT = Call(operator.getitem, "fresh", prints="indexing", lowers="result")
+"""`(loop, position)`: a part of its last carry, or after those one of its stacks."""
+
 # The rest.
 
 DRAW = Call(_draw, "fresh", _always, prints="draw", has_effects=True)
-"""`(generator, method, *args, **kwargs)`"""
+"""`(generator, method, *args, **kwargs)`. Or `(generator, count)`, with a `function` of its own."""
 OPAQUE = Call(None, "unknown", _always, has_effects=True)
 """`function(*args, **kwargs)`, where `function` is an `opaque.Opaque`."""
 UNPACK = Call(operator.getitem, "unknown", prints="indexing")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .program import Program, Value
+from .program import Program, Repetition, Value
 
 _MOST_CONSTANT_BYTES = 1 << 20  # A cache should not keep anyone's data set alive.
 _MOST_STATEMENTS = 20_000  # Nor a long program, which takes kilobytes for each.
@@ -57,7 +57,8 @@ def fingerprint(program: Program) -> Fingerprint | None:
         if x.call is not None and x.call.result == "unknown":
             raise _Unknown
         operands = tuple(map(operand, x.args)), operand(x.kwargs) if x.kwargs else None
-        return x.call, x.function, x.kind, x.shape, x.dtype, x.strides, operands
+        function = _of_loop(x.function) if isinstance(x.function, Repetition) else x.function
+        return x.call, function, x.kind, x.shape, x.dtype, x.strides, operands
 
     try:
         replaces = tuple((at, numbers.get(old)) for at, old in program.replaces.items())
@@ -65,3 +66,9 @@ def fingerprint(program: Program) -> Fingerprint | None:
     except _Unknown:
         return None
     return Fingerprint(key, program)
+
+
+def _of_loop(loop: Repetition) -> Hashable:
+    if (body := fingerprint(loop.body)) is None:
+        raise _Unknown
+    return body.key, loop.carries, loop.sequences, loop.length, loop.reverse, loop.is_while

@@ -5,7 +5,6 @@ nothing. The step itself runs as it always does, so watching cannot even change 
 """
 
 import copy
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from ..ops.modes import muted
 from ..ops.trees import leaves, map_leaves
 from .numpy_backend.source import compile_numpy
-from .program import Program, Value
+from .program import Program, Value, copied
 from .simplify import simplify
 from .tracing.taps import Tap
 
@@ -23,12 +22,8 @@ class Probe:
         """Make it before `step` is simplified, which rewrites its statements."""
         self.watcher, self.steps, self.loss_position = tap.watcher, tap.steps, tap.loss_position
         self._values = tap.values
-        copies: dict[Value, Value] = {}
-        for value in step.statements:
-            args, kwargs = value.substitute(lambda x: copies.get(x, x))
-            copies[value] = dataclasses.replace(value, args=args, kwargs=kwargs)
-        outputs = [copies.get(x, x) for x in leaves(tap.values) if type(x) is Value]
-        program = simplify(Program("probe", step.inputs, [*copies.values()], outputs, {}))
+        outputs = [x for x in leaves(tap.values) if type(x) is Value]
+        program = simplify(copied(Program("probe", step.inputs, step.statements, outputs, {})))
         self.inputs = program.inputs
         self._run = compile_numpy(program).function
 

@@ -1,11 +1,11 @@
-"""A traced program: a straight line of NumPy calls, none of which changes its arguments."""
+"""A traced program: a list of NumPy calls and loops, none of which changes its operands."""
 
 from __future__ import annotations
 
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,6 +47,7 @@ class Value:
     is_constant: bool = False
     constant: Any = None
     is_blank: bool = False  # A constant from `empty_like`, whose contents do not matter.
+    is_optional: bool = False  # Of a step that a loop repeats. It runs only if its result is used.
     name: str | None = None
     phase: str = "forward"  # The part of a training step, for headings in the generated source.
 
@@ -56,6 +57,15 @@ class Value:
             return cls(type(example), example.shape, example.dtype, example.strides, **fields)
         dtype = np.result_type(type(example)) if type(example) in PYTHON_NUMBERS else None
         return cls(type(example), dtype=dtype, **fields)
+
+    @classmethod
+    def in_c_order(cls, shape: tuple[int, ...], dtype: Any) -> Value:
+        strides = [dtype.itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        return cls(np.ndarray, shape, dtype, tuple(strides))
+
+    def as_input(self) -> Value:
+        """One like it, for another program."""
+        return Value(self.kind, self.shape, self.dtype, self.strides, name=self.name)
 
     @property
     def size(self) -> int:
@@ -103,7 +113,7 @@ class Value:
     @property
     def can_fail(self) -> bool:
         """Whether the statement raises for some values of its operands."""
-        return self.call is not None and self.call.can_fail(self)
+        return self.call is not None and not self.is_optional and self.call.can_fail(self)
 
     @functools.cached_property
     def fill(self) -> Any:
@@ -153,6 +163,36 @@ class Program:
     outputs: list[Value]
     replaces: dict[int, Value]
     """By position of an output: the input whose place it takes, and whose memory it may reuse."""
+
+
+def copied(program: Program) -> Program:
+    """With statements of its own, since simplifying rewrites them."""
+    copies: dict[Value, Value] = {}
+    for value in program.statements:
+        args, kwargs = value.substitute(lambda x: copies.get(x, x))
+        copies[value] = replace(value, args=args, kwargs=kwargs)
+    outputs = [copies.get(x, x) for x in program.outputs]
+    return replace(program, statements=[*copies.values()], outputs=outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Repetition:
+    """What a loop statement does with its operands: a count, a carry, sequences and other values.
+
+    `body` takes the carry, a row of each sequence, and the other values. It gives the next carry,
+    and a row of each of the other results. Rows that the loop does not reach hold anything.
+    """
+
+    body: Program
+    carries: int
+    sequences: int
+    length: int  # The rows of each sequence. The loop takes the first `count`.
+    reverse: bool
+    is_while: bool  # If so, it also ends once the first of the carry is false.
+
+    @functools.cached_property
+    def can_fail(self) -> bool:
+        return any(value.can_fail for value in self.body.statements)
 
 
 def first_safe_position(statements: list[Value]) -> int:

@@ -14,19 +14,37 @@ import numpy as np
 
 from . import calls
 from .calls import is_basic
-from .program import Program, Value
+from .program import Program, Repetition, Value, copied
 
 Uses = dict[Value, int]  # How often each value is an operand or an output.
 
 
 def simplify(program: Program) -> Program:
+    program = _simplified(program, len(program.outputs))
+    used = {*program.outputs, *[x for value in program.statements for x in value.operands]}
+    return dataclasses.replace(program, inputs=[x for x in program.inputs if x in used])
+
+
+def simplify_loop(loop: Repetition) -> Repetition:
+    """The same loop with a shorter body, in which the next carry may overwrite the last."""
+    body = _simplified(loop.body, loop.carries)
+    for at, value in enumerate(body.outputs[: loop.carries]):
+        if list(value.layout) != sorted(value.layout):  # The body takes its carry in C order.
+            copy = body.outputs[at] = _copy_of(value, Value.in_c_order(value.shape, value.dtype))
+            body.statements.append(copy)
+    body.replaces = dict(enumerate(body.inputs[: loop.carries]))
+    return dataclasses.replace(loop, body=body)
+
+
+def _simplified(program: Program, owners: int) -> Program:
+    """With all its inputs. So many of the outputs get memory of their own."""
     replaced: dict[Value, Value] = {}
     seen: dict[Hashable, Value] = {}
     statements = []
     for value in program.statements:
         value.args, value.kwargs = value.substitute(lambda x: replaced.get(x, x))
         shorter = _rewrite(value)
-        if shorter is value and not _has_effects(value):
+        if shorter is value and not (_has_effects(value) or value.is_optional):
             options = _key(value.kwargs) if value.kwargs else None
             key = value.call, id(value.function), options, *map(_key, value.args)
             shorter = seen.setdefault(key, value)
@@ -36,16 +54,16 @@ def simplify(program: Program) -> Program:
             replaced[value] = shorter
             shorter.name = shorter.name or value.name
     outputs = [replaced.get(value, value) for value in program.outputs]
-    outputs = _give_own_memory(outputs, statements)
+    outputs[:owners] = _give_own_memory(outputs[:owners], statements)
     statements, uses = _without_dead_code(statements, outputs)
     statements = _write_results_in_place(statements, uses)
     _skip_overwritten_fills(statements, uses)
-    inputs = [value for value in program.inputs if value in uses]
-    return Program(program.name, inputs, _scalars_first(statements), outputs, program.replaces)
+    statements = _scalars_first(statements)
+    return Program(program.name, program.inputs, statements, outputs, program.replaces)
 
 
 def _has_effects(value: Value) -> bool:
-    return value.call is not None and value.call.has_effects
+    return value.call is not None and value.call.has_effects and not value.is_optional
 
 
 def _key(x: Any) -> Hashable:
@@ -162,15 +180,20 @@ def _selects_all(index: Any) -> bool:
     return is_basic(index) and all(entry in (..., slice(None)) for entry in index)
 
 
+def _copy_of(value: Value, copy: Value) -> Value:
+    """Make `copy`, which has its layout already, a statement."""
+    order = "C" if list(copy.layout) == sorted(copy.layout) else "K"
+    copy.call, copy.function = calls.CONVERT, calls.CONVERT.meaning
+    copy.args, copy.phase = (value, value.dtype, order), value.phase
+    return copy
+
+
 def _give_own_memory(outputs: list[Value], statements: list[Value]) -> list[Value]:
     """Copy each output that could share memory with an input, a constant or another output."""
     results, owned = [], set()
     for value in outputs:
         if not value.is_python and (not value.is_fresh or value in owned):
-            copy = value.like_a_copy()
-            order = "C" if list(value.layout) == sorted(value.layout) else "K"
-            copy.call, copy.function = calls.CONVERT, calls.CONVERT.meaning
-            copy.args = (value, value.dtype, order)
+            copy = _copy_of(value, value.like_a_copy())
             copy.phase = statements[-1].phase if statements else "forward"
             if value.function is not None:
                 copy.name, value.name = value.name, None
@@ -183,12 +206,41 @@ def _give_own_memory(outputs: list[Value], statements: list[Value]) -> list[Valu
 def _without_dead_code(statements: list[Value], outputs: list[Value]) -> tuple[list[Value], Uses]:
     """Keep what the outputs need, what may raise, and what has effects."""
     uses, kept = collections.Counter(outputs), []
+    results = collections.defaultdict(list)  # Those of each loop that are used.
     for value in reversed(statements):
         if value in uses or value.can_fail or _has_effects(value):
+            if value.call is calls.RESULT:
+                results[value.args[0]].append(value)
+            elif value.call is calls.LOOP:
+                _prune(value, results[value])
             for operand in value.operands:
                 uses[operand] = uses.get(operand, 0) + 1
             kept.append(value)
     return kept[::-1], uses
+
+
+def _prune(statement: Value, results: list[Value]) -> None:
+    """Have a loop compute only these results, and the parts of its carry that they need."""
+    loop: Repetition = statement.function
+    wanted = {value.args[1] for value in results} | {*[0] * loop.is_while}
+    while True:
+        positions = sorted(wanted)
+        body = copied(loop.body)
+        body.outputs = [body.outputs[at] for at in positions]
+        body.statements, uses = _without_dead_code(body.statements, body.outputs)
+        read = {at for at, value in enumerate(body.inputs) if value in uses}
+        if (carried := {at for at in read if at < loop.carries}) <= wanted:
+            break
+        wanted |= carried
+    taken = sorted(read | {at for at in wanted if at < loop.carries})
+    body.inputs = [body.inputs[at] for at in taken]
+    carries = sum(at < loop.carries for at in taken)
+    sequences = sum(at < loop.carries + loop.sequences for at in taken) - carries
+    pruned = dataclasses.replace(loop, body=body, carries=carries, sequences=sequences)
+    statement.function = simplify_loop(pruned)
+    statement.args = (statement.args[0], *[statement.args[1 + at] for at in taken])
+    for value in results:
+        value.args = (statement, positions.index(value.args[1]))
 
 
 def _write_results_in_place(statements: list[Value], uses: Uses) -> list[Value]:

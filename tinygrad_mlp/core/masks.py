@@ -12,7 +12,7 @@ import numpy as np
 from .backward import Piece, Saved, call_rule, propagate
 from .conversion import all_examples, value_of
 from .memory import Dropped
-from .mode import use_mode
+from .mode import current_mode, use_mode
 from .node import Node
 
 
@@ -36,7 +36,7 @@ class Masks:
 
         def call(node: Node, position: int, flags: Any, saved: Saved) -> Any:
             found[node] = flags != 0
-            return _reach(node, position, found[node])
+            return reach_of(node, position, found[node])
 
         propagate(root, seed, call, within, keep=(), through_released=True)
         return found
@@ -49,13 +49,13 @@ class Masks:
                 args = [_cleaned(node, at, reached, x) for at, x in enumerate(saved[1])]
                 with use_mode(reached=reached):  # A new `grad`, lest the rule has cached its share.
                     share = call_rule(node, position, grad * 1, (finite(saved[0], reached), args))
-            share = np.where(np.isnan(share) & (_reach(node, position, reached) == 0), 0, share)
+            share = np.where(np.isnan(share) & (reach_of(node, position, reached) == 0), 0, share)
         if is_spoiled(share) and (parent := node.parents[position]):
             self.blamed.setdefault(parent, self.blamed.get(node, node))
         return share
 
 
-def _reach(node: Node, position: int, reached: Any) -> Any:
+def reach_of(node: Node, position: int, reached: Any) -> Any:
     """Nonzero at the elements of an input on which the `reached` ones of the output depend."""
     op: Any = node.op
     share = (op.reach or reach_of_nan)(node, position, reached.astype(node.dtype))
@@ -76,7 +76,7 @@ def _cleaned(node: Node, position: int, reached: Any, x: Any) -> Any:
     op: Any = node.op
     if not (is_spoiled(x) and op.rules[0 if op.variadic else position]):
         return x
-    used = _reach(node, position, reached)
+    used = reach_of(node, position, reached)
     return finite(x, but=used) if np.shape(used) == x.shape else x
 
 
@@ -90,4 +90,5 @@ def finite(x: Any, but: Any = False) -> Any:
 def is_spoiled(x: Any) -> bool:
     """Whether it holds an infinity or a NaN."""
     x = value_of(x.values if type(x) is Piece else x)
-    return hasattr(x, "dtype") and not isinstance(x, Dropped) and anywhere(~np.isfinite(x))
+    has_floats = hasattr(x, "dtype") and x.dtype.kind == "f" and not isinstance(x, Dropped)
+    return has_floats and (current_mode().masks_all or anywhere(~np.isfinite(x)))

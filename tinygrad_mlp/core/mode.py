@@ -51,6 +51,7 @@ class Mode(NamedTuple):
     observers: tuple[Observer, ...] = ()
     watchers: tuple[Observer, ...] = ()  # They hear of modules and passes only, so `jit` can run.
     reached: Any = None  # For a rule that runs a backward pass of its own: see `masks`.
+    masks_all: bool = False  # For one that stands for many steps, of which any may have a NaN.
 
 
 def context_variable(name: str, default: Value) -> ContextVar[Value]:

@@ -4,14 +4,49 @@ from __future__ import annotations
 
 import contextlib
 import copy
-from collections.abc import Iterator
-from typing import Any, Self
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..core.mode import context_variable
 from .device import Device, check_device
 from .modes import set_to
+
+JOINABLE = ("random", "standard_normal")
+"""Two calls of these methods give what one longer call does."""
+
+
+class Draw(NamedTuple):
+    """A call of one of a generator's methods, and what kind of array it gives."""
+
+    method: str
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def dtype_of(draws: Sequence[Draw]) -> np.dtype[Any]:
+    return np.result_type(*{draw.dtype for draw in draws})
+
+
+def are_joinable(draws: Sequence[Draw]) -> bool:
+    return len({(draw.method, draw.dtype) for draw in draws}) == 1 and draws[0].method in JOINABLE
+
+
+def draw_rows(generator: Any, count: int, draws: Sequence[Draw]) -> Any:
+    """Make these draws `count` times over. Each row has the numbers of one turn, end to end."""
+    if are_joinable(draws):
+        shape = (count, sum(draw.size for draw in draws))
+        return getattr(generator, draws[0].method)(shape, draws[0].dtype)
+    parts = [getattr(generator, x.method)(*x.args, **x.kwargs).ravel() for x in [*draws] * count]
+    return np.concatenate(parts).reshape(count, -1)
 
 
 class Stream:
@@ -36,6 +71,9 @@ class Stream:
 
     def replace(self, generator: np.random.Generator) -> None:
         self._generator = generator
+
+    def draw_rows(self, count: int, draws: Sequence[Draw]) -> Any:
+        return draw_rows(self.generator(), count, draws)
 
 
 stream = context_variable("stream", Stream())

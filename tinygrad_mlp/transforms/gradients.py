@@ -77,8 +77,8 @@ def shares_of(
     with use_mode(recording=create_graph, inside_transform=True):
         if create_graph:
             seed = seed if isinstance(seed, Tensor) else wrap(as_array(seed))
-            on_tensors = functools.partial(_on_tensors, masks)
-            grads = differentiate(root, seed, targets, within, on_tensors, masks)
+            recorded = functools.partial(on_tensors, masks)
+            grads = differentiate(root, seed, targets, within, recorded, masks)
         else:
             grads = differentiate(root, seed, targets, within, masks=masks)
         keep_replay(None)
@@ -124,7 +124,7 @@ def _saved_tensors(node: Node) -> Saved:
     return out, inputs
 
 
-def _on_tensors(masks: Masks, call: RuleCaller) -> RuleCaller:
+def on_tensors(masks: Masks, call: RuleCaller) -> RuleCaller:
     """`call`, with Tensors in place of the saved arrays, so that the rules record their ops."""
     saved_tensors = functools.lru_cache(maxsize=1)(_saved_tensors)  # Once for all a node's inputs.
 

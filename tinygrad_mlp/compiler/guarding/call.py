@@ -61,9 +61,6 @@ class CallSurvey(Survey):
         for place in self.places():  # An array that it also holds in another way is a setting.
             place.varies &= id(place.before) not in self.holders
 
-    def places(self) -> list[Place]:
-        return [place for holder in self.holders.values() for place in holder.places.values()]
-
     def _positional(self, place: Place) -> None:
         name = self._names[place.key] if place.key < len(self._names) else "x"
         value = place.before

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...core.conversion import value_of
+from ...core.conversion import Mapped, value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...nn import Module
@@ -65,7 +65,7 @@ _FRAME_CONVERSIONS = {"to_numpy", "to_list", "to_dict", "to_frame"}  # The other
 def take(survey: Survey, value: Any, path: Path, label: str, is_assigned: bool) -> None:
     """Code takes these attributes of a value, and then uses or assigns to the last."""
     kind = type(value)
-    if not path:
+    if not path or issubclass(kind, Proxy | Mapped):
         use(survey, value, label)
     elif kind is types.ModuleType:
         _of_module(survey, value, path, is_assigned)
@@ -87,8 +87,10 @@ def use(survey: Survey, value: Any, label: str) -> None:
         return
     kind = type(value)
     package, base = package_of(kind.__module__), native_base(kind)
-    if issubclass(kind, Proxy) or issubclass(type(value_of(value)), Proxy):
-        survey.give_up(f"another thread is tracing `{label}`", may_pass=True)
+    if issubclass(type(value_of(value)), Proxy | Mapped):
+        survey.stand_in(value, label)
+    if issubclass(kind, Proxy | Mapped):
+        pass
     elif kind is getattr(types, "LazyImportType", None):  # From Python 3.15. A use resolves it.
         survey.give_up(f"it names `{label}`, whose import is lazy. Use that first", may_pass=True)
     elif issubclass(kind, Tensor):

@@ -46,7 +46,7 @@ def same(now: Any, before: Any) -> bool:
         return all_same(now, before)
     if kind in (int, str, bytes, *_FUNCTIONS_OF_AN_OBJECT):
         return bool(now == before)
-    if isinstance(now, np.generic):
+    if issubclass(kind, np.generic):
         return bool(now.dtype == before.dtype and now.tobytes() == before.tobytes())
     return is_atom(now) and repr(now) == repr(before)  # NaN differs from itself, and −0.0 == 0.0.
 
@@ -86,6 +86,10 @@ class Place:
 
     def now(self) -> Any:
         return self.get(self.owner) if self.has_parts else self.get(self.owner, self.key)
+
+    @property
+    def is_changed(self) -> bool:
+        return not (all_same if self.has_parts else same)(self.now(), self.before)
 
 
 @dataclass(eq=False)

@@ -109,6 +109,13 @@ class Survey:
     def cannot_follow(self, label: str, remedy: str) -> None:
         self.give_up(f"it uses `{label}`, which cannot be followed. {remedy}")
 
+    def stand_in(self, value: Any, label: str) -> None:
+        """Code can reach a stand-in, or a Tensor that has one."""
+        self.give_up(f"another thread is tracing `{label}`", may_pass=True)
+
+    def places(self) -> list[Place]:
+        return [place for holder in self.holders.values() for place in holder.places.values()]
+
     def holder(self, value: Any, label: str) -> Holder:
         if id(value) not in self.holders:
             self.holders[id(value)] = Holder(value, label)

@@ -7,6 +7,7 @@ is the Python around it. `batch_loop` runs a training step many times.
 
 import functools
 
+from ..calls import LOOP
 from ..numpy_backend.source import Executable, numpy_source
 from ..program import Program
 from .batch_loop import build_loop
@@ -18,11 +19,14 @@ from .runtime.input_check import quick_check
 from .runtime.plan import Segment
 
 
-def compile_native(program: Program) -> Executable:
+def compile_native(program: Program, is_body: bool = False) -> Executable:
+    """The body of a loop comes here only if it has calls that are left to NumPy."""
     blueprint = blueprint_for(program)
     tasks, arena = blueprint.tasks, Arena(blueprint.arena_bytes)
     runs = [Segment(x, externals(x), blueprint.compilation, arena).run for x in segments(tasks)]
-    function, numpy_ops = build_driver(blueprint, arena, runs, tasks)
+    loops = [x.value.function for x in tasks if isinstance(x, Fallback) and x.value.call is LOOP]
+    bodies = {loop: compile_native(loop.body, is_body=True) for loop in loops}
+    function, numpy_ops = build_driver(blueprint, arena, runs, tasks, bodies, is_body)
     return Executable(
         function,
         source=functools.partial(numpy_source, program),

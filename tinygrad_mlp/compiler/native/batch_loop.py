@@ -85,7 +85,7 @@ class BatchLoop:
         self._steps = Segment(tasks, storages, compilation, arena)
         self._undo = Segment(undoing, storages, compilation, arena)
         self._to_copy = {storages.index(x.storage) for _, x in kept if x.storage.external}
-        self._program, _ = build_driver(blueprint, arena, [self._run], tasks)
+        self._program, _ = build_driver(blueprint, arena, [self._run], tasks, {})
 
     def run(
         self, enter: Callable[[Any], object], batches: Array, total: float

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.random import generator, stream
+from ...ops.random import JOINABLE, generator, stream
 from ..program import Value
 
 _MOST_NUMBERS = 1 << 17  # So that they are still in the cache when they are used.
-_JOINABLE = ("random", "standard_normal")  # Two calls of these give what one longer call does.
 
 
 class Draws:
@@ -22,7 +21,7 @@ class Draws:
         self._rewinding: tuple[int, Any] = (0, None)
         self._joined = None
         kinds = {(value.args[1], value.dtype) for value in statements}
-        if len(kinds) == 1 and statements[0].args[1] in _JOINABLE:
+        if len(kinds) == 1 and statements[0].args[1] in JOINABLE:
             self._joined = np.zeros((steps, sum(sizes)), statements[0].dtype)
             parts = np.split(self._joined, np.cumsum(sizes)[:-1], axis=1)
             pairs = zip(parts, statements, strict=True)

@@ -1,6 +1,6 @@
 """The Python function around the machine code. It also runs the calls that are left to NumPy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 from .. import calls
 from ..numpy_backend.expressions import Text, Writer
 from ..numpy_backend.identifiers import Names
-from ..numpy_backend.source import define
-from ..program import Mismatch, Value
+from ..numpy_backend.loops import loop_source
+from ..numpy_backend.source import Executable, define
+from ..program import Mismatch, Repetition, Value
 from .blueprint import Blueprint
 from .loops import Fallback, Storage, Task, View
 from .lowering import Lowered
@@ -30,21 +31,28 @@ def externals(tasks: Sequence[Task]) -> list[Storage]:
 
 
 def build_driver(
-    blueprint: Blueprint, arena: Arena, runs: Sequence[Callable[..., int]], tasks: Sequence[Task]
+    blueprint: Blueprint,
+    arena: Arena,
+    runs: Sequence[Callable[..., int]],
+    tasks: Sequence[Task],
+    bodies: Mapping[Repetition, Executable],
+    is_body: bool = False,
 ) -> tuple[Callable[..., tuple[Any, ...]], list[str]]:
     """The function from inputs to outputs, and a description of each call left to NumPy.
 
     `runs` has a function for each of the `segments`, which takes the arrays of its `externals` and
-    gives 0 if a check fails.
+    gives 0 if a check fails. `bodies` has those of the loops that Python runs.
     """
     program, lowered, driver = blueprint.program, blueprint.lowered, _Driver(tasks, arena)
-    parameters = [driver.add_input(value, lowered) for value in program.inputs]
+    parameters = [driver.add_input(value, lowered, not is_body) for value in program.inputs]
     outputs = list(zip(program.outputs, lowered.outputs, strict=True))
     results = {view: driver.add_output(value, view) for value, view in outputs if view is not None}
 
     starting = {part[0]: (part, run) for part, run in zip(segments(tasks), runs, strict=True)}
     for task in tasks:
         if isinstance(task, Fallback):
+            if task.value.call is calls.LOOP:
+                driver.add_loop(task.value.function, bodies[task.value.function])
             driver.add_fallback(task)
         elif task in starting:
             segment, run = starting[task]
@@ -70,9 +78,12 @@ class _Driver:
         self.variables: dict[Value, str] = {}
         self.arrays: dict[Storage, str] = {}  # For the external ones.
         self.inputs: dict[Storage, str] = {}
+        self.loops: dict[Repetition, str] = {}
         self.loaded = {view.storage for task in tasks for view in task.reads}
 
     def bind(self, thing: Any, hint: str = "bound") -> str:
+        if isinstance(thing, Repetition):
+            return self.loops[thing]
         name = self.names.new(hint)
         self.namespace[name] = thing
         return name
@@ -90,13 +101,14 @@ class _Driver:
         """Source for a Python number in the machine code's memory, to read or assign to."""
         return f"{self.bind(self.arena.array(view.storage).data)}[0]"
 
-    def add_input(self, value: Value, lowered: Lowered) -> str:
+    def add_input(self, value: Value, lowered: Lowered, is_guarded: bool) -> str:
         name = self.variables[value] = self.names.new("argument")
         view = lowered.views.get(value)
         if view is not None and view.storage.external:
-            # Its layout is guarded. The machine code takes its axes from slowest to fastest.
+            # The machine code takes its axes from slowest to fastest.
             memory = name if _is_sorted(value.layout) else f"{name}.transpose{value.layout}"
-            if not (value.steps == value.like_a_copy().steps and value.kind is np.ndarray):
+            has_no_gaps = value.steps == value.like_a_copy().steps and value.kind is np.ndarray
+            if not (has_no_gaps and is_guarded):
                 memory = f"contiguous({memory})"
             self.arrays[view.storage] = self.inputs[view.storage] = name
             if memory != name:
@@ -118,6 +130,12 @@ class _Driver:
         if _is_sorted(value.layout):
             return name
         return f"{name}.transpose{tuple(np.argsort(value.layout).tolist())}"
+
+    def add_loop(self, loop: Repetition, body: Executable) -> None:
+        name = self.loops[loop] = self.names.new("loop")
+        lines = loop_source(loop, name, self.bind(body.function), Writer(self.text, self.bind))
+        define("\n".join(lines), name, self.namespace)
+        self.numpy_ops += [f"{op}, at each step of a loop" for op in body.numpy_ops]
 
     def add_fallback(self, task: Fallback) -> None:
         value = task.value
@@ -145,7 +163,9 @@ class _Driver:
         else:
             self.lines.append(f"{name} = {writer.statement(value).code}")
         if not value.is_python or call is calls.OPAQUE:
-            self.numpy_ops += [describe(value)] * (call is not calls.UNPACK)
+            self.numpy_ops += [describe(value)] * (
+                call not in (calls.UNPACK, calls.LOOP, calls.RESULT)
+            )
         if call in (calls.GATHER, calls.DRAW) and not value.is_python:
             self.lines.append(f"if {name}.shape != {value.shape}: raise Mismatch")
         for view in task.writes:

@@ -234,7 +234,41 @@ class Fallback:
         return list(self.views.values())
 
 
-Task = Kernel | Product | Transpose | InnerLoop | Check | Fallback
+@dataclass(eq=False)
+class Unrolled:
+    """Tiny ops in the body of a `Repeat`, written out number by number."""
+
+    ops: list[Op]
+
+    @property
+    def reads(self) -> list[View]:
+        return [view for op in self.ops for view in op.reads]
+
+    @property
+    def writes(self) -> list[View]:
+        return [op.out for op in self.ops]
+
+
+@dataclass(eq=False)
+class Repeat:
+    """Tasks that run again and again. It sets `finished` unless a check or Ctrl-C stops it."""
+
+    tasks: list[Task]
+    length: int
+    count: View | Number  # How many of those turns to take.
+    reverse: bool
+    goes_on: View | None  # If given, it also ends once this boolean is false.
+    carries: list[Storage]  # What one turn leaves for the next.
+    rows: dict[Storage, tuple[Storage, int]]
+    """Storages that are another one, moved on by so many elements at each turn."""
+    in_registers: set[Storage]
+    finished: View
+    cycles_spent: View  # Since it, or a loop around or inside it, last looked for Ctrl-C.
+    reads: list[View] = field(default_factory=list)
+    writes: list[View] = field(default_factory=list)
+
+
+Task = Kernel | Product | Transpose | InnerLoop | Check | Fallback | Unrolled | Repeat
 """One unit of work in a native program, which is a list of them, run in order.
 
 Each lists the views that it `reads` and `writes`. All but a `Fallback` become machine code.

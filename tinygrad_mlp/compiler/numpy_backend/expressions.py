@@ -152,7 +152,12 @@ class Writer:
         return Text(f"{self._subject(value)}.item()")
 
     def _draw(self, value: Value) -> Text:
+        if type(value.args[1]) is not str:
+            return self._function(value)
         return self.call(f"{self._subject(value)}.{value.args[1]}", *value.args[2:], **value.kwargs)
+
+    def _loop(self, value: Value) -> Text:
+        return self.call(self.bind(value.function, "loop"), *value.args)
 
     def _assign(self, value: Value, out: Text) -> Text:
         _, index, ufunc, *operands = value.args

@@ -14,12 +14,14 @@ import numpy as np
 
 from .. import calls
 from ..opaque import Opaque
-from ..program import Mismatch, Program, Value
+from ..program import Mismatch, Program, Repetition, Value
 from .buffers import LARGE, plan_buffers
 from .expressions import Text, Writer, infix_sign
 from .identifiers import Names
+from .loops import loop_source
 
 _LONGEST_INLINED = 60  # A longer expression gets a variable of its own.
+_RESULTS = (calls.UNPACK, calls.LOOP, calls.RESULT)
 
 
 @dataclass
@@ -65,18 +67,29 @@ def _bytecode(source: str, name: str) -> bytes:
     return marshal.dumps(compile(source, f"<tg.jit {name}>", "exec"))
 
 
-class _Emitter:
-    def __init__(self, program: Program) -> None:
-        self.program, self.plan = program, plan_buffers(program)
+class _Module:
+    """What the functions of one source text share."""
+
+    def __init__(self) -> None:
         self.names = Names("np", "Mismatch", "t", "buffer", "constant")
-        self.name = self.names.new(program.name)
         self.namespace: dict[str, Any] = {"np": np, "Mismatch": Mismatch}
         self.header: list[str] = []
+        self.loops: list[str] = []  # The lines that define them.
+        self.bound: dict[int, str] = {}
+        self.literals: dict[str, str] = {}
+
+
+class _Emitter:
+    def __init__(self, program: Program, module: _Module | None = None) -> None:
+        """The body of a loop is another function in the same `module`."""
+        self.program, self.plan = program, plan_buffers(program)
+        self.module = module = module or _Module()
+        self.names, self.namespace, self.header = module.names, module.namespace, module.header
+        self.name = self.names.new(program.name)
         self.body: list[str] = []
         self.texts: dict[Value, Text] = {}
         self.buffers: dict[Value, str] = {}
-        self.bound: dict[int, str] = {}
-        self.literals: dict[str, str] = {}
+        self.bound, self.literals = module.bound, module.literals
         self.writer = Writer(self._text, self._bind)
         self.phase = ""
         self.outputs = set(program.outputs)
@@ -84,6 +97,11 @@ class _Emitter:
         self.to_delete: set[str] = set()  # Their variables.
 
     def source(self) -> str:
+        function = ['@np.errstate(all="ignore")', *self._definition()]
+        lines = [*self.header, *[""] * bool(self.header), *self.module.loops, *function]
+        return "\n".join(lines) + "\n"
+
+    def _definition(self) -> list[str]:
         program = self.program
         for value in program.inputs:
             self.texts[value] = Text(self.names.new(value.name or "x"))
@@ -101,15 +119,11 @@ class _Emitter:
                 if value not in inlined or len(text.code) > _LONGEST_INLINED:
                     self._line(value, f"{self._variable(value)} = {text.code}")
         results = [self._text(value).code for value in program.outputs]
-        lines = [
-            *self.header,
-            *[""] * bool(self.header),
-            '@np.errstate(all="ignore")',
+        return [
             *_bracketed_list(f"def {self.name}(", parameters, "):", ""),
             *[f"    {line}".rstrip() for line in self._with_deletions(results)],
             *_bracketed_list("return (", results, ")", "    "),
         ]
-        return "\n".join(lines) + "\n"
 
     def _holds_memory(self, value: Value) -> bool:
         if value in self.plan.over:
@@ -117,7 +131,7 @@ class _Emitter:
         if value.is_view and value.args[0] in self.holders:
             return True
         may_allocate = not value.is_view or value.call is calls.RESHAPE
-        is_large = value.nbytes >= LARGE or value.call in (calls.OPAQUE, calls.UNPACK)
+        is_large = value.nbytes >= LARGE or value.call in (calls.OPAQUE, *_RESULTS)
         return may_allocate and is_large and value not in self.plan.buffer
 
     def _with_deletions(self, results: list[str]) -> list[str]:
@@ -149,7 +163,7 @@ class _Emitter:
             may_repeat = is_transpose and value.args[0] not in inlined
             if not (len(users[value]) == 1 or (users[value] and may_repeat)):
                 continue
-            if value.name or value in self.outputs or value.call is calls.UNPACK:
+            if value.name or value in self.outputs or value.call in _RESULTS:
                 continue
             use = users[value][0]
             user = statements[use]
@@ -270,7 +284,11 @@ class _Emitter:
         if id(thing) not in self.bound:
             name = self.bound[id(thing)] = self.names.new(hint)
             self.namespace[name] = thing
-            if isinstance(thing, np.ndarray):
+            if isinstance(thing, Repetition):
+                step = _Emitter(thing.body, self.module)
+                lines = [*step._definition(), "", *loop_source(thing, name, step.name, self.writer)]
+                self.module.loops += [*lines, ""]
+            elif isinstance(thing, np.ndarray):
                 self.header.append(f"# {name}: {thing.dtype} of shape {thing.shape}")
             elif isinstance(thing, Opaque):
                 self.header.append(f"# {name}: called as it is, and checked")

@@ -5,7 +5,7 @@ from typing import Any
 from ...core.tensor import Tensor
 from ...ops.trees import leaves
 from ..guarding.call import CallSurvey
-from ..guarding.places import ABSENT, Holder, Place, all_same, is_atom, keys_of, same
+from ..guarding.places import ABSENT, Holder, Place, is_atom, keys_of
 from ..program import Uncompilable
 from .inputs import Inputs
 from .outputs import Write
@@ -17,7 +17,7 @@ def changed_places(survey: CallSurvey, inputs: Inputs) -> list[Place]:
     def is_changed(place: Place) -> bool:
         if place in inputs.installed and not isinstance(place.owner, tuple):
             return inputs.is_replaced(place)
-        return not (all_same if place.has_parts else same)(place.now(), place.before)
+        return place.is_changed
 
     return list(filter(is_changed, survey.places()))
 

@@ -19,6 +19,7 @@ from ...ops.custom import OpaqueOps, is_adapted, is_custom
 from ...ops.grads import GradObserver
 from ...ops.slots import node_of, owner_of
 from ...ops.stand_ins import Proxy
+from ...transforms.subgraph import Composite
 from .. import calls
 from ..guarding.places import ABSENT, Place
 from ..guarding.survey import Survey
@@ -37,7 +38,6 @@ class OpTracer(GradObserver, OpaqueOps):
     def __init__(self, survey: Survey, inputs: Inputs, tensors: Tensors) -> None:
         self._survey, self._recorder, self._tensors = survey, inputs.recorder, tensors
         self.opaque = {op for op, own in survey.ops.items() if not own.can_be_traced}
-        self.calls_users_code = False
         self._names: WeakKeyDictionary[Node, str] = WeakKeyDictionary()
         # Nodes are numbered as they are made, so a lower number is from before this call.
         self._first_order = next(clock)
@@ -65,7 +65,7 @@ class OpTracer(GradObserver, OpaqueOps):
         `run` calls `function` through any observers that the traced code has entered.
         """
         recorder = self._recorder
-        if not recorder.is_recording:
+        if not recorder.is_recording or isinstance(op, Composite):
             return run(*args, **options)
         if is_adapted(op):
             self.opaque.add(op)
@@ -98,7 +98,7 @@ class OpTracer(GradObserver, OpaqueOps):
             if op in self._survey.ops:
                 _check_apart(op, self._survey)
             self.opaque.add(op)  # Its forward function may save things for its rules.
-            self.calls_users_code = True
+            self._recorder.effects += 1
         return note_unknown(
             self._recorder, result, function, args, options, is_pure=not is_custom(op)
         )
@@ -168,6 +168,19 @@ class TracedStream(random.Stream):
             self.first = copy.deepcopy(generator)
         self.requests = self._real.requests
         return _TracedGenerator(self._track) if self._track and recorder.is_recording else generator
+
+    def draw_rows(self, count: int, draws: Sequence[random.Draw]) -> Any:
+        generator, recorder = self.generator(), self._inputs.recorder
+        if random.are_joinable(draws) or not (self._track and recorder.is_recording):
+            return random.draw_rows(generator, count, draws)
+        function = functools.update_wrapper(
+            functools.partial(random.draw_rows, draws=draws), random.draw_rows
+        )
+        result = function(self._track.actual, count)
+        value = attempt(
+            recorder, recorder.add, calls.DRAW, (self._track.source, count), result, function
+        )
+        return Track(recorder, result, value).proxy if value else result
 
     def replace(self, generator: Any) -> None:
         self._inputs.recorder.stop(at_line("seeds the stream", "Call tg.manual_seed outside"))

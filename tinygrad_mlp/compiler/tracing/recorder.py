@@ -26,6 +26,8 @@ class Recorder:
         self.is_open = True
         self.is_shared = False  # Whether another thread has used one of its stand-ins.
         self.first_contents: dict[Value, Any] = {}  # Of the inputs that have been written into.
+        self.effects = 0  # How many calls it has of users' ops that need real arrays.
+        self.reads: list[dict[Value, Any]] = []  # For each loop that is being traced.
         self._can_fail, self._looked_at = False, 0
         self._thread = threading.get_ident()
         self._constants: dict[Any, Value] = {}
@@ -51,13 +53,22 @@ class Recorder:
         finally:
             self.is_open = was_open
 
+    @contextlib.contextmanager
+    def noting_reads(self) -> Iterator[dict[Value, Any]]:
+        """Collect the real array or number of each value that is used inside this block."""
+        self.reads.append({})
+        try:
+            yield self.reads[-1]
+        finally:
+            self.reads.pop()
+
     def add(
         self, call: Call, args: Any, result: Any, function: Any = None, kwargs: Any = None
     ) -> Value:
         """A statement whose result is like `result`. A family of calls needs its `function`."""
         if len(self.statements) >= MOST_STATEMENTS:
             raise Uncompilable(
-                f"it makes over {MOST_STATEMENTS:,} NumPy calls. Compile the body of its loop"
+                f"it makes over {MOST_STATEMENTS:,} NumPy calls. Write its loop with tg.scan"
             )
         value = Value.like(result, call=call, function=function or call.meaning, args=args)
         value.kwargs, value.phase = kwargs or {}, self.phase

@@ -1,5 +1,6 @@
 """One real call of a function, which also gives its program."""
 
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..guarding.guards import Guards
 from ..guarding.places import dict_of, keys_of
 from ..numpy_backend.source import Executable
 from ..program import Program, Uncompilable
+from ..rolling.tracer import Roller
 from . import stand_ins  # noqa: F401  It defines the classes that `Track.proxy` makes.
 from .changes import changed_places, moving_settings, writes_to
 from .inputs import Inputs
@@ -37,7 +39,7 @@ class Trace:
     moving: dict[str, Any]
     """The settings that the call has read and replaced, with their old values."""
 
-    def __init__(self, survey: CallSurvey) -> None:
+    def __init__(self, survey: CallSurvey, back_end: Callable[[Program], Executable]) -> None:
         self.survey, self.recorder = survey, Recorder()
         self.guards = Guards(survey.holders)
         self.inputs = Inputs(self.recorder, survey.holders)
@@ -45,6 +47,7 @@ class Trace:
         self.taps = [Tap(cast(StepWatcher, x), self.recorder) for x in current_mode().watchers]
         self.failure: Uncompilable | None = None
         self._ops = OpTracer(survey, self.inputs, self.tensors)
+        self._loops = Roller(self.recorder, back_end)
         self._mode, self._stream = current_mode(), TracedStream(self.inputs)
 
     def run(self) -> Any:
@@ -74,7 +77,7 @@ class Trace:
     def _call(self, allowing_interrupts: Any, args: Any) -> Any:
         recording = self._mode.recording
         try:
-            with observing(self._ops), use_mode(watchers=tuple(self.taps)):
+            with observing(self._ops), observing(self._loops), use_mode(watchers=tuple(self.taps)):
                 try:
                     with random.drawing_from(self._stream), allowing_interrupts:
                         return self.survey.function(*args, **self.survey.kwargs)
@@ -144,7 +147,7 @@ class Trace:
         Machine code rounds a little differently from NumPy. A run that is resumed or watched is
         traced at other steps, and must still end with the same digits.
         """
-        if self._ops.calls_users_code or self.recorder.is_shared or self._stream.is_shared:
+        if self.recorder.effects or self.recorder.is_shared or self._stream.is_shared:
             return True
         given = []
         for value in self.program.inputs:

@@ -93,6 +93,8 @@ class Track:
             self.writes = self.root.writes
         elif is_gone:
             raise Uncompilable("it uses the .base of an array, or a value from inside a custom op")
+        for reads in recorder.reads:
+            reads[value] = self.actual  # type: ignore[index]
         return value  # type: ignore[return-value]
 
     def copy_until_written(self) -> Any:

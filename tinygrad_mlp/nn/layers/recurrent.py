@@ -10,6 +10,7 @@ from ...core.tensor import Tensor, wrap
 from ...ops.arguments import as_count
 from ...ops.device import check_device
 from ...ops.precision import is_half
+from ...transforms import scan
 from .._arguments import check_choice, fraction, in_dtype
 from ..activations.elementwise import relu, sigmoid, tanh
 from ..init import redraw
@@ -222,15 +223,16 @@ class _Layers(_Recurrent):
             wide(getattr(self, name + suffix)) if name + suffix in vars(self) else None
             for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
         )
-        from_input = linear(x, weight_ih, bias_ih)
-        order = -1 if suffix.endswith("reverse") else 1
-        outputs: list[Any] = []
-        for t in range(len(x))[::order]:
-            state = self._step(from_input[t], linear(state[0], weight_hh, bias_hh), state)
+
+        def step(state: State, from_input: Tensor) -> tuple[State, Tensor]:
+            state = self._step(from_input, linear(state[0], weight_hh, bias_hh), state)
             if weight_hr is not None:
                 state = (linear(state[0], weight_hr), *state[1:])
-            outputs.append(state[0])
-        return np.stack(outputs[::order]), state
+            return state, state[0]
+
+        reverse = suffix.endswith("reverse")
+        state, outputs = scan(step, state, linear(x, weight_ih, bias_ih), reverse=reverse)
+        return outputs, state
 
     def _run(self, input: Any, given: tuple[Any, ...]) -> tuple[Tensor, State]:
         dtype = self.weight_ih_l0.dtype

@@ -20,6 +20,7 @@ from ...ops.custom import OpaqueOps
 from ...ops.modes import listening
 from ...ops.slots import DATA, GRAD, NODE, node_of, owner_of
 from ...ops.trees import map_leaves
+from ..subgraph import Composite
 from .array import Batched, Level, batch_of, for_each_example, innermost, is_at
 
 
@@ -83,7 +84,7 @@ class Batcher(Observer):
         assert op is not None
         # A rule on Tensors is made of ops, which each come here.
         is_recorded = any(issubclass(type(x), Tensor) for x in args)
-        if is_recorded or innermost((args, options)) is not self.level:
+        if is_recorded or isinstance(op, Composite) or innermost((args, options)) is not self.level:
             return run(*args, **options)
 
         rule: Any = op.rules[0 if op.variadic else at]

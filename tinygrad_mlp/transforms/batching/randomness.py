@@ -1,6 +1,8 @@
 """The library's random stream during a mapped call. Each example gets numbers of its own."""
 
 import copy
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +26,22 @@ class BatchedStream(random.Stream):
     def replace(self, generator: Any) -> None:
         raise self._level.needs_loop("seeds the random stream. Do that outside")
 
+    def draw_rows(self, count: int, draws: Sequence[random.Draw]) -> Any:
+        """The numbers that `_Generator` would give, which makes each draw for all examples."""
+        examples, for_all = self._level.size, []
+        for draw in draws:
+            shape = (examples, *draw.shape)
+            whole = draw._replace(args=(shape, *draw.args[1:]), shape=shape)
+            for_all += [whole] if _takes_a_batch(*draw[:3]) else [draw] * examples
+        rows = self._outer.draw_rows(count, for_all)
+        edges = [0, *itertools.accumulate(examples * draw.size for draw in draws)]
+        parts = [rows[:, a:b].reshape(count, examples, -1) for a, b in itertools.pairwise(edges)]
+        return Batched(np.concatenate(parts, 2).swapaxes(0, 1), self._level)
+
+
+def _takes_a_batch(method: str, args: Any, kwargs: Any) -> bool:
+    return method in random.JOINABLE and bool(args) and not kwargs
+
 
 class _Generator:
     def __init__(self, level: Level, source: Any, draws: Draws) -> None:
@@ -39,7 +57,7 @@ class _Generator:
             return as_array(found(*args, **kwargs))
 
         def draw(*args: Any, **kwargs: Any) -> Any:
-            if method in ("random", "standard_normal") and args and not kwargs:
+            if _takes_a_batch(method, args, kwargs):
                 shape = (level.size, *np.broadcast_shapes(args[0]))
                 result = Batched(found(shape, *args[1:]), level)
             else:

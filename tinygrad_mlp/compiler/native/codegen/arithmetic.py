@@ -54,11 +54,14 @@ def register_type(dtype: DType) -> str:
 
 
 def identity(ufunc: np.ufunc, dtype: DType) -> Register:
-    value = IDENTITIES[ufunc](dtype)
+    return constant(IDENTITIES[ufunc](dtype), dtype)
+
+
+def constant(value: Any, dtype: DType) -> Register:
     element = register_type(dtype)
-    return (
-        float_constant(value, element) if dtype.kind == "f" else Register(str(int(value)), element)
-    )
+    if dtype.kind == "f":
+        return float_constant(float(dtype.type(value)), element)
+    return Register(str(int(value)), element)
 
 
 class Lanes(NamedTuple):

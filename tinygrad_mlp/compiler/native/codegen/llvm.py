@@ -78,6 +78,11 @@ class Function:
     def __str__(self) -> str:
         return "\n".join([*self._head, *self._body, "}\n"])
 
+    @property
+    def lines(self) -> tuple[str, ...]:
+        """All that has been written, for `do` of another function with the same parameters."""
+        return (*self._head[1:], *self._body)
+
     def do(self, instruction: str) -> None:
         self._body.append(instruction)
 

@@ -1,13 +1,14 @@
 """Machine code that is compiled once for all the programs that need it."""
 
 import contextlib
+import enum
 import threading
 import weakref
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from ..loops import Nest, Number, View
+from ..loops import Nest, Number, Task, View
 from .llvm import Function, Register
 from .machine import Library
 
@@ -25,11 +26,36 @@ class Routine(Hashable, Protocol):
     def write(self, code: Function, table: Register, start: Register, stop: Register) -> None: ...
 
 
+class Row(enum.IntEnum):
+    """The words that a plan has for a task. Its routine's table follows."""
+
+    CODE = 0  # Or 0 for a check, whose table has the address of a boolean and its right value.
+    BYTES = enum.auto()
+    PARTS = enum.auto()  # Or 0, for as many as there are threads, or `LEADS`.
+    LENGTH = enum.auto()
+    GRANULE = enum.auto()
+
+
+LEADS = -1
+"""For a loop. In place of the number of a part, it is told how many threads its tasks may use."""
+
+
+class RowWord(NamedTuple):
+    """In a loop's table: one of the words for a task inside it."""
+
+    task: Task
+    word: Row
+
+
+Entry = View | Number | RowWord | str
+"""What a word of a table is made from. A string names a function of `runtime.runner`."""
+
+
 class Invocation(NamedTuple):
     """A task as a routine, and what to call it with."""
 
     routine: Routine
-    table: Sequence[View | Number]
+    table: Sequence[Entry]
     length: int  # Of the outermost loop.
     granule: int  # That loop is cut only at multiples of this.
     cycles: float  # Roughly how long it takes.

@@ -29,6 +29,8 @@ _ALL = slice(None)
 
 def needs_blas(program: Program) -> bool:
     """If so, BLAS gets all but the small products. It needs its threads, so loops get none."""
+    if any(needs_blas(x.function.body) for x in program.statements if x.call is calls.LOOP):
+        return True
     products = [value for value in program.statements if value.call is calls.MATMUL]
     sizes = [math.prod(x.shape[-2:]) * x.args[0].shape[-1] for x in products]
     return max(sizes, default=0) > LARGE_PRODUCT

@@ -1,5 +1,7 @@
 """The lowering of each call in the table. A call that has none is left to NumPy."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ from ..loops import Check, Fallback, InnerLoop, Number, Op, Task, View
 from .indexing import locate
 from .products import lower_product, needs_blas
 from .python_numbers import lower_python, require_equal
+from .repetition import LoopFrame
 from .task_list import INDEX, NoLowering, TaskList
 
 
@@ -43,12 +46,17 @@ def _like(value: Value) -> View:
 
 
 class _Lowering:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, outer: _Lowering | None = None) -> None:
+        """`outer` is given for the body of a loop."""
         self.tasks = TaskList()
         self.views: dict[Value, View] = {}
         self.last_uses = last_uses(program)
         self.position = 0
-        self.uses_blas = needs_blas(program)
+        self.uses_blas: bool = outer.uses_blas if outer else needs_blas(program)
+        self.cycles_spent: View = outer.cycles_spent if outer else View.new((), INDEX)
+        self.cycles_spent.storage.dedicated = True
+        self.carries = set(program.replaces.values() if outer else ())
+        self.results: dict[Value, list[View]] = {}  # Of each loop.
         self.left_to_python: set[Value] = set()
         self.early_draws: list[Fallback] = []
         self.can_draw_early = True
@@ -92,14 +100,14 @@ class _Lowering:
     def output(self, value: Value) -> View | None:
         if self._driver_has(value):
             return None
-        view = self.views[value]
+        view = self._array(value)
         if value.is_python:
             view.storage.dedicated = True
             return view
         is_whole = view.storage.size == value.size and view == View.of(
             view.storage, value.shape, value.layout
         )
-        if not is_whole or view.storage.external:
+        if not is_whole or view.storage.external or value.is_constant:
             view = self.tasks.map(None, _like(value), view)
         view.storage.external = True
         return view
@@ -111,8 +119,8 @@ class _Lowering:
         if call.result == "view" and len(value.operands) == 1:
             if value.args[0].is_python or value.is_python:
                 raise NoLowering
-        elif call is not calls.EXPECT_SHAPE:
-            everything = value.operands + [value] * (call.result != "nothing")
+        elif call not in (calls.EXPECT_SHAPE, calls.RESULT):
+            everything = value.operands + [value] * (value.dtype is not None)
             if any(x.dtype not in DTYPES or x.size == 0 for x in everything):
                 raise NoLowering
         return getattr(self, f"_lower_{call.lowers}")(value)  # type: ignore[no-any-return]
@@ -128,6 +136,30 @@ class _Lowering:
             self._python_operands(value.args[:1])
             return View.holding(True)
         return lower_python(self.tasks, value.function, self._python_operands(value.args))
+
+    def _lower_loop(self, value: Value) -> None:
+        loop, (count, *operands) = value.function, value.args
+        frame, body = (
+            LoopFrame(self.tasks, loop, [*map(self._array, operands)]),
+            _Lowering(loop.body, self),
+        )
+        body.views = dict(zip(loop.body.inputs, frame.inputs, strict=True))
+        for position, statement in enumerate(loop.body.statements):
+            body.statement(position, statement)
+        if body.left_to_python or any(
+            x.dtype not in DTYPES or not x.size for x in loop.body.outputs
+        ):
+            raise NoLowering
+        outputs = [*map(body._operand, loop.body.outputs)]
+        self.results[value] = frame.finish(
+            body.tasks, outputs, self._operand(count), self.cycles_spent
+        )
+
+    def _lower_result(self, value: Value) -> View:
+        loop, position = value.args
+        if loop not in self.results:
+            raise NoLowering
+        return self.results[loop][int(position)]
 
     def _lower_item(self, value: Value) -> View:
         return self.tasks.map(None, _like(value), self._array(value.args[0]).reshaped(()))
@@ -284,7 +316,7 @@ class _Lowering:
         )
         if checks_number(value) or is_cast_sum:
             raise NoLowering
-        if array.is_fresh and self.last_uses[array] == self.position:
+        if (array.is_fresh or array in self.carries) and self.last_uses[array] == self.position:
             out = self.views[array]
         else:
             out = _like(value)

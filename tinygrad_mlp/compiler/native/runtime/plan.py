@@ -1,7 +1,7 @@
 """One program's tasks as a table, which ties shared machine code to that program's memory."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,25 @@ from ..codegen.inner_loops import inner_loop_invocation
 from ..codegen.kernels import kernel_invocation
 from ..codegen.llvm import WORD
 from ..codegen.products import product_invocation
-from ..codegen.routines import Code, Invocation, compiled
+from ..codegen.repeats import repeat_invocation
+from ..codegen.routines import Code, Entry, Invocation, Row, RowWord, compiled
 from ..codegen.transposes import transpose_invocation
-from ..loops import Check, InnerLoop, Kernel, Number, Product, Storage, Task, Transpose, View
+from ..loops import (
+    Check,
+    InnerLoop,
+    Kernel,
+    Number,
+    Product,
+    Repeat,
+    Storage,
+    Task,
+    Transpose,
+    View,
+)
 from ..memory import Arena
 from ..splitting import WORTH_CUTTING
 from .objects import builtin
-from .runner import Plan, Row, runner_address
+from .runner import Plan, runner_address
 
 # In cycles.
 _WORTH_HELPERS = 100_000  # Of tasks that can be cut. Waking a thread can take about as long.
@@ -31,13 +43,26 @@ _INVOCATIONS: dict[type, Callable[[Any], Invocation]] = {
 }
 
 
+def _with_routines(tasks: Sequence[Task]) -> Iterator[Task]:
+    """Those inside a loop come before it."""
+    for task in tasks:
+        if isinstance(task, Repeat):
+            yield from _with_routines(task.tasks)
+        if isinstance(task, Repeat) or type(task) in _INVOCATIONS:
+            yield task
+
+
 class Compilation:
     """The machine code of some tasks, and of those of any `earlier` compilation."""
 
     def __init__(self, tasks: Sequence[Task], earlier: "Compilation | None" = None) -> None:
         self.invocations: dict[Task, Invocation] = {**earlier.invocations} if earlier else {}
-        new = [x for x in tasks if type(x) in _INVOCATIONS]
-        self.invocations |= {task: _INVOCATIONS[type(task)](task) for task in new}
+        new = [*_with_routines(tasks)]
+        for task in new:
+            if isinstance(task, Repeat):
+                self.invocations[task] = repeat_invocation(task, self.invocations)
+            else:
+                self.invocations[task] = _INVOCATIONS[type(task)](task)
         codes = compiled([self.invocations[task].routine for task in new])
         self.codes: dict[Task, Code] = dict(zip(new, codes, strict=True))
         self.codes |= earlier.codes if earlier else {}
@@ -47,6 +72,14 @@ class Compilation:
         return sum(
             self.invocations[x].cycles + _PER_TASK for x in tasks if not isinstance(x, Check)
         )
+
+    def shareable_cycles(self, tasks: Sequence[Task]) -> float:
+        """Those that are spent in tasks which are worth cutting."""
+        loops = sum(
+            x.length * self.shareable_cycles(x.tasks) for x in tasks if isinstance(x, Repeat)
+        )
+        invocations = [self.invocations[x] for x in tasks if x in self.invocations]
+        return loops + sum(each.cycles for each in invocations if _is_worth_cutting(each))
 
 
 class Segment:
@@ -62,8 +95,7 @@ class Segment:
         compilation: Compilation,
         arena: Arena,
     ) -> None:
-        invocations = [compilation.invocations[x] for x in tasks if not isinstance(x, Check)]
-        shareable = sum(each.cycles for each in invocations if _is_worth_cutting(each))
+        shareable = compilation.shareable_cycles(tasks)
         has_helpers = shareable >= _WORTH_HELPERS and not compilation.uses_blas
         self._cycles = compilation.cycles(tasks)
 
@@ -77,7 +109,10 @@ class Segment:
                 if isinstance(entry, View) and entry.backing.external:
                     offset = entry.offset * entry.dtype.itemsize
                     patches.append((positions[entry.backing], len(words) * WORD, offset))
-                words.append(_word(entry, arena))
+                if isinstance(entry, RowWord):
+                    words.append(_row(entry.task, compilation, has_helpers)[0][entry.word])
+                else:
+                    words.append(_word(entry, arena))
         rows, patch_table = np.array(words, np.int64), np.array(patches, np.int64).reshape(-1, 3)
         patch_table[:, 1] += rows.ctypes.data
 
@@ -104,9 +139,9 @@ def _is_worth_cutting(invocation: Invocation) -> bool:
 
 def _row(
     task: Task, compilation: Compilation, has_helpers: bool
-) -> tuple[list[int], Sequence[View | Number]]:
+) -> tuple[list[int], Sequence[Entry]]:
     """The words that `Row` names, and what goes into the table."""
-    table: Sequence[View | Number]
+    table: Sequence[Entry]
     if isinstance(task, Check):
         table = [*task.reads, Number(task.expected, np.dtype(np.int64))]
         return [0, (len(Row) + len(table)) * WORD, 1, 1, 1], table
@@ -116,7 +151,9 @@ def _row(
     return [compilation.codes[task].address, size, parts, each.length, each.granule], each.table
 
 
-def _word(entry: View | Number, arena: Arena) -> int:
+def _word(entry: View | Number | str, arena: Arena) -> int:
+    if isinstance(entry, str):
+        return runner_address(entry)
     if isinstance(entry, Number):
         bits = entry.dtype.type(entry.value).tobytes().ljust(WORD, b"\0")
         return int.from_bytes(bits, sys.byteorder, signed=True)

@@ -5,8 +5,9 @@ import enum
 import functools
 import threading
 
-from ..codegen.llvm import WORD, Function, Register, Variable
+from ..codegen.llvm import WORD, Function, Register, Variable, zeros
 from ..codegen.machine import Library
+from ..codegen.routines import LEADS, Row
 from . import threads
 from .objects import DATA, Builtin, c_function
 
@@ -21,16 +22,6 @@ class Plan(enum.IntEnum):
     TIMES = enum.auto()  # How often to go through the rows.
     RELEASES_LOCK = enum.auto()
     WANTS_HELPERS = enum.auto()
-
-
-class Row(enum.IntEnum):
-    """The words of a task's row. Its routine's table follows."""
-
-    CODE = 0  # Or 0 for a check, whose table has the address of a boolean and its right value.
-    BYTES = enum.auto()
-    PARTS = enum.auto()  # Or 0, for as many as there are threads.
-    LENGTH = enum.auto()
-    GRANULE = enum.auto()
 
 
 def _run() -> Function:
@@ -53,6 +44,11 @@ def _run() -> Function:
     passed = threads.run_plan(code, plan, wants_helpers)
     with code.when(releases_lock):
         code.call("void", c_function(python.PyEval_RestoreThread), thread_state.get())
+    with code.when(code.compare("icmp ne", passed, code.word(plan, Plan.TIMES))):
+        has_raised = code.compare("icmp ne", code.call("i64", c_function(python.PyErr_Occurred)), 0)
+        with code.when(has_raised):  # A signal's handler has, during a loop.
+            code.finish(Register("null", "ptr"))
+            code.do(f"{code.label()}:")
     code.give(passed)
     return code
 
@@ -81,12 +77,38 @@ def _run_row(code: Function, row: Register, count: Register, failed: str) -> Non
         is_wrong = code.compare("icmp ne", code.convert("zext", flag, "i64"), code.word(table, 1))
         code.leave_if(is_wrong, failed)
         code.leave(done)
-    with code.when(code.compare("icmp eq", code.word(row, Row.PARTS), 1)):
-        routine = code.word(row, Row.CODE, "ptr").name
-        code.call("void", routine, table, 0, code.word(row, Row.LENGTH), 0)
+    _run_task(code, row, count, done)
+
+
+def _run_task(code: Function, row: Register, count: Register, done: str) -> None:
+    parts = code.word(row, Row.PARTS)
+    leads = code.compare("icmp eq", parts, LEADS)
+    with code.when(code.binary("or", leads, code.compare("icmp eq", parts, 1))):
+        routine, table = code.word(row, Row.CODE, "ptr").name, code.offset(row, len(Row), WORD)
+        last = code.select(leads, count, zeros("i64"))
+        code.call("void", routine, table, 0, code.word(row, Row.LENGTH), last)
         code.leave(done)
     threads.run_together(code, row, count)
     code.jump(done)
+
+
+def _row() -> Function:
+    """Do a row's task with so many threads. Loops call this."""
+    code = Function("row", "void", "ptr", "i64")
+    row, count = code.parameters
+    _run_task(code, row, count, code.label())
+    code.finish()
+    return code
+
+
+def _interrupted() -> Function:
+    """Run the handlers of any signals, and say whether one has raised an exception."""
+    code, python = Function("interrupted", "i1"), ctypes.pythonapi
+    state = code.call("i32", c_function(python.PyGILState_Ensure))
+    status = code.call("i32", c_function(python.PyErr_CheckSignals))
+    code.call("void", c_function(python.PyGILState_Release), state)
+    code.finish(code.compare("icmp ne", status, 0))
+    return code
 
 
 def _share() -> Function:
@@ -134,11 +156,11 @@ _lock = threading.Lock()
 
 @functools.cache
 def _library() -> Library:
-    functions = [_run(), _go(), _share(), _check(), threads.member()]
+    functions = [_run(), _go(), _row(), _interrupted(), _share(), _check(), threads.member()]
     return Library(threads.SEATS + "".join(map(str, functions)))
 
 
 def runner_address(function: str) -> int:
-    """Of "run" or "check"."""
+    """Of "run", "check", "row" or "interrupted"."""
     with _lock:
         return _library().address(function)

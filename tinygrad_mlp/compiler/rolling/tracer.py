@@ -1,0 +1,173 @@
+"""Finding a step that stands for all the steps of a loop.
+
+The first steps are ordinary ones, so the Python loop can go on from them if there is none.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from ...core.node import Node, clock
+from ...core.passes import hooks_of
+from ...ops.random import drawing_from
+from ...ops.slots import node_of
+from ...transforms.loops.stepping import Leaves, Loop, LoopTracer, Steps, own
+from ...transforms.subgraph import Subgraph
+from ..numpy_backend.source import Executable
+from ..program import Program
+from ..tracing.recorder import Recorder, at_line
+from .body import Body, CannotRoll
+from .closure import Closure
+from .forms import Form
+from .gradient import LoopGradient
+from .noise import Noting, with_noise
+
+Results = tuple[Leaves, Leaves]
+"""The last carry, and the stacked ys."""
+
+MOST_UNROLLED = 5_000
+"""In statements. A longer loop that cannot be rolled leaves the whole call uncompiled."""
+
+
+class Roller(LoopTracer):
+    def __init__(self, recorder: Recorder, back_end: Callable[[Program], Executable]) -> None:
+        self._recorder, self._back_end = recorder, back_end
+
+    @property
+    def is_recording(self) -> bool:
+        return self._recorder.is_recording
+
+    def run(self, loop: Loop, carry: Leaves, xs: Leaves) -> Results:
+        steps, recorder = Steps(loop, carry, xs), self._recorder
+        if loop.length < 2 and not loop.is_open_ended:
+            return steps.finish()
+        length = len(recorder.statements)
+        try:
+            return _Attempt(self, steps, Body(recorder, self._back_end)).roll()
+        except CannotRoll as error:
+            reason, remedy = error.args
+            reason = at_line(f"calls tg.{loop.name} with a function that {reason}", remedy)
+        per_step = (len(recorder.statements) - length) / max(len(steps.ys), 1)
+        if loop.is_open_ended or per_step * loop.length > MOST_UNROLLED:
+            recorder.stop(reason)
+        return (Steps(loop, carry, xs) if loop.is_open_ended else steps).finish()
+
+
+@dataclasses.dataclass
+class _Step:
+    """One of the first steps, and its place in the graph."""
+
+    inputs: Leaves  # The carry and the rows.
+    outputs: Leaves  # The next carry and the ys.
+    closure: list[Node]  # The other recorded values that it uses.
+
+
+class _Attempt:
+    def __init__(self, roller: Roller, steps: Steps, body: Body) -> None:
+        self._roller, self._steps, self._body = roller, steps, body
+        self._closure = Closure(steps.loop.code)
+        # Copies, which the backward pass reads later.
+        self._first, steps.xs = [*map(own, steps.carry)], [*map(own, steps.xs)]
+        self._taken: list[_Step] = []
+
+    def roll(self) -> Results:
+        """Take steps until one leaves the carry in the form in which it found it, and repeat that.
+
+        At first the carry may be a Python number, a constant, or the same for all of a `vmap`.
+        """
+        steps = self._steps
+        rows, is_open_ended = steps.loop.rows, steps.loop.is_open_ended
+        for number in range(len(steps.carry) + 3):
+            if number == len(rows) and not is_open_ended:
+                return steps.finish()
+            before, noting = [*map(Form.of, steps.carry)], Noting()
+            with drawing_from(noting):
+                self._take(rows[0 if is_open_ended else number])
+            if noting.has_drawn:
+                if number or is_open_ended or not noting.can_repeat:
+                    raise CannotRoll(
+                        "draws random numbers in a way that may differ from step to step",
+                        "Draw them beforehand",
+                    )
+                steps.loop, noise = with_noise(steps.loop, noting)
+                steps.xs = [*steps.xs, noise]
+            elif [*map(Form.of, steps.carry)] == before:
+                if all(map(Form.can_hold, before, map(Form.of, self._first))):
+                    return self._repeat()
+                if not is_open_ended:
+                    return self._roll_the_rest()
+        raise CannotRoll(
+            "keeps changing the dtypes in the carry, or which parts of it need a gradient",
+            "Keep each part in its place",
+        )
+
+    def _take(self, row: int) -> None:
+        steps, carries = self._steps, len(self._first)
+        given = [*steps.carry, *steps.row(row)]
+        forms = [*map(Form.of, given)]
+        # Each gets a node of its own, since the step may also close over the very same Tensor.
+        nodes = [node_of(x.clone()) if Form.of(x).is_recorded else None for x in given]
+        with self._body.step([*map(Form.bare, forms, given)]) as arrays:
+            inputs, since = [*map(Form.dressed, forms, arrays, nodes)], next(clock)
+            steps.take(inputs[:carries], inputs[carries:])
+        self._closure.check_unchanged()
+        outputs = [*steps.carry, *steps.ys[-1]]
+        graph = Subgraph([x for x in outputs if Form.of(x).is_recorded], since)
+        if any(hooks_of(x) or (x.op and x.owner) for x in (*graph.nodes, *filter(None, nodes))):
+            raise CannotRoll("adds a hook to a Tensor, or retains its gradient", "Do that outside")
+        self._taken.append(_Step(inputs, outputs, [x for x in graph.sources if x not in nodes]))
+
+    def _roll_the_rest(self) -> Results:
+        """Keep the steps so far, in which the carry had other dtypes."""
+        steps = self._steps
+        loop, done = steps.loop, len(steps.ys)
+        if done == loop.length:
+            return steps.finish()
+        rest = slice(-done) if loop.reverse else slice(done, None)
+        shorter = dataclasses.replace(loop, length=loop.length - done)
+        carry, ys = self._roller.run(shorter, steps.carry, [x[rest] for x in steps.xs])
+        pairs = zip(steps.stacked(), ys, strict=True)
+        return carry, [np.concatenate(pair[::-1] if loop.reverse else pair) for pair in pairs]
+
+    def _repeat(self) -> Results:
+        """Run the latest step as the whole loop, and give the results their place in the graph."""
+        loop, xs, first, taken = self._steps.loop, self._steps.xs, self._first, self._taken
+        carries, forms = len(first), [*map(Form.of, taken[-1].outputs)]
+        is_recorded = [form.is_recorded for form in forms[:carries]]
+        is_recorded += _at_any_step([step.outputs[carries:] for step in taken])
+        if any(is_recorded) and loop.is_while:
+            raise CannotRoll(
+                "uses a Tensor that needs a gradient at some steps only",
+                "Use np.where in place of `if`",
+            )
+        # The backward loop starts each step from its carry. What it never reads is dropped later.
+        kept = taken[-1].inputs[:carries] if any(is_recorded) else []
+        all_forms = [*forms, *forms[: len(kept)]]
+        self._body.close(map(Form.bare, all_forms, [*taken[-1].outputs, *kept]))
+        sequences = [Form.of(x).bare_rows(x) for x in xs]
+        arrays = self._body.repeat(loop, [*map(Form.bare, forms, first)], sequences)
+        ys = slice(carries, len(forms))
+        if loop.count is not None:
+            arrays[ys] = [_unused_rows_as_zero(loop, y) for y in arrays[ys]]
+        results = [
+            *map(Form.dressed, forms[:carries], arrays),
+            *map(Form.dressed_rows, all_forms[carries:], arrays[carries:]),
+        ]
+        if any(is_recorded):
+            variables = _at_any_step([step.inputs[:carries] for step in taken])
+            variables += [Form.of(x).is_recorded for x in xs]
+            sources = [*{node: None for step in taken for node in step.closure}]
+            gradient = LoopGradient(loop, first, xs, taken[-1].inputs, variables, sources)
+            results = gradient.record(results, is_recorded, self._closure)
+        return results[:carries], results[ys]
+
+
+def _at_any_step(steps: list[Leaves]) -> list[bool]:
+    """For each leaf, whether it was recorded."""
+    return [any(Form.of(x).is_recorded for x in leaf) for leaf in zip(*steps, strict=True)]
+
+
+def _unused_rows_as_zero(loop: Loop, y: np.ndarray) -> np.ndarray:
+    is_used = np.arange(loop.length).reshape(-1, *[1] * (y.ndim - 1)) < loop.count
+    return np.where(is_used, y, np.zeros((), y.dtype))
