@@ -115,9 +115,9 @@ class BatchStep(Compiled[..., Any]):
             return Uncompilable("it stores a Tensor that can still be differentiated")
         return super()._fault(trace)
 
-    def _warn(self, reason: str) -> None:
+    def _advise(self, message: str) -> None:
         if not self._is_optional:
-            super()._warn(reason)
+            super()._advise(message)
 
 
 def _has_debugger() -> bool:

@@ -30,6 +30,7 @@ from .guarding.places import same
 from .numpy_backend.source import Executable, compile_numpy
 from .probes import Probe
 from .program import JitError, Program, Uncompilable
+from .rolling.tracer import MOST_UNROLLED
 from .simplify import simplify
 from .tracing.changes import CHANGES
 from .tracing.dispatch import STRICT_ERRORS
@@ -141,6 +142,13 @@ class Compiled(Generic[P, Result]):
     def _build(self, trace: Trace) -> Uncompilable | None:
         probes = [Probe(tap, trace.program) for tap in trace.taps]
         trace.program = simplify(trace.program)
+        # A deep model is long too, but has parameters to match.
+        length, inputs = len(trace.program.statements), len(trace.program.inputs)
+        if length > MOST_UNROLLED + 100 * inputs and not self._variants:
+            self._advise(
+                f"tg.jit unrolls {self._name} into {length:,} NumPy calls, which is slow to "
+                "compile. Write its Python loop with tg.scan, whose body is compiled once."
+            )
         executable = self._compile(trace.program)
         if not trace.adopt(executable):
             return Uncompilable("its program takes another branch than it does", may_pass=True)
@@ -186,8 +194,14 @@ class Compiled(Generic[P, Result]):
             self._warn(self._complaint)
 
     def _warn(self, reason: str) -> None:
-        name = getattr(self, "__name__", "this function")
-        warn(f"tg.jit runs {name} uncompiled, because {reason}.")
+        self._advise(f"tg.jit runs {self._name} uncompiled, because {reason}.")
+
+    def _advise(self, message: str) -> None:
+        warn(message)
+
+    @property
+    def _name(self) -> str:
+        return getattr(self, "__name__", "this function")
 
     @overload
     def __get__(self, instance: None, owner: Any = None) -> Self: ...

@@ -71,6 +71,14 @@ def _accumulate(array: Any, index: Any, ufunc: np.ufunc, *operands: Any) -> Any:
     return result
 
 
+def sign_of_det(a: Any) -> Any:
+    return np.linalg.slogdet(a).sign
+
+
+def log_of_det(a: Any) -> Any:
+    return np.linalg.slogdet(a).logabsdet
+
+
 def _draw(generator: Any, method: str, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(generator, method)(*args, **kwargs)
 
@@ -160,6 +168,15 @@ ALONG_AXIS = Call(None, "fresh")
 """`function(array, axis=axis)`, for argmax, argmin, argsort, cumsum, cumprod or count_nonzero."""
 EINSUM = Call(np.einsum, "fresh")
 """`(subscripts, *arrays)`, unless that gives a view."""
+
+# Linear algebra, on stacks of small matrices.
+
+SOLVE = Call(None, "fresh", _always, lowers="solve")
+"""`function(a, b)` for `np.linalg.solve`, where `b` has columns, or `function(a)` for `inv`."""
+CHOLESKY = Call(np.linalg.cholesky, "fresh", _always, lowers="cholesky")
+"""`(a)`"""
+DETERMINANT = Call(None, "fresh", lowers="determinant")
+"""`function(a)`, for `np.linalg.det`, `sign_of_det` or `log_of_det`."""
 
 # Copies.
 

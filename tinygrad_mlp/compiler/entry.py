@@ -12,7 +12,7 @@ from ..ops.slots import GRAD
 from . import float_errors
 from .numpy_backend.source import Executable, define
 from .probes import Probe
-from .program import Program, Value
+from .program import FROM_OUTSIDE, Program, Value
 from .tracing.outputs import any_overlap
 from .tracing.trace import Trace
 
@@ -98,6 +98,7 @@ def build_entry(trace: Trace, executable: Executable, probes: list[Probe]) -> En
         program=executable.function,
         one_step=executable.function,
         quick=quick,
+        FROM_OUTSIDE=FROM_OUTSIDE,
         getrefcount=sys.getrefcount,
         overlaps=_overlaps,
         stream=stream.get,
@@ -156,7 +157,7 @@ def _running(program: Program, executable: Executable, variables: dict[Value, st
         "try:",
         *["    set_errors(IGNORE)"] * quiet,
         f"    {call}",
-        "except MemoryError:",  # It can come at any point, even after an update.
+        "except FROM_OUTSIDE:",
         "    raise",
         "except Exception:",
         *_indented(on_miss),

@@ -32,6 +32,10 @@ class Mismatch(Exception):
     """A condition came out differently than when the program was traced. Nothing has changed."""
 
 
+FROM_OUTSIDE = (MemoryError, TimeoutError)
+"""Errors that can stop a program at any point, the second from an alarm. They are no `Mismatch`."""
+
+
 @dataclass(eq=False, repr=False)
 class Value:
     """An input, a constant, or a statement: the result of `function(*args, **kwargs)`."""
@@ -180,7 +184,8 @@ class Repetition:
     """What a loop statement does with its operands: a count, a carry, sequences and other values.
 
     `body` takes the carry, a row of each sequence, and the other values. It gives the next carry,
-    and a row of each of the other results. Rows that the loop does not reach hold anything.
+    and a row of each of the other results. Rows past the count are 0, and those past the end of a
+    `while` loop hold anything.
     """
 
     body: Program
@@ -189,6 +194,7 @@ class Repetition:
     length: int  # The rows of each sequence. The loop takes the first `count`.
     reverse: bool
     is_while: bool  # If so, it also ends once the first of the carry is false.
+    may_save: bool  # Whether it may keep more than its carry for a backward loop.
 
     @functools.cached_property
     def can_fail(self) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 from . import calls
 from .calls import is_basic
 from .program import Program, Repetition, Value, copied
+from .saving import save_results
 
 Uses = dict[Value, int]  # How often each value is an operand or an output.
 
@@ -55,7 +56,7 @@ def _simplified(program: Program, owners: int) -> Program:
             shorter.name = shorter.name or value.name
     outputs = [replaced.get(value, value) for value in program.outputs]
     outputs[:owners] = _give_own_memory(outputs[:owners], statements)
-    statements, uses = _without_dead_code(statements, outputs)
+    statements, uses = _without_dead_code(save_results(statements, _key), outputs)
     statements = _write_results_in_place(statements, uses)
     _skip_overwritten_fills(statements, uses)
     statements = _scalars_first(statements)

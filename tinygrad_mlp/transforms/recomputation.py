@@ -166,6 +166,10 @@ def keep_replay(tape: _Tape | None) -> None:
 _recorder = context_variable("recorder", cast("_Recorder | None", None))
 
 
+def is_recomputing() -> bool:
+    return _recorder.get() is not None
+
+
 class _Recorder(Observer):
     """Writes the tape of an outermost call."""
 

@@ -1,6 +1,6 @@
 """The part of a graph that one call has made, and backward passes that stay inside it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,7 @@ class Subgraph:
         ends: Sequence[Node | None],
         create_graph: bool = False,
         reached: Sequence[Any] | None = None,
+        wrap: Callable[[RuleCaller], RuleCaller] = lambda call: call,
     ) -> list[Any]:
         """The gradients of some sources, from those of the outputs.
 
@@ -48,7 +49,7 @@ class Subgraph:
         if create_graph:
             call, grads = on_tensors(masks, call), [x if x is None else as_tensor(x) for x in grads]
         with use_mode(recording=create_graph, inside_transform=True, reached=None):
-            return _pass(root, grads, call, within, ends)
+            return _pass(root, grads, wrap(call), within, ends)
 
     def reach(self, reached: Sequence[Any], ends: Sequence[Node | None]) -> list[Any]:
         """Nonzero at the elements of some sources that the outputs' reached ones depend on."""

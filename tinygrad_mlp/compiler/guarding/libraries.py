@@ -23,6 +23,7 @@ _FILTERS = ("simplefilter", "filterwarnings")  # They can turn NumPy's warnings 
 ADAPTERS = f"{OURS}.testing.adapters"
 _READS_OBJECTS = ("nn", "optim", "distributions", "torch", "training", "transforms", "estimators")
 """Our packages whose code takes attributes of users' objects, or calls their methods."""
+_ONLY_CALLS = f"{OURS}.transforms.loops"  # Of those, a part that just calls what it is given.
 
 OUTSIDE = "Use it outside the function, and pass what it gives as an argument"
 DRAWS = "Draw with tg.rand and tg.randn, or pass the numbers as an argument"
@@ -94,7 +95,7 @@ def is_library_class(cls: type) -> bool:
 
 
 def reads_objects(module: Any) -> bool:
-    if package_of(module) != OURS:
+    if package_of(module) != OURS or module.startswith(_ONLY_CALLS):
         return False
     return f"{module}.".split(".")[1] in _READS_OBJECTS or module.startswith(ADAPTERS)
 

@@ -204,6 +204,19 @@ class Transpose:
 
 
 @dataclass(eq=False)
+class Factorisation:
+    """Of a stack of matrices in float64 and C order, in place. It writes them, and their pivots.
+
+    Gaussian elimination solves for any columns to the right of the square. Its pivots have the
+    determinant for their product. Cholesky's are the squares of the factor's diagonal.
+    """
+
+    reads: list[View]
+    writes: list[View]
+    is_cholesky: bool
+
+
+@dataclass(eq=False)
 class InnerLoop:
     """A call from machine code to NumPy's own compiled loop of a ufunc, matmul's BLAS included."""
 
@@ -268,7 +281,9 @@ class Repeat:
     writes: list[View] = field(default_factory=list)
 
 
-Task = Kernel | Product | Transpose | InnerLoop | Check | Fallback | Unrolled | Repeat
+Task = (
+    Kernel | Product | Transpose | Factorisation | InnerLoop | Check | Fallback | Unrolled | Repeat
+)
 """One unit of work in a native program, which is a list of them, run in order.
 
 Each lists the views that it `reads` and `writes`. All but a `Fallback` become machine code.

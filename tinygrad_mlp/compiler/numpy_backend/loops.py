@@ -19,8 +19,8 @@ def loop_source(loop: Repetition, name: str, step: str, writer: Writer) -> list[
         if not value.is_python:  # The body may overwrite it.
             lines.append(f'{variable} = np.array({variable}, order="C")')
     for variable, value in stacks.items():
-        empty = writer.call("np.empty", (loop.length, *value.shape), value.dtype)
-        lines.append(f"{variable} = {empty.code}")
+        zeros = writer.call("np.zeros", (loop.length, *value.shape), value.dtype)
+        lines.append(f"{variable} = {zeros.code}")
     lines.append(f"for row in {'range(count - 1, -1, -1)' if loop.reverse else 'range(count)'}:")
     lines += [f"    if not {carry[0]}: break"] if loop.is_while else []
     targets = _listed([*carry, *[f"{variable}[row]" for variable in stacks]])

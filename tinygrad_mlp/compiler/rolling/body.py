@@ -14,7 +14,7 @@ from ...ops.stand_ins import actual
 from ...transforms.loops.stepping import Leaves, Loop
 from .. import calls
 from ..numpy_backend.source import Executable
-from ..program import Program, Repetition, Uncompilable, Value, constant
+from ..program import FROM_OUTSIDE, Program, Repetition, Uncompilable, Value, constant
 from ..simplify import simplify_loop
 from ..tracing.recorder import Recorder
 from ..tracing.track import Track, values_of
@@ -81,14 +81,14 @@ class Body:
             )
         self._reads |= reads
 
-    def repeat(self, loop: Loop, carry: Leaves, xs: Leaves) -> Leaves:
+    def repeat(self, loop: Loop, carry: Leaves, xs: Leaves, may_save: bool) -> Leaves:
         """Run the body for each row, in place of the steps so far. Gives the loop's results."""
         recorder, count = self._recorder, loop.length if loop.count is None else loop.count
         with self._recording(), recorder.noting_reads() as reads:
             arrays = [_as_value(recorder, x) for x in (*carry, *xs)]
             operands = (values_of(recorder, count), *arrays, *self._closed)
-        sizes = len(carry), len(xs), loop.length
-        repetition = simplify_loop(Repetition(self._program, *sizes, loop.reverse, loop.is_while))
+        layout = len(carry), len(xs), loop.length, loop.reverse, loop.is_while
+        repetition = simplify_loop(Repetition(self._program, *layout, may_save))
         likes = [
             _result_like(actual(x), loop, at < len(carry)) for at, x in enumerate(self._outputs)
         ]
@@ -133,7 +133,7 @@ class Body:
         try:
             with np.errstate(all="ignore"):
                 results = executable.function(*given)
-        except MemoryError:
+        except FROM_OUTSIDE:
             raise
         except Exception:  # The Python loop raises it again, if it was an error and not a branch.
             raise CannotRoll(

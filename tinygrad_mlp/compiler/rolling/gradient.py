@@ -23,10 +23,11 @@ from ...core.tensor import Tensor, wrap
 from ...ops.common import is_python_number
 from ...ops.kinds import as_kind, kind_of
 from ...ops.slots import node_of
+from ...transforms.loops.states import as_variable
 from ...transforms.loops.stepping import Leaves, Loop, own, run_loop
 from ...transforms.subgraph import Composite, Subgraph
 from .closure import Closure
-from .forms import Form
+from .lookups import Lookups
 
 
 class Gradients:
@@ -70,34 +71,26 @@ def _result_op(position: int) -> Composite:
     return Composite(np.copy, rule, name="result")
 
 
-class LoopGradient:
+@dataclasses.dataclass
+class RolledLoop:
     """Its inputs, in order: the first carry, `xs`, and the `sources` that the step closes over."""
 
-    def __init__(
-        self,
-        loop: Loop,
-        first: Leaves,
-        xs: Leaves,
-        examples: Leaves,  # Of a step's carry and rows.
-        is_variable: list[bool],  # For each of those, whether a gradient flows through it.
-        sources: list[Node],
-    ) -> None:
-        self._loop, self._first, self._xs, self._sources = loop, first, xs, sources
-        self._forms = [*map(Form.of, examples)]
-        self._has_axes = [isinstance(value_of(x), np.ndarray) for x in examples]
-        self._variables = [at for at, flag in enumerate(is_variable) if flag]
-        self._carried = [at for at in self._variables if at < len(first)]
-        self._likes = [(np.shape(x), Form.of(x).dtype) for x in examples]
+    loop: Loop
+    first: Leaves
+    xs: Leaves
+    sources: list[Node]
+    closure: Closure
+    carries: Leaves  # The stack of each step's carry.
+    examples: Leaves  # Of one step's carry and rows.
+    variables: list[int]  # The positions of those through which a gradient flows.
 
-    def record(self, results: Leaves, is_recorded: list[bool], closure: Closure) -> Leaves:
-        """Give the results nodes. After them comes the stack of each step's carry."""
-        self._closure, self._carries = closure, results[len(is_recorded) :]
-        self._outputs = len(is_recorded)
-        parents = [*map(node_of, (*self._first, *self._xs)), *self._sources]
-        op = Composite(np.copy, self._rule, name=self._loop.name, variadic=True, reach=self._reach)
+    def record(self, results: Leaves, is_recorded: list[bool]) -> Leaves:
+        """The results, with nodes for those that are recorded."""
+        parents = [*map(node_of, (*self.first, *self.xs)), *self.sources]
+        op = Composite(np.copy, self._rule, name=self.loop.name, variadic=True, reach=self._reach)
         args = [x and Dropped(x.shape, x.dtype) for x in parents]
         whole, recorded = Node(op, np.zeros(1), args, parents, {}), []
-        for at, (x, flag) in enumerate(zip(results, is_recorded, strict=False)):
+        for at, (x, flag) in enumerate(zip(results, is_recorded, strict=True)):
             if flag:
                 node = Node(_result_op(at), as_array(value_of(x)), [whole.value], [whole], {})
                 x = wrap(node.value, node, kind_of([x]))
@@ -107,108 +100,134 @@ class LoopGradient:
     def _rule(self, grads: Gradients, out: Any, position: int, inputs: Any) -> Any:
         create_graph = any(isinstance(x, Tensor) for x in (out, *grads.parts.values()))
         reached = current_mode().reached
-        way = (create_graph, reached is not None)
-        if way not in grads.found:
+        if (way := (create_graph, reached is not None)) not in grads.found:
             try:
-                grads.found[way] = self._backward(grads, reached, create_graph)
+                grads.found[way] = _Backward(self, grads, reached, create_graph).shares()
             except NotDifferentiableError:  # Perhaps only in an input that nobody asks about.
-                return self._backward(grads, reached, create_graph, position)[position]
+                return _Backward(self, grads, reached, create_graph, position).shares()[position]
         return grads.found[way][position]
 
     def _reach(self, node: Node, position: int, reached: Gradients) -> Any:
         if "reach" not in reached.found:
-            reached.found["reach"] = self._backward(reached, None, False, is_reach=True)
+            reached.found["reach"] = _Reach(self, reached, None, create_graph=False).shares()
         return reached.found["reach"][position]
 
-    def _backward(
-        self,
-        grads: Gradients,
-        reached: Gradients | None,
-        create_graph: bool,
-        only: int | None = None,
-        is_reach: bool = False,
-    ) -> dict[int, Any]:
-        """The share of each input, or of `only` one. With `is_reach`, its reached elements."""
-        carries, carried = len(self._first), self._carried
-        rows = [at for at in self._variables if at >= carries and only in (None, at)]
-        closed = dict(enumerate(self._sources, len(self._forms)))
-        closed = {at: node for at, node in closed.items() if only in (None, at)}
-        ys = [at for at in grads.parts if at >= carries]
-        # Where the masks are in use, the reached elements are carried back beside the gradients.
-        layers = [grads.parts] if reached is None else [grads.parts, reached.parts]
-        saved = [*(self._recorded_carries() if create_graph else self._carries), *self._xs]
-        saved = [
-            as_kind(x, Tensor) if create_graph and isinstance(x, Tensor) else value_of(x)
-            for x in saved
-        ]
+    def run(self, loop: Loop, carry: Leaves, xs: Leaves, recording: bool) -> tuple[Leaves, Leaves]:
+        """Run another loop that calls this one's step."""
+        with self.closure.as_it_was(), use_mode(recording=recording, watchers=(), reached=None):
+            return run_loop(loop, carry, xs)
 
-        def step(state: Leaves, row: Leaves) -> tuple[Leaves, Leaves]:
-            graph, variables = self._step_again(row[: len(saved)])
-            later, given = iter(state), iter(row[len(saved) :])
-            seeds = [[None] * self._outputs for _ in layers]
-            for layer in seeds:
-                for at in (*carried, *ys):
-                    layer[at] = next(later if at < carries else given)
-            ends = [*[variables[at] for at in (*carried, *rows)], *closed.values()]
-            with use_mode(masks_all=is_reach or reached is not None):
-                if is_reach:
-                    shares = graph.reach(seeds[0], ends)
-                else:
-                    shares = graph.pull_back(seeds[0], ends, create_graph, *seeds[1:])
-                flags = graph.reach(seeds[1], ends[: len(carried)]) if reached else []
-            shares = [*map(_or_zeros, shares, ends)]
-            totals = map(np.add, later, shares[len(carried) + len(rows) :])
-            earlier = [*shares[: len(carried)], *map(_or_zeros, flags, ends), *totals]
-            return earlier, shares[len(carried) : len(carried) + len(rows)]
-
-        last = [_seed(layer.get(at), *self._likes[at]) for layer in layers for at in carried]
-        last += [_seed(None, node.shape, node.dtype) for node in closed.values()]
-        loop = dataclasses.replace(self._loop, step=step, reverse=not self._loop.reverse)
-        with self._closure.as_it_was(), use_mode(recording=create_graph, watchers=(), reached=None):
-            state, stacked = run_loop(loop, last, [*saved, *[x[at] for x in layers for at in ys]])
-        totals = state[len(carried) * len(layers) :]
-        shares = dict(
-            zip(
-                (*carried, *rows, *closed), (*state[: len(carried)], *stacked, *totals), strict=True
-            )
-        )
-        return shares
-
-    def _recorded_carries(self) -> Leaves:
-        """The stack of each step's carry, as a function of the loop's inputs."""
+    def saved_rows(self, create_graph: bool) -> Leaves:
+        """The stacks from which each step can be taken again."""
+        if not create_graph:
+            return [*map(value_of, (*self.carries, *self.xs))]
 
         def step(carry: Leaves, x: Leaves) -> tuple[Leaves, Leaves]:
             before = [*map(own, carry)]
-            return self._loop.step(carry, x)[0], before
+            return self.loop.step(carry, x)[0], before
 
-        with self._closure.as_it_was(), use_mode(recording=True, watchers=(), reached=None):
-            return run_loop(dataclasses.replace(self._loop, step=step), self._first, self._xs)[1]
+        _, carries = self.run(dataclasses.replace(self.loop, step=step), self.first, self.xs, True)
+        return [as_kind(x, Tensor) if isinstance(x, Tensor) else x for x in (*carries, *self.xs)]
 
-    def _step_again(self, saved: Leaves) -> tuple[Subgraph, dict[int, Node | None]]:
+    def step_again(self, saved: Leaves) -> tuple[Subgraph, list[Node | None]]:
         """The graph of a forward step, and the nodes of its carry and rows."""
-        inputs, carries = [*saved], len(self._first)
         with use_mode(recording=True, warns=False, masks_all=False):
-            for at, (x, form) in enumerate(zip(saved, self._forms, strict=True)):
-                if at in self._variables:
-                    kind = form.kind if issubclass(form.kind, Tensor) else Tensor
-                    node = node_of(x) or Node(None, value_of(x), (), (), {})
-                    inputs[at] = wrap(as_array(value_of(x)), node, kind).clone()
-                elif issubclass(form.kind, Tensor):
-                    inputs[at] = wrap(as_array(value_of(x)), None, form.kind)
-                elif form.is_number:
-                    inputs[at] = x if is_python_number(x) else value_of(x).item()
-                else:
-                    inputs[at] = as_array(value_of(x)) if self._has_axes[at] else value_of(x)[()]
-            variables, since = {at: node_of(inputs[at]) for at in self._variables}, next(clock)
-            carry, y = self._loop.step(inputs[:carries], inputs[carries:])
-        return Subgraph([*carry, *y], since), variables
+            inputs = [self._as_given(at, x) for at, x in enumerate(saved)]
+            nodes, since = [*map(node_of, inputs)], next(clock)
+            carry, y = self.loop.step(inputs[: len(self.first)], inputs[len(self.first) :])
+        return Subgraph([*carry, *y], since), nodes
+
+    def _as_given(self, position: int, x: Any) -> Any:
+        """A row of a stack, as the forward step got it."""
+        example, array = self.examples[position], value_of(x)
+        if position in self.variables:
+            return as_kind(as_variable(x), kind_of([example]))
+        if isinstance(example, Tensor):
+            return wrap(as_array(array), None, example._tensor_class)
+        if is_python_number(example):
+            return array.item()
+        return as_array(array) if isinstance(example, np.ndarray) else array[()]
 
 
-def _seed(grad: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    """Gradients of float16 stay float32 until the pass ends."""
-    dtype = np.result_type(dtype, np.float32)
-    return np.broadcast_to(dtype.type(0), shape) if grad is None else grad.astype(dtype, copy=False)
+class _Backward:
+    """One backward loop. It carries the gradient of the carry, and the total for each source.
+
+    Where the masks are in use, it carries the `reached` elements of the carry too.
+    """
+
+    def __init__(
+        self,
+        forward: RolledLoop,
+        grads: Gradients,
+        reached: Gradients | None,
+        create_graph: bool,
+        only: int | None = None,  # The one input whose share is wanted.
+    ) -> None:
+        self._forward, self._create_graph = forward, create_graph
+        self._layers = [grads.parts] if reached is None else [grads.parts, reached.parts]
+        carries, sources = len(forward.first), enumerate(forward.sources, len(forward.examples))
+        self._carried = [at for at in forward.variables if at < carries]
+        self._rows = [at for at in forward.variables if at >= carries and only in (None, at)]
+        self._sources = {at: node for at, node in sources if only in (None, at)}
+        self._ys = [at for at in grads.parts if at >= carries]
+        self._lookups = Lookups([])
+
+    def shares(self) -> dict[int, Any]:
+        """By the position of the input."""
+        forward, carried, sources = self._forward, self._carried, self._sources
+        last = [_seed(x.get(at), forward.examples[at]) for x in self._layers for at in carried]
+        last += [_seed(None, node) for node in sources.values()]
+        xs = forward.saved_rows(self._create_graph)
+        xs += [layer[at] for layer in self._layers for at in self._ys]
+        loop = dataclasses.replace(forward.loop, step=self._step, reverse=not forward.loop.reverse)
+        state, stacks = forward.run(loop, last, xs, self._create_graph)
+        totals = dict(zip(sources.values(), state[len(carried) * len(self._layers) :], strict=True))
+        with use_mode(recording=self._create_graph):
+            totals = self._lookups.added_to(totals, stacks[len(self._rows) :])
+        shares = (*state[: len(carried)], *stacks[: len(self._rows)], *totals.values())
+        return dict(zip((*carried, *self._rows, *sources), shares, strict=True))
+
+    def _step(self, state: Leaves, row: Leaves) -> tuple[Leaves, Leaves]:
+        carried, inputs = self._carried, len(self._forward.examples)
+        graph, nodes = self._forward.step_again(row[:inputs])
+        later, given = iter(state), iter(row[inputs:])
+        seeds: list[Leaves] = [[None] * len(graph.outputs) for _ in self._layers]
+        for layer in seeds:
+            for at in (*carried, *self._ys):
+                layer[at] = next(later if at in carried else given)
+        own_ends = [nodes[at] for at in (*carried, *self._rows)]
+        shares, flags = self._pull_back(graph, seeds, [*own_ends, *self._sources.values()])
+        pairs = zip(later, shares[len(own_ends) :], strict=True)
+        totals = [total if share is None else total + share for total, share in pairs]
+        shares, flags = ([*map(_seed, each, own_ends)] for each in (shares, flags))
+        ys = [*shares[len(carried) :], *self._lookups.rows]
+        return [*shares[: len(carried)], *flags, *totals], ys
+
+    def _pull_back(
+        self, graph: Subgraph, seeds: list[Leaves], ends: Leaves
+    ) -> tuple[Leaves, Leaves]:
+        """The gradients of the ends, and the carry's reached elements if the masks need them."""
+        self._lookups = Lookups([*self._sources.values()])
+        grads, reached = seeds if len(seeds) > 1 else (seeds[0], None)
+        with use_mode(masks_all=reached is not None):
+            wrap = self._lookups.setting_aside
+            shares = graph.pull_back(grads, ends, self._create_graph, reached, wrap)
+            return shares, graph.reach(reached, ends[: len(self._carried)]) if reached else []
 
 
-def _or_zeros(share: Any, node: Any) -> Any:
-    return _seed(share, node.shape, node.dtype)
+class _Reach(_Backward):
+    """In place of gradients, it finds the inputs' elements that the reached ones depend on."""
+
+    def _pull_back(
+        self, graph: Subgraph, seeds: list[Leaves], ends: Leaves
+    ) -> tuple[Leaves, Leaves]:
+        with use_mode(masks_all=True):
+            return graph.reach(seeds[0], ends), []
+
+
+def _seed(grad: Any, like: Any) -> Any:
+    """Zeros for None. Gradients of float16 stay float32 until the pass ends."""
+    dtype = np.result_type(like.dtype, np.float32)
+    if grad is None:
+        return np.broadcast_to(dtype.type(0), like.shape)
+    return grad.astype(dtype, copy=False)

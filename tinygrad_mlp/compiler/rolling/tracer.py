@@ -5,6 +5,7 @@ The first steps are ordinary ones, so the Python loop can go on from them if the
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ...core.passes import hooks_of
 from ...ops.random import drawing_from
 from ...ops.slots import node_of
 from ...transforms.loops.stepping import Leaves, Loop, LoopTracer, Steps, own
+from ...transforms.recomputation import is_recomputing
 from ...transforms.subgraph import Subgraph
 from ..numpy_backend.source import Executable
 from ..program import Program
@@ -20,7 +22,7 @@ from ..tracing.recorder import Recorder, at_line
 from .body import Body, CannotRoll
 from .closure import Closure
 from .forms import Form
-from .gradient import LoopGradient
+from .gradient import RolledLoop
 from .noise import Noting, with_noise
 
 Results = tuple[Leaves, Leaves]
@@ -33,6 +35,10 @@ MOST_UNROLLED = 5_000
 class Roller(LoopTracer):
     def __init__(self, recorder: Recorder, back_end: Callable[[Program], Executable]) -> None:
         self._recorder, self._back_end = recorder, back_end
+        self.recomputed_ops = 0  # Those inside `tg.recompute`, whose results are not to be kept.
+
+    def computed(self, op: Any, inputs: Any, options: Any, result: Any) -> None:
+        self.recomputed_ops += is_recomputing()
 
     @property
     def is_recording(self) -> bool:
@@ -70,6 +76,7 @@ class _Attempt:
         # Copies, which the backward pass reads later.
         self._first, steps.xs = [*map(own, steps.carry)], [*map(own, steps.xs)]
         self._taken: list[_Step] = []
+        self._recomputed_ops = roller.recomputed_ops
 
     def roll(self) -> Results:
         """Take steps until one leaves the carry in the form in which it found it, and repeat that.
@@ -146,28 +153,23 @@ class _Attempt:
         all_forms = [*forms, *forms[: len(kept)]]
         self._body.close(map(Form.bare, all_forms, [*taken[-1].outputs, *kept]))
         sequences = [Form.of(x).bare_rows(x) for x in xs]
-        arrays = self._body.repeat(loop, [*map(Form.bare, forms, first)], sequences)
-        ys = slice(carries, len(forms))
-        if loop.count is not None:
-            arrays[ys] = [_unused_rows_as_zero(loop, y) for y in arrays[ys]]
+        may_save = self._roller.recomputed_ops == self._recomputed_ops
+        arrays = self._body.repeat(loop, [*map(Form.bare, forms, first)], sequences, may_save)
         results = [
             *map(Form.dressed, forms[:carries], arrays),
             *map(Form.dressed_rows, all_forms[carries:], arrays[carries:]),
         ]
+        results, stacks = results[: len(forms)], results[len(forms) :]
         if any(is_recorded):
-            variables = _at_any_step([step.inputs[:carries] for step in taken])
-            variables += [Form.of(x).is_recorded for x in xs]
             sources = [*{node: None for step in taken for node in step.closure}]
-            gradient = LoopGradient(loop, first, xs, taken[-1].inputs, variables, sources)
-            results = gradient.record(results, is_recorded, self._closure)
-        return results[:carries], results[ys]
+            is_variable = _at_any_step([step.inputs[:carries] for step in taken])
+            is_variable += [Form.of(x).is_recorded for x in xs]
+            variables = [at for at, flag in enumerate(is_variable) if flag]
+            saved = self._closure, stacks, taken[-1].inputs, variables
+            results = RolledLoop(loop, first, xs, sources, *saved).record(results, is_recorded)
+        return results[:carries], results[carries:]
 
 
 def _at_any_step(steps: list[Leaves]) -> list[bool]:
     """For each leaf, whether it was recorded."""
     return [any(Form.of(x).is_recorded for x in leaf) for leaf in zip(*steps, strict=True)]
-
-
-def _unused_rows_as_zero(loop: Loop, y: np.ndarray) -> np.ndarray:
-    is_used = np.arange(loop.length).reshape(-1, *[1] * (y.ndim - 1)) < loop.count
-    return np.where(is_used, y, np.zeros((), y.dtype))

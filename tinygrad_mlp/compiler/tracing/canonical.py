@@ -17,7 +17,7 @@ from ...core.conversion import value_of
 from ...ops.common import axes_of
 from ...ops.decompositions import family_in, permutation
 from ...ops.stand_ins import Proxy, actual
-from ...ops.trees import map_leaves
+from ...ops.trees import maker, map_leaves
 from .. import calls
 from .track import Track, actuals, record, tracks_in
 
@@ -283,3 +283,54 @@ def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     count = math.prod(a.shape[each] for each in axes_of(_concrete(axis), a.ndim))
     floats = a if a.dtype.kind == "f" else a.astype(np.float64)
     return reduce(np.add, floats, axis, keepdims) / count
+
+
+# Linear algebra. Whether a nearly singular matrix raises depends on LAPACK's rounding, so that is
+# left to it. Machine code takes one for a `Mismatch`, and the next trace comes here.
+
+_LARGEST_SIDE, _WORST_CONDITION = 16, 1e10
+
+
+def _is_small(a: Any) -> bool:
+    return isinstance(a, np.ndarray) and a.dtype.kind != "c" and 0 < a.shape[-1] <= _LARGEST_SIDE
+
+
+def _is_regular(a: Any) -> bool:
+    real = actual(a).astype(np.float64)
+    if not (real.size and np.isfinite(real).all()):
+        return False
+    return bool(np.linalg.cond(real / np.abs(real).max(-2, keepdims=True)).max() < _WORST_CONDITION)
+
+
+@_family(np.linalg.solve, np.linalg.inv)
+def _solve(function: Any, a: Any, *b: Any) -> Any:
+    a, *sides = map(as_operand, (a, *b))
+    if not (_is_small(a) and _is_regular(a)):
+        return NotImplemented
+    if sides and sides[0].ndim == 1:
+        return record(calls.SOLVE, a, sides[0][:, None], function=function)[..., 0]
+    return record(calls.SOLVE, a, *sides, function=function)
+
+
+@canonical_for(np.linalg.cholesky)
+def _cholesky(a: Any) -> Any:
+    if not _is_small(a):
+        return NotImplemented
+    pivots = np.linalg.cholesky(actual(a)).diagonal(0, -2, -1) ** 2
+    is_regular = np.all(pivots * _WORST_CONDITION > actual(a).diagonal(0, -2, -1))
+    return record(calls.CHOLESKY, a) if is_regular else NotImplemented
+
+
+@canonical_for(np.linalg.det)
+def _det(a: Any) -> Any:
+    return record(calls.DETERMINANT, a, function=np.linalg.det) if _is_small(a) else NotImplemented
+
+
+@canonical_for(np.linalg.slogdet)
+def _slogdet(a: Any) -> Any:
+    if not _is_small(a):
+        return NotImplemented
+    parts = [
+        record(calls.DETERMINANT, a, function=x) for x in (calls.sign_of_det, calls.log_of_det)
+    ]
+    return maker(np.linalg.slogdet(actual(a)))(parts)

@@ -132,9 +132,17 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, T
     return x[:, 0] if b.ndim == 1 else x, residuals, rank, values
 
 
+_MOST_MINORS = 6
+
+
 def _cofactors(a: Any) -> Any:
     """The determinant's gradient. Unlike det × inverse, it exists for singular matrices."""
     finite = np.isfinite(a).all(axis=(-2, -1), keepdims=True)
+    if 0 < (n := a.shape[-1]) <= _MOST_MINORS:  # By the definition, which is quicker and compiles.
+        others = np.arange(n - 1) + (np.arange(n - 1) >= np.arange(n)[:, None])
+        signs = (1 - 2 * (np.indices((n, n)).sum(axis=0) % 2)).astype(a.dtype)
+        minors = np.where(finite, a, 0)[..., others[:, None, :, None], others[:, None]]
+        return np.where(finite, signs * np.linalg.det(minors) if n > 1 else signs, np.nan)
     u, values, vh = np.linalg.svd(np.where(finite, a, 0))
     others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(axis=-1)
     sign = np.sign(np.linalg.det(u) * np.linalg.det(vh))[..., None, None]

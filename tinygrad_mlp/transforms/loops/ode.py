@@ -161,7 +161,7 @@ class _Adaptive:
         return ys
 
     def _in_two_passes(self) -> Any:
-        """Find the steps, and then take them again, recorded. None if there are too many to note."""
+        """Find the steps, and take them again, recorded. None if there are too many to note."""
         stepper, targets = self._stepper, self._targets
         steps = self._find_steps()
         if steps is None:
@@ -204,14 +204,8 @@ class _Adaptive:
         room = min(_power_of_two(max(2 * int(actual(count)), 2048 // math.prod(y.shape))), length)
         if goes_on or count > room or not loop_tracer():
             return None
-        is_used = np.arange(room) < count
-        return [
-            count,
-            *[
-                np.where(is_used, x[:room], pad)
-                for x, pad in zip(noted, (0, 0, np.inf), strict=True)
-            ],
-        ]
+        rows = np.minimum(np.arange(room), count - 1)
+        return [count, *[x[rows] for x in noted]]
 
 
 def _for_any(flag: Any) -> Any:

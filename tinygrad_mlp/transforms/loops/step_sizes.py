@@ -39,7 +39,7 @@ class Stepper:
         direction: Any,
         end: Any,
         rtol: float,
-        atol: Any,
+        atol: float,
         max_steps: int,
     ) -> None:
         self._f, self._origin, self._direction, self.end = f, origin, direction, end
@@ -106,13 +106,14 @@ class Stepper:
         the step, this is lenient, since at a kink such as ReLU's a derivative jumps.
         """
         slopes, errors = (graph.pull_back(x, graph.sources) for x in ([probe, None], [None, probe]))
-        rtol = self._rtol + np.minimum(excess, 1) * self._rtol ** (2 / 3)
+        leniency = np.sqrt(np.sqrt(np.minimum(excess, 1)))
+        atol, rtol = max(self._atol, self._rtol / 1000), self._rtol + leniency * self._rtol**0.5
         worst: Any = np.float64(0)
         for source, slope, error in zip(graph.sources, slopes, errors, strict=True):
             if slope is None or error is None:
                 continue
             size = _norm(slope)
-            ratio = _norm(error) / (np.min(self._atol) + rtol * size + _TINY)
+            ratio = _norm(error) / (atol + rtol * size)
             worst = np.where(np.isfinite(ratio) & (ratio > worst), ratio, worst)
             # As with a real gradient, fast modes die out of the probe, and then limit no step.
             if source is node_of(y):

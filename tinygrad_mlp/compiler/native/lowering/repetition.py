@@ -41,6 +41,8 @@ class LoopFrame:
         ]
         for stack, y in zip(stacks, outputs[len(carries) :], strict=True):
             body.map(None, self._row_of(stack), y)
+            if isinstance(count, View):
+                self._outer.map(None, stack, Number(0, stack.dtype))
         # A new carry may have been written over another, which is then about to be replaced.
         storages = {view.storage for view in carries}
         moves = [(old, new) for old, new in zip(carries, outputs, strict=False) if old != new]

@@ -18,6 +18,7 @@ from ..codegen.arithmetic import COMPARISONS, DTYPES, is_inlined
 from ..codegen.inner_loops import inner_loop
 from ..loops import Check, Fallback, InnerLoop, Number, Op, Task, View
 from .indexing import locate
+from .linear_algebra import lower_cholesky, lower_determinant, lower_solve
 from .products import lower_product, needs_blas
 from .python_numbers import lower_python, require_equal
 from .repetition import LoopFrame
@@ -200,6 +201,18 @@ class _Lowering:
         kept = out if keepdims else out.through(lambda a: np.expand_dims(a, axes))
         self.tasks.reduce(ufunc, kept, self._array(array))
         return out
+
+    def _lower_solve(self, value: Value) -> View:
+        a, *b = map(self._array, value.args)
+        return lower_solve(self.tasks, a, b[0] if b else None, _like(value))
+
+    def _lower_cholesky(self, value: Value) -> View:
+        return lower_cholesky(self.tasks, self._array(value.args[0]), _like(value))
+
+    def _lower_determinant(self, value: Value) -> View:
+        return lower_determinant(
+            self.tasks, value.function, self._array(value.args[0]), _like(value)
+        )
 
     def _lower_has_nan(self, value: Value) -> View:
         out = _like(value)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..codegen.factorisations import factorisation_invocation
 from ..codegen.inner_loops import inner_loop_invocation
 from ..codegen.kernels import kernel_invocation
 from ..codegen.llvm import WORD
@@ -15,6 +16,7 @@ from ..codegen.routines import Code, Entry, Invocation, Row, RowWord, compiled
 from ..codegen.transposes import transpose_invocation
 from ..loops import (
     Check,
+    Factorisation,
     InnerLoop,
     Kernel,
     Number,
@@ -39,6 +41,7 @@ _INVOCATIONS: dict[type, Callable[[Any], Invocation]] = {
     Kernel: kernel_invocation,
     Product: product_invocation,
     Transpose: transpose_invocation,
+    Factorisation: factorisation_invocation,
     InnerLoop: inner_loop_invocation,
 }
 
