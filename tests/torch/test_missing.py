@@ -124,21 +124,6 @@ def test_the_advice_for_scatter_reduce_gives_each_group_s_maximum():
     assert_allclose(found["maxima"], [X[1], np.maximum(X[0], X[2])])
 
 
-@pytest.mark.parametrize("layer", [nn.RNN, nn.GRU, nn.LSTM])
-@pytest.mark.parametrize("batch_first", [False, True])
-def test_the_advice_for_packed_sequences_suits_two_way_layers(layer, batch_first):
-    torch.manual_seed(0)
-    rnn = layer(4, 2, bidirectional=True, batch_first=batch_first).double()
-    backward = layer(4, 2).double()
-    backward.load_state_dict({k: rnn.state_dict()[f"{k}_reverse"] for k in backward.state_dict()})
-    sequences = [torch.tensor(X[:1]), torch.tensor(X)]
-    found = follow_advice("nn.utils.rnn.pack_padded_sequence", rnn=rnn, sequences=sequences)
-    for sequence, output, state in zip(sequences, found["outputs"], found["states"], strict=True):
-        wanted = backward(sequence.flip(0))[0].numpy()  # It starts at the true end.
-        assert_allclose(output.numpy()[::-1, 2:], wanted)
-        assert_allclose((state[0] if layer is nn.LSTM else state).numpy()[1], wanted[-1])
-
-
 def holder(root, path):
     if path in ("Tensor", "nn.Module"):
         return root.ones(1) if path == "Tensor" else root.nn.ReLU()

@@ -23,10 +23,6 @@ _SCATTER = (
     "To add, use scatter_add. For the maximum of the rows in each of n groups, write "
     "`maxima = torch.stack([src[groups == i].amax(0) for i in range(n)])`."
 )
-_UNPADDED = (
-    "Run each sequence alone, without padding: `outputs, states = zip(*map(rnn, sequences))`. "
-    "In a padded batch, the padding changes the final state, and every output of a two-way layer."
-)
 
 # What to write in place of the names that programs use most, with their paths below `torch`.
 _BY_ADVICE = {
@@ -69,10 +65,6 @@ _BY_ADVICE = {
     "In forward, write F.linear(x, w / np.linalg.norm(w, 2), b).": "nn.utils.spectral_norm",
     "In forward, write F.linear(x, gain * F.normalize(w, dim=1), b).": "nn.utils.weight_norm",
     _FOURIER: "fft",
-    _UNPADDED: """
-        nn.utils.rnn.pack_padded_sequence nn.utils.rnn.pad_packed_sequence
-        nn.utils.rnn.pack_sequence nn.utils.rnn.PackedSequence
-    """,
     "Everything runs on the CPU, so leave it out.": """
         amp autocast xpu mps set_float32_matmul_precision set_default_device cuda.synchronize
         cuda.amp backends.cuda get_num_threads set_num_interop_threads

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...core.conversion import Shape, wide
+from ...core.conversion import Shape, value_of, wide
 from ...core.tensor import Tensor, wrap
 from ...ops.arguments import as_count
 from ...ops.device import check_device
@@ -16,6 +16,7 @@ from ..activations.elementwise import relu, sigmoid, tanh
 from ..init import redraw
 from ..module import Module
 from ..parameter import Parameter
+from ..utils.rnn import PackedSequence, pack_like, pad_packed_sequence
 from .dropout import dropout
 from .linear import linear
 
@@ -217,30 +218,53 @@ class _Layers(_Recurrent):
     def flatten_parameters(self) -> None:
         """Nothing. In PyTorch, it arranges the weights for a GPU."""
 
-    def _sweep(self, x: Any, state: State, suffix: str) -> tuple[Any, State]:
-        """One layer in one direction, over a sequence whose first axis is time."""
+    def _sweep(self, x: Any, is_real: Any, state: State, suffix: str) -> tuple[Any, State]:
+        """One layer in one direction, over a sequence whose first axis is time.
+
+        Where the mask `is_real` is False, a step is padding and leaves the state as it is.
+        """
         weight_ih, bias_ih, weight_hh, bias_hh, weight_hr = (
             wide(getattr(self, name + suffix)) if name + suffix in vars(self) else None
             for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
         )
 
-        def step(state: State, from_input: Tensor) -> tuple[State, Tensor]:
-            state = self._step(from_input, linear(state[0], weight_hh, bias_hh), state)
+        def step(before: State, row: tuple[Tensor, Any]) -> tuple[State, Tensor]:
+            from_input, mask = row
+            state: Any = self._step(from_input, linear(before[0], weight_hh, bias_hh), before)
             if weight_hr is not None:
                 state = (linear(state[0], weight_hr), *state[1:])
+            if mask is not None:
+                state = tuple(np.where(mask, *pair) for pair in zip(state, before, strict=True))
             return state, state[0]
 
         reverse = suffix.endswith("reverse")
-        state, outputs = scan(step, state, linear(x, weight_ih, bias_ih), reverse=reverse)
+        state, outputs = scan(
+            step, state, (linear(x, weight_ih, bias_ih), is_real), reverse=reverse
+        )
         return outputs, state
 
-    def _run(self, input: Any, given: tuple[Any, ...]) -> tuple[Tensor, State]:
+    def _run(self, input: Any, given: tuple[Any, ...]) -> tuple[Any, State]:
+        if not isinstance(input, PackedSequence):
+            return self._run_batch(input, given, self.batch_first)
+        if input.data.shape[1:] != (self.input_size,):
+            raise ValueError(
+                f"packed data must have shape (steps, {self.input_size}), but got "
+                f"{input.data.shape}. Pack sequences of shape (length, {self.input_size})."
+            )
+        padded, lengths = pad_packed_sequence(input)
+        is_real = np.arange(len(padded))[:, None, None] < value_of(lengths)[:, None]
+        outputs, final = self._run_batch(padded, given, False, is_real)
+        return pack_like(outputs, input), final
+
+    def _run_batch(
+        self, input: Any, given: tuple[Any, ...], batch_first: bool, is_real: Any = None
+    ) -> tuple[Tensor, State]:
         dtype = self.weight_ih_l0.dtype
         x = wide(in_dtype(input, dtype))
-        is_swapped = self.batch_first and x.ndim == 3
+        is_swapped = batch_first and x.ndim == 3
         if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not x.shape[int(is_swapped)]:
             raise ValueError(
-                f"the input must have shape ({'N, L' if self.batch_first else 'L, N'}, "
+                f"the input must have shape ({'N, L' if batch_first else 'L, N'}, "
                 f"{self.input_size}) or (L, {self.input_size}), with at least one time step L, "
                 f"but got {x.shape}."
             )
@@ -254,7 +278,7 @@ class _Layers(_Recurrent):
             outputs = []
             for direction in self._directions():
                 start = tuple(part[len(last)] for part in first)
-                output, end = self._sweep(x, start, f"_l{layer}{direction}")
+                output, end = self._sweep(x, is_real, start, f"_l{layer}{direction}")
                 outputs.append(output)
                 last.append(end)
             x = np.concatenate(outputs, -1) if self.bidirectional else outputs[0]
@@ -267,6 +291,7 @@ class RNN(_RNNStep, _Layers):
 
     The outputs have shape (L, N, directions · hidden_size), and h has shape (num_layers ·
     directions, N, hidden_size). `batch_first` swaps L and N, except in h. N may be left out.
+    A `PackedSequence` gives packed outputs, and the h of each sequence's own last step.
     """
 
     def __init__(
@@ -287,7 +312,7 @@ class RNN(_RNNStep, _Layers):
         options = num_layers, bias, batch_first, dropout, bidirectional
         super().__init__(input_size, hidden_size, *options, device=device, dtype=dtype)
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[Tensor, Tensor]:
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Tensor]:
         outputs, (hidden,) = self._run(input, (hx,))
         return outputs, hidden
 
@@ -295,7 +320,7 @@ class RNN(_RNNStep, _Layers):
 class GRU(_GRUStep, _Layers):
     """`GRUCell` over a sequence, with the shapes of `RNN`."""
 
-    def forward(self, input: Any, hx: Any = None) -> tuple[Tensor, Tensor]:
+    def forward(self, input: Any, hx: Any = None) -> tuple[Any, Tensor]:
         outputs, (hidden,) = self._run(input, (hx,))
         return outputs, hidden
 
@@ -327,6 +352,6 @@ class LSTM(_LSTMStep, _Layers):
 
     def forward(
         self, input: Any, hx: tuple[Any, Any] | None = None
-    ) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    ) -> tuple[Any, tuple[Tensor, Tensor]]:
         outputs, (hidden, cell) = self._run(input, _as_pair(hx))
         return outputs, (hidden, cell)

@@ -1,4 +1,4 @@
-"""Clipping gradients, and padding sequences."""
+"""Clipping gradients, and padding and packing sequences."""
 
 from . import rnn
 from .clipping import clip_grad_norm_, clip_grad_value_

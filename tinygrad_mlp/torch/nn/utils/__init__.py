@@ -1,4 +1,4 @@
-"""Clipping gradients, all parameters as one vector, and padding sequences."""
+"""Clipping gradients, all parameters as one vector, and padding and packing sequences."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
