@@ -37,6 +37,11 @@ def simplify_loop(loop: Repetition) -> Repetition:
     return dataclasses.replace(loop, body=body)
 
 
+def standalone(body: Program) -> Program:
+    """A loop's body with outputs that share no memory, as those of a whole program are."""
+    return _simplified(copied(body), len(body.outputs))
+
+
 def _simplified(program: Program, owners: int) -> Program:
     """With all its inputs. So many of the outputs get memory of their own."""
     replaced: dict[Value, Value] = {}

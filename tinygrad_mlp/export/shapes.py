@@ -88,13 +88,6 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
     return [np.swapaxes(x, 0, 1) if indexing == "xy" and len(xi) > 1 else x for x in grids]
 
 
-def _lower(m: Any, k: int) -> Any:
-    """As in NumPy, a vector stands for each row of a square."""
-    return np.arange(m.shape[-min(m.ndim, 2)])[:, None] + k >= np.arange(m.shape[-1])
-
-
-rule(np.tril)(lambda m, k=0: np.where(_lower(m, k), m, False))
-rule(np.triu)(lambda m, k=0: np.where(_lower(m, k - 1), False, m))
 rule(np.real)(lambda val: val)
 
 # Views.

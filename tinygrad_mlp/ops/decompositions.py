@@ -158,3 +158,12 @@ def _full_like(function: Any, a: Any, fill_value: Any, *args: Any, **kwargs: Any
 @_decomposes(np.dot)
 def _dot(function: Any, a: Any, b: Any) -> Any:
     return np.matmul(a, b) if {np.ndim(a), np.ndim(b)} <= {1, 2} else NotImplemented
+
+
+def _lower(m: Any, k: int) -> Any:
+    """As in NumPy, a vector stands for each row of a square."""
+    return np.arange(m.shape[-min(m.ndim, 2)])[:, None] + k >= np.arange(m.shape[-1])
+
+
+DECOMPOSITIONS[np.tril] = lambda m, k=0: np.where(_lower(m, k), m, False)
+DECOMPOSITIONS[np.triu] = lambda m, k=0: np.where(_lower(m, k - 1), False, m)

@@ -40,7 +40,7 @@ def count_outcomes(generator, jit, programs, first_seed):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("generator", choices=["arrays", "settings"])
+    parser.add_argument("generator", choices=["arrays", "loops", "settings"])
     parser.add_argument("--backend", choices=["numpy", "native"], default="numpy")
     parser.add_argument("--programs", type=int, default=20_000)
     parser.add_argument("--seed", type=int, default=0)

@@ -10,6 +10,7 @@ import functools
 from ..calls import LOOP
 from ..numpy_backend.source import Executable, numpy_source
 from ..program import Program
+from ..simplify import standalone
 from .batch_loop import build_loop
 from .blueprint import blueprint_for
 from .driver import build_driver, externals, segments
@@ -25,7 +26,7 @@ def compile_native(program: Program, is_body: bool = False) -> Executable:
     tasks, arena = blueprint.tasks, Arena(blueprint.arena_bytes)
     runs = [Segment(x, externals(x), blueprint.compilation, arena).run for x in segments(tasks)]
     loops = [x.value.function for x in tasks if isinstance(x, Fallback) and x.value.call is LOOP]
-    bodies = {loop: compile_native(loop.body, is_body=True) for loop in loops}
+    bodies = {loop: compile_native(standalone(loop.body), is_body=True) for loop in loops}
     function, numpy_ops = build_driver(blueprint, arena, runs, tasks, bodies, is_body)
     return Executable(
         function,

@@ -240,7 +240,7 @@ def _windows(function: Any, level: Level, x: Any, window_shape: Any, axis: Any =
 
 
 @_rule_for(np.linalg.inv, np.linalg.det, np.linalg.slogdet, np.linalg.cholesky, np.linalg.qr)
-@_rule_for(np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd, np.linalg.pinv, np.tril, np.triu)
+@_rule_for(np.linalg.eigh, np.linalg.eigvalsh, np.linalg.svd, np.linalg.pinv)
 def _on_matrices(function: Any, level: Level, a: Any, *args: Any, **options: Any) -> Any:
     if not is_at(level, a) or a.ndim < 2 or not _are_scalars(*args, *options.values()):
         return NotImplemented

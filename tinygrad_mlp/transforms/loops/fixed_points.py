@@ -22,9 +22,9 @@ def fixed_point(
 ) -> Any:
     """The `x` with `x == f(x, *args)`, found by applying `f` to `x0` again and again.
 
-    It ends once a step moves no element by more than `tol` times the largest one, and raises if
-    that takes over `max_steps`. `x0` may be nested. The result can be differentiated, to any order,
-    in `args` and in what `f` closes over, at a cost that is independent of where it started.
+    It ends once a step moves no element by more than `tol` times the largest one, or all have
+    shrunk below `tol`. It raises if that takes over `max_steps`. `x0` may be nested. The result can
+    be differentiated, to any order, in `args` and in what `f` closes over, wherever it started.
 
     >>> float(fixed_point(lambda x, a: (x + a / x) / 2, 1.0, 9.0))
     3.0
@@ -80,8 +80,8 @@ class _Search:
             _, _, x, first_size, _ = carry
             new = as_array(inside(update(x)))
             change, size = np.max(np.abs(new - x)), np.max(np.abs(new))
-            first_size = np.where(first_size > 0, first_size, size)
-            # A solution of 0 has no size to compare with, so the first step's serves.
+            first_size = np.where(first_size > 0, first_size, np.minimum(size, 1))
+            # A solution of 0 has no size to compare with. The first step's serves, or else 1.
             is_near = (change <= tol * size) | (np.maximum(size, change) <= tol * first_size)
             is_near &= np.isfinite(size)
             goes_on = np.any(all_examples(~is_near)) & np.all(all_examples(np.isfinite(size)))

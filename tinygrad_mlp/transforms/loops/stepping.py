@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.conversion import value_of
 from ...core.mode import Observer
 from ...core.tensor import Tensor, wrap
 from ...ops.modes import listening
@@ -94,9 +95,10 @@ class Steps:
 
 
 def own(x: Any) -> Any:
-    """A copy, so that a step which updates it in place changes nothing else."""
+    """A copy in C order, so that a step which updates it in place changes nothing else."""
     if not isinstance(x, Tensor):
         return x.copy() if isinstance(x, np.ndarray) else x
-    if x.is_recorded and not is_computed(x):  # A leaf cannot be updated in place.
+    is_leaf = x.is_recorded and not is_computed(x)  # Which cannot be updated in place.
+    if is_leaf or not value_of(x).flags.c_contiguous:
         return x.clone()
     return wrap(array_to_keep(x), node_of(x), x._tensor_class)

@@ -101,14 +101,14 @@ class _Lowering:
     def output(self, value: Value) -> View | None:
         if self._driver_has(value):
             return None
-        view = self._array(value)
+        view = self.views[value]
         if value.is_python:
             view.storage.dedicated = True
             return view
         is_whole = view.storage.size == value.size and view == View.of(
             view.storage, value.shape, value.layout
         )
-        if not is_whole or view.storage.external or value.is_constant:
+        if not is_whole or view.storage.external:
             view = self.tasks.map(None, _like(value), view)
         view.storage.external = True
         return view
