@@ -335,7 +335,7 @@ def with_counts(h, xs):
     [
         (with_a_list, "changes `seen`"),
         (with_a_write, "changes `total`"),
-        (with_a_branch, "branches on a value"),
+        (with_a_branch, "has a branch"),
         (with_a_hook, "adds a hook"),
         (with_counts, "draws random numbers"),
     ],

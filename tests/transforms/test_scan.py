@@ -116,7 +116,7 @@ def test_pandas_and_ranges_are_sequences():
         (lambda: tg.scan(running_total, 0.0), ValueError, "length="),
         (lambda: tg.scan(running_total, 0.0, (XS, XS[1:])), ValueError, r"\(4, 3\), \(3, 3\)"),
         (lambda: tg.scan(running_total, 0.0, XS, length=5), ValueError, "length is 5"),
-        (lambda: tg.scan(running_total, 0.0, length=-1), ValueError, "negative"),
+        (lambda: tg.scan(running_total, 0.0, length=-1), ValueError, "at least 0"),
         (lambda: tg.scan(0.0, running_total, XS), TypeError, r"tg.scan\(f, init, xs\)"),
     ],
 )

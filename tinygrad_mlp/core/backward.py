@@ -57,6 +57,8 @@ def propagate(
                 )
             share = call(node, position, grad, (node.value, node.args))  # The chain rule.
             if getattr(share, "shape", None) != parent.shape or share.dtype != parent.dtype:
+                if share is None:  # No path inside the op leads there.
+                    continue
                 share = unbroadcast(share, parent)
             # An op gets one turn. A leaf needs one only to have its pieces put together.
             if (parent not in grads) if parent.op else (type(share) is Pieces):

@@ -9,6 +9,7 @@ from ..core.mode import context_variable
 from .modes import set_to
 
 _checks_ranges = context_variable("checks_ranges", True)
+checks_ranges = _checks_ranges.get
 
 
 def as_count(name: str, value: Any, least: int = 1) -> int:
@@ -23,7 +24,7 @@ def as_count(name: str, value: Any, least: int = 1) -> int:
 def check_range(caller: str, name: str, indices: Any, count: int, remedy: str = "") -> None:
     """Refuse indices outside 0 to `count` − 1. NumPy would count a negative one from the end."""
     outside = (indices < 0) | (indices >= count)
-    if _checks_ranges.get() and outside.any():
+    if checks_ranges() and outside.any():
         raise ValueError(
             f"{caller} needs {name} from 0 to {count - 1}, but got {indices[outside][0]}.{remedy}"
         )

@@ -167,3 +167,12 @@ def _lower(m: Any, k: int) -> Any:
 
 DECOMPOSITIONS[np.tril] = lambda m, k=0: np.where(_lower(m, k), m, False)
 DECOMPOSITIONS[np.triu] = lambda m, k=0: np.where(_lower(m, k - 1), False, m)
+
+
+@_decomposes(np.diag)
+def _diag(_: Any, v: Any, k: int = 0) -> Any:
+    if v.ndim == 2:
+        return np.diagonal(v, k)
+    return (
+        np.where(np.eye(len(v), dtype=bool), v, False) if v.ndim == 1 and not k else NotImplemented
+    )

@@ -31,6 +31,14 @@ class Subgraph:
         parents = [*self.outputs, *[parent for node in self.nodes for parent in node.parents]]
         self.sources = [*{x: None for x in parents if x and x.order < since}]
 
+    def dependencies(self) -> list[frozenset[Node]]:
+        """For each output, the sources that it depends on."""
+        found: dict[Node | None, frozenset[Node]] = {x: frozenset([x]) for x in self.sources}
+        found[None] = frozenset()
+        for node in self.nodes:
+            found[node] = found[None].union(*[found[parent] for parent in node.parents])
+        return [found[output] for output in self.outputs]
+
     def pull_back(
         self,
         grads: Sequence[Any],

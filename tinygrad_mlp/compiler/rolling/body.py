@@ -32,7 +32,7 @@ class Body:
         self._start = len(recorder.statements)
         # Of the latest step.
         self._inputs: list[Value] = []
-        self._step_start = 0
+        self._statements: list[Value] = []
         self._reads: dict[Value, Any] = {}
 
     @contextlib.contextmanager
@@ -42,11 +42,20 @@ class Body:
         with self._recording():
             tracks = [self._copy(x) for x in inputs]
         self._inputs = [track.value for track in tracks]
-        self._step_start, effects = len(recorder.statements), recorder.effects
-        with recorder.noting_reads() as self._reads:
+        self._statements, self._reads, effects = [], {}, recorder.effects
+        with self._adding():
             yield [track.proxy for track in tracks]
         if recorder.effects != effects:
             raise CannotRoll("calls a custom op that needs real arrays", "Write it with NumPy")
+
+    @contextlib.contextmanager
+    def _adding(self) -> Iterator[None]:
+        """What is recorded inside this block belongs to the step."""
+        start = len(self._recorder.statements)
+        with self._recorder.noting_reads() as reads:
+            yield
+        self._statements += itertools.islice(self._recorder.statements, start, None)
+        self._reads |= reads
 
     @contextlib.contextmanager
     def _recording(self) -> Iterator[None]:
@@ -73,13 +82,10 @@ class Body:
 
     def close(self, outputs: Iterable[Any]) -> None:
         """Make the latest step the body. Working out its `outputs` may add statements to it."""
-        recorder = self._recorder
-        with self._recording(), recorder.noting_reads() as reads:
+        with self._recording(), self._adding():
             self._outputs = [*outputs]
-            self._program, self._closed = self._copied(
-                [_as_value(recorder, x) for x in self._outputs]
-            )
-        self._reads |= reads
+            values = [_as_value(self._recorder, x) for x in self._outputs]
+        self._program, self._closed = self._copied(values)
 
     def repeat(self, loop: Loop, carry: Leaves, xs: Leaves, may_save: bool) -> Leaves:
         """Run the body for each row, in place of the steps so far. Gives the loop's results."""
@@ -111,7 +117,7 @@ class Body:
                 inputs.append(copies.setdefault(x, x.as_input()))
             return copies.get(x, x)
 
-        for value in itertools.islice(self._recorder.statements, self._step_start, None):
+        for value in self._statements:
             args, kwargs = value.substitute(inside)
             statements.append(dataclasses.replace(value, args=args, kwargs=kwargs))
             copies[value] = statements[-1]
@@ -137,8 +143,8 @@ class Body:
             raise
         except Exception:  # The Python loop raises it again, if it was an error and not a branch.
             raise CannotRoll(
-                "branches on a value, or indexes a plain array by one, that differs between steps",
-                "Use np.where, and pass the rows of an array in xs",
+                "has a branch, a slice or an index of a plain array that differs between steps",
+                "Use np.where for a branch, x[i + np.arange(n)] for a slice, and a Tensor to index",
             ) from None
         return tuple(map(_of_kind, results, likes))
 

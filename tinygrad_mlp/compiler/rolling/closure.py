@@ -56,7 +56,7 @@ class Closure(Survey):
     def check_unchanged(self) -> None:
         for place in self._changed():
             raise CannotRoll(
-                f"changes `{place.label}`", "Keep that in the carry, or return it as y"
+                f"changes `{place.label}`", "Make that part of the loop's state or results"
             )
 
     @contextlib.contextmanager

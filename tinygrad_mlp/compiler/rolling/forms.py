@@ -36,7 +36,7 @@ class Form(NamedTuple):
     def can_hold(self, other: "Form") -> bool:
         """Whether a leaf of the other form can take this one, and give the same results."""
         if other.is_number:  # It adopts the dtype that it meets.
-            return bool(np.result_type(other.kind(0), self.dtype) == self.dtype)
+            return self.dtype.kind == "f" or self.dtype == other.dtype
         is_kind_kept = not self.is_number and other.kind in (np.ndarray, self.kind)
         return is_kind_kept and other.dtype == self.dtype and {*other.levels} <= {*self.levels}
 

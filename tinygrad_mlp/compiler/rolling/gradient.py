@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ from ...transforms.loops.stepping import Leaves, Loop, own, run_loop
 from ...transforms.subgraph import Composite, Subgraph
 from .closure import Closure
 from .lookups import Lookups
+
+Use = int | Node
+"""A recorded input of a step: by its position among the carry and rows, or else a source."""
 
 
 class Gradients:
@@ -64,11 +68,11 @@ class Gradients:
         return self
 
 
-def _result_op(position: int) -> Composite:
+def _result_op(position: int, name: str) -> Composite:
     def rule(grad: Any, *saved: Any) -> Piece:
         return Piece(Gradients.gather, position, grad)
 
-    return Composite(np.copy, rule, name="result")
+    return Composite(np.copy, rule, name=name)
 
 
 @dataclasses.dataclass
@@ -82,7 +86,7 @@ class RolledLoop:
     closure: Closure
     carries: Leaves  # The stack of each step's carry.
     examples: Leaves  # Of one step's carry and rows.
-    variables: list[int]  # The positions of those through which a gradient flows.
+    uses: list[set[Use]]  # For each output of a step.
 
     def record(self, results: Leaves, is_recorded: list[bool]) -> Leaves:
         """The results, with nodes for those that are recorded."""
@@ -92,10 +96,25 @@ class RolledLoop:
         whole, recorded = Node(op, np.zeros(1), args, parents, {}), []
         for at, (x, flag) in enumerate(zip(results, is_recorded, strict=True)):
             if flag:
-                node = Node(_result_op(at), as_array(value_of(x)), [whole.value], [whole], {})
+                node = Node(
+                    _result_op(at, self.loop.name),
+                    as_array(value_of(x)),
+                    [whole.value],
+                    [whole],
+                    {},
+                )
                 x = wrap(node.value, node, kind_of([x]))
             recorded.append(x)
         return recorded
+
+    def inputs_behind(self, results: Iterable[int]) -> set[Use]:
+        """Those that these results depend on. As in eager code, the others get no gradient."""
+        found, pending = set[Use](), [*results]
+        while pending:
+            new = self.uses[pending.pop()] - found
+            found |= new
+            pending += [at for at in new if isinstance(at, int) and at < len(self.first)]
+        return found
 
     def _rule(self, grads: Gradients, out: Any, position: int, inputs: Any) -> Any:
         create_graph = any(isinstance(x, Tensor) for x in (out, *grads.parts.values()))
@@ -104,13 +123,15 @@ class RolledLoop:
             try:
                 grads.found[way] = _Backward(self, grads, reached, create_graph).shares()
             except NotDifferentiableError:  # Perhaps only in an input that nobody asks about.
-                return _Backward(self, grads, reached, create_graph, position).shares()[position]
-        return grads.found[way][position]
+                return (
+                    _Backward(self, grads, reached, create_graph, position).shares().get(position)
+                )
+        return grads.found[way].get(position)
 
     def _reach(self, node: Node, position: int, reached: Gradients) -> Any:
         if "reach" not in reached.found:
             reached.found["reach"] = _Reach(self, reached, None, create_graph=False).shares()
-        return reached.found["reach"][position]
+        return reached.found["reach"].get(position, np.zeros(node.args[position].shape))
 
     def run(self, loop: Loop, carry: Leaves, xs: Leaves, recording: bool) -> tuple[Leaves, Leaves]:
         """Run another loop that calls this one's step."""
@@ -140,7 +161,7 @@ class RolledLoop:
     def _as_given(self, position: int, x: Any) -> Any:
         """A row of a stack, as the forward step got it."""
         example, array = self.examples[position], value_of(x)
-        if position in self.variables:
+        if any(position in each for each in self.uses):
             return as_kind(as_variable(x), kind_of([example]))
         if isinstance(example, Tensor):
             return wrap(as_array(array), None, example._tensor_class)
@@ -166,9 +187,11 @@ class _Backward:
         self._forward, self._create_graph = forward, create_graph
         self._layers = [grads.parts] if reached is None else [grads.parts, reached.parts]
         carries, sources = len(forward.first), enumerate(forward.sources, len(forward.examples))
-        self._carried = [at for at in forward.variables if at < carries]
-        self._rows = [at for at in forward.variables if at >= carries and only in (None, at)]
-        self._sources = {at: node for at, node in sources if only in (None, at)}
+        self._used = used = forward.inputs_behind(grads.parts)
+        self._carried = [at for at in range(carries) if at in used or at in grads.parts]
+        rows = range(carries, len(forward.examples))
+        self._rows = [at for at in rows if at in used and only in (None, at)]
+        self._sources = {at: node for at, node in sources if node in used and only in (None, at)}
         self._ys = [at for at in grads.parts if at >= carries]
         self._lookups = Lookups([])
 
@@ -185,7 +208,8 @@ class _Backward:
         with use_mode(recording=self._create_graph):
             totals = self._lookups.added_to(totals, stacks[len(self._rows) :])
         shares = (*state[: len(carried)], *stacks[: len(self._rows)], *totals.values())
-        return dict(zip((*carried, *self._rows, *sources), shares, strict=True))
+        pairs = zip((*carried, *self._rows, *sources), shares, strict=True)
+        return {at: share for at, share in pairs if at in self._used or at in sources}
 
     def _step(self, state: Leaves, row: Leaves) -> tuple[Leaves, Leaves]:
         carried, inputs = self._carried, len(self._forward.examples)
@@ -199,7 +223,8 @@ class _Backward:
         shares, flags = self._pull_back(graph, seeds, [*own_ends, *self._sources.values()])
         pairs = zip(later, shares[len(own_ends) :], strict=True)
         totals = [total if share is None else total + share for total, share in pairs]
-        shares, flags = ([*map(_seed, each, own_ends)] for each in (shares, flags))
+        likes = [self._forward.examples[at] for at in (*carried, *self._rows)]
+        shares, flags = ([*map(_seed, each, likes)] for each in (shares, flags))
         ys = [*shares[len(carried) :], *self._lookups.rows]
         return [*shares[: len(carried)], *flags, *totals], ys
 

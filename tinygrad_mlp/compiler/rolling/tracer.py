@@ -22,7 +22,7 @@ from ..tracing.recorder import Recorder, at_line
 from .body import Body, CannotRoll
 from .closure import Closure
 from .forms import Form
-from .gradient import RolledLoop
+from .gradient import RolledLoop, Use
 from .noise import Noting, with_noise
 
 Results = tuple[Leaves, Leaves]
@@ -52,12 +52,32 @@ class Roller(LoopTracer):
         try:
             return _Attempt(self, steps, Body(recorder, self._back_end)).roll()
         except CannotRoll as error:
-            reason, remedy = error.args
-            reason = at_line(f"calls tg.{loop.name} with a function that {reason}", remedy)
-        per_step = (len(recorder.statements) - length) / max(len(steps.ys), 1)
-        if loop.is_open_ended or per_step * loop.length > MOST_UNROLLED:
-            recorder.stop(reason)
-        return (Steps(loop, carry, xs) if loop.is_open_ended else steps).finish()
+            per_step = (len(recorder.statements) - length) / max(len(steps.ys), 1)
+            if loop.is_open_ended or per_step * loop.length > MOST_UNROLLED:
+                recorder.stop(_reason(loop.name, error))
+        were_trials = loop.is_open_ended and not (loop.is_while and len(steps.ys) == 1 and carry[0])
+        return (Steps(loop, carry, xs) if were_trials else steps).finish()
+
+    def call_once(self, name: str, code: Any, call: Callable[[], Any]) -> Any:
+        try:
+            closure = Closure(code)
+        except CannotRoll as error:
+            self._recorder.stop(_reason(name, error))
+            return call()
+        with drawing_from(noting := Noting()):
+            result = call()
+        try:
+            closure.check_unchanged()
+            if noting.has_drawn:
+                raise CannotRoll("draws random numbers", "Draw them beforehand")
+        except CannotRoll as error:
+            self._recorder.stop(_reason(name, error))
+        return result
+
+
+def _reason(name: str, error: CannotRoll) -> str:
+    what, remedy = error.args
+    return at_line(f"calls tg.{name} with a function that {what}", remedy)
 
 
 @dataclasses.dataclass
@@ -67,14 +87,14 @@ class _Step:
     inputs: Leaves  # The carry and the rows.
     outputs: Leaves  # The next carry and the ys.
     closure: list[Node]  # The other recorded values that it uses.
+    uses: list[set[Use]]  # For each output, the recorded inputs that it depends on.
 
 
 class _Attempt:
     def __init__(self, roller: Roller, steps: Steps, body: Body) -> None:
         self._roller, self._steps, self._body = roller, steps, body
         self._closure = Closure(steps.loop.code)
-        # Copies, which the backward pass reads later.
-        self._first, steps.xs = [*map(own, steps.carry)], [*map(own, steps.xs)]
+        self._first = [*map(own, steps.carry)]  # A copy, which the backward pass reads later.
         self._taken: list[_Step] = []
         self._recomputed_ops = roller.recomputed_ops
 
@@ -100,7 +120,7 @@ class _Attempt:
                 steps.loop, noise = with_noise(steps.loop, noting)
                 steps.xs = [*steps.xs, noise]
             elif [*map(Form.of, steps.carry)] == before:
-                if all(map(Form.can_hold, before, map(Form.of, self._first))):
+                if self._stands_for_all():
                     return self._repeat()
                 if not is_open_ended:
                     return self._roll_the_rest()
@@ -120,10 +140,26 @@ class _Attempt:
             steps.take(inputs[:carries], inputs[carries:])
         self._closure.check_unchanged()
         outputs = [*steps.carry, *steps.ys[-1]]
-        graph = Subgraph([x for x in outputs if Form.of(x).is_recorded], since)
+        graph = Subgraph([x if Form.of(x).is_recorded else None for x in outputs], since)
         if any(hooks_of(x) or (x.op and x.owner) for x in (*graph.nodes, *filter(None, nodes))):
             raise CannotRoll("adds a hook to a Tensor, or retains its gradient", "Do that outside")
-        self._taken.append(_Step(inputs, outputs, [x for x in graph.sources if x not in nodes]))
+        uses = [
+            {nodes.index(x) if x in nodes else x for x in each} for each in graph.dependencies()
+        ]
+        closure = [node for node in graph.sources if node not in nodes]
+        self._taken.append(_Step(inputs, outputs, closure, uses))
+
+    def _forms_of_ys(self) -> list[tuple[Form, ...]]:
+        """For each y, its form at each step so far."""
+        return [*zip(*[map(Form.of, y) for y in self._steps.ys], strict=True)]
+
+    def _stands_for_all(self) -> bool:
+        """Whether the latest step would have given the earlier steps' results, dtypes included."""
+        are_alike = [
+            np.result_type(*[x.dtype for x in y]) == y[-1].dtype for y in self._forms_of_ys()
+        ]
+        latest, first = (map(Form.of, carry) for carry in (self._steps.carry, self._first))
+        return all(are_alike) and all(map(Form.can_hold, latest, first))
 
     def _roll_the_rest(self) -> Results:
         """Keep the steps so far, in which the carry had other dtypes."""
@@ -139,10 +175,11 @@ class _Attempt:
 
     def _repeat(self) -> Results:
         """Run the latest step as the whole loop, and give the results their place in the graph."""
-        loop, xs, first, taken = self._steps.loop, self._steps.xs, self._first, self._taken
+        loop, first, taken = self._steps.loop, self._first, self._taken
+        xs = [*map(own, self._steps.xs)]
         carries, forms = len(first), [*map(Form.of, taken[-1].outputs)]
         is_recorded = [form.is_recorded for form in forms[:carries]]
-        is_recorded += _at_any_step([step.outputs[carries:] for step in taken])
+        is_recorded += [any(x.is_recorded for x in y) for y in self._forms_of_ys()]
         if any(is_recorded) and loop.is_while:
             raise CannotRoll(
                 "uses a Tensor that needs a gradient at some steps only",
@@ -162,14 +199,7 @@ class _Attempt:
         results, stacks = results[: len(forms)], results[len(forms) :]
         if any(is_recorded):
             sources = [*{node: None for step in taken for node in step.closure}]
-            is_variable = _at_any_step([step.inputs[:carries] for step in taken])
-            is_variable += [Form.of(x).is_recorded for x in xs]
-            variables = [at for at, flag in enumerate(is_variable) if flag]
-            saved = self._closure, stacks, taken[-1].inputs, variables
+            uses = [set[Use]().union(*each) for each in zip(*[x.uses for x in taken], strict=True)]
+            saved = self._closure, stacks, taken[-1].inputs, uses
             results = RolledLoop(loop, first, xs, sources, *saved).record(results, is_recorded)
         return results[:carries], results[carries:]
-
-
-def _at_any_step(steps: list[Leaves]) -> list[bool]:
-    """For each leaf, whether it was recorded."""
-    return [any(Form.of(x).is_recorded for x in leaf) for leaf in zip(*steps, strict=True)]

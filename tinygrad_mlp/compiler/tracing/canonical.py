@@ -313,8 +313,10 @@ def _solve(function: Any, a: Any, *b: Any) -> Any:
 
 
 @canonical_for(np.linalg.cholesky)
-def _cholesky(a: Any) -> Any:
-    if not _is_small(a):
+def _cholesky(a: Any, *, upper: bool = False) -> Any:
+    if upper and (lower := _cholesky(a.mT)) is not NotImplemented:
+        return lower.mT.copy()
+    if upper or not _is_small(a):
         return NotImplemented
     pivots = np.linalg.cholesky(actual(a)).diagonal(0, -2, -1) ** 2
     is_regular = np.all(pivots * _WORST_CONDITION > actual(a).diagonal(0, -2, -1))

@@ -35,7 +35,7 @@ def _log_softmax(x: Any, axis: Axes) -> Any:
 @widened
 def _logsumexp(x: Any, axis: Axes, keepdims: bool) -> Any:
     x = floating(x)
-    top = x.max(axis=axis, keepdims=True, initial=-np.inf)
+    top = x.max(axis=axis, keepdims=True) if x.size else x.sum(axis=axis, keepdims=True)
     top = np.where(np.isfinite(top), top, 0)
     with np.errstate(divide="ignore", over="ignore"):  # An infinite result is the right one.
         result = np.log(np.exp(x - top).sum(axis=axis, keepdims=True)) + top

@@ -139,7 +139,9 @@ class Scope:
             def call(node: Node, position: int, grad: Any, saved: Saved) -> Any:
                 share, parent = caller(node, position, grad, saved), node.parents[position]
                 is_shared = parent in self._sources and parent not in self._mapped
-                return self._total(share, parent.shape) if parent and is_shared else share
+                if parent and is_shared and share is not None:
+                    return self._total(share, parent.shape)
+                return share
 
             return call
 
@@ -147,7 +149,9 @@ class Scope:
         with self.running():
             seed, masks = Batched(grad, self.level), Masks(root, reached, within)
             grads = differentiate(root, seed, ends, within, summing, masks)
-        return [batch_of(self.level, grads[x]) if x in self._mapped else grads[x] for x in ends]
+        for end in grads.keys() & self._mapped:
+            grads[end] = batch_of(self.level, grads[end])
+        return [grads.get(end) for end in ends]
 
     def _total(self, share: Any, shape: tuple[int, ...]) -> Any:
         """The sum over the examples, if possible without making each one's share."""

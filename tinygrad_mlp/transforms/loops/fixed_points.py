@@ -22,9 +22,9 @@ def fixed_point(
 ) -> Any:
     """The `x` with `x == f(x, *args)`, found by applying `f` to `x0` again and again.
 
-    It ends once a step moves no element by more than `tol` times the largest one, or all have
-    shrunk below `tol`. It raises if that takes over `max_steps`. `x0` may be nested. The result can
-    be differentiated, to any order, in `args` and in what `f` closes over, wherever it started.
+    It ends once a step moves no element by more than `tol` times its size, and raises if that takes
+    over `max_steps`. `x0` may be nested. The result can be differentiated, to any order, in `args`
+    and in what `f` closes over, wherever it started.
 
     >>> float(fixed_point(lambda x, a: (x + a / x) / 2, 1.0, 9.0))
     3.0
@@ -40,6 +40,7 @@ def fixed_point(
     def update(x: Any) -> Any:
         return state.packed(f(state.unpacked(x), *args))
 
+    tol = max(tol, 4 * state.resolution)  # Rounding may go on for ever.
     search = _Search(tol, as_count("max_steps", max_steps), (f, args), _NO_SOLUTION)
     return state.unpacked(search.solve(update, state.start))
 
@@ -64,35 +65,38 @@ class _Search:
 
     def solve(self, update: Callable[[Any], Any], start: Any) -> Any:
         x = as_array(self._iterate(update, as_array(value_of(start))))
-        if not current_mode().recording:
+        if not (current_mode().recording and isinstance(update(x), Tensor)):
             return x
         # One recorded step at the solution has all that the derivative needs.
         variable, since = Node(None, x, (), (), {}), next(clock)
         graph = Subgraph([update(wrap(x, variable).clone())], since)
-        if graph.sources in ([], [variable]):
-            return x
         return _Implicit(graph, variable, self).result(x)
 
     def _iterate(self, update: Callable[[Any], Any], start: Any) -> Any:
-        tol = max(self.tol, 4 * float(np.finfo(start.dtype).eps))  # Rounding may go on for ever.
+        tol, may_be_infinite = self.tol, np.isinf(start)
 
         def step(carry: Leaves, _: Leaves) -> tuple[Leaves, Leaves]:
-            _, _, x, first_size, _ = carry
+            _, _, x, first_size, last_change = carry
             new = as_array(inside(update(x)))
-            change, size = np.max(np.abs(new - x)), np.max(np.abs(new))
+            is_valid = np.all(np.isfinite(new) | (may_be_infinite & (new == x)))
+            changes, sizes = (
+                np.where(new == x, 0, np.abs(new - x)),
+                np.where(np.isinf(new), 0, np.abs(new)),
+            )
+            change, size = np.max(changes), np.max(sizes)
+            # An element that tends to 0 has no size to compare with. The first step's serves, or 1.
             first_size = np.where(first_size > 0, first_size, np.minimum(size, 1))
-            # A solution of 0 has no size to compare with. The first step's serves, or else 1.
-            is_near = (change <= tol * size) | (np.maximum(size, change) <= tol * first_size)
-            is_near &= np.isfinite(size)
-            goes_on = np.any(all_examples(~is_near)) & np.all(all_examples(np.isfinite(size)))
+            is_zero = np.maximum(sizes, changes) <= tol * first_size
+            # Rounding in the large elements may keep a small one from ever settling.
+            has_stalled = (change <= tol * size) & (change >= last_change)
+            is_near = is_valid & (np.all((changes <= tol * sizes) | is_zero) | has_stalled)
+            goes_on = np.any(all_examples(~is_near)) & np.all(all_examples(is_valid))
             return [goes_on, is_near, new, first_size, change], []
 
-        zero = np.zeros((), start.dtype)
+        first = [np.True_, np.False_, start, start.dtype.type(0), start.dtype.type(np.inf)]
         loop = Loop(step, self.max_steps, "fixed_point", self._code, is_while=True)
         with use_mode(recording=False), np.errstate(all="ignore"):
-            (_, is_near, x, _, change), _ = run_loop(
-                loop, [np.True_, np.False_, start, zero, zero], []
-            )
+            (_, is_near, x, _, change), _ = run_loop(loop, first, [])
         if not np.all(all_examples(is_near)):
             raise RuntimeError(
                 self._complaint.format(steps=self.max_steps, change=np.max(all_examples(change)))

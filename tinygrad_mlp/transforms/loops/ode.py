@@ -1,5 +1,6 @@
 """`odeint`. Its derivative is that of the steps that it took, so it is stable wherever they are."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Literal
@@ -9,7 +10,7 @@ import numpy as np
 from ...core.conversion import all_examples, as_array, value_of
 from ...core.masks import anywhere
 from ...core.tensor import Tensor
-from ...ops.arguments import as_count
+from ...ops.arguments import as_count, checks_ranges
 from ...ops.common import floating
 from ...ops.stand_ins import actual
 from .runge_kutta import Slope, classical_step, interpolate, straight_piece
@@ -44,6 +45,10 @@ def odeint(
         raise TypeError(f"expected a function, not {type(f).__name__}. Write tg.odeint(f, y0, t).")
     if method not in ("dopri5", "rk4"):
         raise ValueError(f'method must be "dopri5" or "rk4", not {method!r}.')
+    if np.ndim(rtol) or np.ndim(atol):
+        raise TypeError(
+            "rtol and atol are single numbers. Scale y so that one atol suits all of it."
+        )
     if not (rtol >= 0 and atol >= 0 and 0 < rtol + atol < math.inf):
         raise ValueError(f"rtol={rtol} and atol={atol} must not be negative, nor both be 0.")
     state = State(y0, [f, t, args], _SHAPE_DIFFERS)
@@ -91,7 +96,7 @@ def _fixed_steps(slope: Slope, start: Any, times: Any, code: Any) -> Any:
         return start[None]
     loop = Loop(step, len(times) - 1, "odeint", code)
     (last,), (ys,) = run_loop(loop, [start], [times[:-1], times[1:] - times[:-1]])
-    if anywhere(~np.isfinite(value_of(last))):
+    if checks_ranges() and anywhere(~np.isfinite(value_of(last))):
         raise RuntimeError(
             'tg.odeint with method="rk4" reached NaN or infinity. The solution diverges, or the '
             'problem is too stiff for these steps. Give it closer times, or use method="dopri5".'
@@ -118,7 +123,8 @@ class _Adaptive:
         direction = np.where(span < 0, -1.0, 1.0)
         self._targets, self._start, self._code = direction * (times - origin), start, code
         self._stepper = Stepper(slope, origin, direction, np.abs(span), rtol, atol, max_steps)
-        first = slope(start, origin)
+        tracer, at_start = loop_tracer(), functools.partial(slope, start, origin)
+        first = tracer.call_once("odeint", code, at_start) if tracer else at_start()
         self._is_recorded = any(isinstance(x, Tensor) for x in (start, times, first))
         self._control = self._stepper.start(start, first)
         self._line = straight_piece(start, first * direction.astype(first.dtype))

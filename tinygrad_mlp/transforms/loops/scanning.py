@@ -1,12 +1,12 @@
 """`scan` itself: its nested arguments, and the checks on what each step gives."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...core.tensor import Tensor
+from ...ops.arguments import as_count
 from ...ops.labels import check_labels
 from ...ops.trees import leaves
 from ..nesting import opened
@@ -59,7 +59,7 @@ def scan(
 
 _CARRY_CHANGES = (
     "the carry of tg.scan must keep its nesting and shapes, but a step turned {before} into {now}. "
-    "Give init the shapes that the steps produce, as with np.zeros(shape)."
+    "Give init the shapes that the steps produce, as with np.zeros(shape), and return (carry, y)."
 )
 _Y_CHANGES = (
     "the ys of tg.scan cannot be stacked, since the first step gave {before} and a later one "
@@ -75,7 +75,7 @@ def _length_of(sequences: Leaves, length: int | None) -> int:
             "its items, so make it an array. For a number of steps, pass length=."
         )
     lengths = {shape[0] for shape in shapes} | (
-        {operator.index(length)} if length is not None else set()
+        {as_count("length", length, 0)} if length is not None else set()
     )
     if not lengths:
         raise ValueError("tg.scan needs xs to loop over, or else length=, the number of steps.")
@@ -84,6 +84,4 @@ def _length_of(sequences: Leaves, length: int | None) -> int:
             f"all of xs must have as many rows as there are steps, but xs has shapes {shapes}"
             + ("." if length is None else f", and length is {length}.")
         )
-    if min(lengths) < 0:
-        raise ValueError(f"length must not be negative, but is {length}.")
     return int(min(lengths))

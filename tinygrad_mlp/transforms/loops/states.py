@@ -56,7 +56,7 @@ def _collect(shapes: Any, value: Any, found: Leaves) -> bool:
     if type(shapes) is _Shape:
         if value is None or isinstance(value, list | tuple | dict):
             return False
-        is_kept = isinstance(value, Tensor | np.number) or is_python_number(value)
+        is_kept = isinstance(value, Tensor | np.floating | np.integer) or is_python_number(value)
         found.append(
             np.bool_(value) if type(value) is bool else value if is_kept else operand(value)
         )
@@ -79,7 +79,7 @@ class State:
     """What a solver works on: one array, or a nesting of several as one vector.
 
     A list or tuple of single numbers is an array, as in SciPy. Inside, only what is recorded is a
-    Tensor. The user's function gets Tensors if the call had any.
+    Tensor. The user's function gets Tensors if the call had any, or once it has returned one.
     """
 
     def __init__(self, start: Any, others: Any, complaint: str) -> None:
@@ -93,10 +93,13 @@ class State:
             raise ValueError("there are no numbers to start from. Pass a number or an array.")
         self._layouts = [(x.shape, x.dtype) for x in parts]
         self.dtype = np.result_type(np.float32, *[x.dtype for x in parts])
+        self.resolution = max(float(np.finfo(x.dtype).eps) for x in parts)
         self.start = self._joined(parts)
 
     def packed(self, value: Any) -> Any:
         """A result of the user's function, in the form of `start`."""
+        if self._kind is None and any(isinstance(x, Tensor) for x in leaves(opened(value))):
+            self._kind = kind_of(leaves(opened(value)))
         value = as_one(value) if self._is_array else value
         parts = self._nesting.flatten(value, self._complaint)
         return self._joined(parts)

@@ -19,6 +19,7 @@ _TINY = 1e-300  # Keeps 0 / 0 from being NaN.
 _STABLE = 2.5
 """Where h times the system's fastest rate is beyond this, stability limits h, and not accuracy."""
 _STIFF_STEPS = 200  # So many such steps make a problem stiff.
+_BLIND_STEPS = 100
 
 
 class Control(NamedTuple):
@@ -74,15 +75,14 @@ class Stepper:
         step = self.step(y, time, h)
         error = step.error()
         size = np.maximum(np.abs(value_of(y)), np.abs(value_of(step.end)))
-        excess, probe = (
-            _norm(value_of(error) / (self._atol + self._rtol * size + _TINY)),
-            control.probe,
-        )
+        allowed = self._atol + self._rtol * size + _TINY
+        excess, probe, longest = _norm(value_of(error) / allowed), control.probe, self.end
         if isinstance(error, Tensor):
-            of_derivatives, probe = self._check_derivatives(
-                y, Subgraph([step.end, error], since), probe, excess
-            )
+            graph = Subgraph([step.end, error], since)
+            of_derivatives, probe = self._check_derivatives(graph, y, probe, size, excess)
             excess = np.maximum(excess, of_derivatives)
+            # With no error to go by at all, a second derivative could have any.
+            longest = np.where(excess > 0, longest, longest / _BLIND_STEPS)
         is_accepted = is_wanted & (excess <= 1) & np.all(np.isfinite(size))
         # The error goes with the fifth power of h.
         factor = np.clip(0.9 * (excess + _TINY) ** -0.2, 0.2, 10.0)
@@ -90,7 +90,7 @@ class Stepper:
         of_slopes, of_points = map(_norm, step.last_differences())
         following = Control(
             np.where(is_accepted, np.where(h < left, time + h, self.end), time),
-            np.where(is_wanted, h * factor, control.h),
+            np.where(is_wanted, np.minimum(h * factor, longest), control.h),
             control.attempts + is_wanted,
             control.stiff_steps + (is_accepted & (of_slopes > _STABLE * of_points)),
             np.where(is_accepted, probe, control.probe),
@@ -98,27 +98,32 @@ class Stepper:
         return following, step, np.where(is_accepted, h, 0)
 
     def _check_derivatives(
-        self, y: Any, graph: Subgraph, probe: Any, excess: Any
+        self, graph: Subgraph, y: Any, probe: Any, size: Any, excess: Any
     ) -> tuple[Any, Any]:
         """The error of the step's derivatives, over what is allowed. And the next probe.
 
         A system at rest allows any step, but how it answers a push does not. Where y itself limits
         the step, this is lenient, since at a kink such as ReLU's a derivative jumps.
         """
-        slopes, errors = (graph.pull_back(x, graph.sources) for x in ([probe, None], [None, probe]))
-        leniency = np.sqrt(np.sqrt(np.minimum(excess, 1)))
-        atol, rtol = max(self._atol, self._rtol / 1000), self._rtol + leniency * self._rtol**0.5
+        atol = self._atol or self._rtol / 1000
+        rtol = self._rtol + np.sqrt(self._rtol * np.sqrt(np.minimum(excess, 1)))
+        allowed = atol + self._rtol * size
+        weights = np.min(allowed) / allowed  # As in y's own error, a small element counts for more.
+        seeds = [probe * weights, None]
+        slopes, errors = (graph.pull_back(x, graph.sources) for x in (seeds, seeds[::-1]))
         worst: Any = np.float64(0)
         for source, slope, error in zip(graph.sources, slopes, errors, strict=True):
             if slope is None or error is None:
                 continue
-            size = _norm(slope)
-            ratio = _norm(error) / (atol + rtol * size)
-            worst = np.where(np.isfinite(ratio) & (ratio > worst), ratio, worst)
-            # As with a real gradient, fast modes die out of the probe, and then limit no step.
             if source is node_of(y):
-                is_usable = np.isfinite(size) & (size > 0)
-                probe = np.where(is_usable, slope / size.astype(slope.dtype), probe)
+                slope, error = slope / weights, error / weights
+                # As with a real gradient, fast modes die out of the probe, and then limit no step.
+                length = _norm(slope).astype(slope.dtype)
+                probe = np.where(np.isfinite(length) & (length > 0), slope / length, probe)
+            # Each element counts by itself too, but a few among many may be passing through 0.
+            each = np.minimum(np.abs(error) / (atol + 30 * rtol * np.abs(slope)), 10)
+            ratio = np.maximum(_norm(error) / (atol + rtol * _norm(slope)), _norm(each))
+            worst = np.where(np.isfinite(ratio) & (ratio > worst), ratio, worst)
         return worst, probe
 
     def wants_step(self, control: Control, target: Any) -> Any:

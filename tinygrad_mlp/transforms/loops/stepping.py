@@ -53,6 +53,10 @@ class LoopTracer(Observer):
     def run(self, loop: Loop, carry: Leaves, xs: Leaves) -> tuple[Leaves, Leaves]:
         raise NotImplementedError
 
+    def call_once(self, name: str, code: Any, call: Callable[[], Any]) -> Any:
+        """Make a call, and stop recording if it has effects, for which trials would count."""
+        raise NotImplementedError
+
 
 def loop_tracer() -> LoopTracer | None:
     """The one that is recording a program, if any is."""

@@ -16,6 +16,7 @@ from ...core.memory import Dropped
 from ...core.node import Node
 from ...ops.restoring import restore
 from ...ops.trees import leaves
+from ...transforms.subgraph import Composite
 from ..graph.notation import built_in_name
 
 _ACTIVATIONS = {"relu", "tanh", "sigmoid", "leaky_relu", "elu", "silu", "softplus", "gelu_tanh"}
@@ -89,7 +90,7 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
         arriving = [flows[parent] for parent in parents if parent in flows]
         if used and name in _VIEWS and not has_array(node.options):  # Else it is an embedding.
             weights[node] = used.pop()
-        elif len(used) == 1:
+        elif len(used) == 1 and not isinstance(node.op, Composite):  # Its uses are hidden inside.
             layer = used.pop()
             own = uses.setdefault(layer, {})
             if not own or node.op is next(iter(own)).op:  # A weight penalty is no use of it.

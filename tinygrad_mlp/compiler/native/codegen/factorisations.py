@@ -68,7 +68,8 @@ def _eliminate(code: Function, a: _Matrix, pivots: Register) -> None:
         best, largest = Variable(code, k), Variable(code, code.intrinsic("fabs", a[k, k]))
         with code.loop(below, a.rows) as i:
             size = code.intrinsic("fabs", a[i, k])
-            with code.when(code.compare("fcmp ugt", size, largest.get())):
+            is_larger = code.compare("fcmp ogt", size, largest.get())
+            with code.when(code.binary("or", is_larger, code.compare("fcmp uno", size, size))):
                 best.set(i)
                 largest.set(size)
         is_swapped = code.compare("icmp ne", row := best.get(), k)
