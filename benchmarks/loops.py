@@ -105,7 +105,7 @@ def _diffrax_odeint(f, y0, times, p, rtol, atol):
     ).ys
 
 
-def _gradient(name, library, scale):
+def gradient_of(name, library, scale):
     """The compiled function, which gives a NumPy array, and its argument."""
     if library == "ours":
         import tinygrad_mlp as tg
@@ -126,8 +126,13 @@ def _gradient(name, library, scale):
     return lambda p: compiled(p).block_until_ready(), jax.numpy.asarray(p)
 
 
+def check_gradients(ours, theirs):
+    largest = np.abs(theirs).max()  # Two adaptive solvers take different steps.
+    np.testing.assert_allclose(ours, theirs, atol=1e-4 * largest)
+
+
 def measure(name, library, scale):
-    gradient, p = _gradient(name, library, scale)
+    gradient, p = gradient_of(name, library, scale)
     start = time.perf_counter()
     result = gradient(p)
     first = time.perf_counter() - start
@@ -164,8 +169,7 @@ def main():
         libraries = ["ours", "jax", *["diffrax"] * (name == "adaptive")]
         ours, *peers = (_best_of(name, x, options.scale, options.rounds) for x in libraries)
         for peer in peers:
-            largest = np.abs(peer["gradient"]).max()  # Two adaptive solvers take different steps.
-            np.testing.assert_allclose(ours["gradient"], peer["gradient"], atol=1e-4 * largest)
+            check_gradients(ours["gradient"], peer["gradient"])
         first, later = (min(peer[key] for peer in peers) for key in ("first", "later"))
         print(
             f"| {name} | {ours['first']:.2f} s | {first:.2f} s | {ours['later'] * 1e3:.3f} ms "

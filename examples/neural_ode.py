@@ -30,7 +30,7 @@ def main(seed: int = 0) -> None:
     optimizer = optim.Adam(network.parameters(), lr=0.01)
     schedule = optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
 
-    def solve(start: np.ndarray | Tensor, times: np.ndarray) -> Tensor:
+    def solve(start: np.ndarray, times: np.ndarray) -> Tensor:
         return tg.odeint(lambda y, t: network(y), start, times)
 
     @tg.jit(backend="native")
@@ -50,7 +50,7 @@ def main(seed: int = 0) -> None:
     true = tg.odeint(spiral, START, TIMES)
     x, y = np.meshgrid(*[np.linspace(-1.8, 1.8, 40)] * 2)
     with tg.no_grad():
-        learned = solve(Tensor(START), TIMES).numpy()
+        learned = solve(START, TIMES).numpy()
         miss = np.linalg.norm(network(true).numpy() - spiral(true, 0))
         field = network(np.stack([x, y], axis=-1)).numpy()
     print(f"loss: {loss.item():.1e}")

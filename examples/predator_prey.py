@@ -61,7 +61,8 @@ def main(starts: int = 20, seed: int = 0) -> None:
 
     print("the data have", *[f" {key} {value}" for key, value in TRUTH.items()])
     ours = partial(residuals, with_tg)
-    compiled = tg.jit(ours, backend="native"), tg.jit(tg.jacobian(ours), backend="native")
+    jacobian = tg.jacobian(ours, mode="reverse")  # Forward mode runs faster, but compiles slower.
+    compiled = tg.jit(ours, backend="native"), tg.jit(jacobian, backend="native")
     best = fit("tg.odeint, with compiling", *compiled)
     fit("tg.odeint, compiled", *compiled)
     fit("SciPy's odeint", partial(residuals, with_odeint))

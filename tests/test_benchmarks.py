@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import derivatives, job_worker, processes, step_worker
+from benchmarks import derivatives, job_worker, loops, processes, step_worker
 from benchmarks.agreement import check_losses
 from benchmarks.report import job_tables, publish, step_tables
 from benchmarks.workloads import JOBS, WORKLOADS
@@ -96,3 +96,11 @@ def test_our_derivatives_are_those_of_torch_func(problem):
     expected = derivatives.digest(derivatives.build("torch.func", problem)())
     for name in ("eager", "native"):
         assert derivatives.digest(derivatives.build(name, problem)()) == pytest.approx(expected)
+
+
+@pytest.mark.jax
+@pytest.mark.parametrize("job", loops.JOBS)
+def test_our_loops_follow_jax(job):
+    ours, theirs = (loops.gradient_of(job, library, 1) for library in ("ours", "jax"))
+    loops.check_gradients(ours[0](ours[1]), theirs[0](theirs[1]))
+    assert ours[0].numpy_ops == []

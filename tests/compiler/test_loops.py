@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import tinygrad_mlp as tg
-from tests.compiler.twins import Twins, assert_close
+from tests.compiler.twins import Twins, assert_close, batch
 from tests.core.support import peak_bytes
-from tinygrad_mlp import nn, optim
+from tinygrad_mlp import nn, optim, viz
 from tinygrad_mlp.nn import functional as F
 
 
@@ -202,6 +202,48 @@ def test_training_with_dropout_and_an_embedding_in_the_step(jit):
     assert "200" not in backward_step and "add.at" not in backward_step
 
 
+def test_a_parameter_that_no_used_result_depends_on_gets_no_gradient(jit):
+    class Two(nn.Module):
+        def __init__(self):
+            self.used, self.idle = nn.Linear(2, 2), nn.Linear(2, 2)
+
+        def forward(self, x):
+            def step(carry, row):
+                return (np.tanh(self.used(carry[0] + row)), self.idle(carry[1] + carry[0])), None
+
+            return tg.vmap(lambda start: tg.scan(step, (start, start), x)[0])(x)[0]
+
+    twins = Twins(jit, Two(), lambda parameters: optim.AdamW(parameters, weight_decay=0.5))
+    twins.step(*batch(rows=6, outputs=2), times=3)
+    assert twins.compiled.model.idle.weight.grad is None
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64, bool])
+@pytest.mark.parametrize("start", [0, 0.0, False])
+def test_a_python_number_to_start_from_gives_the_eager_dtypes(jit, dtype, start):
+    def totals(xs):
+        return tg.scan(lambda total, x: (total + x, (total, x)), start, xs)
+
+    assert "for row" in agree(jit, totals, *[[np.full((9,), n, dtype)] for n in (10, 3)]).source
+
+
+def test_watching_reports_no_activation_that_it_cannot_see(jit):
+    model = nn.RNN(2, 4)
+
+    @jit
+    def step(x):
+        model.zero_grad()
+        model(x)[0].sum().backward()
+
+    with viz.watch(model) as run:
+        for _ in range(3):
+            step(np.ones((9, 2)))
+    table = run.table()
+    is_hidden = np.array(table["layer"]) == "weight_hh_l0"
+    assert is_hidden.any() and np.isnan(np.array(table["activation_rms"])[is_hidden]).all()
+    assert np.all(np.array(table["gradient_rms"]) > 0)
+
+
 # What a loop keeps.
 
 
@@ -311,6 +353,16 @@ def with_a_write(h, xs):
     return total
 
 
+def with_a_write_ahead(h, xs):
+    rows = xs.copy()
+
+    def step(row, x):
+        rows[(row + 1) % len(rows)] += x
+        return row + 1, x
+
+    return tg.scan(step, 0, rows)[1]
+
+
 def with_a_branch(h, xs):
     return tg.scan(lambda h, row: (2 * h if row == 4 else h + xs[0], None), h, np.arange(len(xs)))
 
@@ -335,6 +387,7 @@ def with_counts(h, xs):
     [
         (with_a_list, "changes `seen`"),
         (with_a_write, "changes `total`"),
+        (with_a_write_ahead, "changes `rows`"),
         (with_a_branch, "has a branch"),
         (with_a_hook, "adds a hook"),
         (with_counts, "draws random numbers"),
@@ -478,3 +531,19 @@ def test_a_compiled_solver_raises_as_an_eager_one(jit):
             with pytest.raises(RuntimeError, match=message):
                 f(np.array(2.0))
             assert_allclose(f(np.array(0.1)), value, 1e-5)
+
+
+@pytest.mark.parametrize("solver", [lambda f, y: tg.odeint(f, y, [0, 1]), tg.fixed_point])
+def test_a_solver_calls_a_function_with_effects_as_often_as_without_jit(jit, solver):
+    def count(wrapper):
+        calls = tg.zeros(1)
+
+        def f(y, *t):
+            calls.add_(1)
+            return np.cos(y) / 2
+
+        wrapper(tg.grad(lambda y: solver(lambda *args: y * f(*args), y).sum()))(np.ones(2))
+        return calls.item()
+
+    with pytest.warns(tg.UsageWarning, match="changes `calls`"):
+        assert count(lambda f: lambda y: [g := jit(f), g(y), g(y)]) == 2 * count(lambda f: f)

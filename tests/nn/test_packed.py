@@ -218,3 +218,11 @@ def test_compiled_training_follows_eager_training(jit):
         tg.fit(model, (x, lengths), y, epochs=3, batch_size=3, jit=mode, **options)
     assert not np.allclose(first.lstm.weight_ih_l0.numpy(), before)
     assert_all_close(*(model.parameters() for model in models.values()))
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+def test_fit_says_where_to_pack(in_batches):
+    model, data = nn.GRU(2, 1), (rnn.pack_sequence([np.ones((3, 2))]), np.ones((1, 1)))
+    optimizer = tg.optim.SGD(model.parameters(), lr=0.1)
+    with pytest.raises(TypeError, match="pack in forward"):
+        tg.fit(model, *([[data]] if in_batches else data), loss=nn.MSELoss(), optimizer=optimizer)

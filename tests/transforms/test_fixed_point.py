@@ -1,5 +1,7 @@
 """`tg.fixed_point` against closed forms and SciPy."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.optimize
@@ -100,3 +102,24 @@ def test_a_solution_that_repels_has_an_error_for_its_derivative():
 def test_a_change_of_shape_raises():
     with pytest.raises(ValueError, match=r"shape \(\) into shape \(2,\)"):
         tg.fixed_point(lambda x: x + np.ones(2), 0.0)
+
+
+def test_a_small_element_beside_a_large_one_converges_too():
+    start = np.zeros(2, np.float32)
+    x = tg.fixed_point(lambda x: [1e5, 0.9 * x[1] + 0.1], start)
+    assert_allclose(x, [1e5, 1], 1e-4)
+
+    def loss(a):
+        return tg.fixed_point(lambda x: [a[0], 0.9 * x[1] + a[1]], [0, 0]) @ np.array([1e12, 1])
+
+    assert_allclose(tg.grad(loss)(np.ones(2)), [1e12, 10], 1e-8)
+
+
+def test_an_infinity_that_was_there_from_the_start_may_stay():
+    x = tg.fixed_point(lambda x: [0, min(x[1], x[0] + 1), x[2]], [0, np.inf, np.inf])
+    assert_allclose(x, [0, 1, np.inf])
+
+
+def test_plain_code_and_float16():
+    assert_allclose(tg.fixed_point(math.cos, 1.0), 0.7390851332, 1e-9)
+    assert_allclose(tg.fixed_point(np.cos, np.float16(1)), 0.739, 3e-3)

@@ -202,3 +202,23 @@ def test_a_solve_that_cannot_end_says_why(f, options, message):
 def test_mistakes_are_named(y0, t, options, message):
     with pytest.raises(ValueError, match=message):
         tg.odeint(lambda y, t: t, y0, t, **options)
+
+
+@pytest.mark.parametrize(("size", "atol"), [(1e-3, 1e-8), (1e-6, 1e-14)])
+def test_a_small_derivative_beside_a_large_one_is_resolved(size, atol):
+    def last(k):
+        slope = lambda y, t: [-k[0] * y[0] / 10, k[1] * size * np.cos(20 * t)]  # noqa: E731
+        return tg.odeint(slope, [1, 0], [0, 2], atol=atol)[-1, 1] / size
+
+    assert_allclose(tg.grad(last)(np.array([1.0, 0.0]))[1], np.sin(40) / 20, 1e-2)
+
+
+def test_a_second_derivative_where_the_first_is_0():
+    found = tg.hessian(lambda k: tg.odeint(lambda y, t: k * k * np.cos(20 * t), 0, [0, 2])[-1])(0.0)
+    assert_allclose(found, np.sin(40) / 10, 1e-5)
+
+
+def test_a_network_gives_tensors_under_no_grad_too():
+    layer = nn.Linear(2, 2)
+    with tg.no_grad():
+        assert isinstance(tg.odeint(lambda y, t: layer(y), np.ones(2), TIMES), tg.Tensor)

@@ -20,6 +20,7 @@ from ..ops.modes import set_to
 from ..ops.random import Stream, drawing_from
 from ..ops.slots import node_of
 from ..ops.trees import leaves, map_leaves
+from ..transforms.loops.stepping import Leaves, Loop, LoopTracer, Steps
 from . import arithmetic, indexing  # noqa: F401  They register their rules.
 from .array import Symbolic, example_of, has_symbolic, is_symbolic, lift, node
 from .graph import INT, ExportError, Graph, Node, Wire, current, graph, refusal
@@ -46,7 +47,7 @@ def trace(model: nn.Module, example_inputs: Sequence[Any]) -> Trace:
     examples = _Examples(model, example_inputs)
     with (
         Rehearsal(model),
-        use_mode(recording=False, observers=(_Lifting(),), watchers=()),
+        use_mode(recording=False, observers=(_Lifting(), _Unrolling()), watchers=()),
         drawing_from(_NoDraws()),
         unchecked_ranges(),
         np.errstate(all="ignore"),
@@ -218,6 +219,21 @@ def _with_axes(x: Any) -> Any:
     """An op gets an array in place of one of NumPy's scalars."""
     is_scalar = is_symbolic(x) and isinstance(x.example, np.generic)
     return Symbolic(x.wire, (), np.array(x.example)) if is_scalar else x
+
+
+class _Unrolling(LoopTracer):
+    """A file has each step of a loop, so their number has to be known."""
+
+    is_recording = True
+
+    def run(self, loop: Loop, carry: Leaves, xs: Leaves) -> tuple[Leaves, Leaves]:
+        if loop.is_open_ended:
+            self.call_once(loop.name, None, None)
+        return Steps(loop, carry, xs).finish()
+
+    def call_once(self, name: str, code: Any, call: Any) -> NoReturn:
+        remedy = 'Take a fixed number, with tg.scan or with method="rk4" of tg.odeint.'
+        raise refusal(f"tg.{name}, whose number of steps depends on the input", remedy)
 
 
 class _NoDraws(Stream):

@@ -17,6 +17,7 @@ def everything(a, b):
     return (
         *(np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a), *np.linalg.slogdet(a)),
         np.linalg.cholesky(np.tril(positive)),  # It reads the lower triangle alone.
+        np.linalg.cholesky(np.triu(positive), upper=True),
     )
 
 
@@ -90,3 +91,11 @@ def test_determinants_need_no_new_trace(a, traces):
     compiled(np.eye(3))
     assert_close(compiled(a.copy()), both(a))
     assert len(traces) == 1
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_nan_makes_the_determinant_nan(place):
+    compiled, a = tg.jit(np.linalg.det, backend="native"), np.eye(3)
+    compiled(a)
+    a[place, place] = np.nan
+    assert np.isnan(compiled(a))

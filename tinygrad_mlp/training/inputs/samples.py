@@ -9,6 +9,7 @@ from ...core.conversion import Array
 from ...core.tensor import Tensor, wrap
 from ...data.arrays import epoch_order
 from ...data.sampler import as_weights
+from ...nn.utils.rnn import PackedSequence
 from ...ops.kinds import kind_of
 from ...ops.labels import check_labels
 from .checking import finite_array
@@ -93,6 +94,10 @@ def tensors_for(model: object, arrays: Iterable[Array]) -> list[Tensor]:
 
 def named_inputs(x: Any, are_several: bool) -> dict[str, Any]:
     """The inputs, by what errors call them."""
+    if isinstance(x, PackedSequence):
+        raise TypeError(
+            "a PackedSequence has no row for each target. Give (x, lengths), and pack in forward."
+        )
     if not are_several:
         return {"x": x}
     items = x.items() if isinstance(x, Mapping) else enumerate(x)
