@@ -80,6 +80,6 @@ def test_an_mlp_is_one_native_call_and_what_is_not_is_reported():
     twins.step(batch(32, 8)[0], np.arange(32) % 3)
     assert twins.compiled.step.numpy_ops == []
 
-    compiled = native(lambda x: np.linalg.inv(x + 1) * 2)
-    assert_close(compiled(np.eye(2)), np.linalg.inv(np.eye(2) + 1) * 2)
-    assert compiled.numpy_ops == ["inv → float64 (2, 2)"]
+    compiled = native(lambda x: np.linalg.pinv(x + 1) * 2)
+    assert_close(compiled(np.eye(2)), np.linalg.pinv(np.eye(2) + 1) * 2)
+    assert compiled.numpy_ops == ["pinv → float64 (2, 2)"]

@@ -225,4 +225,10 @@ def test_fit_says_where_to_pack(in_batches):
     model, data = nn.GRU(2, 1), (rnn.pack_sequence([np.ones((3, 2))]), np.ones((1, 1)))
     optimizer = tg.optim.SGD(model.parameters(), lr=0.1)
     with pytest.raises(TypeError, match="pack in forward"):
-        tg.fit(model, *([[data]] if in_batches else data), loss=nn.MSELoss(), optimizer=optimizer)
+        tg.fit(
+            model,
+            *([[data]] if in_batches else data),
+            loss=nn.MSELoss(),
+            optimizer=optimizer,
+            epochs=1,
+        )
