@@ -51,8 +51,8 @@ def test_an_impossible_gradient_names_the_op(result):
 
 def test_the_function_gives_one_array_from_its_arguments():
     w = leaf(2)
-    for function in (lambda x: x * w, lambda x: (x, x * w), lambda x: None, lambda x: x * 1j):
-        with pytest.raises(TypeError, match="one array of real numbers"):
+    for function in (lambda x: x * w, lambda x: (x, x * w), lambda x: None):
+        with pytest.raises(TypeError, match="one array of numbers"):
             tg.primitive(function, lambda grad, *_: grad)(leaf(1))
     with pytest.raises(TypeError, match="one rule"):
         tg.primitive(np.exp)

@@ -44,7 +44,7 @@ def test_the_dtype_is_numpy_s(data):
     assert_array_equal(Tensor(data).data, np.array(data), strict=True)
 
 
-@pytest.mark.parametrize("data", ["1", None, [1, None], 1j, pd.Series([1, None], dtype=object), {}])
+@pytest.mark.parametrize("data", ["1", None, [1, None], pd.Series([1, None], dtype=object), {}])
 def test_only_real_numbers_are_data(data):
     with pytest.raises(TypeError, match="real numbers"):
         Tensor(data)
@@ -80,7 +80,7 @@ def test_data_is_writable_and_assignable():
     assert_array_equal(x.grad, np.full(3, 2, np.float32), strict=True)
     with pytest.raises(ValueError, match=r"shape \(3,\)"):
         (2 * x).data = [1.0]
-    with pytest.raises(ValueError, match=r"shape \(1,\), but must have .*\(3,\)"):
+    with pytest.raises(ValueError, match=r"shape \(1,\), not its Tensor.*\(3,\)"):
         x.grad = [1.0]
 
 
@@ -123,7 +123,7 @@ def test_python_s_functions():
         lambda x: np.full(2, x),
         lambda x: x * [x[0], x[1]],
         lambda x: np.ma.masked_array([1, 2], [0, 1]) * x,
-        np.fft.fft,
+        np.poly,
         np.spacing,
     ],
 )

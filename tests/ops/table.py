@@ -83,6 +83,50 @@ elementwise(named("divide floor_divide remainder fmod divmod"), (-5, 5), POSITIV
 elementwise(["copy", np.modf], ANY)
 
 
+def in_parts(f):
+    """`f` of complex numbers, as a function of real ones with real results."""
+
+    def call(real, imag, *args, **kwargs):
+        result = (
+            f(real + 1j * imag, *args, **kwargs) if imag is not None else f(real, *args, **kwargs)
+        )
+        return np.real(result) * 1, np.imag(result) * 1
+
+    call.__name__ = f.__name__
+    return call
+
+
+@op(np.imag, np.angle, np.real_if_close, "conj", "conjugate")
+def _(draw, f):
+    return Call(f, draw.array())
+
+
+@op(*named("fft ifft rfft irfft hfft ihfft", np.fft))
+def _(draw, f):
+    x = draw.values([max(side, 2) for side in draw.shape(low=1)])
+    imag = None if f in (np.fft.rfft, np.fft.ihfft) or draw.flag() else draw.values(x.shape)
+    norm = draw.one_of(None, "ortho", "forward", "backward")
+    return Call(in_parts(f), x, imag, draw.one_of(None, 1, 2, 3, 5, 6), draw.axis(x.ndim), norm)
+
+
+@op(*named("fft2 ifft2 rfft2 irfft2 fftn ifftn rfftn irfftn", np.fft))
+def _(draw, f):
+    x = draw.values([max(side, 2) for side in draw.shape(low=2)])
+    imag = None if f in (np.fft.rfft2, np.fft.rfftn) or draw.flag() else draw.values(x.shape)
+    options = {"norm": draw.one_of(None, "ortho", "forward")}
+    if draw.flag():
+        options["axes"] = draw.one_of((0, 1), (-1, 0), (1,))
+        if draw.flag():
+            options["s"] = [draw.one_of(3, 2, 5, -1) for _ in options["axes"]]
+    return Call(in_parts(f), x, imag, **options)
+
+
+@op(np.fft.fftshift, np.fft.ifftshift)
+def _(draw, f):
+    x = draw.array(low=1)
+    return Call(f, x, draw.one_of(None, draw.axis(x.ndim), (0,)))
+
+
 @op(np.heaviside)
 def _(draw, f):
     x = draw.array()

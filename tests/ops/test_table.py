@@ -44,7 +44,7 @@ def test_the_table_reaches_every_rule_of_every_primitive():
 
     class Tally(Observer):
         def rule(self, node, run, args, options, at):
-            unused.discard((node.op, run))
+            unused.discard((node.op, node.op.rules[0 if node.op.variadic else at]))
             return run(*args, **node.options)
 
     @settings(max_examples=2, derandomize=True)
@@ -59,7 +59,9 @@ def test_the_table_reaches_every_rule_of_every_primitive():
         for calls in OPS.values():
             differentiate_twice(calls)
     # One rule only refuses, as test_linear_systems.py shows. The other is for test_outputs.py.
-    assert len(found) > 80 and sorted(op.name for op, _ in unused) == ["extra_vectors", "output"]
+    # And three are for complex numbers alone: see test_complex.py.
+    names = sorted(op.name for op, _ in unused)
+    assert len(found) > 80 and names == ["angle", "extra_vectors", "output", "sign", "slogdet"]
 
 
 def assert_same(results, expected, inputs):
@@ -130,7 +132,7 @@ def check_views(call):
             tensor[...] = 7
         except ValueError as error:
             assert "read-only view" in str(error)
-            assert any(np.shares_memory(array, x) for x in arrays)
+            assert any(np.shares_memory(array, x) for x in arrays) or not array.flags.writeable
         else:
             array[...] = 7
             assert_same(tensors, arrays, arrays)

@@ -145,7 +145,7 @@ class Value:
         return args, _substituted(replace, self.kwargs) if self.kwargs else {}
 
 
-PYTHON_NUMBERS = (bool, int, float)
+PYTHON_NUMBERS = (bool, int, float, complex)
 _NESTED = (list, tuple, dict)
 
 

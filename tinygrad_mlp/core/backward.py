@@ -14,6 +14,8 @@ from .node import Node
 
 Saved = tuple[Any, Sequence[Any]]  # A node's output and inputs.
 RuleCaller = Callable[[Node, int, Any, Saved], Any]
+ADAPTERS: dict[str, Callable[[Any], Any]] = {}
+"""By `dtype.char`, for float16 and complex: from an op, what calls its rules. It may refuse."""
 
 
 def call_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
@@ -21,8 +23,8 @@ def call_rule(node: Node, position: int, grad: Any, saved: Saved) -> Any:
     op: Any = node.op
     out, args = saved
     rule = op.rules[0 if op.variadic else position]
-    if node.dtype.itemsize == 2:  # float16
-        rule = functools.partial(op.in_float32, rule)
+    if node.dtype.char in ADAPTERS:
+        rule = functools.partial(ADAPTERS[node.dtype.char](op), rule)
     if observers := current_mode().observers:
         rule = observed(observers, "rule", node, rule, position)
     if op.variadic:
@@ -79,6 +81,7 @@ def unbroadcast(share: Any, parent: Node) -> Any:
     if share.shape != parent.shape:  # The input has axes of length 1.
         share = share.reshape(parent.shape)
     dtype = parent.dtype if parent.dtype.itemsize > 2 else np.float32  # Wide until the pass ends.
+    share = share.real if share.dtype.kind == "c" != parent.dtype.kind else share
     return share if share.dtype == dtype else share.astype(dtype)
 
 

@@ -1,4 +1,4 @@
-"""The one door for outside data, which comes out as an array of real numbers, or raises."""
+"""The one door for outside data, which comes out as an array of numbers, or raises."""
 
 import weakref
 from typing import Any, TypeAlias
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
-PLAIN = frozenset({int, float, bool, str, type(None), type(...), slice})  # Ops take these as is.
-_NUMBERS = (np.generic, float, int)
+PLAIN = frozenset({int, float, complex, bool, str, type(None), type(...), slice})  # Taken as is.
+_NUMBERS = (np.generic, float, int, complex)
 _HARMLESS = {  # What a subclass of ndarray may redefine, and still compute as one.
     *("__new__", "__init__", "__array_finalize__", "__doc__", "__module__", "__repr__", "__str__"),
     *("__reduce__", "__reduce_ex__", "__setstate__", "__dict__"),
@@ -90,15 +90,15 @@ def _check_meaning(value: Any) -> None:
         )
 
 
-def as_numbers(value: Any) -> Array:
-    """`as_array` for users' data, which has to be real numbers or booleans."""
+def as_numbers(value: Any, dtype: Any = float) -> Array:
+    """`as_array` for users' data: booleans or numbers, complex only if meant for such a `dtype`."""
     array = value if type(value) is ndarray else as_array(value)
     if array.dtype.kind == "O":  # pandas gives objects when its columns differ in type.
         array = np.array(array.tolist())
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and not array.dtype.kind == np.dtype(dtype).kind == "c":
         raise TypeError(
             f"expected real numbers or booleans, got {type(value).__name__} data of dtype "
-            f"{array.dtype}. Encode text or complex numbers as reals, and fill in missing values."
+            f"{array.dtype}. Encode text, fill in missing values, or take .real of complex ones."
         )
     return array
 
@@ -110,10 +110,8 @@ def wide(x: Any) -> Any:
 
 def as_gradient(value: Any, like: Any, name: str) -> Array:
     """A copy of a given gradient, which must have the shape of `like`, in the dtype of `like`."""
-    if (array := as_numbers(value_of(value))).shape != like.shape:
-        raise ValueError(
-            f"{name} has shape {array.shape}, but must have its Tensor's, {like.shape}."
-        )
+    if (array := as_numbers(value_of(value), like.dtype)).shape != like.shape:
+        raise ValueError(f"{name} has shape {array.shape}, not its Tensor's, {like.shape}.")
     return array.astype(like.dtype)
 
 

@@ -90,5 +90,5 @@ def finite(x: Any, but: Any = False) -> Any:
 def is_spoiled(x: Any) -> bool:
     """Whether it holds an infinity or a NaN."""
     x = value_of(x.values if type(x) is Piece else x)
-    has_floats = hasattr(x, "dtype") and x.dtype.kind == "f" and not isinstance(x, Dropped)
+    has_floats = hasattr(x, "dtype") and x.dtype.kind in "fc" and not isinstance(x, Dropped)
     return has_floats and (current_mode().masks_all or anywhere(~np.isfinite(x)))

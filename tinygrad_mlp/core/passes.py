@@ -1,7 +1,7 @@
 """A whole backward pass: `propagate`, with users' hooks, and again with masks after a NaN."""
 
+import cmath
 import functools
-import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,10 +29,10 @@ def start(root: Node | None, grad: Any) -> tuple[Node, Any]:
         )
     if grad is not None:
         return root, as_gradient(grad, root, "grad")
-    if root.size != 1:
+    if root.size != 1 or root.dtype.kind == "c":
         raise ValueError(
-            f"the output has shape {root.shape}, not one element. Reduce it with .sum() or "
-            ".mean(), or pass grad= of that shape."
+            f"the output is {root.dtype} of shape {root.shape}, not one real number. Take .sum() "
+            "or .mean() of several, .real or np.abs of a complex one, or pass grad= of that shape."
         )
     return root, np.ones(root.shape, root.dtype) if root.shape else root.dtype.type(1)
 
@@ -73,7 +73,7 @@ def differentiate(
 def has_nan(array: Any) -> bool:
     """Found from the sum of squares, which takes one pass and no temporary array."""
     if type(array) is np.ndarray and array.itemsize > 2:
-        return math.isnan((flat := array.ravel()).dot(flat))
+        return cmath.isnan((flat := array.ravel()).dot(flat))
     if getattr(array := value_of(array), "is_surely_finite", False):  # `vmap` may know.
         return False
     array = wide(all_examples(array))

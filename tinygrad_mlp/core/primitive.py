@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from .conversion import PLAIN, Mapped, as_array, as_numbers, snapshot, wide
+from .backward import ADAPTERS
+from .conversion import PLAIN, Mapped, as_array, as_numbers, snapshot
 from .memory import KEPT_SIZE, trim
 from .mode import Options, current_mode, observed
 from .node import Node
@@ -31,12 +32,13 @@ class Primitive:
         variadic: bool = False,  # One `rule(grad, out, position, inputs)` serves all the inputs.
         roles: tuple[str | None, ...] = (),  # What drawings call the inputs, such as "bias".
         at_zero: str | None = None,  # "cone" or "kink", if it has no derivative where it is 0.
+        on_complex: str | None = None,  # If it takes complex numbers: see `ops.complex_numbers`.
     ) -> None:
         self.forward, self.rules, self.variadic = forward, rules, variadic
         self.reads = [reads] * len(rules) if isinstance(reads, str) else reads
         self.name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
         self.elementwise = elementwise or (isinstance(forward, np.ufunc) and not forward.signature)
-        self.reach, self.roles, self.at_zero = reach, roles, at_zero
+        self.reach, self.roles, self.at_zero, self.on_complex = reach, roles, at_zero, on_complex
         self._without_rule = [position for position, rule in enumerate(rules) if rule is None]
         self._unread: dict[tuple[bool, ...], tuple[int, ...]] = {}
 
@@ -56,7 +58,7 @@ class Primitive:
                 is_small = is_small and type(array) is ndarray and array.size <= KEPT_SIZE
                 is_bare = is_bare and x._links is None and x._name is None
             else:
-                args.append(x if x.__class__ in PLAIN else as_numbers(x))
+                args.append(x if x.__class__ in PLAIN else as_numbers(x, complex))
                 parents.append(None)
                 is_bare = is_bare and x.__class__ in PLAIN
         for position in self._without_rule:
@@ -81,7 +83,9 @@ class Primitive:
 
         # Record how the value was made, if a gradient can flow back through it.
         node = None
-        if mode.recording and any(parents) and value.dtype.kind == "f":
+        if mode.recording and any(parents) and (number := value.dtype.kind) in "fc":
+            if number == "c":
+                ADAPTERS[value.dtype.char](self)  # An op that is for real numbers raises here.
             node = Node(self, value, args, parents, options)
             node.is_small = is_small and is_bare and node.size <= KEPT_SIZE and value.base is None
             if not is_bare:
@@ -96,14 +100,6 @@ class Primitive:
     def as_result(self, value: Any, options: Options) -> tuple[Any, Any]:
         """The forward function's result as one array, and what splits it if it was several."""
         return as_array(value), None
-
-    def in_float32(self, rule: Rule, grad: Any, out: Any, /, *args: Any, **options: Any) -> Any:
-        """Call the rule of a float16 node. Gradients stay float32 until the pass ends."""
-        if not self.variadic and (self.reads is None or any(self.reads)):
-            # A Python number counts as it did in the forward pass, so that ties stay ties.
-            args = tuple(wide(x * np.float16(1) if isinstance(x, float) else x) for x in args)
-            out = self(*args, **options)  # The saved one is too coarse for 1 − tanh², say.
-        return rule(wide(grad), out, *args, **options)
 
     def unread(self, node: Node) -> tuple[int, ...]:
         """The positions of the inputs, and −1 for the output, that no rule of this node reads."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .conversion import Array, TensorBase, as_array, as_numbers
+from .conversion import PLAIN, Array, TensorBase, as_array, as_numbers
 from .memory import release, shrink
 from .mode import current_mode
 from .node import Node
@@ -71,7 +71,7 @@ class Tensor(Methods):
                 f"requires_grad is True or False, not {required!r}. For a Tensor of a given shape, "
                 "write tg.empty(rows, columns)."
             )
-        if required and self._data.dtype.kind != "f":
+        if required and self._data.dtype.kind not in "fc":
             raise TypeError(f"{self._data.dtype} has no gradient. Use a float dtype.")
         if not required:
             self._node = None
@@ -126,13 +126,14 @@ Tensor._tensor_class = Tensor
 def initial_data(data: Any, dtype: Any, requires_grad: bool, default: np.dtype[Any]) -> Array:
     """The array of a new Tensor: a copy of `data`, in C order and the machine's byte order."""
     # A recorded Tensor raises when it is converted.
-    array = as_numbers(data._data if isinstance(data, Tensor) and not data.is_recorded else data)
+    data = data._data if isinstance(data, Tensor) and not data.is_recorded else data
+    array = as_numbers(data, complex if dtype is None else dtype)
     if dtype is None:
         while isinstance(data, list | tuple):  # Python's floats leave the dtype free.
             data = data[0] if data else 0
-        is_free = data.__class__ in (float, int, bool) if array.dtype.kind == "f" else requires_grad
-        dtype = default if is_free else array.dtype
-    return as_numbers(array.astype(np.dtype(dtype).type, order="C"))
+        is_free = data.__class__ in PLAIN if array.dtype.kind in "fc" else requires_grad
+        dtype = np.result_type(default, array.dtype.type(0).item()) if is_free else array.dtype
+    return as_numbers(array.astype(np.dtype(dtype).type, order="C"), complex)
 
 
 def wrap(array: Array, node: Node | None = None, kind: type[Tensor] = Tensor) -> Tensor:

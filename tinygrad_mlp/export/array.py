@@ -16,7 +16,7 @@ from ..ops.common import TABLE
 from ..ops.decompositions import DECOMPOSITIONS, apply_if_covered
 from ..ops.stand_ins import BINARY, OTHERS, ArrayMethods
 from ..ops.trees import leaves, map_leaves, rebuild
-from .graph import Wire, graph, refusal
+from .graph import Wire, element_type, graph, refusal
 
 RULES: dict[Any, Callable[..., Any]] = {}
 """By NumPy's function: one that writes its nodes, or gives NotImplemented for these arguments."""
@@ -67,6 +67,7 @@ class Symbolic(ArrayMethods):
     __array_priority__ = 1000
 
     def __init__(self, wire: Wire, shape: Sequence[Any], example: Any = None) -> None:
+        element_type(wire.dtype)  # It refuses complex numbers.
         self._wire, self.shape, self.dtype = wire, tuple(shape), wire.dtype
         self.graph = graph()
         self.example = np.zeros(example_of(self.shape), self.dtype) if example is None else example

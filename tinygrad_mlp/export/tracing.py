@@ -187,7 +187,7 @@ def _outputs(result: Any) -> list[tuple[Wire, Symbolic]]:
 def _as_data(x: Any) -> Any:
     if isinstance(x, list) and x and all(isinstance(each, int | float) for each in leaves(x)):
         return np.array(x)
-    return map_leaves(lambda y: as_numbers(value_of(y)) if hasattr(y, "shape") else y, x)
+    return map_leaves(lambda y: as_numbers(value_of(y), complex) if hasattr(y, "shape") else y, x)
 
 
 def _named(name: str, tree: Any) -> Iterator[tuple[str, Any]]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.conversion import as_numbers, value_of, wide
 from ..core.tensor import Tensor, wrap
+from ..ops.common import real_only
 from ..ops.kinds import as_tensor
 
 
@@ -21,7 +22,7 @@ def as_float(x: Any) -> Tensor:
         return tensor
     if follows_pytorch(tensor):  # PyTorch refuses them too, or else computes in integers.
         raise NotImplementedError(f"this takes floats, not {tensor.dtype}. Pass input.float().")
-    return wrap(tensor._data.astype(tensor._default_dtype))
+    return wrap(real_only(tensor._data).astype(tensor._default_dtype))
 
 
 def as_float_for(x: Any, other: Any) -> Tensor:

@@ -1,11 +1,13 @@
 """Helpers for writing ops, and the table through which `np.f(tensor)` finds our `f`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from ..core.backward import ADAPTERS
 from ..core.conversion import Shape, as_numbers
 from ..core.errors import NotDifferentiableError
 from ..core.primitive import Primitive, Rule
@@ -35,6 +37,13 @@ def ufunc(function: np.ufunc, *rules: Rule, **traits: Any) -> Primitive:
     return op
 
 
+def rule_for(node: Any, position: int) -> Rule:
+    """What the backward pass calls for an input of a node."""
+    rule: Rule = node.op.rules[0 if node.op.variadic else position]
+    adapter = ADAPTERS.get(node.dtype.char)
+    return functools.partial(adapter(node.op), rule) if adapter else rule
+
+
 def flat(grad: Any, *saved: Any) -> Any:
     """The rule of a function that is constant wherever it has a derivative."""
     return np.zeros(grad.shape, grad.dtype)
@@ -55,18 +64,49 @@ def unknown_rule(function: np.ufunc, position: int) -> Rule:
 
 def is_python_number(x: Any) -> bool:
     """Whether it adopts the dtype of an array that it meets, which NumPy's own numbers do not."""
-    return x.__class__ in (float, int, bool)  # Unlike `type`, it sees through a stand-in.
+    return x.__class__ in (float, int, bool, complex)  # Unlike `type`, it sees through a stand-in.
 
 
 def operand(x: Any) -> Any:
     """A Tensor as it is, and anything else as an array."""
-    return x if isinstance(x, Tensor) else as_numbers(x)
+    return x if isinstance(x, Tensor) else as_numbers(x, complex)
+
+
+def is_complex(x: Any) -> bool:
+    """Of an array or a Tensor."""
+    return bool(x.dtype.kind == "c")
+
+
+def inexact(x: Any) -> Any:
+    """An operand with a float or a complex dtype."""
+    x = operand(x)
+    return x if x.dtype.kind in "fc" else x.astype(np.float64)
 
 
 def floating(x: Any) -> Any:
-    """An operand with a float dtype."""
+    """An operand with a float dtype, for a function that is written for real numbers alone."""
     x = operand(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return x if x.dtype.kind == "f" else real_only(x).astype(np.float64)
+
+
+def real_only(x: Any) -> Any:
+    """`x`, or an error if it is complex."""
+    if is_complex(x):
+        raise TypeError(
+            f"this takes real numbers, and would drop the imaginary part of {x.dtype}. Take .real "
+            "or np.abs first, or make the other side complex."
+        )
+    return x
+
+
+def squared_size(x: Any) -> Any:
+    """|x|², which unlike `abs` is smooth at 0."""
+    return np.square(x.real) + np.square(x.imag) if is_complex(x) else np.square(x)
+
+
+def conjugated(x: Any) -> Any:
+    """`np.conj`, which would copy real numbers."""
+    return np.conj(x) if is_complex(x) else x
 
 
 def promoted(*operands: Any) -> list[Any]:

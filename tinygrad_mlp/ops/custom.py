@@ -3,12 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from ..core.backward import call_rule
+from ..core.backward import ADAPTERS, call_rule
 from ..core.conversion import Shape, as_array, value_of, wide
+from ..core.errors import NotDifferentiableError
 from ..core.masks import finite, reach_of_nan
 from ..core.memory import dropped
 from ..core.mode import Observer, Options
@@ -17,7 +18,9 @@ from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor, wrap
 from .common import REGISTERED, TABLE, unknown_rule
 from .outputs import LAYOUT, as_result, join, output, output_gradient, take_output
-from .trees import maker
+from .trees import leaves, maker
+
+OnComplex = Literal["holomorphic", "conjugated"] | None
 
 
 class CustomOp(Primitive):
@@ -33,11 +36,21 @@ class CustomOp(Primitive):
                 "one rule per input (None if it has no derivative), and pass options by keyword."
             )
         result = super().__call__(*inputs, **options)
-        if isinstance(result, Tensor) and result.dtype.kind not in "biuf":
+        if isinstance(result, Tensor) and result.dtype.kind not in "biufc":
             as_result(value_of(result), self.name)  # It says what is wrong.
+        if self.on_complex != "conjugated" and any(map(_is_recorded_complex, inputs)):
+            self._check_complex(result)
         return result
 
-    def in_float32(self, rule: Rule, grad: Any, out: Any, /, *args: Any, **options: Any) -> Any:
+    def _check_complex(self, result: Any) -> None:
+        ADAPTERS["D"](self)  # It asks for `on_complex`, if that is missing.
+        if any(x.dtype.kind == "f" for x in leaves(result)):
+            raise NotDifferentiableError(
+                f"{self.name} gives real numbers for complex ones, which no holomorphic function "
+                'does. Pass on_complex="conjugated", with rules that give the gradient itself.'
+            )
+
+    def in_float16(self, rule: Rule, grad: Any, out: Any, /, *args: Any, **options: Any) -> Any:
         """A user's rule may be written for float16 alone, so only its result is widened."""
         return wide(rule(grad.astype(np.float16), out, *args, **options))
 
@@ -46,6 +59,10 @@ class CustomOp(Primitive):
             return as_result(value, self.name), None
         vector, options[LAYOUT] = join(value, self.name)
         return vector, functools.partial(options[LAYOUT].split, take=take_output)
+
+
+def _is_recorded_complex(x: Any) -> bool:
+    return isinstance(x, Tensor) and x._data.dtype.kind == "c" and x.is_recorded
 
 
 def _reach(node: Node, position: int, reached: Any) -> Any:
@@ -62,7 +79,7 @@ def _reach(node: Node, position: int, reached: Any) -> Any:
 
 
 def _is_like(x: Any, flags: Any) -> bool:
-    return hasattr(x, "dtype") and x.dtype.kind == "f" and x.shape == flags.shape
+    return hasattr(x, "dtype") and x.dtype.kind in "fc" and x.shape == flags.shape
 
 
 def primitive(
@@ -70,6 +87,7 @@ def primitive(
     *rules: Rule | None,
     name: str | None = None,
     reads: str | Sequence[str] | None = None,
+    on_complex: OnComplex = None,
 ) -> Primitive:
     """Make `forward(*inputs, **options)` differentiable.
 
@@ -82,6 +100,9 @@ def primitive(
     The graph keeps the output and all inputs for the rules. To save memory, name the arguments
     whose values they use in `reads`: as in `"out x"`, or with one such string for each rule.
 
+    For complex numbers, pass `on_complex="holomorphic"` if the same rules hold as for real ones, or
+    "conjugated" if they give the gradient ∂loss/∂x + i ∂loss/∂y themselves, as PyTorch's do.
+
     >>> hypot = primitive(
     ...     np.hypot,
     ...     lambda grad, out, a, b: grad * a / out,
@@ -90,7 +111,9 @@ def primitive(
     """
     if not (callable(forward) and rules and all(r is None or callable(r) for r in rules)):
         raise TypeError("primitive takes a function, then one rule (or None) for each input of it.")
-    op = CustomOp(forward, *rules, name=name, reads=reads)
+    if on_complex not in (None, "holomorphic", "conjugated"):
+        raise ValueError(f'on_complex is "holomorphic" or "conjugated", not {on_complex!r}.')
+    op = CustomOp(forward, *rules, name=name, reads=reads, on_complex=on_complex)
     if not isinstance(forward, np.ufunc) or forward.nout > 1:
         op.forward = Isolated(forward, f"the forward function of {op.name}")
         op.elementwise = False
@@ -103,7 +126,9 @@ def primitive(
     return op
 
 
-def register_ufunc(ufunc: Callable[..., Any], *rules: Rule | None) -> None:
+def register_ufunc(
+    ufunc: Callable[..., Any], *rules: Rule | None, on_complex: OnComplex = None
+) -> None:
     """Make `ufunc` itself differentiable, wherever it is called on a Tensor.
 
     Give one rule per input, as for `primitive`. None stands for a derivative that is not known,
@@ -128,7 +153,7 @@ def register_ufunc(ufunc: Callable[..., Any], *rules: Rule | None) -> None:
             "rule(grad, out, *inputs), or None, for each."
         )
     complete = [rule or unknown_rule(bare, position) for position, rule in enumerate(rules)]
-    REGISTERED[bare] = primitive(bare, *complete)
+    REGISTERED[bare] = primitive(bare, *complete, on_complex=on_complex)
 
 
 def is_adapted(op: Primitive | None) -> bool:
@@ -208,9 +233,10 @@ class IsolatedRule(Isolated):
 
 
 def checked_share(share: Any, op_name: str, position: int, saved: Sequence[Any]) -> Any:
-    """What a rule returned, if it is real numbers in its input's shape or a broadcast one."""
+    """What a rule returned, if it is numbers in its input's shape or a broadcast one."""
     share = share if hasattr(share, "dtype") else as_array(share)
-    if share.dtype.kind not in "biuf":
+    may_be_complex = share.dtype.kind == "c" and any(map(np.iscomplexobj, saved))
+    if share.dtype.kind not in "biuf" and not may_be_complex:
         raise TypeError(
             f"the rule for input {position} of {op_name} must return an array of real numbers, "
             f"but it returned {share!r}."

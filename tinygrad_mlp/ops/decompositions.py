@@ -176,3 +176,8 @@ def _diag(_: Any, v: Any, k: int = 0) -> Any:
     return (
         np.where(np.eye(len(v), dtype=bool), v, False) if v.ndim == 1 and not k else NotImplemented
     )
+
+
+DECOMPOSITIONS[np.angle] = lambda z: (
+    np.arctan2(z.imag, z.real) if z.dtype.kind == "c" else NotImplemented
+)

@@ -18,7 +18,11 @@ def kind_of(values: Iterable[Any]) -> type[Tensor]:
 
 def as_tensor(value: Any, kind: type[Tensor] = Tensor) -> Tensor:
     """`value` if it is a Tensor, and otherwise a constant Tensor of it."""
-    return value if isinstance(value, Tensor) else wrap(snapshot(as_numbers(value)), None, kind)
+    return (
+        value
+        if isinstance(value, Tensor)
+        else wrap(snapshot(as_numbers(value, complex)), None, kind)
+    )
 
 
 def as_kind(value: Any, kind: type[Tensor]) -> Tensor:

@@ -45,10 +45,10 @@ def as_result(value: Any, op_name: str) -> Array:
     """What a forward function returned, as an array."""
     if not isinstance(value, (TensorBase, tuple)):
         array = as_array(value)
-        if array.dtype.kind in "biuf":
+        if array.dtype.kind in "biufc":
             return array
     raise TypeError(
-        f"{op_name} must return one array of real numbers, or a tuple of them, computed from its "
+        f"{op_name} must return one array of numbers, or a tuple of them, computed from its "
         f"arguments alone, but it returned {value!r}."
     )
 
@@ -74,12 +74,13 @@ def join(outputs: tuple[Any, ...], op_name: str) -> tuple[Any, Layout]:
 
 def output(vector: Any, part: Part) -> Any:
     """One output, as a copy."""
-    return vector[part.start : part.stop].reshape(part.shape).astype(part.dtype)
+    flat = vector[part.start : part.stop]
+    return (flat if part.dtype.kind == "c" else flat.real).reshape(part.shape).astype(part.dtype)
 
 
 def output_gradient(grad: Any, part: Part) -> Any:
-    """The gradient of one output, or None if that is not of floats."""
-    return output(grad, part) if part.dtype.kind == "f" else None
+    """The gradient of one output, or None if that is of integers or booleans."""
+    return output(grad, part) if part.dtype.kind in "fc" else None
 
 
 def _output_rule(grad: Any, out: Any, vector: Any, part: Part) -> Any:

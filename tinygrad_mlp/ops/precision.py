@@ -10,7 +10,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy import float16, float32
 
+from ..core.backward import ADAPTERS
 from ..core.conversion import Array, wide
+from ..core.primitive import Primitive, Rule
 from .aliases import Function
 
 Result = TypeVar("Result")
@@ -30,6 +32,20 @@ def in_float32(function: Callable[..., Result], *args: Any, **options: Any) -> R
     """Call `function` with float32 for the float16 among `args`, and give its result as float16."""
     result: Any = function(*map(wide, args), **options)
     return cast(Result, result.astype(float16))
+
+
+def _rule_in_float32(
+    op: Primitive, rule: Rule, grad: Any, out: Any, /, *args: Any, **options: Any
+) -> Any:
+    """Call the rule of a float16 node. Gradients stay float32 until the pass ends."""
+    if not op.variadic and (op.reads is None or any(op.reads)):
+        # A Python number counts as it did in the forward pass, so that ties stay ties.
+        args = tuple(wide(x * float16(1) if isinstance(x, float) else x) for x in args)
+        out = op(*args, **options)  # The saved one is too coarse for 1 − tanh², say.
+    return rule(wide(grad), out, *args, **options)
+
+
+ADAPTERS["e"] = lambda op: getattr(op, "in_float16", functools.partial(_rule_in_float32, op))
 
 
 def widened(function: Function) -> Function:

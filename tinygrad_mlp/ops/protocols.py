@@ -152,7 +152,7 @@ def _no_rule(function: Any, kwargs: dict[str, Any]) -> NotDifferentiableError:
 
 
 def _as_tensors(result: Any, copy: bool, kind: type[Tensor]) -> Any:
-    if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf":
+    if isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biufc":
         return wrap(as_array(result).copy() if copy else as_array(result), None, kind)
     if isinstance(result, tuple | list):
         return maker(result)([_as_tensors(item, copy, kind) for item in result])

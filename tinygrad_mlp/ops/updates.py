@@ -34,7 +34,7 @@ def update(target: Updated, new: Tensor) -> Updated:
         if not np.can_cast(new.dtype, target.dtype, "same_kind"):
             raise TypeError(
                 f"an in-place update cannot store {new.dtype} in a Tensor of {target.dtype}. "
-                "Convert the Tensor with .astype(float) first."
+                f"Convert the Tensor with .astype(np.{new.dtype}) first."
             )
         new = new.astype(target.dtype)
 
@@ -92,7 +92,7 @@ def augment(target: Any, new: Tensor) -> Any:
         computed = target._node is not None and target._node.op is not None
         if current_mode().inside_transform and computed and target.is_recorded:
             return new
-        if isinstance(target._data, Mapped) or (_is_looping.get() and target.dtype.kind == "f"):
+        if isinstance(target._data, Mapped) or (_is_looping.get() and target.dtype.kind in "fc"):
             return new
     return update(target, new)
 

@@ -287,7 +287,7 @@ def array_to_keep(tensor: Tensor) -> Any:
 def set_data(tensor: Tensor, array: Any) -> None:
     """Give it a copy of an array of any shape and dtype. Its views and twins keep the old one."""
     node = tensor._node
-    if node is not None and array.dtype.kind != "f":
+    if node is not None and array.dtype.kind not in "fc":
         array = array.astype(node.dtype)
     if node is not None and (array.shape, array.dtype) != (node.shape, node.dtype):
         if node.op is not None:
@@ -297,7 +297,8 @@ def set_data(tensor: Tensor, array: Any) -> None:
             )
         node.shape, node.dtype, node.size = array.shape, array.dtype, array.size
     if (grad := stored_grad(tensor)) is not None:
-        tensor._grad = grad.astype(array.dtype, copy=False) if grad.shape == array.shape else None
+        fits = grad.shape == array.shape and (grad.dtype.kind != "c" or array.dtype.kind == "c")
+        tensor._grad = grad.astype(array.dtype, copy=False) if fits else None
     if tensor._links is not None and tensor._links.root_memory() is not None:
         hand_over(tensor)  # As in PyTorch, its views and twins go on sharing with each other.
     tensor._data, tensor._links = array.copy(), None

@@ -10,7 +10,7 @@ from ..core.errors import NotDifferentiableError
 from ..core.mode import current_mode, use_mode
 from ..core.node import Node, ancestry
 from ..core.tensor import Tensor, wrap
-from ..ops.common import floating
+from ..ops.common import inexact, is_complex
 from ..ops.kinds import as_kind, as_tensor, kind_of, size_of
 from ..ops.labels import check_indexing, check_labels, could_be_a_label, is_labelled
 from ..ops.modes import enable_grad, muted
@@ -45,7 +45,7 @@ class Evaluation:
         check_labels(passed, "two arguments")
         # Fresh nodes keep this derivative apart from any other that involves the same Tensors.
         kind = kind_of([f, *passed])
-        sources = [floating(as_kind(x, kind)) for x in leaves(given)]
+        sources = [inexact(as_kind(x, kind)) for x in leaves(given)]
         roots = [x if x.is_recorded else _leaf(x) for x in sources]
         with use_mode(recording=True, inside_transform=True):
             self.variables = [x.clone() for x in roots]
@@ -85,7 +85,7 @@ class Evaluation:
     def transposed(self) -> tuple[list[Tensor], list[Tensor]]:
         """Shares and probes, such that pulling the shares back to the probes multiplies by J."""
         # u ↦ uᵀJ is linear, so its own backward pass, at any u, multiplies by J.
-        probes = [Tensor(np.ones(y.shape, floating(y).dtype), True) for y in self.outputs]
+        probes = [Tensor(np.ones(y.shape, inexact(y).dtype), True) for y in self.outputs]
         with enable_grad(), muted():  # A NaN at this u need not be one in the product.
             return self.pull_back(probes, create_graph=True), probes
 
@@ -109,6 +109,11 @@ class Evaluation:
             raise ValueError(
                 f"a gradient needs a function that returns one number, but this one gave shape "
                 f"{shapes}. Reduce it with np.sum, or use tg.jacobian."
+            )
+        if is_complex(self.outputs[0]):
+            raise ValueError(
+                "a gradient needs a real loss, but the function gave a complex number. Take its "
+                ".real, .imag or np.abs. tg.jacobian gives complex derivatives in real arguments."
             )
         return self.exported(self.argument, self.pull_back([None], self.recorded))
 

@@ -137,7 +137,9 @@ def on_tensors(masks: Masks, call: RuleCaller) -> RuleCaller:
             return _first_order_only(call, node, position, grad, tensors, error)
         if node.op.at_zero and anywhere(corner := _corner(node, grad, masks)):
             name = node.op.name + AT_ZERO
-            undefined = Primitive(_unchanged, _nan_at_corner, name=name, variadic=True)
+            undefined = Primitive(
+                _unchanged, _nan_at_corner, name=name, variadic=True, on_complex="conjugated"
+            )
             return undefined(share, *tensors[1], corner=corner)
         return share
 
@@ -193,5 +195,7 @@ def _opaque_rule(grad: Any, out: Any, position: int, inputs: Any, message: str) 
     return _opaque(grad, *inputs[1:], message=message)
 
 
-_opaque: Primitive = Primitive(_unchanged, _opaque_rule, name="opaque", variadic=True)
+_opaque: Primitive = Primitive(
+    _unchanged, _opaque_rule, name="opaque", variadic=True, on_complex="conjugated"
+)
 """`opaque(x, *lost)` is `x`, which depends on `lost` in a way that the graph does not hold."""

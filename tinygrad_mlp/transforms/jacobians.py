@@ -13,6 +13,7 @@ from ..core.mode import use_mode
 from ..core.node import ancestry
 from ..core.passes import has_nan, hooks_in_use
 from ..core.tensor import Tensor, wrap
+from ..ops.common import is_complex
 from ..ops.custom import is_custom
 from ..ops.kinds import as_tensor, size_of
 from ..ops.slots import node_of
@@ -27,6 +28,12 @@ Blocks = list[list[Tensor]]
 
 
 def jacobian_blocks(call: Evaluation, mode: str) -> Blocks:
+    if any(map(is_complex, call.variables)) and any(map(is_complex, call.outputs)):
+        raise TypeError(
+            "a complex result has two derivatives in a complex argument, as has a gradient, and "
+            "one Jacobian or Hessian cannot hold both. Take the real and imaginary parts as two "
+            "real arguments, or use tg.jvp, tg.vjp or tg.hvp."
+        )
     if mode == "forward":
         return _forward(call, *call.transposed())
     if mode == "auto" and not hooks_in_use and _is_forward_cheaper(call):  # Hooks act backwards.
@@ -58,7 +65,7 @@ def _forward(call: Evaluation, shares: list[Tensor], probes: list[Tensor]) -> Bl
 
     def turned(block: Tensor, x: Tensor) -> Tensor:
         axes = [*range(x.ndim, block.ndim), *range(x.ndim)]
-        return as_tensor(np.transpose(block, axes)).astype(x.dtype, copy=False).copy()
+        return as_tensor(np.transpose(block, axes)).astype(_dtype(x, block), copy=False).copy()
 
     with use_mode(recording=call.recorded):
         return [
@@ -67,8 +74,19 @@ def _forward(call: Evaluation, shares: list[Tensor], probes: list[Tensor]) -> Bl
         ]
 
 
+def _dtype(x: Tensor, y: Tensor) -> Any:
+    """Of the derivative of `y` in `x`."""
+    return np.result_type(x.dtype, 1j) if is_complex(y) else x.dtype
+
+
 def _derivatives(output: Tensor, inputs: Sequence[Tensor], is_recorded: bool) -> list[Tensor]:
     """Of each element of `output` in each input, with shape `output.shape + input.shape`."""
+    if is_complex(output):
+        with use_mode(recording=True):
+            halves = output.real, output.imag
+        real, imaginary = (_derivatives(half, inputs, is_recorded) for half in halves)
+        with use_mode(recording=is_recorded):
+            return [a + 1j * b for a, b in zip(real, imaginary, strict=True)]
     root, count = node_of(output), size_of(output)
     if root is None or not count:
         return [Tensor(np.zeros(output.shape + x.shape, x.dtype)) for x in inputs]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.tensor import Tensor
-from ..ops.common import floating, operand
+from ..ops.common import inexact, is_complex, operand
 from ..ops.kinds import size_of
 from ..ops.trees import leaves, maker, map_leaves, rebuild
 
@@ -69,7 +69,8 @@ def pack(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     """`(vector, unpack)`: all numbers of a nesting, and the function that puts a vector back.
 
     A Module stands for the dict of its parameters, as `nn.functional_call` takes it. Both ways,
-    Tensors give Tensors and keep their graph, and anything else gives arrays.
+    Tensors give Tensors and keep their graph, and anything else gives arrays. A complex number
+    takes two places, for its real and its imaginary part.
 
     >>> vector, unpack = pack({"slope": 2.0, "offsets": np.array([3.0, 4.0])})
     >>> vector
@@ -78,9 +79,11 @@ def pack(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     array([30., 40.])
     """
     nesting = opened(map_leaves(_parameters_if_module, tree))
-    arrays = [floating(operand(x)) for x in leaves(nesting)]
-    vector = np.concatenate([x.reshape(-1) for x in arrays]) if arrays else np.zeros(0)
-    layouts, size = [(x.shape, size_of(x), x.dtype) for x in arrays], size_of(vector)
+    arrays = [inexact(x) for x in leaves(nesting)]
+    reals = [np.stack([x.real, x.imag], -1) if is_complex(x) else x for x in arrays]
+    vector = np.concatenate([x.reshape(-1) for x in reals]) if reals else np.zeros(0)
+    layouts = [(real.shape, size_of(real), x.dtype) for real, x in zip(reals, arrays, strict=True)]
+    size = size_of(vector)
     nesting = map_leaves(lambda x: None, nesting)  # So that `unpack` keeps no graph alive.
 
     def unpack(vector: Any) -> Any:
@@ -89,7 +92,8 @@ def pack(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
             raise ValueError(f"unpack takes a vector of shape {(size,)}, not {vector.shape}.")
         parts, start = [], 0
         for shape, count, dtype in layouts:
-            part = vector[start : (start := start + count)].reshape(shape).astype(dtype)
+            part = vector[start : (start := start + count)].reshape(shape)
+            part = (part[..., 0] + 1j * part[..., 1] if dtype.kind == "c" else part).astype(dtype)
             parts.append(part if isinstance(part, Tensor) else part[()])
         return closed(rebuild(nesting, parts))
 

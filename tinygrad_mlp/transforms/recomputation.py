@@ -232,7 +232,7 @@ class _Recorder(Observer):
 
 def _sample(array: Array) -> Array:
     """A few elements and the norm, which another result is unlikely to share."""
-    elements = array.ravel().astype(np.float64)
+    elements = array.ravel().astype(np.result_type(array, np.float64))
     with np.errstate(all="ignore"):
         return np.append(elements[:: 1 + array.size // 16], np.linalg.norm(elements))
 

@@ -9,7 +9,7 @@ from ..core.backward import RuleCaller, Saved, call_rule, propagate
 from ..core.masks import Masks, reach_of
 from ..core.mode import use_mode
 from ..core.node import Node, ancestry
-from ..core.primitive import Primitive
+from ..core.primitive import Primitive, Rule
 from ..ops.kinds import as_tensor
 from ..ops.slots import node_of
 from .gradients import on_tensors
@@ -17,6 +17,9 @@ from .gradients import on_tensors
 
 class Composite(Primitive):
     """An op whose rule runs ops and passes of its own. Observers follow those, not the rule."""
+
+    def __init__(self, rule: Rule, **traits: Any) -> None:
+        super().__init__(np.copy, rule, on_complex="conjugated", **traits)
 
 
 class Subgraph:

@@ -31,19 +31,22 @@ class Form(NamedTuple):
 
     @property
     def is_number(self) -> bool:
-        return self.kind in (int, float)
+        return self.kind in (int, float, complex)
 
     def can_hold(self, other: "Form") -> bool:
         """Whether a leaf of the other form can take this one, and give the same results."""
         if other.is_number:  # It adopts the dtype that it meets.
-            return self.dtype.kind == "f" or self.dtype == other.dtype
+            is_wide = self.dtype.kind == "c" or (
+                self.dtype.kind == "f" and other.kind is not complex
+            )
+            return is_wide or self.dtype == other.dtype
         is_kind_kept = not self.is_number and other.kind in (np.ndarray, self.kind)
         return is_kind_kept and other.dtype == self.dtype and {*other.levels} <= {*self.levels}
 
     def bare(self, x: Any) -> Any:
         """The numbers of a leaf that this form can hold, with a leading axis for each level."""
         if self.is_number:
-            return x if x.__class__ is self.kind else x + 0.0
+            return x if x.__class__ is self.kind else x + self.kind(0)
         array = value_of(x)
         if is_python_number(array):
             array = as_array(array).astype(self.dtype)

@@ -72,7 +72,7 @@ def _result_op(position: int, name: str) -> Composite:
     def rule(grad: Any, *saved: Any) -> Piece:
         return Piece(Gradients.gather, position, grad)
 
-    return Composite(np.copy, rule, name=name)
+    return Composite(rule, name=name)
 
 
 @dataclasses.dataclass
@@ -91,7 +91,7 @@ class RolledLoop:
     def record(self, results: Leaves, is_recorded: list[bool]) -> Leaves:
         """The results, with nodes for those that are recorded."""
         parents = [*map(node_of, (*self.first, *self.xs)), *self.sources]
-        op = Composite(np.copy, self._rule, name=self.loop.name, variadic=True, reach=self._reach)
+        op = Composite(self._rule, name=self.loop.name, variadic=True, reach=self._reach)
         args = [x and Dropped(x.shape, x.dtype) for x in parents]
         whole, recorded = Node(op, np.zeros(1), args, parents, {}), []
         for at, (x, flag) in enumerate(zip(results, is_recorded, strict=True)):

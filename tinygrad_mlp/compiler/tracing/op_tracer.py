@@ -15,6 +15,7 @@ from ...core.node import Node, clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops import random
+from ...ops.common import rule_for
 from ...ops.custom import OpaqueOps, is_adapted, is_custom
 from ...ops.grads import GradObserver
 from ...ops.slots import node_of, owner_of
@@ -54,10 +55,7 @@ class OpTracer(GradObserver, OpaqueOps):
         self._recorder.phase = "backward"
         if node in self._names and (grad := self._value(args[0])):
             grad.name = grad.name or f"grad_{self._names[node]}"
-        rule: Any = node.op.rules[0 if node.op.variadic else at]
-        if node.dtype.itemsize == 2:
-            rule = functools.partial(node.op.in_float32, rule)
-        return self._call(node.op, rule, run, args, options)
+        return self._call(node.op, rule_for(node, at), run, args, options)
 
     def _call(self, op: Primitive, function: Any, run: Run, args: Any, options: Options) -> Any:
         """Trace the NumPy calls inside `function` or, failing that, record it as one opaque call.

@@ -45,7 +45,7 @@ def _no_rule(*saved: Any) -> Any:
     )
 
 
-_COMPILED = Primitive(_no_rule, _no_rule, name="jit", variadic=True)
+_COMPILED = Primitive(_no_rule, _no_rule, name="jit", variadic=True, on_complex="conjugated")
 
 
 def _rebuild(

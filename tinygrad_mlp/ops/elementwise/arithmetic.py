@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.conversion import as_array
 from ...core.primitive import Primitive
-from ..common import flat, floating, implements, operand, ufunc
+from ..common import conjugated, flat, floating, implements, is_complex, operand, real_only, ufunc
 from ..precision import widened
 from ..reach import reach_of_divide, reach_of_multiply, reach_of_sum
 
@@ -56,7 +56,21 @@ rad2deg = ufunc(np.rad2deg, lambda grad, out, x: grad * (180 / math.pi), reads="
 implements(np.radians)(deg2rad)
 implements(np.degrees)(rad2deg)
 
-sign = ufunc(np.sign, flat, reads="")
+
+def _direction_rule(grad: Any, out: Any, x: Any) -> Any:
+    """Only the part of `grad` that goes round the circle counts. It is 0 at 0."""
+    return 1j * out * (np.conj(out) * grad).imag / np.where(x == 0, np.inf, np.abs(x))
+
+
+real_sign = Primitive(np.sign, flat, reads="")
+direction = Primitive(np.sign, _direction_rule)
+
+
+@implements(np.sign)
+def sign(x: Any) -> Any:
+    return direction(x) if is_complex(x := operand(x)) else real_sign(x)
+
+
 floor = ufunc(np.floor, flat, reads="")
 ceil = ufunc(np.ceil, flat, reads="")
 trunc = ufunc(np.trunc, flat, reads="")
@@ -127,12 +141,12 @@ power = ufunc(np.power, _power_base, _power_exponent, reads=("base exponent", "o
 
 @implements(np.float_power)
 def float_power(a: Any, b: Any) -> Any:
-    return power(operand(a).astype(np.float64), operand(b).astype(np.float64))
+    return power(*[x.astype(np.promote_types(x.dtype, np.float64)) for x in map(operand, (a, b))])
 
 
 # The backward pass casts each gradient to its input's dtype, which is all that a cast needs.
 cast = Primitive(
-    lambda x, dtype: x.astype(dtype),
+    lambda x, dtype: (x if dtype.kind in "cb" else real_only(x)).astype(dtype),
     lambda grad, out, x, dtype: grad,
     name="astype",
     elementwise=True,
@@ -153,9 +167,4 @@ def copy(a: Any) -> Any:
     return duplicate(a)
 
 
-conjugate = ufunc(np.conjugate, lambda grad, out, x: grad, reads="")
-
-
-@implements(np.real)
-def real(val: Any) -> Any:
-    return val
+conjugate = ufunc(np.conjugate, lambda grad, out, x: conjugated(grad), reads="")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import floating, implements, ufunc
+from ..common import floating, implements, inexact, is_complex, ufunc
 from ..precision import widened
 
 _LN2, _LN10 = math.log(2), math.log(10)
@@ -30,7 +30,11 @@ arctan = ufunc(np.arctan, lambda grad, out, x: grad / (1 + x * x), reads="x")
 sinh = ufunc(np.sinh, lambda grad, out, x: grad * np.cosh(x), reads="x")
 cosh = ufunc(np.cosh, lambda grad, out, x: grad * np.sinh(x), reads="x")
 tanh = ufunc(np.tanh, lambda grad, out, x: grad * (1.0 - out * out), reads="out")
-arcsinh = ufunc(np.arcsinh, lambda grad, out, x: grad / np.hypot(x, 1), reads="x")
+arcsinh = ufunc(
+    np.arcsinh,
+    lambda grad, out, x: grad / (np.sqrt(1 + x * x) if is_complex(x) else np.hypot(x, 1)),
+    reads="x",
+)
 arccosh = ufunc(
     np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)), reads="x"
 )
@@ -89,7 +93,7 @@ logaddexp2 = ufunc(
 @implements(np.sinc)
 @widened
 def sinc(x: Any) -> Any:
-    angle = math.pi * floating(x)
+    angle = math.pi * inexact(x)
     # Near 0 the derivatives of sin(x) / x lose their digits, so use its Taylor series, to x¹⁴.
     small = np.abs(angle) < 0.25
     near, far = np.where(small, angle, 0), np.where(small, 1, angle)

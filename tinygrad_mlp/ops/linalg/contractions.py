@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ..common import as_dtype, implements, operand, promoted
+from ..common import as_dtype, conjugated, implements, operand, promoted
 from ..precision import widened
 from ..reach import reach_of_product
 
@@ -79,13 +79,13 @@ def inner(a: Any, b: Any) -> Any:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Any:
-    return matmul(np.ravel(a), np.ravel(b))
+    return matmul(conjugated(np.ravel(a)), np.ravel(b))
 
 
 @implements(np.vecdot, np.linalg.vecdot)
 def vecdot(a: Any, b: Any, *, axis: int = -1) -> Any:
     a, b = np.moveaxis(operand(a), axis, -1), np.moveaxis(operand(b), axis, -1)
-    return matmul(a[..., None, :], b[..., None])[..., 0, 0]
+    return matmul(conjugated(a)[..., None, :], b[..., None])[..., 0, 0]
 
 
 @implements(np.outer)
@@ -152,5 +152,5 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 @implements(np.correlate)
 def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
-    a, v = operand(a), operand(v)
+    a, v = operand(a), conjugated(operand(v))
     return convolve(a, v[::-1], mode) if len(a) >= len(v) else convolve(v, a[::-1], mode)[::-1]

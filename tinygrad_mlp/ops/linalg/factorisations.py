@@ -6,15 +6,21 @@ import numpy as np
 
 from ...core.conversion import value_of
 from ...core.errors import NotDifferentiableError
+from ...core.masks import anywhere
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import implements, refuse
+from ..common import conjugated, implements, is_complex, refuse
 
 
 def check_matrices(a: Any, function: str, square: bool = False) -> None:
     if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
         kind = "square matrices" if square else "matrices"
         raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
+
+
+def adjoint(a: Any) -> Any:
+    """The conjugate transpose."""
+    return conjugated(a).mT
 
 
 def _lower_half(m: Any) -> Any:
@@ -25,12 +31,12 @@ def _lower_half(m: Any) -> Any:
 
 def _onto_lower_triangle(grad: Any) -> Any:
     """Fold a symmetric matrix's gradient into the lower triangle, which is all that NumPy reads."""
-    return _lower_half(grad + grad.mT)
+    return _lower_half(grad + adjoint(grad))
 
 
 def _cholesky_rule(grad: Any, out: Any, a: Any) -> Any:
-    half = np.linalg.solve(out.mT, _lower_half(out.mT @ grad))
-    return _onto_lower_triangle(np.linalg.solve(out.mT, half.mT))
+    half = np.linalg.solve(adjoint(out), _lower_half(adjoint(out) @ grad))
+    return _onto_lower_triangle(np.linalg.solve(adjoint(out), adjoint(half)))
 
 
 lower_factor = Primitive(np.linalg.cholesky, _cholesky_rule)
@@ -51,7 +57,7 @@ def _extra_vectors(vectors: Any, full: Any) -> Any:
     # `full` is from another call of LAPACK, whose first columns may differ if the rank is not full.
     count = vectors.shape[-1]
     q, r = np.linalg.qr(np.concatenate([vectors, full[..., count:]], -1))
-    return np.where(np.diagonal(r, 0, -2, -1)[..., None, :] < 0, -q, q)[..., count:]
+    return np.where(np.diagonal(r, 0, -2, -1).real[..., None, :] < 0, -q, q)[..., count:]
 
 
 def _extra_vectors_rule(grad: Any, out: Any, vectors: Any, full: Any) -> Any:
@@ -76,8 +82,8 @@ def _completed(vectors: Any, full: Any) -> Any:
 
 def _qr_rule(grad: Any, out: Any, a: Any) -> Any:
     (q, r), (grad_q, grad_r) = _factors(out, a.shape[-2]), _factors(grad, a.shape[-2])
-    half = _lower_half(r @ grad_r.mT - grad_q.mT @ q)
-    return np.linalg.solve(r, (grad_q + q @ (half + half.mT)).mT).mT
+    half = _lower_half(r @ adjoint(grad_r) - adjoint(grad_q) @ q)
+    return adjoint(np.linalg.solve(r, adjoint(grad_q + q @ (half + adjoint(half)))))
 
 
 tall_qr = Primitive(lambda a: np.concatenate(np.linalg.qr(a), -2), _qr_rule, name="qr")
@@ -96,7 +102,7 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     rows = a.shape[-2]
     q, r = _factors(tall_qr(a[..., :rows]), rows)
     if a.shape[-1] > rows:
-        r = np.concatenate([r, q.mT @ a[..., rows:]], -1)
+        r = np.concatenate([r, adjoint(q) @ a[..., rows:]], -1)
     elif mode == "complete" and a.shape[-1] < rows:
         q = _completed(q, np.linalg.qr(value_of(a), "complete").Q)
         r = np.pad(r, [(0, 0)] * (a.ndim - 2) + [(0, rows - a.shape[-1]), (0, 0)])
@@ -124,14 +130,29 @@ def _inverse_gaps(values: Any, grad: Any, function: str, zero_is_tied: bool = Fa
     return 1 / np.where(np.abs(value_of(gaps)) <= rounding[..., None], np.inf, gaps)
 
 
+def _check_phases(turned: Any, grad: Any, function: str) -> None:
+    """The imaginary diagonal of `turned` is the loss's slope in the phase of each vector."""
+    if not is_complex(turned):
+        return
+    slopes = np.abs(np.diagonal(value_of(turned), 0, -2, -1).imag)
+    scale = np.abs(value_of(grad)).max(axis=(-2, -1), initial=0)[..., None]
+    if anywhere(slopes > np.finfo(slopes.dtype).eps ** (1 / 3) * scale):
+        raise NotDifferentiableError(
+            f"{function}: a complex vector's phase is arbitrary, and this result depends on it. "
+            "Use the vectors in a form that does not, such as np.abs(v) or v @ v.conj().mT."
+        )
+
+
 def _eigenvalues_rule(grad: Any, out: Any, a: Any) -> Any:
     vectors = eigenvectors(a)
-    return _onto_lower_triangle((vectors * grad[..., None, :]) @ vectors.mT)
+    return _onto_lower_triangle((vectors * grad[..., None, :]) @ adjoint(vectors))
 
 
 def _eigenvectors_rule(grad: Any, out: Any, a: Any) -> Any:
-    mixing = (out.mT @ grad) * _inverse_gaps(eigenvalues(a), grad, "eigh")
-    return _onto_lower_triangle(out @ mixing @ out.mT)
+    turned = adjoint(out) @ grad
+    _check_phases(turned, grad, "eigh")
+    mixing = turned * _inverse_gaps(eigenvalues(a), grad, "eigh")
+    return _onto_lower_triangle(out @ mixing @ adjoint(out))
 
 
 eigenvalues = Primitive(np.linalg.eigvalsh, _eigenvalues_rule)
@@ -159,20 +180,22 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Any:
 def eigh(a: Any, UPLO: Any = "L") -> EighResult:
     lower = _lower(a, UPLO)
     vectors = eigenvectors(lower)
-    if lower is not a:  # LAPACK may pick other signs when it reads the other triangle.
+    if lower is not a:  # LAPACK may pick other signs or phases when it reads the other triangle.
         agreement = (value_of(vectors) * np.linalg.eigh(value_of(a), UPLO)[1]).sum(axis=-2)
-        vectors = np.where(agreement[..., None, :] < 0, -vectors, vectors)
+        vectors = (
+            conjugated(vectors) * np.where(agreement == 0, 1, np.sign(agreement))[..., None, :]
+        )
     return EighResult(eigenvalues(lower), vectors)
 
 
 def _singular_values_rule(grad: Any, out: Any, a: Any) -> Any:
     u, v = _factors(singular_vectors(a), a.shape[-2])
-    return (u * np.where(out == 0, 0, grad)[..., None, :]) @ v.mT  # 0 at 0, as for a norm.
+    return (u * np.where(out == 0, 0, grad)[..., None, :]) @ adjoint(v)  # 0 at 0, as for a norm.
 
 
 def _singular_vectors(a: Any) -> Any:
     u, _, vh = np.linalg.svd(a, full_matrices=False)
-    return np.concatenate([u, vh.mT], -2)
+    return np.concatenate([u, adjoint(vh)], -2)
 
 
 def _singular_vectors_rule(grad: Any, out: Any, a: Any) -> Any:
@@ -180,15 +203,23 @@ def _singular_vectors_rule(grad: Any, out: Any, a: Any) -> Any:
     (u, v), (grad_u, grad_v) = _factors(out, rows), _factors(grad, rows)
     values = singular_values(a)
     across, down = values[..., None, :], values[..., None]
-    gaps = _inverse_gaps(values, grad, "svd", zero_is_tied=rows != columns)
+    gaps = _inverse_gaps(values, grad, "svd", zero_is_tied=rows != columns or is_complex(a))
     weights = gaps / np.where(gaps == 0, 1, across + down)
-    left, right = u.mT @ grad_u, v.mT @ grad_v
-    share = u @ (weights * ((left - left.mT) * across + down * (right - right.mT))) @ v.mT
+    left, right = adjoint(u) @ grad_u, adjoint(v) @ grad_v
+    share = (
+        u
+        @ (weights * ((left - adjoint(left)) * across + down * (right - adjoint(right))))
+        @ adjoint(v)
+    )
+    if is_complex(a):  # A pair of vectors can turn against each other, but not together.
+        _check_phases(left + right, grad, "svd")
+        turns = np.diagonal(left, 0, -2, -1).imag / np.where(values == 0, 1, values)
+        share = share + (1j * u * turns[..., None, :]) @ adjoint(v)
     # If `a` is not square, the longer vectors can also move out of the subspace that they span.
     if rows > columns:
-        share = share + ((grad_u - u @ left) / across) @ v.mT
+        share = share + ((grad_u - u @ left) / across) @ adjoint(v)
     elif columns > rows:
-        share = share + u @ ((grad_v - v @ right) / across).mT
+        share = share + u @ adjoint((grad_v - v @ right) / across)
     return share
 
 
@@ -211,5 +242,5 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     u, v = _factors(singular_vectors(a), a.shape[-2])
     if full_matrices and a.shape[-2] != a.shape[-1]:
         full_u, _, full_vh = np.linalg.svd(value_of(a))
-        u, v = _completed(u, full_u), _completed(v, full_vh.mT)
-    return SVDResult(u, singular_values(a), v.mT)
+        u, v = _completed(u, full_u), _completed(v, adjoint(full_vh))
+    return SVDResult(u, singular_values(a), adjoint(v))

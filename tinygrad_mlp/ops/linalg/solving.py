@@ -8,10 +8,10 @@ import numpy as np
 from ...core.conversion import as_array, value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import as_dtype, flat, floating, implements, operand
+from ..common import as_dtype, conjugated, flat, floating, implements, is_complex, operand
 from ..kinds import as_kind
 from ..precision import in_float32, is_half
-from .factorisations import check_matrices, singular_values
+from .factorisations import adjoint, check_matrices, singular_values
 
 inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT), reads="out")
 solved = Primitive(
@@ -146,7 +146,7 @@ def _cofactors(a: Any) -> Any:
     u, values, vh = np.linalg.svd(np.where(finite, a, 0))
     others = np.where(np.eye(a.shape[-1], dtype=bool), 1, values[..., None, :]).prod(axis=-1)
     sign = np.sign(np.linalg.det(u) * np.linalg.det(vh))[..., None, None]
-    return np.where(finite, sign * (u * others[..., None, :]) @ vh, np.nan)
+    return np.where(finite, sign * conjugated((u * others[..., None, :]) @ vh), np.nan)
 
 
 def _cofactors_rule(grad: Any, out: Any, a: Any) -> Any:
@@ -180,12 +180,20 @@ def _log_determinant_rule(grad: Any, out: Any, a: Any) -> Any:
     singular = (out == -np.inf)[..., None, None]
     inverted = np.linalg.inv(np.where(singular, np.eye(a.shape[-1], dtype=a.dtype), a))
     grad = grad[..., None, None]
-    return np.where(singular & (grad != 0), np.nan, grad * inverted.mT)
+    return np.where(singular & (grad != 0), np.nan, grad * adjoint(inverted))
 
 
 log_determinant = Primitive(
     lambda a: np.linalg.slogdet(a)[1], _log_determinant_rule, name="slogdet"
 )
+
+
+def _phase_rule(grad: Any, out: Any, a: Any) -> Any:
+    """The phase is the imaginary part of the logarithm whose real part is `log_determinant`."""
+    return 1j * _log_determinant_rule((np.conj(out) * grad).imag, np.where(out == 0, -np.inf, 0), a)
+
+
+phase_of_determinant = Primitive(lambda a: np.linalg.slogdet(a)[0], _phase_rule, name="slogdet")
 
 
 class SlogdetResult(NamedTuple):
@@ -195,5 +203,7 @@ class SlogdetResult(NamedTuple):
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> SlogdetResult:
+    if is_complex(a):
+        return SlogdetResult(phase_of_determinant(a), log_determinant(a))
     sign = np.linalg.slogdet(value_of(a))[0]
     return SlogdetResult(np.full_like(a, sign, sign.dtype, shape=sign.shape), log_determinant(a))

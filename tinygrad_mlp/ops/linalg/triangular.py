@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import floating
+from ..common import conjugated, inexact
 from ..kinds import as_tensor
 from .factorisations import check_matrices
 
@@ -65,7 +65,7 @@ def solve_triangular(
         raise ValueError("upper= and lower= contradict each other. Pass only one of them.")
     if trans not in (0, 1, 2, "N", "T", "C"):
         raise ValueError(f"trans is 'N' (or 0), 'T' (or 1) or 'C' (or 2), not {trans!r}.")
-    matrix, sides = floating(a), floating(b)
+    matrix, sides = inexact(a), inexact(b)
     check_matrices(matrix, "solve_triangular", square=True)
     n, is_vector = matrix.shape[-1], sides.ndim == 1
     if sides.ndim == 0 or sides.shape[-2 if left and not is_vector else -1] != n:
@@ -74,6 +74,7 @@ def solve_triangular(
             f"{f'(..., {n}, k)' if left else f'(..., k, {n})'} for a of shape {matrix.shape}, not "
             f"{sides.shape}. Give a stack of vectors an axis of length 1 for k."
         )
+    matrix = conjugated(matrix) if trans in (2, "C") else matrix
     is_lower = bool(lower) if upper is None else not upper
     if (trans in (0, "N")) != bool(left):
         matrix, is_lower = matrix.mT, not is_lower

@@ -28,7 +28,7 @@ class Attributes:
     @data.setter
     def data(self: Tensor, value: ArrayLike) -> None:
         if value is not self._data:  # `t.data -= x` has already written into it.
-            set_data(self, as_numbers(value_of(value)))
+            set_data(self, as_numbers(value_of(value), complex))
 
     @property
     def grad(self: Tensor) -> Array | MaybeNone:

@@ -41,19 +41,11 @@ class Conversions:
 
     def __float__(self: Tensor) -> float:
         """The only element. It raises if that drops a gradient, which `item` does not."""
-        if self._node is not None and self.is_recorded and self._node.grad is None:
-            message = (
-                "float() and the math module drop a Tensor's gradient. Use NumPy's functions to "
-                "keep it, or .item() for the bare number."
-            )
-            if current_mode().inside_transform or self._tensor_class is Tensor:
-                raise NotDifferentiableError(message)
-            warn(message)  # As PyTorch does.
-        return float(self.item())
+        return float(_only_element(self))
 
     def __complex__(self: Tensor) -> complex:
-        """`float(self)`, as a complex number."""
-        return complex(float(self))
+        """The only element, as a complex number. It raises where `float` does."""
+        return complex(_only_element(self))
 
     def __int__(self: Tensor) -> int:
         """The only element, rounded towards 0."""
@@ -75,7 +67,8 @@ class Conversions:
         """The value, with the dtype if it is not a default, the name, and the op that made it."""
         prefix = f"{type(self).__name__}("
         parts = [np.array2string(self._data, separator=", ", prefix=prefix)]
-        if self.dtype not in (self._default_dtype, np.int64, np.bool_):
+        default = self._default_dtype
+        if self.dtype not in (default, np.result_type(default, 1j), np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
         if self._name is not None:
             parts.append(f"name={self._name!r}")
@@ -159,3 +152,15 @@ class Conversions:
             refuse_library()
             raise NotDifferentiableError("a masked array would lose the gradient. Use np.where.")
         return np.False_
+
+
+def _only_element(x: Tensor) -> Any:
+    if x._node is not None and x.is_recorded and x._node.grad is None:
+        message = (
+            "float() and the math module drop a Tensor's gradient. Use NumPy's functions to "
+            "keep it, or .item() for the bare number."
+        )
+        if current_mode().inside_transform or x._tensor_class is Tensor:
+            raise NotDifferentiableError(message)
+        warn(message)  # As PyTorch does.
+    return x.item()

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
+from .. import complex_numbers
+from ..common import conjugated
 from ..device import Device, check_device
 from ..elementwise import arithmetic, selection
 from ..pytorch import unary
@@ -16,6 +18,30 @@ from .spellings import NOT_GIVEN, dtype_for
 class Elementwise:
     exp, log, sqrt, abs = unary.exp, unary.log, unary.sqrt, unary.abs
     sin, cos, tanh, sigmoid, relu = unary.sin, unary.cos, unary.tanh, unary.sigmoid, unary.relu
+
+    @property
+    def real(self: Tensor) -> Tensor:
+        """The real part, as a view."""
+        return complex_numbers.real(self)
+
+    @real.setter
+    def real(self: Tensor, value: ArrayLike) -> None:
+        complex_numbers.real(self)[...] = value
+
+    @property
+    def imag(self: Tensor) -> Tensor:
+        """The imaginary part, as a view. Of real numbers, zeros."""
+        return complex_numbers.imag(self)
+
+    @imag.setter
+    def imag(self: Tensor, value: ArrayLike) -> None:
+        complex_numbers.imag(self)[...] = value
+
+    def conj(self: Tensor) -> Tensor:
+        """The complex conjugate. Real numbers are their own."""
+        return conjugated(self)
+
+    conjugate = conj
 
     def pow(self, exponent: ArrayLike) -> Tensor:
         """Each element to the power `exponent`, as `self ** exponent`."""
@@ -57,7 +83,7 @@ class Elementwise:
     clone = copy
 
     def astype(self, dtype: DTypeLike, *, copy: bool = True) -> Tensor:
-        """A copy in another dtype. Gradients flow through it if both are floats."""
+        """A copy in another dtype. Gradients flow through it if both are floats or complex."""
         return arithmetic.astype(self, dtype, copy=copy)
 
     def to(

@@ -21,8 +21,8 @@ int32 = int = np.dtype(np.int32)
 int64 = long = np.dtype(np.int64)
 bool = np.dtype(np.bool_)
 
-_NUMBERS = (builtins.bool, builtins.int, builtins.float)
-_CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2}
+_NUMBERS = (builtins.bool, builtins.int, builtins.float, complex)
+_CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
 def converted(x: Any, kind: type[Tensor] = Tensor) -> Any:
@@ -37,7 +37,7 @@ def converted(x: Any, kind: type[Tensor] = Tensor) -> Any:
 def floats(x: Any) -> Any:
     """A Tensor of floats. Integers and booleans take the default dtype."""
     x = x if isinstance(x, Tensor) else converted(x)
-    return x if x._data.dtype.kind == "f" else x.astype(x._default_dtype)
+    return x if x._data.dtype.kind in "fc" else x.astype(x._default_dtype)
 
 
 def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:
@@ -54,6 +54,11 @@ def alike(*operands: Any, kind: type[Tensor] | None = None) -> list[Any]:
     ranks = [_rank(x) for x in given]
     top = max(ranks)
     dtypes = [x.dtype for x, rank in zip(given, ranks, strict=True) if rank == top and rank[1]]
+    if top[0] == _CATEGORIES["c"]:  # Floats of a higher standing decide the precision.
+        standing = max(rank[1] for rank in ranks if rank[0] >= _CATEGORIES["f"])
+        pairs = zip(given, ranks, strict=True)
+        dtypes = [x.dtype for x, rank in pairs if rank[0] >= 2 and 0 < rank[1] == standing]
+        dtypes = [np.result_type(*dtypes or [kind._default_dtype], 1j)]
     dtype = np.result_type(*dtypes or [(bool, int64, kind._default_dtype)[top[0]]])
     return [as_dtype(x, dtype) if isinstance(x, Tensor) else x for x in given]
 

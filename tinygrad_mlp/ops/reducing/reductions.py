@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.conversion import Shape
 from ...core.primitive import Primitive
-from ..common import Axes, as_dtype, axes_of, floating, implements, kept_shape
+from ..common import Axes, as_dtype, axes_of, implements, inexact, kept_shape, squared_size
 from ..precision import in_float32, is_half, widened
 from ..reach import reach_of_selection
 from .scans import products_before
@@ -109,12 +109,12 @@ def var(
     keepdims: bool = False,
     correction: float | None = None,
 ) -> Any:
-    a = floating(as_dtype(a, dtype))
+    a = inexact(as_dtype(a, dtype))
     if is_half(a):
         return in_float32(var, a, axis, ddof=ddof, keepdims=keepdims, correction=correction)
     count, ddof = _count(a.shape, axis), ddof_or_correction(ddof, correction)
     freedom = count - ddof if count >= ddof else 0
-    return sum_(np.square(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims) / freedom
+    return sum_(squared_size(a - mean(a, axis, keepdims=True)), axis, keepdims=keepdims) / freedom
 
 
 def _root(total: Any, degree: float) -> Any:

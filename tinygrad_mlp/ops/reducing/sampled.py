@@ -11,6 +11,7 @@ from ..common import (
     axes_of,
     floating,
     implements,
+    inexact,
     is_python_number,
     operand,
     refuse,
@@ -64,7 +65,7 @@ def _slopes(y: Any, spacing: Any) -> Any:
 def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> Any:
     if edge_order != 1:
         raise refuse("gradient", "edge_order", edge_order, "Use 1.")
-    f, spacings = floating(f), [floating(each) for each in varargs or (1,)]
+    f, spacings = inexact(f), [floating(each) for each in varargs or (1,)]
     axes = axes_of(axis, f.ndim)
     if len(spacings) == 1 and spacings[0].ndim == 0:
         spacings *= len(axes)

@@ -11,10 +11,13 @@ from ..common import (
     axes_of,
     floating,
     implements,
+    inexact,
     is_python_number,
     kept_shape,
     operand,
     promoted,
+    real_only,
+    squared_size,
 )
 from ..precision import in_float32, is_half, widened
 from .reductions import as_last_axis, std_root
@@ -31,7 +34,7 @@ def average(a: Any, axis: Axes = None, weights: Any = None, *, keepdims: bool = 
     if weights is None:
         return np.mean(a, axis, keepdims=keepdims)
     a, weights = operand(a), operand(weights)
-    dtype = np.result_type(a.dtype, weights.dtype, floating(a).dtype)
+    dtype = np.result_type(a.dtype, weights.dtype, inexact(a).dtype)
     weights = weights.astype(dtype, copy=False)
     if weights.shape != a.shape:
         axes = axes_of(axis, a.ndim)
@@ -59,7 +62,7 @@ def median(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
 @implements(np.quantile)
 @widened
 def quantile(a: Any, q: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    a, is_number, q = operand(a), q.__class__ is float, operand(q)
+    a, is_number, q = real_only(operand(a)), q.__class__ is float, operand(q)
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("quantiles lie between 0 and 1, and percentiles between 0 and 100.")
     rows = np.moveaxis(np.sort(as_last_axis(a, axis)), -1, 0)
@@ -114,7 +117,7 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
 
 
 def _replace_nan(a: Any, value: float) -> Any:
-    return np.where(np.isnan(a), value, a) if a.dtype.kind == "f" else a
+    return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
 @implements(np.nansum)
@@ -129,7 +132,7 @@ def nanprod(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = Fa
 
 def _nan_if_no_number(result: Any, a: Any, axis: Axes, keepdims: bool) -> Any:
     missing = np.isnan(a).all(axis, keepdims=keepdims)
-    return np.where(missing, np.nan, result) if a.dtype.kind == "f" else result
+    return np.where(missing, np.nan, result) if a.dtype.kind in "fc" else result
 
 
 @implements(np.nanmax)
@@ -150,7 +153,7 @@ def nanmin(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
 def nanmean(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     if is_half(a) if dtype is None else np.dtype(dtype) == np.float16:
         return in_float32(nanmean, as_dtype(a, dtype), axis, np.float32, keepdims=keepdims)
-    total = nansum(floating(a), axis, dtype, keepdims=keepdims)
+    total = nansum(inexact(a), axis, dtype, keepdims=keepdims)
     return total / np.sum(~np.isnan(a), axis, total.dtype, keepdims=keepdims)
 
 
@@ -158,7 +161,7 @@ def nanmean(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = Fa
 @widened
 def nanvar(a: Any, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
     missing = np.isnan(a)
-    squares = np.square(np.where(missing, 0, a - nanmean(a, axis, keepdims=True)))
+    squares = squared_size(np.where(missing, 0, a - nanmean(a, axis, keepdims=True)))
     freedom = np.sum(~missing, axis, squares.dtype, keepdims=keepdims) - float(ddof)
     return np.sum(squares, axis, keepdims=keepdims) / np.where(freedom > 0, freedom, np.nan)
 

@@ -10,7 +10,7 @@ from ...core.memory import shrink
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..aliases import as_integer
-from ..common import implements, is_python_number, operand, refuse
+from ..common import implements, is_complex, is_python_number, operand, real_only, refuse
 from ..kinds import as_tensor, size_of
 from ..updates import can_overwrite, update
 
@@ -44,9 +44,14 @@ def may_repeat(index: Index) -> bool:
     return any(getattr(entry, "ndim", 0) > 0 and entry.dtype.kind != "b" for entry in index)
 
 
+def _fitting(values: Any, target: Any) -> Any:
+    """NumPy would store the real part of complex values in a real array."""
+    return values if is_python_number(values) or is_complex(target) else real_only(values)
+
+
 def _assign(x: Any, values: Any, index: Index) -> Any:
     result = x.copy(order="K")
-    result[index] = values
+    result[index] = _fitting(values, x)
     return result
 
 
@@ -73,7 +78,7 @@ assign: Primitive = Primitive(
 
 def store(base: Tensor, new: Any, index: Index) -> Tensor:
     """`base` with `new` at `index`."""
-    if isinstance(new, Tensor) and new.is_recorded and base.dtype.kind != "f":
+    if isinstance(new, Tensor) and new.is_recorded and base.dtype.kind not in "fc":
         raise NotDifferentiableError(
             f"a Tensor of {base.dtype} cannot hold a value that requires a gradient. Convert it "
             "with .astype(float) first."
@@ -89,7 +94,9 @@ def setitem(a: Tensor, index: Any, values: Any) -> None:
     index = as_index(index)
     if not (isinstance(values, Tensor) and values.is_recorded) and can_overwrite(a):
         # A Python integer stays one, so that NumPy checks that it fits, as it does in `store`.
-        a._data[index] = values if values.__class__ is int else value_of(operand(values))
+        a._data[index] = (
+            values if values.__class__ is int else _fitting(value_of(operand(values)), a)
+        )
     else:
         update(a, store(a, values, index))
 

@@ -68,7 +68,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     arr, values = operand(arr), operand(values)
-    if isinstance(values, Tensor) and values.is_recorded and arr.dtype.kind != "f":
+    if isinstance(values, Tensor) and values.is_recorded and arr.dtype.kind not in "fc":
         raise refuse("insert", "arr.dtype", arr.dtype.name, "Convert it with .astype(float).")
     old = np.arange(size_of(arr)).reshape(arr.shape)
     new = size_of(arr) + np.arange(size_of(values)).reshape(values.shape)

@@ -16,6 +16,7 @@ from ...core.node import Node, clock
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops import random
+from ...ops.common import rule_for
 from ...ops.custom import OpaqueOps
 from ...ops.modes import listening
 from ...ops.slots import DATA, GRAD, NODE, node_of, owner_of
@@ -87,8 +88,7 @@ class Batcher(Observer):
         if is_recorded or isinstance(op, Composite) or innermost((args, options)) is not self.level:
             return run(*args, **options)
 
-        rule: Any = op.rules[0 if op.variadic else at]
-        on_one = observed(self.around, "rule", node, rule, at)
+        on_one = observed(self.around, "rule", node, rule_for(node, at), at)
         return self._attempt(op, run, on_one, args, options)
 
     def _attempt(

@@ -44,7 +44,7 @@ def _refuse_gradient(*saved: Any) -> Any:
     )
 
 
-_ENTER = Primitive(_refuse_gradient, _refuse_gradient, name="vmap")
+_ENTER = Primitive(_refuse_gradient, _refuse_gradient, name="vmap", on_complex="conjugated")
 
 
 class Scope:
@@ -95,7 +95,13 @@ class Scope:
         data = batch_of(self.level, value_of(example))
         if root is None or not (ends := self._detach_inner(root)):
             return wrap(data, None, example._tensor_class)
-        op = Primitive(_refuse_gradient, _Rule(self, root, ends), name="vmap", variadic=True)
+        op = Primitive(
+            _refuse_gradient,
+            _Rule(self, root, ends),
+            name="vmap",
+            variadic=True,
+            on_complex="conjugated",
+        )
         parents = [self._sources[end] for end in ends]
         node = Node(op, data, [Dropped(x.shape, x.dtype) for x in parents], parents, {})
         return wrap(data, node, example._tensor_class)

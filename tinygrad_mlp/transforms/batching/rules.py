@@ -257,3 +257,10 @@ def _solve(function: Any, level: Level, a: Any, b: Any) -> Any:
         return Batched(np.moveaxis(solved, 1, 0), level)
     rank = max(np.ndim(a), np.ndim(b))
     return Batched(function(aligned(level, a, rank), aligned(level, b, rank)), level)
+
+
+@_rule_for(np.fft.fft, np.fft.ifft, np.fft.rfft, np.fft.irfft)
+def _fourier(
+    function: Any, level: Level, a: Any, n: Any = None, axis: int = -1, norm: Any = None
+) -> Any:
+    return Batched(function(a.batch, n, *_shifted((axis,), a.ndim), norm), level)

@@ -93,7 +93,8 @@ class _Search:
             goes_on = np.any(all_examples(~is_near)) & np.all(all_examples(is_valid))
             return [goes_on, is_near, new, first_size, change], []
 
-        first = [np.True_, np.False_, start, start.dtype.type(0), start.dtype.type(np.inf)]
+        real = np.finfo(start.dtype).dtype.type
+        first = [np.True_, np.False_, start, real(0), real(np.inf)]
         loop = Loop(step, self.max_steps, "fixed_point", self._code, is_while=True)
         with use_mode(recording=False), np.errstate(all="ignore"):
             (_, is_near, x, _, change), _ = run_loop(loop, first, [])
@@ -119,7 +120,7 @@ class _Implicit:
         return wrap(x, Node(self._op(), x, self._dropped(), self._sources, {}))
 
     def _op(self) -> Composite:
-        return Composite(np.copy, self._rule, name="fixed_point", variadic=True, reach=_everywhere)
+        return Composite(self._rule, name="fixed_point", variadic=True, reach=_everywhere)
 
     def _dropped(self) -> Leaves:
         return [Dropped(node.shape, node.dtype) for node in self._sources]

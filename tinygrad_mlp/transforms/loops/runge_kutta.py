@@ -25,6 +25,7 @@ _weighted = Primitive(
     variadic=True,
     elementwise=True,
     reads="",
+    on_complex="conjugated",
 )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.conversion import as_array, value_of
 from ...core.node import Node
 from ...core.tensor import Tensor, wrap
-from ...ops.common import floating, is_python_number, operand
+from ...ops.common import inexact, is_python_number, operand, real_only
 from ...ops.kinds import as_kind, kind_of
 from ...ops.trees import leaves, map_leaves
 from ..nesting import closed, opened
@@ -56,7 +56,7 @@ def _collect(shapes: Any, value: Any, found: Leaves) -> bool:
     if type(shapes) is _Shape:
         if value is None or isinstance(value, list | tuple | dict):
             return False
-        is_kept = isinstance(value, Tensor | np.floating | np.integer) or is_python_number(value)
+        is_kept = isinstance(value, Tensor | np.inexact | np.integer) or is_python_number(value)
         found.append(
             np.bool_(value) if type(value) is bool else value if is_kept else operand(value)
         )
@@ -88,7 +88,7 @@ class State:
         self._is_array = _is_array(start)
         start = as_one(start) if self._is_array else start
         self._nesting, self._complaint = Nesting(start), complaint
-        parts = [floating(x) for x in self._nesting.flatten(start)]
+        parts = [inexact(x) for x in self._nesting.flatten(start)]
         if not sum(math.prod(x.shape) for x in parts):
             raise ValueError("there are no numbers to start from. Pass a number or an array.")
         self._layouts = [(x.shape, x.dtype) for x in parts]
@@ -105,7 +105,9 @@ class State:
         return self._joined(parts)
 
     def _joined(self, parts: Leaves) -> Any:
-        parts = [inside(x).astype(self.dtype, copy=False) for x in parts]
+        pairs = zip(map(inside, parts), self._layouts, strict=True)
+        parts = [x if dtype.kind == "c" else real_only(x) for x, (_, dtype) in pairs]
+        parts = [x.astype(self.dtype, copy=False) for x in parts]
         return own(parts[0]) if self._is_array else np.concatenate([x.reshape(-1) for x in parts])
 
     def unpacked(self, vector: Any, leading: tuple[int, ...] = ()) -> Any:
@@ -115,6 +117,7 @@ class State:
         parts, start = [], 0
         for shape, dtype in self._layouts:
             part = vector[..., start : (start := start + math.prod(shape))]
+            part = part if dtype.kind == "c" else part.real
             parts.append(self.outside(part.reshape(leading + shape).astype(dtype, copy=False)))
         return self._nesting.build(parts)
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...core.conversion import all_examples, value_of
 from ...core.node import clock
 from ...core.tensor import Tensor
+from ...ops.common import is_complex
 from ...ops.slots import node_of
 from ..subgraph import Subgraph
 from .runge_kutta import DormandPrince, Slope
@@ -118,7 +119,7 @@ class Stepper:
             if source is node_of(y):
                 slope, error = slope / weights, error / weights
                 # As with a real gradient, fast modes die out of the probe, and then limit no step.
-                length = _norm(slope).astype(slope.dtype)
+                length = _norm(slope).astype(size.dtype)
                 probe = np.where(np.isfinite(length) & (length > 0), slope / length, probe)
             # Each element counts by itself too, but a few among many may be passing through 0.
             each = np.minimum(np.abs(error) / (atol + 30 * rtol * np.abs(slope)), 10)
@@ -171,5 +172,5 @@ class Stepper:
 
 def _norm(x: Any) -> Any:
     """The root of the mean square, in float64."""
-    x = x.astype(np.float64)
+    x = (np.abs(x) if is_complex(x) else x).astype(np.float64)
     return np.sqrt(np.sum(x * x) / x.size)

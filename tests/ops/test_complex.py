@@ -1,0 +1,129 @@
+"""Every op either is right on complex numbers, or raises."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from tests.ops.table import OPS
+from tinygrad_mlp import Tensor, testing
+from tinygrad_mlp.core.conversion import value_of
+
+REAL_ONLY = [
+    "arctan2",
+    "cbrt",
+    "ceil",
+    "copysign",
+    "deg2rad",
+    "degrees",
+    "divmod",
+    "fabs",
+    "fix",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "heaviside",
+    "hypot",
+    "logaddexp",
+    "logaddexp2",
+    "modf",
+    "rad2deg",
+    "radians",
+    "remainder",
+    "trunc",
+    "amax",
+    "amin",
+    "clip",
+    "fmax",
+    "fmin",
+    "max",
+    "maximum",
+    "min",
+    "minimum",
+    "nanmax",
+    "nanmin",
+    "percentile",
+    "ptp",
+    "quantile",
+    "Tensor.clamp",
+    "Tensor.clip",
+    "Tensor.max",
+    "Tensor.min",
+    "Tensor.relu",
+    "Tensor.log_softmax",
+    "Tensor.logsumexp",
+    "Tensor.sigmoid",
+    "Tensor.softmax",
+    "bincount",
+    "corrcoef",
+    "cov",
+    "interp",
+    "linalg.lstsq",
+    "linalg.pinv",
+]
+# These refuse some of their calls: the ones that need real numbers in one place.
+PARTLY_REAL = [
+    "astype",
+    "Tensor.astype",
+    "Tensor.to",
+    "Tensor.fill",
+    "Tensor.update",
+    "fill_diagonal",
+    "insert",
+    "copyto",
+    "gradient",
+    "fft.rfft",
+    "fft.rfft2",
+    "fft.rfftn",
+    "fft.ihfft",
+]
+
+
+def complex_inputs(call, random, dtype=np.complex128):
+    """Near the real ones, so that a matrix stays positive. Of several, one may stay real."""
+    arrays = [x + 1j * random.uniform(0.05, 0.2, x.shape) for x in call.arrays]
+    if len(arrays) > 1 and random.random() < 0.4:
+        position = random.integers(len(arrays))
+        arrays[position] = call.arrays[position]
+    return [np.asarray(x, dtype if np.iscomplexobj(x) else np.finfo(dtype).dtype) for x in arrays]
+
+
+def without_phases(name, results):
+    """The phase of an eigenvector or a singular vector is arbitrary."""
+    if name == "linalg.eigh":
+        return results[0], results[1][..., None, :] * np.conj(results[1])[..., None, :, :]
+    if name == "linalg.svd" and len(results) == 3:
+        k = results[1].shape[-1]
+        return results[1], results[0][..., None, :k] * results[2][..., :k, :].mT[..., None, :, :]
+    return results
+
+
+def check(name, call, arrays):
+    tensors = [Tensor(x, requires_grad=True) for x in arrays]
+    for result, expected in zip(call(*tensors), call(*arrays), strict=True):
+        assert_allclose(value_of(result), np.asarray(expected), 1e-10, 1e-10, strict=True)
+
+    def of_parts(*parts):
+        """Real in and out, so that the checker needs to know nothing of complex numbers."""
+        pairs = zip(parts[::2], parts[1::2], arrays, strict=True)
+        inputs = [(a + 1j * b)[...] if np.iscomplexobj(x) else a for a, b, x in pairs]
+        results = without_phases(name, call(*inputs))
+        return [part for y in results for part in (np.real(y), np.imag(y)) if y.dtype.kind in "fc"]
+
+    parts = [np.array(part) for x in arrays for part in (x.real, x.imag)]
+    assert testing.gradcheck(of_parts, *parts, order=2)
+
+
+@pytest.mark.parametrize("name", OPS)
+@settings(max_examples=settings().max_examples // 3)
+@given(data=st.data(), seed=st.integers(0, 99))
+def test_values_and_two_derivatives(name, data, seed):
+    call = data.draw(OPS[name])
+    arrays = complex_inputs(call, np.random.default_rng(seed))
+    try:
+        call(*[Tensor(x, requires_grad=True) for x in arrays])
+    except TypeError:
+        assert name in REAL_ONLY + PARTLY_REAL
+    else:  # What has nothing to compare, such as `clip` without limits, may pass.
+        check(name, call, arrays)
