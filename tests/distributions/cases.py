@@ -15,6 +15,7 @@ class Case(NamedTuple):
     kind: str
     ranges: dict
     twin: Callable  # For parameters without batch axes.
+    counts: tuple = ()  # First arguments, which have no derivative.
 
     def parameters(self, seed=0, batches=((), (), ())):
         random = np.random.default_rng(seed)
@@ -28,7 +29,7 @@ class Case(NamedTuple):
 
     def __call__(self, *parameters, library=distributions, **options):
         named = dict(zip(self.ranges, parameters, strict=True))
-        return getattr(library, self.kind)(**named, **options)
+        return getattr(library, self.kind)(*self.counts, **named, **options)
 
 
 def vector(limits):
@@ -75,10 +76,21 @@ CASES = {
     ),
     "beta": Case("Beta", {"concentration1": POSITIVE, "concentration0": POSITIVE}, stats.beta),
     "dirichlet": Case("Dirichlet", {"concentration": vector(POSITIVE)}, stats.dirichlet),
+    "lognormal": Case(
+        "LogNormal", {"loc": ANY, "scale": UNIT}, lambda loc, s: stats.lognorm(s, 0, np.exp(loc))
+    ),
+    "exponential": Case("Exponential", {"rate": POSITIVE}, lambda rate: stats.expon(0, 1 / rate)),
+    "halfnormal": Case("HalfNormal", {"scale": POSITIVE}, lambda scale: stats.halfnorm(0, scale)),
+    "cauchy": Case("Cauchy", {"loc": ANY, "scale": POSITIVE}, stats.cauchy),
+    "laplace": Case("Laplace", {"loc": ANY, "scale": POSITIVE}, stats.laplace),
+    "binomial": Case("Binomial", {"probs": UNIT}, lambda p: stats.binom(40, p), (40,)),
+    "binomial odds": Case(
+        "Binomial", {"logits": ANY}, lambda x: stats.binom(40, special.expit(x)), (40,)
+    ),
     "student": Case("StudentT", {"df": (5, 9), "loc": ANY, "scale": POSITIVE}, stats.t),
 }
 BATCHES = ((2, 1), (4,), ())
 PAIRS = [
     *[(p, q) for p in CASES for q in CASES if CASES[p].kind == CASES[q].kind != "StudentT"],
-    *[(p, "normal") for p in ("uniform", "gamma", "beta")],
+    *[(p, "normal") for p in ("uniform", "gamma", "beta", "exponential", "laplace")],
 ]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 import tinygrad_mlp as tg
 from tests.distributions.cases import BATCHES, CASES, PAIRS
@@ -19,11 +19,13 @@ from tinygrad_mlp.ops.trees import leaves
 
 every_case = pytest.mark.parametrize("name", CASES)
 every_pair = pytest.mark.parametrize(("first", "second"), PAIRS)
-DISCRETE = ("Bernoulli", "Categorical", "Poisson")
+DISCRETE = ("Bernoulli", "Binomial", "Categorical", "Poisson")
 
 
 def summary(d, x):
-    moments = [] if type(d).__name__ == "Categorical" else [d.mean, d.variance, d.stddev]
+    moments = (
+        [] if type(d).__name__ in ("Categorical", "Cauchy") else [d.mean, d.variance, d.stddev]
+    )
     entropy = [] if type(d).__module__.startswith("torch.distributions.poisson") else [d.entropy()]
     return [d.log_prob(x), *moments, *entropy]
 
@@ -41,7 +43,7 @@ def test_values_are_those_of_scipy(name):
         assert_allclose(d.precision_matrix.data, np.linalg.inv(twin.cov))
         assert_allclose(d.scale_tril.data, np.linalg.cholesky(twin.cov))
         assert_allclose([d.mean.data, d.variance.data], [twin.mean, twin.cov.diagonal()])
-    elif case.kind != "Categorical":
+    elif case.kind not in ("Categorical", "Cauchy"):
         assert_allclose([d.mean.data, d.stddev.data**2], [twin.mean(), twin.var()])
     if hasattr(d, "cdf"):
         assert_allclose(d.cdf(x).data, twin.cdf(x))
@@ -171,10 +173,10 @@ def test_kl_divergence_is_that_of_pytorch(first, second):
 def test_compiled(name, backend):
     case = CASES[name]
 
-    kind, keys = getattr(D, case.kind), [*case.ranges]
+    kind, keys, counts = getattr(D, case.kind), [*case.ranges], case.counts
 
     def make(parameters):
-        return kind(**dict(zip(keys, parameters, strict=True)))
+        return kind(*counts, **dict(zip(keys, parameters, strict=True)))
 
     def loss(parameters):
         d = make(parameters)
@@ -216,7 +218,7 @@ def test_rsample_works_where_it_is_a_plain_transform():
     for make in (lambda x: D.Gamma(2, x), lambda x: D.StudentT(3, x, x)):
         testing.gradcheck(lambda x, make=make: make(x).rsample((3,)), np.array(1.5), order=2)
     x = Tensor([0.5, 0.7], requires_grad=True)
-    discrete = [D.Bernoulli(x), D.Categorical(x), D.Poisson(x)]
+    discrete = [D.Bernoulli(x), D.Categorical(x), D.Poisson(x), D.Binomial(3, x)]
     for d in [*discrete, D.Gamma(x, 1), D.StudentT(x), D.Beta(x, 1), D.Dirichlet(x)]:
         assert not d.has_rsample
         with pytest.raises(NotImplementedError, match=r"rsample has no gradient.*log_prob"):
@@ -234,6 +236,20 @@ def test_rsample_works_where_it_is_a_plain_transform():
         (lambda p: D.Categorical(p).log_prob(1), [0.0, 1.0], 0, [-1, 0]),
         (lambda x: D.Categorical(logits=x).entropy(), [0, -np.inf, 0], np.log(2), [0, 0, 0]),
         (lambda rate: D.Poisson(rate).log_prob(0), 0.0, 0, -1),
+        (lambda p: D.Binomial(5, p).log_prob(0), 0.0, 0, -5),
+        (lambda p: D.Binomial(5, p).log_prob(5), 1.0, 0, 5),
+        (lambda p: D.Binomial(5, p).log_prob(2), 0.0, -np.inf, np.inf),
+        (lambda p: D.Binomial(0, p).log_prob(0), 1.0, 0, 0),
+        (lambda p: D.Binomial(0, p).entropy(), 0.3, 0, 0),
+        (lambda x: D.Binomial(5, logits=x).log_prob(5), -1000.0, -5000, 5),
+        (lambda x: D.Binomial(5, logits=x).log_prob(5), np.inf, 0, 0),
+        (lambda x: D.Binomial(5, logits=x).entropy(), -np.inf, 0, 0),
+        (lambda n: D.Binomial(n, 0.5).log_prob(2), 2.0, np.log(0.25), 1.5 - np.log(2)),
+        (lambda x: D.Laplace(0, 1).cdf(x), 0.0, 0.5, 0.5),
+        (lambda p: D.Laplace(0, 1).icdf(p), 0.5, 0, 2),
+        (lambda p: D.Cauchy(0, 1).icdf(p), 0.5, 0, np.pi),
+        (lambda x: D.LogNormal(x, 1).cdf(0), 1.0, 0, 0),
+        (tg.grad(lambda x: D.kl_divergence(D.Laplace(x, 1), D.Laplace(0, 1))), 0.0, 0, 1),
         (lambda x: D.Gamma(1, 2).log_prob(x), 0.0, np.log(2), -2),
         (lambda x: D.Beta(2, 1).log_prob(x), 1.0, np.log(2), 1),
         (lambda x: D.Uniform(0, 2, validate_args=False).log_prob(x), 3.0, -np.inf, 0),
@@ -250,6 +266,70 @@ def test_values_that_are_infinite_or_undefined():
     assert D.kl_divergence(D.Uniform(0, 2), D.Uniform(0, 1)).item() == np.inf
     assert_array_equal(D.StudentT([1, 2, 4]).variance.data, [np.nan, np.inf, 2])
     assert_array_equal(D.StudentT([1, 2]).mean.data, [np.nan, 0])
+
+
+def test_cauchy_has_no_moments():
+    d = D.Cauchy([0, 1], 1)
+    assert_array_equal([d.mean.data, d.variance.data], [[np.nan] * 2, [np.inf] * 2])
+
+
+def test_the_divergence_of_binomials_of_other_counts():
+    p, q = D.Binomial([0, 3, 3], [1, 0.5, 0]), D.Binomial([0, 2, 2], [0, 0.5, 0.5])
+    assert_allclose(D.kl_divergence(p, q).data, [0, np.inf, np.log(4)])
+    with pytest.raises(NotImplementedError, match="larger total_count"):
+        D.kl_divergence(q, p)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-12)])
+@pytest.mark.parametrize("name", ["lognormal", "exponential", "halfnormal", "cauchy", "laplace"])
+def test_far_tails(name, dtype, rtol):
+    parameters = [dtype(0), dtype(1)][-len(CASES[name].ranges) :]
+    d, twin = CASES[name](*parameters), CASES[name].twin(*map(float, parameters))
+    p = np.array([1e-30, 1e-10, 0.3, 0.7], dtype)
+    x = d.icdf(p)
+    assert x.dtype == d.cdf(x).dtype == dtype
+    assert_allclose(d.cdf(x).data, p, rtol)
+    assert_allclose(d.log_prob(x).data, twin.logpdf(x.numpy().astype(float)), rtol, 1e-20)
+    assert_allclose(d.icdf(dtype(1 - 2**-23)).data, twin.isf(2**-23), max(rtol, 1e-9))
+    assert_array_equal(d.icdf([0, 1]).data, twin.support())
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-7), (np.float64, 1e-10)])
+@pytest.mark.parametrize("n", [1, 29, 150, 10**4, 2**30, 2**40])
+@pytest.mark.parametrize("p", [2**-30, 2**-7, 0.5, 1 - 2**-20])
+def test_binomial_at_any_count(n, p, dtype, rtol):
+    d, twin = D.Binomial(n, dtype(p)), stats.binom(n, p)
+    k = np.rint(twin.mean() + twin.std() * np.arange(-5, 6)).clip(0, n).astype(dtype)
+    # SciPy's `pmf` is exact at large counts, but near 1 its logarithm has few digits.
+    expected = np.where(k == 0, n * np.log1p(-p), np.log(twin.pmf(k.astype(float))))
+    assert_allclose(d.log_prob(k).data, expected, rtol, 1e-15)
+    if twin.var() < 1e8:
+        reach = int(12 * twin.std()) + 30
+        k = int(twin.mean()) + np.arange(-reach, reach)
+        entropy = np.where(k == 0, -twin.pmf(0) * n * np.log1p(-p), special.entr(twin.pmf(k))).sum()
+    else:
+        entropy = np.log(2 * np.pi * np.e * twin.var()) / 2 - (1 - 2 * p) ** 2 / 12 / twin.var()
+    assert_allclose(d.entropy().data, entropy, rtol, 1e-15)
+
+
+def test_the_slope_of_a_binomial_s_entropy_at_a_large_count():
+    slope = tg.grad(lambda p: D.Binomial(10**9, p).entropy())(0.2)
+    assert_allclose(slope, (1 / 0.2 - 1 / 0.8) / 2, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["lognormal", "exponential", "halfnormal", "cauchy", "laplace"])
+def test_draws_compile_inside_a_loop(name):
+    kind, count = getattr(D, CASES[name].kind), len(CASES[name].ranges)
+
+    def walk(x):
+        return tg.scan(lambda h, _: (kind(*[2 + h.tanh()] * count).rsample(), None), x, length=600)
+
+    compiled, results = tg.jit(walk), []
+    for f in (walk, compiled, compiled):
+        tg.manual_seed(0)
+        results.append(f(Tensor(0.5))[0].item())
+    assert_allclose(results, results[0])
+    assert len(compiled.source.splitlines()) < 200
 
 
 def test_the_entropy_of_poisson_at_any_rate():
@@ -293,6 +373,10 @@ def test_input_of_any_kind(x):
         (lambda: D.Categorical(logits=[-np.inf]), "finite"),
         (lambda: D.Categorical([1, 1]).log_prob(-1), "from 0 to 1"),
         (lambda: D.Poisson(1).log_prob(0.5), "whole number"),
+        (lambda: D.Binomial(2.5, 0.5), "total_count of Binomial must be a whole number"),
+        (lambda: D.Binomial([2, 3], 0.5).log_prob(3), "up to total_count"),
+        (lambda: D.LogNormal(0, 1).log_prob(0), "LogNormal must be positive"),
+        (lambda: D.HalfNormal(1).log_prob(-1), "at least 0"),
         (lambda: D.Gamma(1, 1).log_prob(-1), "at least 0"),
         (lambda: D.Dirichlet([1, 1]).log_prob([0.5, 0.6]), "sum to 1"),
         (lambda: D.Dirichlet([1, 1]).log_prob([1]), r"must end in \(2,\)"),
@@ -331,7 +415,8 @@ from tinygrad_mlp.distributions import *
 
 x = tg.tensor([0.2, 0.8], requires_grad=True)
 normals = Normal(x, 1), MultivariateNormal(x, tg.eye(2))
-for d in *normals, Uniform(x, 1), Bernoulli(x), Categorical(x):
+others = LogNormal(x, 1), HalfNormal(x), Exponential(x), Cauchy(x, 1), Laplace(x, 1)
+for d in *normals, Uniform(x, 1), Bernoulli(x), Categorical(x), *others:
     (d.log_prob(d.sample()) + d.entropy() + kl_divergence(d, d)).sum().backward()
 Gamma(x, 1).log_prob(1)
 """

@@ -8,6 +8,12 @@ import tinygrad_mlp.torch as ours
 PARAMETERS = {
     "Bernoulli": (0.3,),
     "Beta": (2.0, 3),
+    "Binomial": (5, 0.3),
+    "Cauchy": (0, 2.0),
+    "Exponential": (2,),
+    "HalfNormal": (2.0,),
+    "Laplace": (0, 2.0),
+    "LogNormal": (0, 1),
     "Categorical": ([0.2, 0.8],),
     "Dirichlet": ([1.0, 2.0],),
     "Gamma": (2, 3.0),

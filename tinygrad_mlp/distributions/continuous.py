@@ -1,4 +1,4 @@
-"""The uniform distribution, and the normal one of numbers and of vectors."""
+"""The uniform, normal, Cauchy and Laplace distributions, and the normal one of vectors."""
 
 import math
 from typing import Any
@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..core.conversion import Shape
 from ..core.tensor import Tensor
 from ..ops.common import as_dtype
-from ..ops.constructors import rand, randn
+from ..ops.constructors import full_like, rand, randn
 from ..ops.elementwise.selection import choose
+from ..ops.random import generator
 from ..ops.special.functions import special as sp
 from .constraints import (
     LOWER_FACTOR,
@@ -23,6 +25,11 @@ from .constraints import (
 from .distribution import Distribution, SampleShape, parameter, stretched
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+
+
+def open_uniform(shape: Shape) -> Any:
+    """Noise between 0 and 1 that is neither. It is float64, since float32 would cut the tails."""
+    return np.maximum(generator().random(shape), 2.0**-54)
 
 
 class Uniform(Distribution):
@@ -67,14 +74,18 @@ class Uniform(Distribution):
         return (self.low <= x) & (self.high >= x)  # A sample can round up to `high`.
 
 
-class Normal(Distribution):
-    """The normal distribution with mean `loc` and standard deviation `scale`."""
+class LocationScale(Distribution):
+    """A distribution whose parameters are any `loc` and a positive `scale`."""
 
     loc = parameter("loc")
     scale = parameter("scale")
 
     def __init__(self, loc: ArrayLike, scale: ArrayLike, validate_args: bool | None = None) -> None:
         self._set_up(validate_args, loc=(loc, REAL), scale=(scale, POSITIVE))
+
+
+class Normal(LocationScale):
+    """The normal distribution with mean `loc` and standard deviation `scale`."""
 
     @property
     def mean(self) -> Tensor:
@@ -105,6 +116,82 @@ class Normal(Distribution):
 
     def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
         return self.loc + self.scale * randn(self._extended_shape(sample_shape), dtype=self._dtype)
+
+
+class Cauchy(LocationScale):
+    """The Cauchy distribution with median `loc`, and quartiles at `scale` from it."""
+
+    @property
+    def mean(self) -> Tensor:
+        """NaN: the tails are too heavy for one."""
+        return full_like(self.loc, np.nan)
+
+    @property
+    def variance(self) -> Tensor:
+        return full_like(self.loc, np.inf)
+
+    def log_prob(self, value: ArrayLike) -> Tensor:
+        distance = np.hypot(self._value(value) - self.loc, self.scale)  # A square would overflow.
+        return (self.scale / math.pi).log() - 2 * np.log(distance)
+
+    def cdf(self, value: ArrayLike) -> Tensor:
+        """The probability of a sample below `value`."""
+        return np.arctan2(self.scale, self.loc - self._value(value)) / math.pi
+
+    def icdf(self, value: ArrayLike) -> Tensor:
+        """The inverse of `cdf`."""
+        return self.loc + self.scale * _cauchy_quantile(self._value(value, UNIT_INTERVAL))
+
+    def entropy(self) -> Tensor:
+        return self.scale.log() + math.log(4 * math.pi)
+
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
+        noise = _cauchy_quantile(open_uniform(self._extended_shape(sample_shape)))
+        return self.loc + self.scale * noise.astype(self._dtype)
+
+
+@np.errstate(divide="ignore")
+def _cauchy_quantile(p: Any) -> Any:
+    """tan(π (p − ½)), in a form that keeps its digits in the tails."""
+    return np.sin(math.pi * (p - 0.5)) / np.sin(math.pi * np.where(p < 0.5, p, 1 - p))
+
+
+class Laplace(LocationScale):
+    """The distribution whose density goes as exp(−|x − `loc`| / `scale`)."""
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return 2 * self.scale**2
+
+    def log_prob(self, value: ArrayLike) -> Tensor:
+        return -abs(self._value(value) - self.loc) / self.scale - (2 * self.scale).log()
+
+    def cdf(self, value: ArrayLike) -> Tensor:
+        """The probability of a sample below `value`."""
+        z = (self._value(value) - self.loc) / self.scale
+        tail = np.exp(np.where(z < 0, z, -z)) / 2  # With `abs`, the slope at `loc` would be 0.
+        return choose(z < 0, tail, 1 - tail)
+
+    def icdf(self, value: ArrayLike) -> Tensor:
+        """The inverse of `cdf`."""
+        return self.loc + self.scale * _laplace_quantile(self._value(value, UNIT_INTERVAL))
+
+    def entropy(self) -> Tensor:
+        return 1 + (2 * self.scale).log()
+
+    def rsample(self, sample_shape: SampleShape = ()) -> Tensor:
+        noise = _laplace_quantile(open_uniform(self._extended_shape(sample_shape)))
+        return self.loc + self.scale * noise.astype(self._dtype)
+
+
+@np.errstate(divide="ignore")
+def _laplace_quantile(p: Any) -> Any:
+    logarithm = np.log(2 * np.where(p < 0.5, p, 1 - p))
+    return np.where(p < 0.5, logarithm, -logarithm)
 
 
 class MultivariateNormal(Distribution):

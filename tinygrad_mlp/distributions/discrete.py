@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..core.conversion import value_of
 from ..core.tensor import Tensor
+from ..ops.elementwise.selection import choose
 from ..ops.kinds import as_tensor
 from ..ops.random import generator
 from ..ops.special.functions import special as sp
@@ -19,6 +20,7 @@ from .constraints import (
     REAL,
     UNIT_INTERVAL,
     WEIGHTS,
+    Constraint,
     below,
 )
 from .distribution import Distribution, SampleShape, parameter
@@ -98,6 +100,97 @@ class Bernoulli(Distribution):
             return of_zero * log_rest + times_log(of_one, p)
         x = self.logits
         return _times(of_zero, -np.logaddexp(0, x)) + _times(of_one, -np.logaddexp(0, -x))
+
+
+class Binomial(Distribution):
+    """The number of ones among `total_count` samples of `Bernoulli(probs, logits)`."""
+
+    total_count = parameter("total_count")
+
+    def __init__(
+        self,
+        total_count: ArrayLike = 1,
+        probs: ArrayLike | None = None,
+        logits: ArrayLike | None = None,
+        validate_args: bool | None = None,
+    ) -> None:
+        chance = self._one_of(probs=(probs, UNIT_INTERVAL), logits=(logits, REAL))
+        self._set_up(validate_args, total_count=(total_count, COUNT), **chance)
+        (self._form,) = chance
+
+    @property
+    def probs(self) -> Tensor:
+        return self._trial().probs.astype(self._dtype)
+
+    @property
+    def logits(self) -> Tensor:
+        return self._trial().logits.astype(self._dtype)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.total_count * self.probs
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.total_count * self._trial().variance).astype(self._dtype)
+
+    def log_prob(self, value: ArrayLike) -> Tensor:
+        n = value_of(self.total_count)
+        support = Constraint(
+            "a whole number up to total_count", lambda x: COUNT.holds(x) & (x <= n)
+        )
+        count = self._value(value, support)
+        return self._log_chance(count.astype(np.float64)).astype(count.dtype)
+
+    def entropy(self) -> Tensor:
+        """A sum over 129 counts around the mean.
+
+        They are up to a third of a deviation apart. The terms vary so smoothly that each stands
+        for those in between, to within rounding.
+        """
+        n, trial = value_of(self.total_count).astype(np.float64), self._trial()
+        centre, spread = np.rint(n * value_of(trial.probs)), np.sqrt(n * value_of(trial.variance))
+        stride = np.maximum(np.floor(spread / 3), 1)
+        counts = centre + stride * np.arange(-64.0, 65).reshape(-1, *[1] * len(self.batch_shape))
+        is_possible = (counts >= 0) & (counts <= n) & (spread > 0)
+        logs = self._log_chance(np.where(is_possible, counts, centre))
+        return (-logs.exp() * logs * (is_possible * stride)).sum(axis=0).astype(self._dtype)
+
+    def sample(self, sample_shape: SampleShape = ()) -> Tensor:
+        n, p = value_of(self.total_count).astype(np.int64), value_of(self._trial().probs)
+        counts = generator().binomial(n, p, self._extended_shape(sample_shape))
+        return as_tensor(counts, self._tensor_class).astype(self._dtype)
+
+    def _trial(self) -> Bernoulli:
+        """One of the trials, in float64, since the count multiplies its rounding error."""
+        chance = self._parameter(self._form).astype(np.float64)
+        return Bernoulli(**{self._form: chance}, validate_args=False)
+
+    def _log_chance(self, ones: Any) -> Tensor:
+        """Loader's saddle-point form, in which no terms as large as the counts have to cancel."""
+        n, trial = self.total_count.astype(np.float64), self._trial()
+        zeros, (q, p) = n - ones, trial._chances()
+        fewer, total = np.minimum(ones, zeros), np.where(n == 0, 1, n)
+        # What `_weighted_log` would be if `probs` were the share of ones.
+        best_fit = times_log(fewer, fewer) - fewer * np.log(total)
+        best_fit = best_fit + (n - fewer) * np.log1p(-fewer / total)
+        far = trial._weighted_log(zeros, ones) - best_fit
+        # Near the mean those two are almost equal, so their difference comes from the excess.
+        excess = ones * q - zeros * p
+        is_near = 2 * abs(excess) < n * p * q - 1
+        above, under = (excess * is_near / np.where(is_near, n * x, 1) for x in (p, q))
+        near = -ones * np.log1p(above) - zeros * np.log1p(-under)
+        rests = _stirling_rest(n) - _stirling_rest(ones) - _stirling_rest(zeros)
+        return choose(is_near, near, far) + rests
+
+
+def _stirling_rest(n: Any) -> Any:
+    """log n! − (n log n − n), which for a large n comes from Stirling's series."""
+    small, large = np.where(n < 30, n, 1), np.where(n < 30, 30, n)
+    r = 1 / large
+    series = r * (1 / 12 - r * r * (1 / 360 - r * r * (1 / 1260 - r * r / 1680)))
+    direct = sp.gammaln(small + 1) - times_log(small, small) + small
+    return np.where(n < 30, direct, np.log(2 * np.pi * large) / 2 + series)
 
 
 class Categorical(Distribution):

@@ -21,7 +21,7 @@ def _standard_gamma(concentration: Tensor, shape: Shape) -> Tensor:
     return as_tensor(draws, concentration._tensor_class).astype(concentration.dtype)
 
 
-def _positive(x: Any) -> Tensor:
+def above_zero(x: Any) -> Tensor:
     """A sample that underflowed to 0 would have no finite `log_prob`."""
     return np.maximum(x, np.finfo(x.dtype).tiny)
 
@@ -31,7 +31,7 @@ def _proportions(concentration: Tensor, shape: Shape) -> Tensor:
     a = concentration.detach().astype(np.float64)
     logs = _standard_gamma(a + 1, shape).log() - generator().standard_exponential(shape) / a
     shares = logs.softmax(axis=-1).astype(concentration.dtype)
-    return np.minimum(_positive(shares), 1 - np.finfo(shares.dtype).epsneg)
+    return np.minimum(above_zero(shares), 1 - np.finfo(shares.dtype).epsneg)
 
 
 def log_beta(concentration: Any) -> Any:
@@ -85,7 +85,7 @@ class Gamma(Distribution):
         if not self.has_rsample:
             raise self._no_rsample("concentration")
         noise = _standard_gamma(self.concentration, self._extended_shape(sample_shape))
-        return _positive(noise / self.rate)
+        return above_zero(noise / self.rate)
 
 
 class Dirichlet(Distribution):
@@ -211,7 +211,7 @@ class StudentT(Distribution):
         if not self.has_rsample:
             raise self._no_rsample("df")
         shape, half = self._extended_shape(sample_shape), self.df / 2
-        spread = half.sqrt() / _positive(_standard_gamma(half, shape)).sqrt()
+        spread = half.sqrt() / above_zero(_standard_gamma(half, shape)).sqrt()
         return self.loc + self.scale * spread * randn(shape, dtype=self._dtype)
 
     def _log_normaliser(self) -> Tensor:

@@ -9,10 +9,19 @@ import numpy as np
 from ..core.tensor import Tensor
 from ..ops.aliases import Function
 from ..ops.special.functions import special as sp
-from .continuous import LOG_ROOT_2PI, MultivariateNormal, Normal, Uniform, log_determinant
-from .discrete import Bernoulli, Categorical, Poisson, times_log
+from .continuous import (
+    LOG_ROOT_2PI,
+    Cauchy,
+    Laplace,
+    MultivariateNormal,
+    Normal,
+    Uniform,
+    log_determinant,
+)
+from .discrete import Bernoulli, Binomial, Categorical, Poisson, times_log
 from .distribution import Distribution, common_shape
 from .gamma import Beta, Dirichlet, Gamma, expected_logs, log_beta
+from .positive import Exponential, HalfNormal, LogNormal
 
 _FORMULAS: dict[tuple[type, type], Callable[..., Tensor]] = {}
 
@@ -58,7 +67,34 @@ def _normal(p: Normal, q: Normal) -> Any:
     return (ratio * ratio + z * z - 1) / 2 - ratio.log()
 
 
+@register_kl(HalfNormal, HalfNormal)
+@register_kl(LogNormal, LogNormal)
+def _from_normals(p: Any, q: Any) -> Any:
+    return _normal(p._normal(), q._normal())
+
+
+@register_kl(Cauchy, Cauchy)
+def _cauchy(p: Cauchy, q: Cauchy) -> Any:
+    distance = (p.scale - q.scale) ** 2 + (p.loc - q.loc) ** 2
+    return np.log1p(distance / (4 * p.scale * q.scale))
+
+
+@register_kl(Laplace, Laplace)
+def _laplace(p: Laplace, q: Laplace) -> Any:
+    ratio, shift = p.scale / q.scale, p.loc - q.loc
+    distance = np.where(shift < 0, -shift, shift)  # With `abs`, the curvature at 0 would be 0.
+    return ratio * np.exp(-distance / p.scale) + distance / q.scale - ratio.log() - 1
+
+
+@register_kl(Exponential, Exponential)
+def _exponential(p: Exponential, q: Exponential) -> Any:
+    ratio = q.rate / p.rate
+    return ratio - 1 - ratio.log()
+
+
 @register_kl(Beta, Normal)
+@register_kl(Exponential, Normal)
+@register_kl(Laplace, Normal)
 @register_kl(Gamma, Normal)
 @register_kl(Uniform, Normal)
 def _from_moments(p: Distribution, q: Normal) -> Any:
@@ -83,6 +119,19 @@ def _uniform(p: Uniform, q: Uniform) -> Any:
 @register_kl(Categorical, Categorical)
 def _finite(p: Any, q: Any) -> Any:
     return p._cross_entropy(q) - p.entropy()
+
+
+@register_kl(Binomial, Binomial)
+def _binomial(p: Binomial, q: Binomial) -> Any:
+    if np.any(p.total_count < q.total_count):
+        raise NotImplementedError(
+            "kl_divergence has no formula for Binomials of which q has the larger total_count. "
+            "Average p.log_prob(x) - q.log_prob(x) over samples x of p."
+        )
+    each = np.where(q.total_count == 0, 0, _finite(p._trial(), q._trial()))
+    can_exceed = (p.total_count > q.total_count) & (p.logits > -np.inf)
+    dtype = np.promote_types(p._dtype, q._dtype)
+    return np.where(can_exceed, np.inf, q.total_count * each).astype(dtype)
 
 
 @register_kl(Poisson, Poisson)

@@ -26,16 +26,40 @@ class Beta(plain.Beta, Distribution):
     __doc__ = plain.Beta.__doc__
 
 
+class Binomial(plain.Binomial, Distribution):
+    __doc__ = plain.Binomial.__doc__
+
+
 class Categorical(plain.Categorical, Distribution):
     __doc__ = plain.Categorical.__doc__
+
+
+class Cauchy(plain.Cauchy, Distribution):
+    __doc__ = plain.Cauchy.__doc__
 
 
 class Dirichlet(plain.Dirichlet, Distribution):
     __doc__ = plain.Dirichlet.__doc__
 
 
+class Exponential(plain.Exponential, Distribution):
+    __doc__ = plain.Exponential.__doc__
+
+
 class Gamma(plain.Gamma, Distribution):
     __doc__ = plain.Gamma.__doc__
+
+
+class HalfNormal(plain.HalfNormal, Distribution):
+    __doc__ = plain.HalfNormal.__doc__
+
+
+class Laplace(plain.Laplace, Distribution):
+    __doc__ = plain.Laplace.__doc__
+
+
+class LogNormal(plain.LogNormal, Distribution):
+    __doc__ = plain.LogNormal.__doc__
 
 
 class MultivariateNormal(plain.MultivariateNormal, Distribution):
@@ -64,7 +88,8 @@ class Uniform(plain.Uniform, Distribution):
 
 # PyTorch has a module for each distribution, and programs import from those.
 for _name in (
-    *("bernoulli", "beta", "categorical", "dirichlet", "distribution", "gamma", "kl"),
+    *("bernoulli", "beta", "binomial", "categorical", "cauchy", "dirichlet", "distribution"),
+    *("exponential", "gamma", "half_normal", "kl", "laplace", "log_normal"),
     *("multivariate_normal", "normal", "poisson", "studentT", "uniform"),
 ):
     globals()[_name] = sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
