@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .ops.common import TABLE
+from .ops.linalg.matrix_functions import cho_solve, expm
 from .ops.linalg.triangular import solve_triangular
 
-__all__ = ["solve_triangular"]
+__all__ = ["cho_solve", "expm", "solve_triangular"]
 
 if not TYPE_CHECKING:  # To a type checker, a module with `__getattr__` has every name.
 

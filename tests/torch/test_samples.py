@@ -29,6 +29,8 @@ def repeats_an_index(sample):
 
 # Where only the gradient differs, and ours is the more exact.
 MORE_EXACT = {
+    # PyTorch gives a gradient to the factor's other triangle, which it does not read.
+    "cholesky_solve": lambda sample: sample.args[0].shape[-1] > 1,
     # Below 0, PyTorch's float32 gradient keeps as few as three digits of its own float64 one.
     "digamma": lambda sample: (sample.input < 0).any(),
     # Of slices that are copied to one place, only the last counts. PyTorch gives each a gradient.

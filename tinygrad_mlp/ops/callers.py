@@ -11,7 +11,10 @@ _OWN = (__name__.partition(".")[0], "numpy")
 
 _REMEDIES = {
     "scipy.sparse": "For A @ t, write tg.matmul(A, t). Or use the sparse matrix's .toarray().",
-    "scipy.linalg": "Use np.linalg or tg.linalg.solve_triangular, or write a tg.primitive.",
+    "scipy.linalg": (
+        "Use np.linalg, or tg.linalg's expm, cho_solve or solve_triangular, "
+        "or write a tg.primitive."
+    ),
     "scipy": "Give the function a rule with tg.primitive, or write it in NumPy.",
     "pandas": "For frame @ w, write Tensor(frame) @ w. Or use the pandas object's .to_numpy().",
 }

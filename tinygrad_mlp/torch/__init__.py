@@ -67,7 +67,8 @@ arccos, arcsin, arctan, arctan2, arctanh = acos, asin, atan, atan2, atanh
 greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
 concatenate, swapaxes, swapdims, moveaxis, ger = cat, transpose, transpose, movedim, outer
 inverse, pinverse, det, slogdet = linalg.inv, linalg.pinv, linalg.det, linalg.slogdet
-matrix_power = linalg.matrix_power
+matrix_power, matrix_exp = linalg.matrix_power, linalg.matrix_exp
+cholesky_solve = linalg._cholesky_solve
 
 preserve_format = None  # As `memory_format`, it asks for the default.
 adapt_functions(globals())

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..core.tensor import Tensor
 from ..linalg import solve_triangular as solve_triangular
+from ..ops.linalg import matrix_functions
 from ..ops.linalg.factorisations import EighResult, QRResult, SVDResult
 from ..ops.methods.spellings import NOT_GIVEN, Dims, axis_or_dim
 from ..ops.pytorch.arithmetic import matmul as matmul
@@ -71,6 +72,11 @@ def slogdet(A: ArrayLike) -> SignAndLog:
 def matrix_power(A: ArrayLike, n: int) -> Tensor:
     """The product of `n` copies of a matrix, or if `n` is negative, of its inverse."""
     return np.linalg.matrix_power(converted(A), n).copy()
+
+
+def matrix_exp(A: ArrayLike) -> Tensor:
+    """The matrix exponential."""
+    return matrix_functions.expm(converted(A))
 
 
 def matrix_rank(A: ArrayLike, *, rtol: float | None = None) -> Tensor:
@@ -138,6 +144,12 @@ def _symmetric(A: ArrayLike) -> Any:
 def cholesky(A: ArrayLike, *, upper: bool = False) -> Tensor:
     """The lower triangular `L` for which `L @ L.mT` is `A`, or with `upper`, its transpose."""
     return np.linalg.cholesky(_symmetric(A), upper=upper)
+
+
+def _cholesky_solve(input: ArrayLike, input2: ArrayLike, upper: bool = False) -> Tensor:
+    """The `X` for which `A @ X` is `input`, where `input2` is the Cholesky factor of `A`."""
+    b, factor = alike(input, input2)
+    return matrix_functions.cho_solve((factor, not upper), b)
 
 
 def eigh(A: ArrayLike, UPLO: Any = "L") -> EighResult:

@@ -48,7 +48,6 @@ _BY_ADVICE = {
     "Write t.sign().": "sgn Tensor.sgn",
     "Write torch.arange(start, end + step, step).": "range",
     "Use torch.linalg's function of this name.": "cholesky qr Tensor.cholesky Tensor.qr",
-    "Write torch.linalg.solve(L @ L.mT, B).": "cholesky_solve Tensor.cholesky_solve",
     "For the pair of values and indices, write t.max(dim).": "Tensor.values Tensor.indices",
     "Leave out memory_format=.": "contiguous_format channels_last",
     "Save the weights as safetensors, and read them with torch.load.": "hub",
