@@ -17,10 +17,10 @@ def assert_close(actual, expected, tolerance=None):
     for a, b in zip(leaves(actual), leaves(expected), strict=True):
         assert type(a) is type(b)
         a, b = np.asarray(value_of(a)), np.asarray(value_of(b))
-        if b.dtype.kind != "f":
+        if b.dtype.kind not in "fc":
             np.testing.assert_array_equal(a, b, strict=True)
             continue
-        relative = tolerance or (1e-4 if b.dtype == np.float32 else 1e-10)
+        relative = tolerance or (1e-4 if b.dtype.char in "fF" else 1e-10)
         scale = 1 + np.abs(b[np.isfinite(b)]).max(initial=0)
         np.testing.assert_allclose(a, b, relative, relative * scale, strict=True)
 

@@ -6,9 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+import tinygrad_mlp as tg
+from tests.compiler.twins import assert_close
 from tests.ops.table import OPS
 from tinygrad_mlp import Tensor, testing
 from tinygrad_mlp.core.conversion import value_of
+from tinygrad_mlp.ops.trees import leaves
 
 REAL_ONLY = [
     "arctan2",
@@ -63,27 +66,15 @@ REAL_ONLY = [
     "linalg.pinv",
 ]
 # These refuse some of their calls: the ones that need real numbers in one place.
-PARTLY_REAL = [
-    "astype",
-    "Tensor.astype",
-    "Tensor.to",
-    "Tensor.fill",
-    "Tensor.update",
-    "fill_diagonal",
-    "insert",
-    "copyto",
-    "gradient",
-    "fft.rfft",
-    "fft.rfft2",
-    "fft.rfftn",
-    "fft.ihfft",
-]
+PARTLY_REAL = "astype Tensor.astype Tensor.to gradient fft.rfft fft.rfft2 fft.rfftn fft.ihfft".split()
+# A real target would drop the imaginary part of what these store in it.
+STORING = "Tensor.__setitem__ Tensor.fill Tensor.update fill_diagonal insert copyto".split()
 
 
-def complex_inputs(call, random, dtype=np.complex128):
+def complex_inputs(name, call, random, dtype=np.complex128):
     """Near the real ones, so that a matrix stays positive. Of several, one may stay real."""
     arrays = [x + 1j * random.uniform(0.05, 0.2, x.shape) for x in call.arrays]
-    if len(arrays) > 1 and random.random() < 0.4:
+    if len(arrays) > 1 and name not in STORING and random.random() < 0.4:
         position = random.integers(len(arrays))
         arrays[position] = call.arrays[position]
     return [np.asarray(x, dtype if np.iscomplexobj(x) else np.finfo(dtype).dtype) for x in arrays]
@@ -120,10 +111,65 @@ def check(name, call, arrays):
 @given(data=st.data(), seed=st.integers(0, 99))
 def test_values_and_two_derivatives(name, data, seed):
     call = data.draw(OPS[name])
-    arrays = complex_inputs(call, np.random.default_rng(seed))
+    arrays = complex_inputs(name, call, np.random.default_rng(seed))
     try:
         call(*[Tensor(x, requires_grad=True) for x in arrays])
     except TypeError:
         assert name in REAL_ONLY + PARTLY_REAL
     else:  # What has nothing to compare, such as `clip` without limits, may pass.
         check(name, call, arrays)
+
+
+def with_gradients(name, call):
+    def run(*arrays):
+        inputs = [Tensor(x, requires_grad=True) for x in arrays]
+        results = without_phases(name, call(*inputs))
+        terms = [np.sum(np.sin(y.real + 2 * y.imag)) for y in results if y.requires_grad]
+        return [y.detach() for y in results], terms and tg.gradients(sum(terms), inputs)
+
+    return run
+
+
+def accepted(name, data, dtype=np.complex128):
+    """A call that takes complex numbers, with its gradients, and two sets of inputs for it."""
+    call = data.draw(OPS[name])
+    arrays = complex_inputs(name, call, np.random.default_rng(data.draw(st.integers(0, 99))), dtype)
+    return with_gradients(name, call), arrays, [np.asarray(0.99 * x) for x in arrays]
+
+
+TAKEN = [name for name in OPS if name not in REAL_ONLY + PARTLY_REAL]
+FEW = settings(max_examples=max(settings().max_examples // 10, 2))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TAKEN)
+@FEW
+@given(data=st.data())
+def test_compiled_and_mapped(name, data):
+    f, *both = accepted(name, data)
+    with np.errstate(all="ignore"):
+        expected = [f(*arrays) for arrays in both]
+        for backend in ("numpy", "native"):
+            compiled = tg.jit(f, backend=backend)
+            assert_close([compiled(*arrays) for arrays in both], expected, 1e-8)
+        if name == "Tensor.update" and not both[0][0].ndim:
+            return  # `*=` on one mapped number only rebinds its name, as on a float.
+        mapped = tg.vmap(f)(*map(np.stack, zip(*both, strict=True)))
+    for at, each in enumerate(expected):
+        for result, wanted in zip(leaves(mapped), leaves(each), strict=True):
+            assert_allclose(value_of(result)[at], value_of(wanted), 1e-8, 1e-8)
+
+
+@pytest.mark.parametrize("name", TAKEN)
+@FEW
+@given(data=st.data())
+def test_complex64_stays_so(name, data):
+    call = data.draw(OPS[name])
+    arrays = complex_inputs(name, call, np.random.default_rng(0), np.complex64)
+    results = call(*[Tensor(x, requires_grad=True) for x in arrays])
+    assert [y.dtype for y in results] == [np.asarray(y).dtype for y in call(*arrays)]
+    f = with_gradients(name, call)
+    single, double = f(*arrays)[1], f(*[x.astype(np.result_type(x, float)) for x in arrays])[1]
+    for grad, exact, x in zip(single, double, arrays[: len(single)], strict=True):
+        assert grad.dtype == x.dtype
+        assert_allclose(grad, exact, 1e-2, 1e-2 * (1 + np.abs(exact.data).max(initial=0)))

@@ -157,7 +157,7 @@ class Compiled(Generic[P, Result]):
 
     def _takes_floats(self, args: Any, kwargs: Any) -> bool:
         """A float argument is a constant until it is seen to change, and then an input."""
-        floats = [x for x in leaves([args, kwargs]) if type(x) is float]
+        floats = [x for x in leaves([args, kwargs]) if type(x) in (float, complex)]
         if self._floats_vary is None and self._floats not in (None, floats):
             self._floats_vary = True
         self._floats = floats

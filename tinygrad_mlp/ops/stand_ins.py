@@ -38,6 +38,11 @@ class ArrayMethods(StandIn):
     def clip(self: Any, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
         return np.clip(self, min, max, *args, **options)
 
+    def conjugate(self: Any) -> Any:
+        return np.conj(self) if self.dtype.kind == "c" else self
+
+    conj = conjugate
+
     def fill(self: Any, value: Any) -> None:
         self[...] = value
 

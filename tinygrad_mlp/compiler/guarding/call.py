@@ -64,7 +64,7 @@ class CallSurvey(Survey):
     def _positional(self, place: Place) -> None:
         name = self._names[place.key] if place.key < len(self._names) else "x"
         value = place.before
-        is_plain_data = isinstance(value, list | tuple | dict | float)
+        is_plain_data = isinstance(value, list | tuple | dict | float | complex)
         if is_plain_data or hasattr(type(value), "__array__") or not self._is_read:
             self._argument(place, name)
         else:
@@ -76,9 +76,9 @@ class CallSurvey(Survey):
         place.is_argument = place.is_read = True
         if kind in _ARRAYS and (value.dtype.hasobject or value.dtype.names):
             self.give_up(f"{label} is an array of objects or records. Pass arrays of numbers")
-        elif kind in _ARRAYS or issubclass(kind, np.floating):
+        elif kind in _ARRAYS or issubclass(kind, np.inexact):
             place.varies = True
-        elif kind is float:
+        elif kind in (float, complex):
             place.varies = self._floats_vary
         elif isinstance(value, list | tuple | dict) and _has_inputs(value, self._floats_vary):
             if self.is_first("argument", id(value)):
@@ -144,7 +144,7 @@ class CallSurvey(Survey):
 
 
 def _has_inputs(container: Any, floats_vary: bool, inside: tuple[int, ...] = ()) -> bool:
-    kinds = (np.ndarray, np.floating, Tensor, *[float] * floats_vary)
+    kinds = (np.ndarray, np.inexact, Tensor, *[float, complex] * floats_vary)
     for item in dict.values(container) if isinstance(container, dict) else container:
         if isinstance(item, list | tuple | dict):
             if id(item) not in inside and _has_inputs(item, floats_vary, (*inside, id(container))):

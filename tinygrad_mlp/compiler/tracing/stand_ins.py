@@ -31,6 +31,11 @@ _KEEP_IT = (
 )
 _FIXED = frozenset({"shape", "dtype", "strides", "ndim", "size", "itemsize", "nbytes", "device"})
 _LAYOUT_FLAGS = frozenset({"C", "F", "FNC", "FORC", "CONTIGUOUS", "C_CONTIGUOUS", "F_CONTIGUOUS"})
+_PARTS = {
+    "real": operator.attrgetter("real"),
+    "imag": operator.attrgetter("imag"),
+    "conjugate": operator.methodcaller("conjugate"),
+}
 _OPERANDS = (Proxy, np.ndarray, np.generic, int, float, complex, list, tuple)
 
 
@@ -102,6 +107,10 @@ class TracedNumber(Proxy):
         found = getattr(self._track.actual, name)
         if name in _FIXED:
             return found
+        if name in ("real", "imag"):
+            return _python(_PARTS[name], self)
+        if name == "conjugate":
+            return lambda: _python(_PARTS[name], self)
         what, remedy = f"uses .{name} of a traced value", "Use NumPy's functions"
         if not callable(found):
             return getattr(_share(self, what, remedy), name)
