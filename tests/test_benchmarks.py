@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import derivatives, job_worker, loops, processes, step_worker
+from benchmarks import derivatives, fourier, job_worker, loops, processes, step_worker
 from benchmarks.agreement import check_losses
 from benchmarks.report import job_tables, publish, step_tables
 from benchmarks.workloads import JOBS, WORKLOADS
@@ -104,3 +104,9 @@ def test_our_loops_follow_jax(job):
     ours, theirs = (loops.gradient_of(job, library, 1) for library in ("ours", "jax"))
     loops.check_gradients(ours[0](ours[1]), theirs[0](theirs[1]))
     assert ours[0].numpy_ops == []
+
+
+@pytest.mark.torch
+def test_our_gradient_through_fft2_is_that_of_pytorch():
+    names = ["eager", "jit", "native", "PyTorch"]
+    fourier.check({x: {"digest": derivatives.digest(fourier.CONTENDERS[x]()())} for x in names})

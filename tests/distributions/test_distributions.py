@@ -438,3 +438,14 @@ def test_only_log_gamma_needs_scipy():
 @pytest.mark.slow
 def test_scipy_may_first_be_needed_inside_a_compiled_function():
     assert run(FIRST_USE_IN_A_TRACE).stderr == ""
+
+
+@pytest.mark.parametrize(("rate", "rtol"), [(np.float32(1e7), 1e-6), (np.float64(2**50), 1e-12)])
+def test_a_poisson_count_at_a_large_mean(rate, rtol):
+    expected = -np.log(2 * np.pi * float(rate)) / 2 - 1 / (12 * float(rate))
+    assert tg.distributions.Poisson(rate).log_prob(rate).item() == pytest.approx(expected, rtol)
+
+
+def test_student_s_t_where_the_square_overflows():
+    found = tg.distributions.StudentT(np.float32(1)).log_prob(np.float32(1e30))
+    assert found.item() == pytest.approx(-np.log(np.pi * 1e60), 1e-6)

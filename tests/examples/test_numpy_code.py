@@ -56,3 +56,10 @@ def test_variational_inference(tmp_path):
     gap = figure(output, "exact log evidence") - figure(output, "lower bound")
     assert abs(gap) < 0.05  # It is the divergence from the exact posterior, up to sampling.
     assert is_drawn(tmp_path / "out/variational_inference.png")
+
+
+@pytest.mark.slow
+def test_phase_retrieval(tmp_path):
+    output = run("phase_retrieval", tmp_path)
+    assert figure(output, "error of the recovered mask") < 0.02
+    assert is_drawn(tmp_path / "out/phase_retrieval.png")

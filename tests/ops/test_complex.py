@@ -66,9 +66,25 @@ REAL_ONLY = [
     "linalg.pinv",
 ]
 # These refuse some of their calls: the ones that need real numbers in one place.
-PARTLY_REAL = "astype Tensor.astype Tensor.to gradient fft.rfft fft.rfft2 fft.rfftn fft.ihfft".split()
+PARTLY_REAL = [
+    "astype",
+    "Tensor.astype",
+    "Tensor.to",
+    "gradient",
+    "fft.rfft",
+    "fft.rfft2",
+    "fft.rfftn",
+    "fft.ihfft",
+]
 # A real target would drop the imaginary part of what these store in it.
-STORING = "Tensor.__setitem__ Tensor.fill Tensor.update fill_diagonal insert copyto".split()
+STORING = [
+    "Tensor.__setitem__",
+    "Tensor.fill",
+    "Tensor.update",
+    "fill_diagonal",
+    "insert",
+    "copyto",
+]
 
 
 def complex_inputs(name, call, random, dtype=np.complex128):

@@ -24,7 +24,9 @@ def check(f, *arrays):
         y = f(*[a + 1j * b for a, b in zip(parts[::2], parts[1::2], strict=True)])
         return np.real(y), np.imag(y)
 
-    assert testing.gradcheck(of_parts, *[part for x in arrays for part in (x.real, x.imag)], order=2)
+    assert testing.gradcheck(
+        of_parts, *[part for x in arrays for part in (x.real, x.imag)], order=2
+    )
 
 
 def test_the_gradient_is_the_direction_of_steepest_ascent():
@@ -52,6 +54,11 @@ def test_a_complex_loss_says_what_to_take():
 def test_size_and_angle_have_a_gradient_of_0_at_0():
     for f in (np.abs, np.angle, np.linalg.norm):
         assert tg.grad(lambda z: np.sum(f(z)))(np.zeros(2, complex)).tolist() == [0, 0]  # noqa: B023
+
+
+@pytest.mark.parametrize("size", [1e-40, 1e37])
+def test_the_gradient_of_a_size_is_a_direction_at_any_scale(size):
+    assert_allclose(tg.grad(np.abs)(np.complex64(size * (3 + 4j))), 0.6 + 0.8j, 1e-5)
 
 
 def test_a_branch_that_is_not_taken_leaves_no_nan():
@@ -90,7 +97,9 @@ def test_no_imaginary_part_is_dropped(store):
     assert x.tolist() == [1, 1, 1]
 
 
-@pytest.mark.parametrize("f", [scipy.special.erf, scipy.special.gamma, np.max, tg.nn.functional.relu])
+@pytest.mark.parametrize(
+    "f", [scipy.special.erf, scipy.special.gamma, np.max, tg.nn.functional.relu]
+)
 def test_an_op_that_is_not_checked_raises(f):
     with pytest.raises(TypeError, match="complex"):
         f(leaf(Z))

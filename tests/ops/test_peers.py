@@ -16,14 +16,12 @@ pytestmark = pytest.mark.slow
 
 OURS = {name_of(key) for key in {*TABLE, *WITHOUT_DERIVATIVE}}
 NOT_FOR_TENSORS = {"isscalar", "isnat"}  # NumPy does not dispatch one, and the other takes dates.
-COMPLEX = {"angle", "imag", "real_if_close", "linalg.eig"}
 
 
 def compare(peer, functions):
     theirs = set(map(name_of, functions)) - NOT_FOR_TENSORS
-    real = {name for name in theirs - COMPLEX if not name.startswith("fft.")}
-    print(f"\n{peer}: {len(real)} for real numbers, {len(theirs)} in all; ours: {len(OURS)}")
-    assert sorted(real - OURS) == []
+    print(f"\n{peer}: {len(theirs)}; ours: {len(OURS)}")
+    assert theirs - OURS <= {"linalg.eig"}
     assert len(OURS) > len(theirs) > 70
 
 

@@ -277,7 +277,13 @@ class Poisson(Distribution):
 
     def log_prob(self, value: ArrayLike) -> Tensor:
         count = self._value(value)
-        return sp.xlogy(count, self.rate) - self.rate - sp.gammaln(count + 1)
+        k, rate = count.astype(np.float64), self.rate.astype(np.float64)
+        far = sp.xlogy(k, rate) - rate - sp.gammaln(k + 1)
+        # Near the mean those terms almost cancel, so the result comes from the excess.
+        is_near = 2 * abs(rate - k) < k - 1
+        excess = np.where(is_near, rate - k, 0) / np.where(is_near, k, 1)
+        near = k * (np.log1p(excess) - excess) - _stirling_rest(np.where(is_near, k, 1))
+        return choose(is_near, near, far).astype(np.result_type(count, self.rate))
 
     def entropy(self) -> Tensor:
         """It has no closed form, and comes from one of two series, to about 11 digits."""

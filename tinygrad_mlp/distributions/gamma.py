@@ -200,7 +200,10 @@ class StudentT(Distribution):
 
     def log_prob(self, value: ArrayLike) -> Tensor:
         z, df = (self._value(value) - self.loc) / self.scale, self.df
-        return -(df + 1) / 2 * np.log1p(z * z / df) - self._log_normaliser()
+        is_far = abs(z) > 1e9 * np.sqrt(df)  # There z² may overflow, and the 1 adds nothing.
+        near, far = np.where(is_far, 0, z), np.where(is_far, z, 1)
+        logs = np.where(is_far, 2 * np.log(abs(far)) - np.log(df), np.log1p(near * near / df))
+        return -(df + 1) / 2 * logs - self._log_normaliser()
 
     def entropy(self) -> Tensor:
         half = self.df / 2

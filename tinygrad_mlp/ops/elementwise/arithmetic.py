@@ -46,7 +46,18 @@ square = ufunc(np.square, lambda grad, out, x: grad * (2 * x), reads="x")
 # + 0 turns −0 into 0.
 sqrt = ufunc(np.sqrt, lambda grad, out, x: grad / (2 * out + 0), reads="out")
 cbrt = ufunc(np.cbrt, lambda grad, out, x: grad / (3 * out * out), reads="out")
-absolute = ufunc(np.absolute, lambda grad, out, x: grad * np.sign(x), at_zero="kink", reads="x")
+
+
+def _absolute_rule(grad: Any, out: Any, x: Any) -> Any:
+    if not is_complex(x):
+        return grad * np.sign(x)
+    # Quicker than the sign of a complex number. 1 / |x| in one piece would overflow for tiny x.
+    size = np.abs(x)
+    scale = 1 / np.sqrt(np.where(size == 0, np.inf, size))
+    return x * scale * scale * grad
+
+
+absolute = ufunc(np.absolute, _absolute_rule, at_zero="kink", reads="x")
 fabs = ufunc(np.fabs, lambda grad, out, x: grad * np.sign(x), at_zero="kink", reads="x")
 copysign = ufunc(
     np.copysign, lambda grad, out, a, b: grad * np.sign(a) * np.sign(out), flat, reads=("out a", "")
