@@ -31,7 +31,7 @@ _KEEP_IT = (
 )
 _FIXED = frozenset({"shape", "dtype", "strides", "ndim", "size", "itemsize", "nbytes", "device"})
 _LAYOUT_FLAGS = frozenset({"C", "F", "FNC", "FORC", "CONTIGUOUS", "C_CONTIGUOUS", "F_CONTIGUOUS"})
-_PARTS = {
+_PARTS: dict[str, Callable[[Any], Any]] = {
     "real": operator.attrgetter("real"),
     "imag": operator.attrgetter("imag"),
     "conjugate": operator.methodcaller("conjugate"),
