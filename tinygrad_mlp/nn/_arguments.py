@@ -20,9 +20,16 @@ def as_float(x: Any) -> Tensor:
     tensor = x if isinstance(x, Tensor) else as_tensor(x)
     if tensor._data.dtype.kind == "f":
         return tensor
+    real_only(tensor)
     if follows_pytorch(tensor):  # PyTorch refuses them too, or else computes in integers.
         raise NotImplementedError(f"this takes floats, not {tensor.dtype}. Pass input.float().")
-    return wrap(real_only(tensor._data).astype(tensor._default_dtype))
+    return wrap(tensor._data.astype(tensor._default_dtype))
+
+
+def as_inexact(x: Any) -> Tensor:
+    """`as_float`, for a function that takes complex numbers too."""
+    tensor = x if isinstance(x, Tensor) else as_tensor(x)
+    return tensor if tensor._data.dtype.kind in "fc" else as_float(tensor)
 
 
 def as_float_for(x: Any, other: Any) -> Tensor:

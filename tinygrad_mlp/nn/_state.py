@@ -64,12 +64,12 @@ def _is_optional_count(key: str, state: Mapping[str, Any]) -> bool:
 
 def _fitted(value: Any, tensor: Tensor) -> Array:
     """`value` in the dtype of `tensor`, provided that nothing but rounding is lost."""
-    array = as_numbers(value_of(without_bfloat16(value)))
+    array = as_numbers(value_of(without_bfloat16(value)), tensor.dtype)
     if array.shape != tensor.shape:
         raise ValueError(f"has shape {array.shape}, but the model's is {tensor.shape}")
     with np.errstate(all="ignore"):
         cast = array.astype(tensor.dtype, copy=False)
-    kept = np.isfinite(cast) == np.isfinite(array) if tensor.dtype.kind == "f" else cast == array
+    kept = np.isfinite(cast) == np.isfinite(array) if tensor.dtype.kind in "fc" else cast == array
     if not np.all(kept):
         raise ValueError(f"has values that the model's {tensor.dtype} cannot hold")
     return cast

@@ -1,12 +1,14 @@
 """Initialisers. Each overwrites a Tensor or an array in place, unrecorded, and returns it."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from ..core.conversion import Array
+from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
+from ..ops.common import is_complex
 from ..ops.kinds import size_of
 from ..ops.modes import no_grad
 from ..ops.random import Generator, normal_like, uniform_like
@@ -68,18 +70,27 @@ def eye_(tensor: Filled) -> Filled:
     return constant_(tensor, np.eye(*tensor.shape))
 
 
+def _drawn(tensor: Tensor | Array, draw: Callable[..., Any], *args: Any) -> Any:
+    """The two parts of a complex number are drawn separately."""
+    if not is_complex(tensor):
+        return draw(tensor, *args)
+    part = value_of(tensor).real
+    return draw(part, *args) + 1j * draw(part, *args)
+
+
 def normal_(
     tensor: Filled, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None
 ) -> Filled:
-    """Draw from a normal distribution."""
-    return constant_(tensor, normal_like(tensor, mean, std, generator))
+    """Draw from a normal distribution. The two parts of a complex number share the variance."""
+    std = std / math.sqrt(2) if is_complex(tensor) else std
+    return constant_(tensor, _drawn(tensor, normal_like, mean, std, generator))
 
 
 def uniform_(
     tensor: Filled, a: float = 0.0, b: float = 1.0, generator: Generator | None = None
 ) -> Filled:
     """Draw uniformly from between `a` and `b`."""
-    return constant_(tensor, uniform_like(tensor, a, b, generator))
+    return constant_(tensor, _drawn(tensor, uniform_like, a, b, generator))
 
 
 def trunc_normal_(
@@ -104,7 +115,7 @@ def trunc_normal_(
 def orthogonal_(tensor: Filled, gain: float = 1, generator: Generator | None = None) -> Filled:
     """Draw `gain` times a matrix with orthonormal rows or columns. Later axes count as one."""
     columns, _ = _fans(tensor)
-    matrix = normal_like(tensor, 0, 1, generator).reshape(-1, columns)
+    matrix = _drawn(tensor, normal_like, 0, 1, generator).reshape(-1, columns)
     is_wide = len(matrix) < columns
     q, r = np.linalg.qr(matrix.T if is_wide else matrix)
     q *= gain * np.sign(np.diagonal(r))  # Without the signs, some directions would be favoured.

@@ -214,9 +214,16 @@ class Module:
             zero_grad(parameter, set_to_none)
 
     def astype(self, dtype: DTypeLike) -> Self:
-        """Convert the float parameters and buffers in place."""
-        target = float_dtype(dtype, self._tensor_class)
-        tensors = [t for t in (*self.parameters(), *self.buffers()) if t.dtype.kind == "f"]
+        """Convert the float and complex parameters and buffers in place."""
+        return self._convert(float_dtype(dtype, self._tensor_class), kinds="fc")
+
+    def _convert(self, target: np.dtype[Any], kinds: str) -> Self:
+        tensors = [t for t in (*self.parameters(), *self.buffers()) if t.dtype.kind in kinds]
+        if target.kind == "f" and any(t.dtype.kind == "c" for t in tensors):
+            raise TypeError(
+                f"{target} would drop the imaginary parts of this model's complex Tensors. Give a "
+                "complex dtype, or convert only the real ones with .float() or .double()."
+            )
         converted = [(t, value_of(t).astype(target)) for t in tensors if t.dtype != target]
         for tensor, array in converted:
             set_data(tensor, array)
@@ -244,10 +251,12 @@ class Module:
         raise no_device("cuda")
 
     def float(self) -> Self:
-        return self.astype("float32")
+        """Convert the float parameters and buffers to float32. Complex ones stay as they are."""
+        return self._convert(np.dtype("float32"), kinds="f")
 
     def double(self) -> Self:
-        return self.astype("float64")
+        """Likewise, to float64."""
+        return self._convert(np.dtype("float64"), kinds="f")
 
     def summary(self, *example_inputs: Any, **options: Any) -> Summary:
         """A table of layers and parameter counts and, given inputs, of output shapes.

@@ -26,6 +26,8 @@ class Parameter(Tensor):
 def float_dtype(dtype: DTypeLike | None, kind: type[Tensor]) -> np.dtype[Any]:
     """A layer's `dtype=` argument. None means the default of that kind of Tensor."""
     resolved = kind._default_dtype if dtype is None else np.dtype(dtype)
-    if resolved.kind != "f":
-        raise TypeError(f"parameters need a float dtype such as np.float32, not {resolved}.")
+    if resolved.kind not in "fc":
+        raise TypeError(
+            f"parameters need a float dtype such as np.float32, or a complex one, not {resolved}."
+        )
     return resolved

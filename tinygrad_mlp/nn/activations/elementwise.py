@@ -12,7 +12,7 @@ from ...ops.kinds import as_tensor
 from ...ops.precision import widened
 from ...ops.reach import reach_of_selection
 from ...ops.updates import update
-from .._arguments import as_float
+from .._arguments import as_float, as_inexact
 from ..module import Module
 
 _step = Primitive(lambda x: np.heaviside(x, 1), flat, name="step", elementwise=True, reads="")
@@ -106,7 +106,7 @@ def sigmoid(input: Any) -> Tensor:
 
 def tanh(input: Any) -> Tensor:
     """The hyperbolic tangent."""
-    return transcendental.tanh(as_float(input))  # type: ignore[no-any-return]
+    return transcendental.tanh(as_inexact(input))  # type: ignore[no-any-return]
 
 
 def leaky_relu(input: Any, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:

@@ -12,7 +12,7 @@ from ...ops.device import check_device
 from ...ops.linalg.contractions import as_rows
 from ...ops.precision import in_float32
 from ...ops.reducing.summing import column_sums
-from .._arguments import as_float, as_parameter, in_dtype
+from .._arguments import as_inexact, as_parameter, in_dtype
 from ..init import redraw
 from ..module import Module
 
@@ -48,12 +48,13 @@ _linear = Primitive(
     name="linear",
     roles=(None, "weight", "bias"),
     reads=("weight", "x", ""),
+    on_complex="holomorphic",
 )
 
 
 def linear(input: Any, weight: Any, bias: Any = None) -> Tensor:
     """`input @ weight.T + bias`, from shapes (..., in), (out, in) and (out,) to (..., out)."""
-    weight = as_float(weight)
+    weight = as_inexact(weight)
     shape, dtype = weight._data.shape, weight._data.dtype
     x = in_dtype(input, dtype)
     if len(shape) != 2:

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from ...core.conversion import Array, as_numbers, value_of, wide
 from ...core.tensor import Tensor
 from ...ops.arguments import as_count
+from ...ops.common import real_only
 from ...ops.labels import check_labels
 from ...ops.modes import no_grad
 from .._arguments import in_dtype
@@ -70,7 +71,7 @@ class Perceptron(Module):
 
     def _checked(self, x: Any, y: Any) -> tuple[Array, Array]:
         check_labels([x, y], "x and y")
-        samples, labels = as_numbers(x).astype(self.weight.dtype), as_numbers(y)
+        samples, labels = as_numbers(x).astype(real_only(self.weight).dtype), as_numbers(y)
         if samples.shape != (labels.size, self.in_features):
             raise ValueError(
                 f"Perceptron needs samples of shape (n, {self.in_features}) and n labels, but got "

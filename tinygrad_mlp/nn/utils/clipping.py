@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.conversion import as_array
 from ...core.tensor import Tensor, wrap
+from ...ops.common import is_complex
 from ...ops.kinds import kind_of
 from ...ops.precision import wide_dtype
 from ...ops.slots import stored_grad
@@ -29,6 +30,8 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     if not clip_value >= 0:
         raise ValueError(f"clip_value must not be negative, but got {clip_value}.")
     grads, _ = _gradients("clip_grad_value_", parameters)
+    if any(map(is_complex, grads)):
+        raise TypeError("complex gradients have no order to be clipped in. Use clip_grad_norm_.")
     for grad in grads:
         grad[...] = np.clip(grad, -clip_value, clip_value)
 
@@ -57,13 +60,14 @@ def clip_grad_norm_(
         factor = np.minimum(max_norm / (norm + 1e-6), 1)
         for grad in grads:
             grad *= factor.astype(wide_dtype(grad.dtype))
-        dtype = np.result_type(*{grad.dtype for grad in grads})
+        dtype = np.result_type(*{np.finfo(grad.dtype).dtype for grad in grads})
         return wrap(as_array(norm.astype(dtype)), None, kind)
 
 
 def _joint_norm(grads: list[Any], order: float) -> Any:
     # In float64, because the squares of an exploding float32 gradient would overflow.
-    wide = (grad.astype(np.float64, copy=False) for grad in grads)
+    reals = (np.abs(grad.astype(np.complex128)) if is_complex(grad) else grad for grad in grads)
+    wide = (grad.astype(np.float64, copy=False) for grad in reals)
     if order == np.inf:
         return functools.reduce(np.maximum, [np.abs(grad).max(initial=0) for grad in wide])
     powers = (grad * grad if order == 2 else np.abs(grad) ** order for grad in wide)

@@ -8,7 +8,7 @@ import numpy as np
 from ...core.conversion import value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import Axes, along, axes_of, implements, operand, refuse
+from ..common import Axes, along, axes_of, implements, is_complex, operand, real_only, refuse
 from ..kinds import size_of
 
 
@@ -122,6 +122,8 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     if mode == "constant":
         widths = tuple(map(tuple, np.broadcast_to(pad_width, (array.ndim, 2)).tolist()))
         fill = 0 if constant_values is None else constant_values
+        if not is_complex(array) and np.iscomplexobj(fill):
+            real_only(np.asarray(fill))
         return padded(array, pad_width=widths, constant_values=fill) if widths else array.copy()
     if mode not in ("edge", "reflect", "symmetric", "wrap"):
         raise refuse("pad", "mode", mode, "Use constant, edge, reflect, symmetric or wrap.")

@@ -17,7 +17,7 @@ from ....ops.arguments import as_count
 from ....ops.device import check_device
 from ....ops.kinds import size_of
 from ....ops.precision import widened
-from ..._arguments import as_float, as_parameter, check_choice, in_dtype
+from ..._arguments import as_inexact, as_parameter, check_choice, in_dtype
 from ...init import redraw
 from ...module import Module
 from .padding import pad
@@ -75,12 +75,14 @@ _unfold: Primitive = Primitive(
     lambda grad, out, images, window: fold(grad, window=window),
     name="unfold",
     reads="",
+    on_complex="conjugated",
 )
 fold: Primitive = Primitive(
     _fold_forward,
     lambda grad, out, patches, window: _unfold(grad, window=window),
     name="fold",
     reads="",
+    on_complex="conjugated",
 )
 
 
@@ -122,6 +124,7 @@ _product = Primitive(
     name="conv2d",
     roles=("unfold(input)", "weight", "bias"),
     reads=("weight", "patches", ""),
+    on_complex="holomorphic",
 )
 
 
@@ -153,7 +156,7 @@ def operands(
     caller: str, axes: int, input: Any, weight: Any, bias: Any, groups: int, is_transposed: bool
 ) -> tuple[Tensor, Tensor, Any]:
     """The input, the weight and the bias, checked and in the weight's dtype."""
-    weight, groups = as_float(weight), as_count("groups", groups)
+    weight, groups = as_inexact(weight), as_count("groups", groups)
     x = in_dtype(input, weight.dtype)
     check_layout(caller, x, axes)
     if weight.ndim != axes + 2 or size_of(weight) == 0 or weight.shape[0] % groups:
