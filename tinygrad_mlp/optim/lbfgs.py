@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.conversion import Array, as_numbers, value_of
 from ..core.tensor import Tensor
+from ..ops.common import is_complex
 from ..ops.kinds import size_of
 from ..ops.modes import enable_grad
 from ..ops.precision import without_bfloat16
@@ -16,6 +17,7 @@ from .interrupts import deferred_interrupt
 from .line_search import Point, strong_wolfe
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, as_number, as_whole_number, check_options
+from .pairs import as_pairs, from_pairs
 
 _LEAST_CURVATURE = 1e-10
 # The state has PyTorch's keys. `d` and `t` are the last direction and the distance along it.
@@ -108,7 +110,7 @@ class LBFGS(Optimizer):
             raise
 
     def _full_state(self, state: State, parameter: Tensor, group: Group) -> State:
-        size, dtype = sum(size_of(each) for each in group["params"]), _dtype(group["params"])
+        size, dtype = sum(map(_length, group["params"])), _dtype(group["params"])
 
         def vector(value: Any) -> Array:
             array = as_numbers(without_bfloat16(value))
@@ -149,7 +151,8 @@ class Problem:
     def move_to(self, weights: Array) -> None:
         start = 0
         for parameter in self._parameters:
-            part = weights[start : (start := start + size_of(parameter))]
+            part = weights[start : (start := start + _length(parameter))]
+            part = from_pairs(part.reshape(-1, 2)) if is_complex(parameter) else part
             writable(parameter)[...] = part.reshape(parameter.shape)
 
     def evaluate(self) -> tuple[float, Array]:
@@ -164,7 +167,7 @@ class Problem:
                 raise RuntimeError("no parameter got a gradient. Call backward() in the closure.")
         self.evaluations += 1
         pairs = zip(self._parameters, grads, strict=True)
-        grad = self._joined(np.zeros(p.shape) if grad is None else grad for p, grad in pairs)
+        grad = self._joined(np.zeros(_length(p)) if grad is None else grad for p, grad in pairs)
         return as_number("the loss", result), grad
 
     def search(self, start: Point, direction: Array, guess: float, retries: int) -> Point:
@@ -182,7 +185,7 @@ class Problem:
         return found
 
     def _joined(self, arrays: Iterable[Array]) -> Array:
-        return np.concatenate([array.reshape(-1) for array in arrays], dtype=self._dtype)
+        return np.concatenate([as_pairs(array).reshape(-1) for array in arrays], dtype=self._dtype)
 
 
 def _minimise(problem: Problem, state: State, group: Group) -> None:
@@ -245,5 +248,10 @@ def _largest(vector: Array) -> float:
     return float(np.abs(vector).max(initial=0))
 
 
+def _length(parameter: Tensor) -> int:
+    """How many places it has in the vector."""
+    return size_of(parameter) * (2 if is_complex(parameter) else 1)
+
+
 def _dtype(parameters: list[Tensor]) -> np.dtype[Any]:
-    return np.result_type(np.float32, *{parameter.dtype for parameter in parameters})
+    return np.result_type(np.float32, *{np.finfo(each.dtype).dtype for each in parameters})

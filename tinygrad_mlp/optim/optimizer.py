@@ -11,12 +11,14 @@ import numpy as np
 from ..core.conversion import Array, as_numbers, value_of
 from ..core.mode import current_mode
 from ..core.tensor import Tensor, wrap
+from ..ops.common import is_complex
 from ..ops.kinds import kind_of
 from ..ops.modes import enable_grad
 from ..ops.precision import without_bfloat16
 from ..ops.slots import node_of, stored_grad, writable, zero_grad
 from ..ops.trees import map_leaves
 from .options import Group, check_keys, loaded_group, saved_order
+from .pairs import as_pairs, from_pairs
 
 State = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
@@ -34,7 +36,8 @@ class Optimizer:
     to its arrays and counters.
 
     A subclass gives `update_parameter`, and `initial_state` if it keeps any. Or, as in PyTorch, it
-    gives `step`, and fills `state[parameter]`, which starts as an empty dict.
+    gives `step`, and fills `state[parameter]`, which starts as an empty dict. The two hooks
+    get a complex parameter as real numbers, with its two parts along a last axis.
     """
 
     _optional_state: frozenset[str] = frozenset()  # Keys that a saved state may lack.
@@ -117,7 +120,9 @@ class Optimizer:
                 if grad is None:
                     continue
                 weights, state = writable(parameter), states.get(parameter, {})
-                if weights.itemsize != _HALF_BYTES:
+                if weights.dtype.kind == "c":
+                    self._update_complex(weights, grad, state, group)
+                elif weights.itemsize != _HALF_BYTES:
                     self.update_parameter(weights, grad, state, group)
                 else:
                     wide = weights.astype(_SINGLE)
@@ -125,9 +130,31 @@ class Optimizer:
                     weights[...] = wide
         return loss
 
+    def _update_complex(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+        """`update_parameter` on pairs of reals. Between steps, the state is complex."""
+        held = {key: x for key, x in state.items() if hasattr(x, "dtype") and is_complex(x)}
+        held |= {key: writable(x) for key, x in held.items() if isinstance(x, Tensor)}
+        pairs, updated = as_pairs(weights), state | {key: as_pairs(x) for key, x in held.items()}
+        self.update_parameter(pairs, as_pairs(grad), updated, group)
+        weights[...] = from_pairs(pairs)
+        for key, value in updated.items():
+            if key in held:
+                held[key][...] = from_pairs(value)
+            else:
+                state[key] = value
+
+    def _fresh_state(self, parameter: Tensor, group: Group) -> State:
+        """`initial_state`, which for a complex parameter starts both parts alike."""
+        if not is_complex(parameter):
+            return self.initial_state(parameter, group)
+        pairs = wrap(as_pairs(value_of(parameter)))
+        state = self.initial_state(pairs, group)
+        keys = [key for key, x in state.items() if getattr(x, "shape", ()) == pairs.shape]
+        return state | {key: np.asarray(from_pairs(state[key]), parameter.dtype) for key in keys}
+
     def _full_state(self, state: State, parameter: Tensor, group: Group) -> State:
         """A copy of `state` in the update's dtype, with every key that the options call for."""
-        result, dtype = self.initial_state(parameter, group), parameter.dtype
+        result, dtype = self._fresh_state(parameter, group), parameter.dtype
         if dtype.itemsize == _HALF_BYTES:
             narrow = [key for key, value in result.items() if _is_half(value)]
             result, dtype = result | {key: result[key].astype(_SINGLE) for key in narrow}, _SINGLE
@@ -143,14 +170,15 @@ class Optimizer:
                 if key == "step" and result[key] < 0 <= expected:
                     raise ValueError(f"the optimiser's state is damaged: it counts {value} steps.")
                 continue
-            array = as_numbers(without_bfloat16(value))
+            array = as_numbers(without_bfloat16(value), dtype)
             if array.shape != np.shape(expected):
                 raise ValueError(
                     f"the optimiser state {key!r} of parameter {self._positions()[parameter]} has "
                     f"shape {array.shape}, but the parameter has shape {parameter.shape}. Use the "
                     "model that this state was made for, or a new optimiser."
                 )
-            result[key] = array.astype(dtype, order="C")
+            is_real = not (is_complex(array) or np.iscomplexobj(expected))  # As |grad|² is.
+            result[key] = array.astype(np.finfo(dtype).dtype if is_real else dtype, order="C")
         return result
 
     def _positions(self) -> dict[Tensor, int]:
@@ -351,7 +379,7 @@ def _as_parameter(item: Any) -> Tensor:
             f"only Tensors can be optimised, not a {type(item).__name__}. Pass model.parameters(), "
             "or Tensors with requires_grad=True."
         )
-    if item.dtype.kind != "f":
+    if item.dtype.kind not in "fc":
         raise TypeError(f"a Tensor of {item.dtype} cannot be optimised. Use a float dtype.")
     if (node := node_of(item)) is not None and node.op is not None:
         raise ValueError(
