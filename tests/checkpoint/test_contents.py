@@ -98,7 +98,7 @@ def test_an_optimisers_own_state_comes_back_as_it_was(path, state):
 
 @pytest.mark.parametrize(
     ("key", "value", "message"),
-    [(0, 1, "under 0"), ("0", 1, "under '0'"), ("z", np.ones(1, np.complex64), "complex64")],
+    [(0, 1, "under 0"), ("0", 1, "under '0'"), ("z", np.ones(1, "m8[s]"), "timedelta64")],
 )
 def test_state_that_no_file_can_hold_is_refused(path, key, value, message):
     model, optimizer = own_run()

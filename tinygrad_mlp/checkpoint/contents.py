@@ -143,7 +143,7 @@ def _values_outside(saved: list[Any], names: dict[Tensor, str | None]) -> dict[T
                 "the optimiser from this model's parameters, in the same order."
             )
         if name is None:
-            values[parameter] = as_numbers(value_of(entry)).astype(parameter.dtype)
+            values[parameter] = as_numbers(value_of(entry), parameter.dtype).astype(parameter.dtype)
     return values
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
 from ..ops.precision import bfloat16_from_bytes
+from ..optim.pairs import as_pairs
 from .values import decode, encode
 
 FilePath = str | os.PathLike[str]
@@ -26,12 +27,13 @@ _PREFIX = "tinygrad_mlp/"  # Sets our keys apart from the model's.
 _VERSION_KEY = f"{_PREFIX}format_version"
 _TRAINING_KEY = f"{_PREFIX}training"
 _OBJECT_KEY = f"{_PREFIX}object"
+_PAIRS_KEY = f"{_PREFIX}complex128"  # safetensors lacks that dtype, so these are pairs of float64.
 _REFERENCE, _VALUE = "$array", "$value"
 
 # A safetensors file is the length of its header in 8 bytes, the header in JSON, and the arrays.
 _METADATA = "__metadata__"  # The header's other keys name the arrays.
 _LARGEST_HEADER = 100_000_000  # In bytes. safetensors reads none that is longer.
-_DTYPES = {"BOOL": np.dtype(bool)} | {
+_DTYPES = {"BOOL": np.dtype(bool), "C64": np.dtype("<c8")} | {
     f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}")
     for kind, sizes in {"f": (2, 4, 8), "i": (1, 2, 4, 8), "u": (1, 2, 4, 8)}.items()
     for size in sizes
@@ -68,6 +70,9 @@ def write(file: File, contents: Contents, metadata: Mapping[str, str] | None = N
         metadata[_TRAINING_KEY] = json.dumps(_without_arrays(contents.training, _PREFIX, arrays))
     if contents.other is not None:
         metadata[_OBJECT_KEY] = json.dumps(_without_arrays(contents.other, _PREFIX, arrays))
+    if paired := [key for key, array in arrays.items() if array.dtype.type is np.complex128]:
+        metadata[_PAIRS_KEY] = json.dumps(paired)
+        arrays |= {key: as_pairs(arrays[key]) for key in paired}
     payload = _serialized(arrays, metadata)
     if isinstance(file, str | os.PathLike):
         replace_file(Path(file), payload)
@@ -86,7 +91,7 @@ def _serialized(arrays: dict[str, Array], metadata: dict[str, str]) -> bytes:
         if array.dtype.newbyteorder("<") not in _DTYPES.values():
             raise TypeError(
                 f"{key.removeprefix(_PREFIX)} has dtype {array.dtype}, but a file holds only "
-                "booleans, integers and floats of up to 64 bits. Convert it before saving."
+                "booleans, integers, and numbers up to float64 and complex128. Convert it first."
             )
     # safetensors copies raw memory, whatever the strides say.
     dense = {key: np.asarray(array, order="C") for key, array in arrays.items()}
@@ -150,7 +155,7 @@ def _without_arrays(tree: Any, prefix: str, arrays: dict[str, Array]) -> Any:
         }
     if isinstance(tree, int | float | str | None) and not isinstance(tree, np.number):
         return tree
-    if isinstance(tree, Mapping | tuple | set | np.number | np.bool):  # JSON would change these.
+    if isinstance(tree, Mapping | tuple | set | complex | np.number | np.bool):  # Not JSON's.
         return {_VALUE: _without_arrays(encode(tree, key.removeprefix(_PREFIX)), prefix, arrays)}
     raise TypeError(
         f"{key.removeprefix(_PREFIX)} is a {type(tree).__name__}, but a checkpoint holds only "
@@ -219,6 +224,11 @@ def read(file: File) -> Contents:
     metadata = header.pop(_METADATA, None) or {}
     _check_version(name, metadata.get(_VERSION_KEY, "1"))
     arrays = {key: _array(entries[key], f"{key!r} in {name}") for key in header}
+    try:
+        for key in json.loads(metadata.get(_PAIRS_KEY, "[]")):
+            arrays[key] = _complex(arrays[key])
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise CheckpointError(f"the complex numbers in {name} are damaged: {error!r}.") from error
 
     weights = {key: array for key, array in arrays.items() if not key.startswith(_PREFIX)}
     # safetensors.torch.save_model stores tied weights once, and their other names as metadata.
@@ -252,12 +262,17 @@ def _check_version(name: str, version: str) -> None:
         )
 
 
+def _complex(pairs: Array) -> Array:
+    """Bit for bit, which arithmetic would not be for infinities and for −0."""
+    return pairs.astype(np.float64, casting="equiv").view(np.complex128).squeeze(-1)
+
+
 def _array(entry: dict[str, Any], name: str) -> Array:
     if entry["dtype"] == "BF16":
         return bfloat16_from_bytes(entry["data"], entry["shape"])
     if entry["dtype"] not in _DTYPES:
         raise CheckpointError(
-            f"{name} has dtype {entry['dtype']}, which is not one of NumPy's real types. Convert "
+            f"{name} has dtype {entry['dtype']}, which is not one of NumPy's types. Convert "
             "the model to float32 before saving it."
         )
     return np.frombuffer(entry["data"], _DTYPES[entry["dtype"]]).reshape(entry["shape"])

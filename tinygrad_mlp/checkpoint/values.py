@@ -18,6 +18,7 @@ _CONTAINERS: dict[str, Any] = {
     "set": set,
     "dict": dict,
     "Counter": lambda pairs: Counter(dict(pairs)),
+    "complex": lambda parts: complex(*parts),
 }
 
 
@@ -33,6 +34,8 @@ def encode(value: Any, place: str, keeps_dtypes: bool = True) -> Any:
     if isinstance(value, np.ndarray):
         return storable(value, place)
     plain = value.item() if isinstance(value, np.number | np.bool) else value
+    if isinstance(plain, complex):
+        return ["complex", [plain.real, plain.imag]]
     if not isinstance(plain, Tensor | int | float | str | None):
         raise TypeError(
             f"{place} has a {type(value).__name__}, but nothing is pickled: a file holds only "
@@ -49,7 +52,7 @@ def storable(array: Any, place: str) -> Array:
         raise TypeError(
             f"{place} is an array of text, which a file cannot hold. Save its .tolist()."
         )
-    return as_numbers(array)
+    return as_numbers(array, complex)
 
 
 def decode(value: Any) -> Any:
