@@ -52,7 +52,7 @@ def test_data_as_users_hold_it_trains_alike(x, y):
         ([[1, 2], [None, 4]], [0, 1], "x has None at row 1, column 0"),
         ([[1, 2], [3]], [0, 1], r"row 1 of x has shape \(1,\), but row 0 has shape \(2,\)"),
         (X, list("abab"), "y has 'a' at row 0"),
-        (X + 1j, Y, "at row 0, column 0, which is not a number"),
+        (np.where(X == 2, complex(1, np.nan), X), Y, "x has NaN at row 2, column 0"),
         (frame([1, np.nan, 1, 0]), Y, r"NaN at row 1 \(2\), column 1 \('paid'\)"),
         (frame([1, 0, "n/a", 0]), Y, r"'n/a' at row 2 \(1\), column 1 \('paid'\)"),
         (frame([1, None, 1, 0]).convert_dtypes(), Y, r"at row 1 \(2\), column 1 \('paid'\)"),

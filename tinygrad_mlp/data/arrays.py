@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..core.conversion import Array, as_numbers
-from ..core.tensor import Tensor
+from ..core.conversion import Array
 from ..ops.arguments import as_count
+from ..ops.common import operand
 from ..ops.labels import check_labels
 from ..ops.random import generator
 
@@ -54,7 +54,7 @@ def split(*arrays: Any, held_out: float = 0.25) -> tuple[tuple[Any, ...], tuple[
 
 def aligned(given: Sequence[Any]) -> tuple[tuple[Any, ...], int]:
     """Tensors as they are and anything else as an array, and how many rows each has."""
-    arrays = tuple(array if isinstance(array, Tensor) else as_numbers(array) for array in given)
+    arrays = tuple(map(operand, given))
     if not arrays or any(array.ndim == 0 for array in arrays):
         raise TypeError("give one or more arrays of rows, and any option by its keyword.")
     check_labels(given, "two of the arrays")

@@ -12,7 +12,7 @@ from ..core.tensor import Tensor, wrap
 from ..ops.kinds import as_kind, kind_of
 from ..ops.trees import map_leaves
 
-_NUMBERS = (int, float, np.number, np.bool_)
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
@@ -57,7 +57,7 @@ def convert(sample: Any, kind: type[Tensor] = Tensor) -> Any:
     """A sample that is not batched, with its arrays as Tensors."""
 
     def converted(x: Any) -> Any:
-        is_numeric = isinstance(x, np.ndarray | np.generic | Tensor) and x.dtype.kind in "biuf"
+        is_numeric = isinstance(x, np.ndarray | np.generic | Tensor) and x.dtype.kind in "biufc"
         return as_kind(x, kind_of([x]) if kind is Tensor else kind) if is_numeric else x
 
     return map_leaves(converted, sample)
@@ -65,8 +65,8 @@ def convert(sample: Any, kind: type[Tensor] = Tensor) -> Any:
 
 def _stacked(samples: Sequence[Any], kind: type[Tensor]) -> Any:
     if all(isinstance(sample, _NUMBERS) for sample in samples):
-        return wrap(as_numbers(np.array(samples)), None, kind)
-    arrays = [as_numbers(value_of(sample)) for sample in samples]
+        return wrap(as_numbers(np.array(samples), complex), None, kind)
+    arrays = [as_numbers(value_of(sample), complex) for sample in samples]
     _check_alike([array.shape for array in arrays], "the shape")
     if any(isinstance(sample, Tensor) and sample.is_recorded for sample in samples):
         return as_kind(np.stack(samples), kind)

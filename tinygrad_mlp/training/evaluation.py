@@ -15,6 +15,7 @@ import numpy as np
 from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor, wrap
 from ..nn.module import Module, method_of
+from ..ops.common import is_complex
 from ..ops.kinds import as_tensor, kind_of, size_of
 from ..ops.modes import no_grad, observing
 from ..ops.trees import leaves, rebuild
@@ -118,9 +119,10 @@ class Evaluation(NamedTuple):
                 continue
             # A function sees all rows at once, as R² or AUC must.
             score = as_tensor(metric(*_all_rows(name, compared)))
-            if size_of(score) != 1:
+            if size_of(score) != 1 or is_complex(score):
                 raise ValueError(
-                    f"the metric {name!r} must give one number, not shape {score.shape}."
+                    f"the metric {name!r} must give one number that is real, not shape "
+                    f"{score.shape} of {score.dtype}."
                 )
             scores[name] = float(score.item())
         return scores

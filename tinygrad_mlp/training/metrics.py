@@ -71,6 +71,8 @@ class LossLog(LossObserver):
 def hits(output: Any, target: Array, log: LossLog) -> Array:
     """Whether each of the model's predictions that counts is right."""
     scores = None if isinstance(output, tuple | list | dict) else value_of(as_tensor(output))
+    if any(x is not None and np.iscomplexobj(x) for x in (scores, target)):
+        raise ValueError(f'"accuracy" cannot rank complex numbers. {_OWN_METRIC}')
     ignored = [call.ignore_index for call in log.calls if call.ignore_index is not None]
     # One label for each row leaves no doubt, whatever margins or mining the loss adds.
     is_clear = scores is not None and target.ndim == 1 and _are_labels(target, scores, ignored)

@@ -15,7 +15,7 @@ def finite_array(given: Any, name: str) -> Array:
     if not is_plain and isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         values = np.where(values.mask, np.nan, values.data)  # So that the error gives the place.
     try:
-        array = as_numbers(values)
+        array = as_numbers(values, complex)
     except (TypeError, ValueError) as error:
         raise _why_not_numbers(given, name) or error from None
     if array.ndim == 0 or len(array) == 0:
@@ -34,7 +34,7 @@ def non_finite(array: Array) -> tuple[tuple[int, ...], int]:
     """Where the first NaN or infinity is, and how many there are."""
     first: tuple[int, ...] = ()
     count, step = 0, max(_BLOCK_SIZE * len(array) // max(array.size, 1), 1)
-    for start in range(0, len(array) if array.dtype.kind == "f" else 0, step):
+    for start in range(0, len(array) if array.dtype.kind in "fc" else 0, step):
         is_finite = np.isfinite(array[start : start + step])
         if not is_finite.all():
             row, *rest = np.unravel_index(is_finite.argmin(), is_finite.shape)
@@ -60,7 +60,7 @@ def _why_not_numbers(given: Any, name: str) -> Exception | None:
             f"{name} must be an array, a list or a pandas object, not a {type(given).__name__}."
         )
     for index, cell in np.ndenumerate(cells):
-        if not isinstance(cell, int | float | np.integer | np.floating | np.bool_):
+        if not isinstance(cell, int | float | complex | np.integer | np.inexact | np.bool_):
             return ValueError(
                 f"{name} has {cell!r} at {_place(given, index)}, which is not a number. Encode "
                 "text and dates as numbers, and fill in missing values."
