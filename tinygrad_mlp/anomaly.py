@@ -39,7 +39,7 @@ _Origins = dict[str, _Origin]
 
 def _faults(value: Any) -> list[str]:
     value = value_of(value.values if type(value) is Piece else value)
-    if not isinstance(value, float | np.ndarray | np.floating):
+    if not isinstance(value, float | complex | np.ndarray | np.inexact):
         return []
     tests = ((_NAN, value != value), (_INFINITY, abs(value) == np.inf))
     return [fault for fault, found in tests if np.any(found)]

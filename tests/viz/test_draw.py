@@ -171,7 +171,7 @@ def test_a_vector_output_has_gradients_only_after_backward():
     x.grad = [9, 9]
     y = x * x
     before = Picture(viz.draw(y))
-    assert before.grad("x") is None and "draw a scalar" in before.text
+    assert before.grad("x") is None and "draw a real scalar" in before.text
     x.grad = None
     y.backward([1.0, 10.0])
     assert Picture(viz.draw(y)).grad("x") == [2, 40]

@@ -16,7 +16,7 @@ from tinygrad_mlp.viz.page import rules
 OTHERS = {"sigmoid": F.sigmoid, "relu": F.relu, "step": F.step, "linear": F.linear}
 OTHERS["astype"] = lambda x: x.astype(np.float32)
 OTHERS["scale_shift"] = normalization._scale_shift
-NOTATION = {**vars(np), "rows": lambda x: x.reshape(-1, x.shape[-1])}
+NOTATION = {**vars(np), "i": 1j, "rows": lambda x: x.reshape(-1, x.shape[-1])}
 
 
 def text(form):
@@ -64,6 +64,8 @@ def test_each_written_derivative_is_the_real_one(name, point):
     templates = rules.DERIVATIVES[name]
     if name in ("sqrt", "log", "power"):
         point = np.abs(point)
+    if name in ("real", "imag", "angle"):
+        point = np.add(point, 0.6j)
     inputs = [leaf(x) for x in point[: len(templates)]]
     out = (OTHERS.get(name) or getattr(np, name))(*inputs)
     assert out._node.op.name == name

@@ -34,6 +34,8 @@ def draw_network(mlp: nn.Module, *, max_neurons: int = 10, legend: bool = True) 
     if max_neurons < 2:
         raise ValueError(f"max_neurons must be at least 2, not {max_neurons}.")
     layers = _layers(mlp)
+    if any(np.iscomplexobj(layer.weight) for layer in layers):
+        raise TypeError("complex weights have no sign to be coloured by. Use draw_model.")
     sizes = [layers[0].weight.shape[1], *[len(layer.weight) for layer in layers]]
     columns = [_slots(size, max_neurons) for size in sizes]
     top = (max(map(len, columns)) - 1) / 2

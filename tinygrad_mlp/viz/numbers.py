@@ -13,6 +13,7 @@ from ..core.conversion import Array, Shape
 from ..core.memory import KEPT_SIZE, Dropped
 
 _CORNER = (4, 5)  # The rows and columns that are kept of a large array.
+_OF_SIZES = {name: f"{name} |z|" for name in ("mean", "std", "min", "max")}
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,12 @@ class Numbers:
         if value is None or isinstance(value, Dropped) or np.size(value) == 0:
             return None
         array = np.asarray(value)
-        floats = array.astype(np.float64)
+        floats = _floats(array)
         kept = (*[1] * array.ndim, *_CORNER)[-array.ndim :]
         corner = array if array.size <= KEPT_SIZE else array[tuple(map(slice, kept))]
         statistics, peak = _statistics(floats, array.dtype), float(np.abs(floats).max())
+        if array.dtype.kind == "c":
+            statistics = {_OF_SIZES.get(name, name): text for name, text in statistics.items()}
         return Numbers(array.shape, corner.copy(), statistics, peak)
 
     @property
@@ -47,7 +50,7 @@ class Numbers:
 
     def matrices(self) -> dict[tuple[int, ...], list[list[str]]]:
         """The elements in their true shape: rows of the last two axes, by index of the others."""
-        peak = float(np.abs(self.corner.astype(np.float64)).max())
+        peak = float(np.abs(_floats(self.corner)).max())
         texts = np.array(_aligned(self.corner.ravel().tolist(), peak)).reshape(self.corner.shape)
         texts = np.atleast_2d(texts)
         found = {index: texts[index].tolist() for index in np.ndindex(texts.shape[:-2])}
@@ -60,9 +63,14 @@ class Numbers:
         return found
 
 
+def _floats(array: Array) -> Array:
+    """In float64. Complex numbers have no order, so their magnitudes stand for them."""
+    return np.asarray(np.abs(array) if array.dtype.kind == "c" else array, np.float64)
+
+
 def _aligned(elements: list[float], peak: float) -> list[str]:
     """Equally many decimals, so that columns line up, but more where they would be 0.5% off."""
-    if len(elements) == 1 or not 0.01 <= peak < 1e4 or isinstance(elements[0], int):
+    if len(elements) == 1 or not 0.01 <= peak < 1e4 or isinstance(elements[0], int | complex):
         return [format_number(x, 4 if len(elements) == 1 else 3) for x in elements]
     most = 4 if peak < 0.1 else 3 - max(math.floor(math.log10(peak)), 0)
     exact = (n for n in range(most) if all(abs(x - round(x, n)) < 1e-7 * peak for x in elements))
@@ -95,15 +103,18 @@ def _statistics(array: Array, dtype: np.dtype[Any]) -> dict[str, str]:
 
 @np.errstate(over="ignore", under="ignore")
 def root_mean_square(array: Array) -> float:
-    flat = array.ravel("K")
+    flat = (np.abs(array) if array.dtype.kind == "c" else array).ravel("K")
     squares = float(flat.dot(flat)) if flat.itemsize > 2 else math.inf
     if not 1e-30 < squares < math.inf:  # hypot is slower, but neither overflows nor underflows.
         return float(np.hypot.reduce(flat, dtype=float, initial=0)) / math.sqrt(max(flat.size, 1))
     return math.sqrt(squares / flat.size)
 
 
-def format_number(number: float, digits: int = 4) -> str:
+def format_number(number: complex, digits: int = 4) -> str:
     """`number` with a true minus sign, and an exponent only where it is needed."""
+    if isinstance(number, complex):  # With both parts always, so that it gets brackets as a sum.
+        real, imaginary = (format_number(part, digits) for part in (number.real, abs(number.imag)))
+        return f"{real}{'−' if number.imag < 0 else '+'}{imaginary}i"
     if isinstance(number, int):
         text = str(number)
     elif math.isnan(number):

@@ -64,6 +64,8 @@ def _checked(loss: Any) -> Tensor:
     if not isinstance(loss, Tensor) or size_of(loss) != 1:
         got = f"shape {loss.shape}" if isinstance(loss, Tensor) else type(loss).__name__
         raise ValueError(f"loss must return a Tensor with one element, but it returned {got}.")
+    if loss.dtype.kind == "c":
+        raise TypeError("loss must return a real number, not a complex one. Take np.abs or .real.")
     return loss
 
 
@@ -72,7 +74,7 @@ def _is_one_array(items: list[Any]) -> bool:
     if any(isinstance(leaf, Tensor) for leaf in leaves(items)):
         return False
     try:
-        return np.asarray(items).dtype.kind in "biuf"
+        return np.asarray(items).dtype.kind in "biufc"
     except ValueError:
         return False
 
@@ -219,7 +221,7 @@ class _Tracer(Observer):
         where such an array came from.
         """
         for given in self.arguments[-1] if isinstance(array, np.ndarray) and array.ndim else ():
-            is_discrete = isinstance(given, Tensor) and given.dtype.kind != "f"
+            is_discrete = isinstance(given, Tensor) and given.dtype.kind not in "fc"
             if is_discrete and np.array_equal(value_of(given).ravel(), array.ravel()):
                 return self.known.get(id(value_of(given)))
         return None

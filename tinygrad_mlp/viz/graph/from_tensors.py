@@ -31,7 +31,7 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
 
     def constant_leaf(array: Any, name: str | None, use: Hashable) -> Vertex:
         # Equal literals, or dropped arrays of one shape, are one object but not one tensor.
-        is_anonymous = name is None and isinstance(array, int | float | Dropped)
+        is_anonymous = name is None and isinstance(array, int | float | complex | Dropped)
         key = use if is_anonymous else (id(array), name)
         if key not in vertices:
             vertices[key] = constant(array, names.get(id(array), name))
@@ -84,8 +84,8 @@ def _differ(first: Any, later: Any) -> bool:
 
 
 def _can_be_target(vertex: Vertex) -> bool:
-    """Whether it is one number, and no `backward()` has given it a gradient other than 1."""
+    """Whether it is one real number, and no `backward()` has given it a gradient other than 1."""
     node = vertex.node
     if node is None or node.op is None or any(size != 1 for size in node.shape):
         return False
-    return node.grad is None or bool(node.grad == 1)
+    return node.dtype.kind != "c" and (node.grad is None or bool(node.grad == 1))

@@ -42,7 +42,7 @@ class Gradients:
             seed = np.ones(target.shape, target.dtype)
             self._computed = propagate(target, seed, self._call_rule, through_released=True)
         elif all(x.grad is None and not x.released for x in nodes) and any(x.op for x in nodes):
-            self.notes = ["For gradients, draw a scalar, or call backward() first."]
+            self.notes = ["For gradients, draw a real scalar, or call backward() first."]
         else:
             self._unknown, self.from_stored = set(nodes), set(nodes)
             for node in reversed(nodes):
@@ -152,7 +152,8 @@ def _local_derivative(node: Node, position: int) -> Numbers | None:
 
     try:
         if node.op.elementwise:
-            return Numbers.of(share(np.ones(node.shape, node.dtype)))
+            local = share(np.ones(node.shape, node.dtype))
+            return Numbers.of(np.conj(local) if node.dtype.kind == "c" else local)
         if not (0 < node.size <= _LARGEST_JACOBIAN and parent.size <= _LARGEST_JACOBIAN):
             return None
         units = np.eye(node.size, dtype=node.dtype).reshape(node.size, *node.shape)

@@ -17,7 +17,7 @@ def fault_of(value: Any) -> str | None:
     if isinstance(value, float) and math.isfinite(value):  # As in each step of a long scalar chain.
         return None
     array = np.asarray(value)
-    if array.dtype.kind != "f" or np.isfinite(array).all():
+    if array.dtype.kind not in "fc" or np.isfinite(array).all():
         return None
     return "NaN" if np.isnan(array).any() else "∞"
 

@@ -168,4 +168,4 @@ def constant(value: Any, name: str | None = None) -> Vertex:
 
 def is_drawable(operand: Any) -> bool:
     """False for what an op takes in place of an array, such as the None of a missing bias."""
-    return hasattr(operand, "dtype") or isinstance(operand, int | float)
+    return hasattr(operand, "dtype") or isinstance(operand, int | float | complex)

@@ -1,6 +1,6 @@
 """Equations whose symbols carry their shapes, as data for the page's script."""
 
-import math
+import cmath
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -73,14 +73,14 @@ def enough_digits(compute: Callable[..., Any], operands: Sequence[Numbers], resu
     exact = result.corner.item()
     for digits in range(4, 17):
         rounded = [
-            np.reshape(float(f"{x.corner.item():.{digits}g}"), x.shape)
-            if x.corner.dtype.kind == "f"
+            np.reshape(type(x.corner.item())(f"{x.corner.item():.{digits}g}"), x.shape)
+            if x.corner.dtype.kind in "fc"
             else x.corner
             for x in operands
         ]
         with np.errstate(all="ignore"):
             found = np.asarray(compute(*rounded)).item()
-        if math.isclose(found, exact, rel_tol=2e-3) or not math.isfinite(exact):
+        if cmath.isclose(found, exact, rel_tol=2e-3) or not cmath.isfinite(exact):
             return digits
     return 4  # The result is itself a rounding error.
 

@@ -10,6 +10,7 @@ from ..graph.structure import Graph, Vertex
 from ..numbers import format_number, subscript
 from .document import picture_page
 from .equations import Json, remark, section, symbol_of
+from .rules import COMPLEX_GRADIENT
 from .steps import BackwardPass, forward_sections, origin_remarks, title_of, value_term
 
 
@@ -84,6 +85,8 @@ class Lesson:
     def _seed(self, seeds: list[Vertex]) -> Json:
         title = f"The backward pass starts at {', '.join(symbol_of(x).text for x in seeds)}"
         sections = [section("", [*map(self.backward.gradient_term, seeds)])]
+        if any(vertex.dtype.kind == "c" for vertex in self.graph.vertices):
+            sections.append(section("Notation", [remark(COMPLEX_GRADIENT)]))
         return self._step("backward", title, sections, active=seeds, gradients=seeds)
 
     def _backward(self, vertex: Vertex) -> Json:

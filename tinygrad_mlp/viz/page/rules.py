@@ -4,6 +4,8 @@ These are for reading only: every number beside them comes from the op's real ru
 `a`, `b` and `c` are the operands, `y` is the result and `g` is its gradient.
 """
 
+import re
+
 from ..graph.notation import built_in_name, has_plain_operands, literal
 from ..graph.structure import Vertex
 from ..numbers import format_number, superscript
@@ -71,6 +73,9 @@ DERIVATIVES: dict[str, tuple[str | None, ...]] = {
     "scale_shift": ("{b}", "{a}", "1"),
     "copy": ("1",),
     "astype": ("1",),
+    "real": ("1",),
+    "imag": ("i",),
+    "angle": ("i / conj({a})",),
 }
 """For elementwise ops: the derivative with respect to each operand."""
 
@@ -112,6 +117,9 @@ DESCRIPTIONS: dict[str, tuple[str, ...]] = {
         "{g} · {a}, added up over the batch and the windows",
         "{g}, added up over the batch and the windows",
     ),
+    "conjugate": ("conj({g})",),
+    "fft": ("{g}, transformed back as by ifft, but scaled as this fft is",),
+    "ifft": ("{g}, transformed as by fft, but scaled as this ifft is",),
     "logsumexp": ("{g} · softmax({a})",),
     "cross_entropy": ("{g} · (softmax({a}) − one_hot({b})){per_row}",),
     "mse_loss": ("{g} · {twice_scale} · ({a} − {b})", "{g} · {twice_scale} · ({b} − {a})"),
@@ -123,6 +131,24 @@ DESCRIPTIONS: dict[str, tuple[str, ...]] = {
 """The contribution to each operand, for ops that gather, move or combine elements."""
 
 
+COMPLEX_GRADIENT = "For a real L and a complex z = x + iy, ∂L/∂z stands for ∂L/∂x + i · ∂L/∂y."
+_REAL_SLOPE = {"add", "subtract", "negative", "where", "copy", "astype"}
+
+
+def has_derivative(vertex: Vertex) -> bool:
+    """False for an op such as conj, whose complex result changes by no single factor."""
+    is_holomorphic = vertex.op is not None and vertex.op.on_complex == "holomorphic"
+    return vertex.dtype.kind != "c" or is_holomorphic or built_in_name(vertex.op) in _REAL_SLOPE
+
+
+def contribution(template: str, vertex: Vertex, source: Vertex) -> str:
+    """A complex result conjugates the local derivative, and a real operand gets the real part."""
+    if vertex.dtype.kind != "c":
+        return template
+    template = re.sub(r"\{[abd]\}|the product of the other elements", r"conj(\g<0>)", template)
+    return template if source.dtype.kind == "c" else f"real({template})"
+
+
 def local_rule(vertex: Vertex, position: int) -> str | None:
     """The template for one operand: a derivative if the op is elementwise, else a contribution."""
     name = built_in_name(vertex.op)
@@ -130,10 +156,11 @@ def local_rule(vertex: Vertex, position: int) -> str | None:
         return None
     if name in ("concatenate", "stack"):
         return "its own part of {g}"
-    if name == "power" and position == 0 and (exponent := literal(vertex.inputs[1].source)):
+    exponent = literal(vertex.inputs[1].source) if name == "power" and position == 0 else None
+    if exponent and not exponent.endswith("i"):
         return _power_rule(float(exponent.replace("−", "-").replace("∞", "inf")))
     ranks = [min(len(edge.source.shape), 3) for edge in vertex.inputs] + [0]
-    if vertex.op.elementwise:
+    if vertex.op.elementwise and has_derivative(vertex):
         templates = DERIVATIVES.get(name, ())
     else:
         templates = PRODUCTS.get((name, ranks[0], ranks[1])) or DESCRIPTIONS.get(name, ())

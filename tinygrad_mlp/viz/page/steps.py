@@ -28,7 +28,7 @@ from .equations import (
     term,
     written,
 )
-from .rules import DEFINITIONS, NOTATION, definition, local_rule
+from .rules import DEFINITIONS, NOTATION, contribution, definition, has_derivative, local_rule
 
 _MOST_ADDENDS = 4  # A longer sum of contributions is not written out.
 _LONGEST_SUM = 6  # Of the products that are written out for one element of a matrix product.
@@ -138,8 +138,8 @@ def _first_element(vertex: Vertex) -> list[Json]:
     right = right if name == "linear" or right.ndim == 1 else right.swapaxes(-1, -2)
     pairs = zip(*[x.reshape(-1, left.shape[-1])[0].tolist() for x in (left, right)], strict=True)
 
-    def number(x: float) -> str:
-        return f"({format_number(x)})" if x < 0 else format_number(x)
+    def number(x: complex) -> str:
+        return atom(format_number(x)).within()
 
     addends = [f"{number(a)} · {number(b)}" for a, b in pairs] + [number(b.item(0)) for b in bias]
     index = f"[{', '.join('0' * len(vertex.shape))}]" * bool(vertex.shape)
@@ -205,15 +205,19 @@ class BackwardPass:
         template = local_rule(vertex, edge.position)
         summed = ", summed over the broadcast axes" * (edge.source.shape != vertex.shape)
 
-        if vertex.op.elementwise:
+        if vertex.op.elementwise and has_derivative(vertex):
             rule = [filled("{d}", symbols), filled(template, symbols) if template else None]
             local = term("local rule", *rule, _rule_in_numbers(vertex, edge), numbers=edge.local)
-            product = filled("sum({g} · {d})" if summed else "{g} · {d}", symbols)
-            forms = [left, product, _product_in_numbers(vertex.grad, edge.local)]
+            chain = contribution("{g} · {d}", vertex, edge.source)
+            product = filled(f"sum({chain})" if summed else chain, symbols)
+            forms = [left, product, _product_in_numbers(chain, vertex.grad, edge.local)]
             each = ", element by element" * (math.prod(vertex.shape) > 1)
             share = term(f"chain rule{each}{summed}", *forms, numbers=edge.share, gradient=True)
             return [local, share, *_zero_times_infinity(vertex.grad, edge)]
 
+        if template is None and vertex.dtype.kind == "c":  # It need not have a complex Jacobian.
+            label = f"chain rule, by the rule of {vertex.op.name}"
+            return [term(label, left, numbers=edge.share, gradient=True)]
         if template is None:
             symbols["d"] = Symbol(derivative, (math.prod(vertex.shape), math.prod(left[0].shape)))
             label = f"chain rule, by the rule of {vertex.op.name}, with the elements in a row"
@@ -224,7 +228,7 @@ class BackwardPass:
                 label = f"Jacobian: a row for each element of {symbols['y'].text}"
                 terms.append(term(label, [symbols["d"]], numbers=edge.local))
             return terms
-        form = filled(template, symbols)
+        form = filled(contribution(template, vertex, edge.source), symbols)
         is_batch = built_in_name(vertex.op) == "matmul" and "rows" not in template
         summed *= is_batch and len(vertex.shape) > 2 and left[0].shape[:-2] != vertex.shape[:-2]
         terms = [term(f"chain rule{summed}", left, form, numbers=edge.share, gradient=True)]
@@ -281,11 +285,11 @@ def _rule_in_numbers(vertex: Vertex, edge: Edge) -> Form | None:
     return filled(template, dict(zip("yabc", symbols, strict=False)))
 
 
-def _product_in_numbers(grad: Numbers | None, local: Numbers | None) -> Form | None:
+def _product_in_numbers(chain: str, grad: Numbers | None, local: Numbers | None) -> Form | None:
     factors = [each.single() if each else None for each in (grad, local)]
     if not all(factors):
         return None
-    return filled("{a} · {b}", {key: Symbol(x or "") for key, x in zip("ab", factors, strict=True)})
+    return filled(chain, {key: Symbol(x or "") for key, x in zip("gd", factors, strict=True)})
 
 
 def _zero_times_infinity(grad: Numbers | None, edge: Edge) -> list[Json]:

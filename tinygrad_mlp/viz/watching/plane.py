@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...core.conversion import Array, Mapped, value_of
+from ...core.conversion import Array, Mapped, as_numbers, value_of
 from ...core.memory import Dropped
 from ...core.mode import use_mode
 from ...core.node import Node, ancestry
@@ -66,7 +66,8 @@ class Plane:
 
     def wants(self, model_input: Any) -> bool:
         shape: Any = () if isinstance(model_input, Mapped) else getattr(model_input, "shape", ())
-        return len(shape) in (1, 2) and shape[-1] == 2 and hasattr(model_input, "dtype")
+        is_real = hasattr(model_input, "dtype") and model_input.dtype.kind != "c"
+        return len(shape) in (1, 2) and shape[-1] == 2 and is_real
 
     def add(self, step: int, points: Any, targets: Any) -> None:
         if points is not None:
@@ -184,7 +185,7 @@ class Replay:
         self.lows, self.highs = limits_around(self.points)
         self._layers: dict[Any, Layer] = {x.weight: x for x in layers_of(plane.model)}
         with self._as_at(self.steps[-1]):
-            outputs = value_of(self._run(self.points)).reshape(len(self.points), -1)
+            outputs = as_numbers(value_of(self._run(self.points))).reshape(len(self.points), -1)
         count = outputs.shape[1]
         labels = [x if x == x else None for x in spread(list(plane.points.values()), _MOST_POINTS)]
         self._names: dict[Any, str] = {}  # By number.
@@ -284,6 +285,8 @@ def _columns(outputs: list[Output]) -> list[Column]:
     columns = [Column("input", 2, np.stack(np.meshgrid(ramp, ramp[::-1])), None)]
     for output in outputs:
         values = by_unit(output) if output.arrays else np.empty((0, 0))
+        if np.iscomplexobj(values):  # It has no colour, and a gap would join the wrong layers.
+            break
         if len(values) != NEURON_SIZE**2:
             continue
         units, matrix = values.shape[1], value_of(output.layer.weight)

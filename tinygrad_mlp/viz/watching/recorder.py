@@ -14,6 +14,7 @@ from ...core.tensor import Tensor
 from ...ops.kinds import size_of
 from ...ops.slots import owner_of, stored_grad
 from ...ops.trees import leaves
+from ...optim.pairs import as_pairs
 from ..numbers import root_mean_square
 from .findings import NanSearch
 from .layers import Layer, Output, by_unit, layers_of, outputs_in
@@ -70,7 +71,7 @@ class Recorder(Observer):
         loss = root.value
         if type(loss) is not np.ndarray or not self._is_step(grads):
             return
-        loss = loss.item() if root.size == 1 else None
+        loss = loss.item() if _is_a_loss(root) else None
         if met_nan or not math.isfinite(loss or 0):
             self.check(root, grads, lambda array: array)
         if self.countdown <= 0:
@@ -118,7 +119,7 @@ class Recorder(Observer):
         points = targets = None
         if self.plane.wants(model_input):
             points, targets = model_input, targets_in(nodes, outputs, model_input)
-        return Pass(root.value if root.size == 1 else None, gradients, outputs, points, targets)
+        return Pass(root.value if _is_a_loss(root) else None, gradients, outputs, points, targets)
 
     def check(self, root: Node, grads: dict[Node, Any], real: Callable[[Any], Any]) -> None:
         if self._record.not_finite is None:
@@ -183,7 +184,7 @@ class Recorder(Observer):
                 silent, track.rows = np.zeros(track.units, int), rows
             silent = self._silent_rows[output.layer] = (silent + rows) * ~values.any(axis=0)
             reading.dead = np.count_nonzero(silent >= min(track.rows, DEAD_AFTER)) / track.units
-        elif output.activation in _FLAT:
+        elif output.activation in _FLAT and values.dtype.kind != "c":
             middle, reach = _FLAT[output.activation]
             flat_rows = (np.abs(values - middle) > reach).sum(axis=0)
             reading.saturated = np.count_nonzero(flat_rows >= SATURATED_ON * rows) / track.units
@@ -239,11 +240,16 @@ class Recorder(Observer):
         return record
 
 
+def _is_a_loss(root: Node) -> bool:
+    """Any other result has had `backward` called with a gradient of its own."""
+    return root.size == 1 and root.dtype.kind != "c"
+
+
 def _has_equal_units(weight: Array, units: int) -> bool:
     axes = [axis for axis, size in enumerate(weight.shape[:2]) if size == units > 1]
     if weight.ndim < 2 or not axes:
         return False
-    return bool(np.ptp(weight, axis=axes[0]).max() < 1e-4 * root_mean_square(weight))
+    return bool(np.ptp(as_pairs(weight), axis=axes[0]).max() < 1e-4 * root_mean_square(weight))
 
 
 def _change(parameter: Tensor, before: dict[Tensor, Array]) -> float:

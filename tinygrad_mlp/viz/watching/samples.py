@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...core.conversion import Array
+from ...optim.pairs import as_pairs
 from ..numbers import counted, format_number
 from ..palette import ramp
 from .findings import Finding
@@ -30,7 +31,7 @@ _EDGES = np.linspace(0, 1, BINS + 1)[1:-1]
 
 
 class Distribution(NamedTuple):
-    """Of an array's finite elements."""
+    """Of an array's finite elements. The two parts of a complex one count as two."""
 
     quantiles: Array
     low: float
@@ -41,7 +42,7 @@ class Distribution(NamedTuple):
     def of(array: Array, *, of_magnitudes: bool = False) -> Distribution | None:
         """With `of_magnitudes`, it is of log₁₀ |element|, without the zeros."""
         values = array.ravel() if array.size <= _MOST_VALUES else array.flat[_picks(array.size)]
-        values = values.astype(np.float64)
+        values = as_pairs(values).ravel().astype(np.float64)
         if of_magnitudes:
             values = np.log10(np.abs(values))
         values.sort()
