@@ -8,7 +8,16 @@ import numpy as np
 from ...core.conversion import as_array, value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ..common import as_dtype, conjugated, flat, floating, implements, is_complex, operand
+from ..common import (
+    as_dtype,
+    conjugated,
+    flat,
+    implements,
+    inexact,
+    is_complex,
+    operand,
+    squared_size,
+)
 from ..kinds import as_kind
 from ..precision import in_float32, is_half
 from .factorisations import adjoint, check_matrices, singular_values
@@ -49,8 +58,9 @@ def matrix_power(a: Any, n: int) -> Any:
 
 def _pseudoinverse_rule(grad: Any, out: Any, a: Any, rcond: Any = None) -> Any:
     # The rule of the inverse, plus the parts outside the column space and the row space of `a`.
-    columns, rows = grad.mT @ out @ out.mT, out.mT @ out @ grad.mT
-    share = -(out.mT @ grad @ out.mT) + (columns - a @ (out @ columns)) + (rows - rows @ out @ a)
+    back = adjoint(out)
+    columns, rows = adjoint(grad) @ out @ back, back @ out @ adjoint(grad)
+    share = -(back @ grad @ back) + (columns - a @ (out @ columns)) + (rows - rows @ out @ a)
     return share if rcond is None else share + _share_of_cut_values(grad, a, rcond)
 
 
@@ -65,8 +75,8 @@ def _share_of_cut_values(grad: Any, a: Any, rcond: Any) -> Any:
     large, small = np.where(pairs, values[..., None], 1), np.where(pairs, values[..., None, :], 0)
     ratios = small / large
     weights = ratios / (large**2 - small**2)
-    turned = u.mT @ grad.mT @ vh.mT
-    return u @ ((weights + weights.mT) * ((ratios + ratios.mT) * turned + turned.mT)) @ vh
+    turned = adjoint(u) @ adjoint(grad) @ adjoint(vh)
+    return u @ ((weights + weights.mT) * ((ratios + ratios.mT) * turned + adjoint(turned))) @ vh
 
 
 def _rounding(a: Any) -> Any:
@@ -74,7 +84,7 @@ def _rounding(a: Any) -> Any:
     return max(a.shape[-2:]) * np.finfo(a.dtype).eps
 
 
-pseudoinverse = Primitive(np.linalg.pinv, _pseudoinverse_rule)
+pseudoinverse = Primitive(np.linalg.pinv, _pseudoinverse_rule, on_complex="conjugated")
 
 
 @implements(np.linalg.pinv)
@@ -82,7 +92,7 @@ def pinv(a: Any, rcond: Any = None, *, rtol: Any = ...) -> Any:
     if rtol is not ...:
         if rcond is not None:
             raise ValueError("rtol and rcond are two names for pinv's cutoff. Pass one of them.")
-        rcond = _rounding(floating(a)) if rtol is None else rtol
+        rcond = _rounding(inexact(a)) if rtol is None else rtol
     if rcond is None:
         return pseudoinverse(a)
     return pseudoinverse(a, rcond=as_array(value_of(rcond)).copy())
@@ -96,36 +106,41 @@ def _least_squares_rule(grad: Any, out: Any, a: Any, b: Any, **options: Any) -> 
             "no derivative in it. Drop the dependent rows or columns, or add a ridge term. If the "
             "rank can never change, use np.linalg.pinv(a) @ b."
         )
-    pulled = least_squares(a.T, grad, **options)
-    share = -(pulled @ out.T)
+    pulled = least_squares(adjoint(a), grad, **options)
+    share = -(pulled @ adjoint(out))
     if rows > columns:  # The residual turns with the column space.
-        return share + (b - a @ out) @ least_squares(a, pulled, **options).T
+        return share + (b - a @ out) @ adjoint(least_squares(a, pulled, **options))
     if rows < columns:  # The shortest solution turns with the row space.
-        return share + least_squares(a.T, out, **options) @ (grad - a.T @ pulled).T
+        unexplained = grad - adjoint(a) @ pulled
+        return share + least_squares(adjoint(a), out, **options) @ adjoint(unexplained)
     return share
 
 
 least_squares: Primitive = Primitive(
     lambda a, b, rcond, rank: np.linalg.lstsq(a, b, rcond)[0],
     _least_squares_rule,
-    lambda grad, out, a, b, **options: least_squares(a.T, grad, **options),
+    lambda grad, out, a, b, **options: least_squares(adjoint(a), grad, **options),
     name="lstsq",
+    on_complex="conjugated",
 )
 
 
 @implements(np.linalg.lstsq)
 def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    a, b = floating(a), floating(b)
+    a, b = inexact(a), inexact(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(
             "lstsq takes one matrix, and a vector or matrix with as many rows, not shapes "
             f"{a.shape} and {b.shape}. For stacks, use np.linalg.pinv(a) @ b."
         )
     _, residuals, rank, values = np.linalg.lstsq(value_of(a), value_of(b), rcond)
-    a, targets = as_dtype(a, values.dtype), b[:, None] if b.ndim == 1 else b
+    a, targets = (
+        as_dtype(a, np.result_type(a.dtype, values.dtype)),
+        b[:, None] if b.ndim == 1 else b,
+    )
     x = least_squares(a, targets, rcond=rcond, rank=int(rank))
     if residuals.size:  # NumPy gives them only for a tall matrix of full rank.
-        residuals = np.square(targets - a @ x).sum(axis=0)
+        residuals = squared_size(targets - a @ x).sum(axis=0)
     if isinstance(a, Tensor) and a.is_recorded:
         values = singular_values(a)
     residuals, rank, values = (as_kind(each, x._tensor_class) for each in (residuals, rank, values))

@@ -9,9 +9,11 @@ from ..common import (
     Axes,
     as_dtype,
     axes_of,
+    conjugated,
     floating,
     implements,
     inexact,
+    is_complex,
     is_python_number,
     kept_shape,
     operand,
@@ -98,10 +100,10 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     rows = [np.atleast_2d(x if rowvar else x.T) for x in tables]
     if y is not None and tables[1].shape[:-1] == (1,):  # NumPy takes one row as one variable.
         rows[1] = tables[1]
-    centred = np.concatenate(rows, dtype=np.float64)
+    centred = np.concatenate(rows, dtype=complex if any(map(is_complex, rows)) else float)
     centred = centred - centred.mean(axis=1, keepdims=True)
     freedom = centred.shape[1] - (int(not bias) if ddof is None else ddof)
-    return np.squeeze(centred @ centred.T / max(freedom, 0))
+    return np.squeeze(centred @ conjugated(centred).T / max(freedom, 0))
 
 
 @implements(np.corrcoef)
@@ -109,8 +111,14 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     covariance = cov(x, y, rowvar)
     if covariance.ndim == 0:
         return covariance / covariance
-    deviations = np.sqrt(np.diagonal(covariance))
+    deviations = np.sqrt(np.diagonal(covariance).real)
     ratio = covariance / deviations[:, None] / deviations
+    if is_complex(ratio):
+        return _within_one(ratio.real) + 1j * _within_one(ratio.imag)
+    return _within_one(ratio)
+
+
+def _within_one(ratio: Any) -> Any:
     # Rounding may give a ratio just beyond ±1. Correct it by adding a constant, since clipping the
     # Tensor would halve or lose the derivatives there.
     return ratio + (np.clip(value_of(ratio), -1, 1) - value_of(ratio))
