@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy
-from scipy import integrate, linalg, signal, special, stats
+from scipy import fft, integrate, linalg, signal, special, stats
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn, testing
@@ -52,7 +52,20 @@ WORKING = {name: (partial(getattr(stats, name), axis=1), X) for name in ONE_SAMP
     "cumulative_trapezoid": (partial(integrate.cumulative_trapezoid, initial=0), X, Y),
     "cumulative_simpson": (lambda y, x: integrate.cumulative_simpson(y, x=x.cumsum(1)), X, Y),
     "romb": (integrate.romb, X),
+    "fht": (lambda x: fft.fht(x, 0.1, 0.5, bias=0.2), X),
+    "ifht": (lambda x: fft.ifht(x, 0.1, 0.5), X),
+    "fftshift": (fft.fftshift, X),
+    "ifftshift": (fft.ifftshift, X),
 }
+
+
+def in_parts(name, x, y):
+    result = getattr(fft, name)(x if name.startswith(("r", "ih")) else x + 1j * y, norm="ortho")
+    return result.real, result.imag
+
+
+for kind in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
+    WORKING |= {kind + axes: (partial(in_parts, kind + axes), X, Y) for axes in ("", "2", "n")}
 
 ZERO, TWO = tg.Tensor(0.0), tg.Tensor([2.0])
 REFUSED = {
@@ -60,6 +73,7 @@ REFUSED = {
     "boxcox_llf": lambda x: stats.boxcox_llf(x[0], x.detach()),
     "yeojohnson_llf": lambda x: stats.yeojohnson_llf(0 * x[0], x.detach()),
     "simpson": integrate.simpson,
+    "dct": fft.dct,
     "logpdf": stats.norm.logpdf,
     "ks_2samp": lambda x: stats.ks_2samp(x, x + 1),
     "expm": lambda x: linalg.expm(np.diag(x)),

@@ -81,6 +81,10 @@ def test_einops(call):
         lambda xp, x: xp.var(x, axis=1, correction=1),
         lambda xp, x: xp.linalg.trace(x, offset=1) + xp.linalg.diagonal(x)[:, 0],
         lambda xp, x: xp.linalg.outer(x[0, 0], x[1, 1]),
+        lambda xp, x: xp.imag(xp.conj(xp.astype(x, xp.complex128) * xp.asarray(1 + 2j))),
+        lambda xp, x: xp.real(xp.vecdot(xp.exp(1j * x), xp.full((4,), 1 - 1j))),
+        lambda xp, x: xp.abs(xp.fft.fftshift(xp.fft.fftn(x, s=(2, 5), axes=(1, 2)), axes=1)),
+        lambda xp, x: xp.fft.irfft(xp.fft.rfft(x) * xp.fft.rfftfreq(4, d=0.5), norm="ortho"),
     ],
 )
 def test_functions_agree_with_numpys(call):
@@ -96,7 +100,8 @@ def test_descending_order_is_stable():
 
 def test_new_arrays_are_tensors():
     made = [xp.zeros(2), xp.ones((1, 2), dtype=xp.int8), xp.arange(2), xp.eye(2, device="cpu")]
-    assert {type(x) for x in [*made, xp.asarray(1), xp.full(2, True)]} == {Tensor}
+    assert {type(x) for x in [*made, xp.asarray(1j), xp.full(2, True)]} == {Tensor}
+    assert xp.fft.fftfreq(4, dtype=xp.float32).numpy().dtype == np.float32
     assert xp.finfo(Tensor(np.float32(1))).bits == 32 and xp.iinfo(made[1]).bits == 8
 
 
@@ -106,8 +111,9 @@ def test_asarray_copies_as_asked_and_never_cuts_the_graph():
     assert (copy := xp.asarray(x, copy=True)) is not x and copy.requires_grad
     with pytest.raises(ValueError, match="needs a copy"):
         xp.asarray(x, dtype=xp.float32, copy=False)
+    assert xp.asarray(x, dtype=xp.complex128).requires_grad
     with pytest.raises(TypeError, match="lose its gradient"):
-        xp.asarray(x, dtype=xp.complex128)
+        xp.asarray(x, dtype=object)
 
 
 def test_reshape_copies_as_asked():

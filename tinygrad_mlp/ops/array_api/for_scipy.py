@@ -14,7 +14,7 @@ from ..callers import calling_frames, is_in
 # The parts that compute by formulas. Others iterate until a value is close enough, which says
 # nothing of its derivative, or drop coefficients that happen to be 0.
 _FORMULAS = (
-    *("scipy.stats", "scipy.special", "scipy.integrate._quadrature"),
+    *("scipy.stats", "scipy.special", "scipy.integrate._quadrature", "scipy.fft"),
     *("scipy._lib", "scipy._external"),  # The helpers that they share.
 )
 

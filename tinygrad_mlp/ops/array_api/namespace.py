@@ -31,10 +31,10 @@ _FROM_NUMPY = """
     e inf nan newaxis pi __array_namespace_info__ can_cast isdtype result_type
     abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_invert bitwise_left_shift
     bitwise_or bitwise_right_shift bitwise_xor ceil conj copysign cos cosh divide equal exp expm1
-    floor floor_divide greater greater_equal hypot isfinite isinf isnan less less_equal log log10
-    log1p log2 logaddexp logical_and logical_not logical_or logical_xor maximum minimum multiply
-    negative nextafter not_equal positive pow real reciprocal remainder round sign signbit sin sinh
-    sqrt square subtract tan tanh trunc
+    floor floor_divide greater greater_equal hypot imag isfinite isinf isnan less less_equal log
+    log10 log1p log2 logaddexp logical_and logical_not logical_or logical_xor maximum
+    minimum multiply negative nextafter not_equal positive pow real reciprocal remainder round sign
+    signbit sin sinh sqrt square subtract tan tanh trunc
     empty_like ones_like zeros_like meshgrid tril triu broadcast_arrays broadcast_shapes
     broadcast_to concat expand_dims flip moveaxis permute_dims repeat roll squeeze stack tile
     unstack take take_along_axis argmax argmin count_nonzero nonzero searchsorted where isin
@@ -59,12 +59,12 @@ sys.modules[__name__].__class__ = _Namespace
 
 
 def asarray(obj: Any, /, *, dtype: Any = None, device: Any = None, copy: Any = None) -> Any:
-    """A Tensor stays in its graph. Data that no Tensor can hold, as complex is, stays an array."""
+    """A Tensor stays in its graph. Data that no Tensor can hold, such as text, stays an array."""
     check_device(device)
     has_tensors = builtins.any(isinstance(x, Tensor) for x in leaves(obj))
-    if not has_tensors or (dtype is not None and np.dtype(dtype).kind not in "biuf"):
+    if not has_tensors or (dtype is not None and np.dtype(dtype).kind not in "biufc"):
         data = obj if isinstance(obj, np.ndarray) and dtype is None else np.asarray(obj, dtype)
-        if data.dtype.kind not in "biuf":
+        if data.dtype.kind not in "biufc":
             return np.asarray(data, copy=copy)
         result = Tensor(data)
     elif isinstance(obj, Tensor):
@@ -130,10 +130,6 @@ def iinfo(type: Any, /) -> Any:
     return np.iinfo(type.dtype if isinstance(type, Tensor) else type)
 
 
-def imag(x: Any, /) -> Any:
-    return np.zeros_like(x) if isinstance(x, Tensor) else np.imag(x)
-
-
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     return as_dtype(np.clip(x, min, max), x.dtype)
 
@@ -184,6 +180,19 @@ def _cumulative(scan: Callable[..., Any], initial: int) -> Callable[..., Any]:
 
 
 cumulative_sum, cumulative_prod = _cumulative(np.cumsum, 0), _cumulative(np.cumprod, 1)
+
+
+def _frequencies(function: Callable[..., Any]) -> Callable[..., Any]:
+    def make(n: int, /, *, d: float = 1.0, dtype: Any = None, device: Any = None) -> Any:
+        return asarray(function(n, d), dtype=dtype, device=device)
+
+    return make
+
+
+fft = SimpleNamespace(
+    **{name: getattr(np.fft, name) for name in np.fft.__all__}
+    | {"fftfreq": _frequencies(np.fft.fftfreq), "rfftfreq": _frequencies(np.fft.rfftfreq)}
+)
 
 linalg = SimpleNamespace(
     **{name: getattr(np.linalg, name) for name in np.linalg.__all__}
