@@ -4,6 +4,7 @@
 the shape, and the only `device` is the CPU.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -50,8 +51,8 @@ def _new(
     values: Any, dtype: DTypeLike | None, requires_grad: bool, name: str | None, device: Device
 ) -> Tensor:
     check_device(device)
-    if dtype is None and np.result_type(values) == np.float64:
-        dtype = get_default_dtype()
+    if dtype is None and np.result_type(values) in (np.float64, np.complex128):
+        dtype = np.result_type(get_default_dtype(), 1j if np.iscomplexobj(values) else 1)
     return Tensor(values, requires_grad, dtype=dtype, name=name)
 
 
@@ -62,7 +63,7 @@ def _like(
     own, kind = operand(other).dtype, kind_of([other])
     needs_floats = requires_grad or make in (rand, randn)
     if dtype is None:
-        dtype = kind._default_dtype if needs_floats and own.kind != "f" else own
+        dtype = kind._default_dtype if needs_floats and own.kind not in "fc" else own
     made = as_kind(make(np.shape(other), dtype=dtype, **options), kind)
     made.name = options["name"]
     return made.requires_grad_(requires_grad)
@@ -193,12 +194,12 @@ def rand(
     device: Device = None,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Uniform samples from [0, 1)."""
+    """Uniform samples from [0, 1), for each part of a complex number."""
+    dtype = np.dtype(get_default_dtype() if dtype is None else dtype)
     # Drawn in the final precision, since rounding afterwards could give 1.
-    is_single = np.dtype(get_default_dtype() if dtype is None else dtype) == np.float32
-    values = random.generator(generator).random(
-        as_shape(shape, size), np.float32 if is_single else np.float64
-    )
+    precision = np.float32 if dtype in (np.float32, np.complex64) else np.float64
+    draw = functools.partial(random.generator(generator).random, as_shape(shape, size), precision)
+    values = draw() + 1j * draw() if dtype.kind == "c" else draw()
     return _new(values, dtype, requires_grad, name, device)
 
 
@@ -211,8 +212,8 @@ def randn(
     device: Device = None,
     generator: Generator | None = None,
 ) -> Tensor:
-    """Samples from the standard normal distribution."""
-    values = random.generator(generator).standard_normal(as_shape(shape, size))
+    """Samples from the standard normal distribution. Each part of a complex one has variance ½."""
+    values = random.standard_normal(as_shape(shape, size), dtype, generator)
     return _new(values, dtype, requires_grad, name, device)
 
 

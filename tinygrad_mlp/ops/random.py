@@ -104,6 +104,14 @@ def generator(source: Stream | None = None) -> np.random.Generator:
     return (checked_generator(source) or stream.get()).generator()
 
 
+def standard_normal(shape: Any, dtype: Any, source: Stream | None) -> Any:
+    """Samples of variance 1, which for a complex dtype is split between the two parts."""
+    draw = generator(source).standard_normal
+    return (
+        (draw(shape) + 1j * draw(shape)) * 0.5**0.5 if np.dtype(dtype).kind == "c" else draw(shape)
+    )
+
+
 def normal_like(like: Any, mean: float, std: float, source: Stream | None) -> Any:
     if not std >= 0:
         raise ValueError(f"std must not be negative, but got {std}.")

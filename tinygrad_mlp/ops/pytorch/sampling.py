@@ -77,5 +77,6 @@ def normal(
     if not (scale >= 0).all():
         raise ValueError("normal needs a std that is not negative.")
     shape = np.broadcast_shapes(centre.shape, scale.shape) if size is None else tuple(size)
-    values = centre + scale * random.generator(generator).standard_normal(shape)
-    return values.astype(like.dtype if dtype is None else dtype).requires_grad_(requires_grad)
+    dtype = like.dtype if dtype is None else dtype
+    values = centre + scale * random.standard_normal(shape, dtype, generator)
+    return values.astype(dtype).requires_grad_(requires_grad)
