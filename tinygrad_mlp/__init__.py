@@ -90,7 +90,7 @@ __all__ += ["reciprocal", "relu", "remainder", "repeat_interleave", "reshape", "
 __all__ += ["scatter", "scatter_add", "short", "sigmoid", "sign", "sin", "sinh", "softmax", "sort"]
 __all__ += ["split", "sqrt", "square", "squeeze", "stack", "std", "sub", "t", "tan", "tanh", "tile"]
 __all__ += ["topk", "trace", "transpose", "tril", "triu", "uint8", "unbind", "unflatten", "unique"]
-__all__ += ["unsqueeze", "var", "vstack", "where"]
+__all__ += ["cdouble", "cfloat", "complex64", "complex128", "unsqueeze", "var", "vstack", "where"]
 
 # Imported on first use, which keeps `import tinygrad_mlp` quick.
 _SUBMODULES = ("data", "distributions", "nn", "optim", "testing", "viz")

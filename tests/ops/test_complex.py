@@ -53,14 +53,9 @@ REAL_ONLY = [
     "Tensor.relu",
     "Tensor.log_softmax",
     "Tensor.logsumexp",
-    "Tensor.sigmoid",
     "Tensor.softmax",
     "bincount",
-    "corrcoef",
-    "cov",
     "interp",
-    "linalg.lstsq",
-    "linalg.pinv",
 ]
 # These refuse some of their calls: the ones that need real numbers in one place.
 PARTLY_REAL = [

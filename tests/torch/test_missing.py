@@ -110,14 +110,6 @@ def follow_advice(source, **variables):
     return run(str(error.value).split("`")[1], **variables)
 
 
-def test_the_advice_for_fft_gives_the_transform_and_its_gradient():
-    x = torch.tensor(X, requires_grad=True)
-    found = follow_advice("torch.fft", x=x)
-    assert_allclose(found["real"].numpy() + 1j * found["imag"].numpy(), np.fft.rfft(X))
-    found["real"][:, 0].sum().backward()  # The first coefficient is the signal's sum.
-    assert_allclose(x.grad, np.ones_like(X))
-
-
 def test_the_advice_for_scatter_reduce_gives_each_group_s_maximum():
     groups = torch.tensor([1, 0, 1])
     found = follow_advice("x.scatter_reduce", src=torch.tensor(X), groups=groups, n=2)

@@ -12,6 +12,7 @@ import tinygrad_mlp.torch as ours
 pytestmark = pytest.mark.torch
 
 DTYPES = ["float32", "float64", "int64", "uint8", "bool"]
+DOUBLE = [np.float64, np.complex128]
 SAMPLES_OF_EACH = 24
 
 # PyTorch does not promise these values, so only their shapes and dtypes are compared.
@@ -20,6 +21,8 @@ ARBITRARY = """bernoulli empty empty_like exponential multinomial new_empty norm
 # Nor does it promise the signs of these vectors, or which of several equal elements is picked.
 UP_TO_SIGN = ["linalg.eigh", "linalg.svd", "svd"]
 ANY_OF_EQUALS = ["kthvalue", "median", "topk"]
+# PyTorch's conjugate is a view. Ours is a read-only copy.
+CONJUGATES = ["H", "conj", "mH"]
 
 
 def repeats_an_index(sample):
@@ -44,6 +47,12 @@ MORE_EXACT = {
 
 # Most samples of these have an option that we lack, or ask for an axis of a single number.
 MOSTLY_REFUSED = {"cov", "linalg.matrix_rank", "logspace", "quantile", "scatter", "to", "topk"}
+MOSTLY_REFUSED_IF_COMPLEX = {
+    *("cov", "linalg.matrix_rank", "scatter", "to"),
+    *("byte", "double", "float", "half", "int", "long", "short"),  # They would drop a part.
+    *("log_softmax", "softmax"),  # So would these, whose samples ask for a real dtype.
+    *("logaddexp", "normal", "uniform"),
+}
 
 # The samples of these functions have their arguments in another order.
 REORDERED = {
@@ -79,12 +88,12 @@ def spellings(op, torch):
 
 
 def translated(value, library, torch, leaves, records):
-    """An argument for `library`. Tensors of float64 are laid out column by column."""
+    """An argument for `library`. Tensors of double precision are laid out column by column."""
     if isinstance(value, torch.Tensor):
-        array = value.detach().numpy()
-        by_columns = array.dtype == np.float64 and array.ndim > 1
+        array = values(value)
+        by_columns = array.dtype in DOUBLE and array.ndim > 1
         leaf = library.tensor((array.T if by_columns else array).copy())
-        leaves.append(leaf.requires_grad_(records and leaf.is_floating_point()))
+        leaves.append(leaf.requires_grad_(records and array.dtype.kind in "fc"))
         return leaf.clone().permute(*range(leaf.ndim)[::-1]) if by_columns else leaf.clone()
     if isinstance(value, dict):
         kept = [key for key in value if key not in ("layout", "memory_format")]  # We have neither.
@@ -98,7 +107,12 @@ def translated(value, library, torch, leaves, records):
 
 
 def values(x):
-    return np.array(x.detach().numpy())
+    return np.array(x.detach().numpy(force=True))
+
+
+def weights(y):
+    angles = np.arange(y.numel()).reshape(tuple(y.shape))
+    return np.exp(1j * (angles + 1)) if y.is_complex() else np.cos(angles)
 
 
 def outcome(f, name, sample, library, torch, records):
@@ -125,18 +139,18 @@ def outcome(f, name, sample, library, torch, records):
 
     recorded = [y for y in compared if y.requires_grad]
     if recorded:
-        weights = [np.cos(np.arange(y.numel())).reshape(tuple(y.shape)) for y in recorded]
-        pairs = zip(recorded, weights, strict=True)
-        sum((y * library.tensor(w).to(y.dtype)).sum() for y, w in pairs).backward()
+        sum((y * library.tensor(weights(y)).to(y.dtype)).real.sum() for y in recorded).backward()
     for k, x in enumerate(leaves):
         if x.requires_grad:
             grad = values(library.zeros_like(x) if x.grad is None else x.grad)
-            grad = grad.T if grad.dtype == np.float64 else grad
+            grad = grad.T if grad.dtype in DOUBLE else grad
+            if name == "linalg.cholesky" and library is torch and np.iscomplexobj(grad):
+                grad = (grad + grad.conj().mT) / 2  # No Hermitian matrix can follow the rest.
             if tensors and tuple(tensors[0].shape) == grad.shape:
                 grad[~np.isfinite(found["values 0"])] = 0  # There is no slope to agree on.
             found[f"gradient {k}"] = grad
 
-    if isinstance(args[0], library.Tensor):
+    if isinstance(args[0], library.Tensor) and not (name in CONJUGATES and result.is_complex()):
         before = [values(y).tobytes() for y in tensors]
         found["input"] = values(args[0])
         with library.no_grad():
@@ -151,16 +165,16 @@ def agrees(mine, theirs, tolerance):
         return mine == theirs
     if mine is None or (mine.shape, mine.dtype) != (theirs.shape, theirs.dtype):
         return False
-    if theirs.dtype.kind != "f":
+    if theirs.dtype.kind not in "fc":
         return np.array_equal(mine, theirs)
-    tolerance = max(tolerance, {2: 1e-3, 4: 1e-4, 8: 0}[theirs.itemsize])
+    tolerance = max(tolerance, {2: 1e-3, 4: 1e-4, 8: 0}[theirs.real.itemsize])
     scale = np.abs(theirs[np.isfinite(theirs)]).max(initial=1)
     return np.allclose(mine, theirs, tolerance, tolerance * scale / 10, equal_nan=True)
 
 
-def compare(op, torch):
+def compare(op, torch, dtypes):
     """For each sample that PyTorch takes: the spelling, the sample, and an error or differences."""
-    for dtype in DTYPES:
+    for dtype in dtypes:
         if not op.supports_dtype(getattr(torch, dtype), "cpu"):
             continue
         # Reference inputs add extreme values and mixed dtypes, but are slow to make.
@@ -195,19 +209,33 @@ def our_ops(torch):
     return [op for op in op_db if not op.name.startswith("nn.") and any(spellings(op, torch))]
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_each_sample_agrees_or_raises():
+def count(dtypes):
+    """For each op, how many samples ran, and how many were tried. All that ran must agree."""
     import torch
 
     differences, ran, tried = {}, collections.Counter(), collections.Counter()
     for op in our_ops(torch):
-        tried[op.name] += 0
-        for spelling, sample, found in compare(op, torch):
+        if any(op.supports_dtype(getattr(torch, dtype), "cpu") for dtype in dtypes):
+            tried[op.name] += 0
+        for spelling, sample, found in compare(op, torch, dtypes):
             tried[op.name] += 1
             if not isinstance(found, Exception):
                 ran[op.name] += 1
                 if found:
                     differences[spelling] = sample, found
     assert differences == {}
+    return ran, tried
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_each_sample_agrees_or_raises():
+    ran, tried = count(DTYPES)
     assert tried.total() > 20_000 and ran.total() > 0.95 * tried.total()
     assert {name for name in tried if ran[name] <= tried[name] / 2} == MOSTLY_REFUSED
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_each_complex_sample_agrees_or_raises():
+    ran, tried = count(["complex128"])
+    assert tried.total() > 3_500 and ran.total() > 0.9 * tried.total()
+    assert {name for name in tried if ran[name] <= tried[name] / 2} == MOSTLY_REFUSED_IF_COMPLEX

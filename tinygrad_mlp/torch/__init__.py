@@ -41,10 +41,12 @@ from . import autograd as autograd
 from . import backends as backends
 from . import cuda as cuda
 from . import distributions as distributions
+from . import fft as fft
 from . import linalg as linalg
 from . import nn as nn
 from . import optim as optim
 from . import utils as utils
+from .complex_numbers import *
 from .constructors import *
 from .elementwise import *
 from .keywords import adapt_functions
@@ -68,7 +70,6 @@ greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne
 concatenate, swapaxes, swapdims, moveaxis, ger = cat, transpose, transpose, movedim, outer
 inverse, pinverse, det, slogdet = linalg.inv, linalg.pinv, linalg.det, linalg.slogdet
 matrix_power, matrix_exp = linalg.matrix_power, linalg.matrix_exp
-cholesky_solve = linalg._cholesky_solve
 
 preserve_format = None  # As `memory_format`, it asks for the default.
 adapt_functions(globals())

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 from ..core.conversion import value_of
 from ..ops import constructors as plain
 from ..ops.aliases import Function
+from ..ops.common import is_python_number
 from ..ops.device import Device, check_device
 from ..ops.kinds import as_kind
 from ..ops.pytorch import arithmetic, dtypes, sampling
@@ -40,17 +41,17 @@ def _own(make: Callable[Arguments, Any], always_floats: bool = True) -> Callable
 
     @functools.wraps(make)
     def construct(*args: Any, requires_grad: bool = False, **options: Any) -> Any:
-        given = [*args, *options.values()]
-        if options.get("dtype") is None and (always_floats or any(map(_is_float, given))):
-            options["dtype"] = Tensor._default_dtype
+        kinds = set(map(_kind, [*args, *options.values()]))
+        if options.get("dtype") is None and (always_floats or kinds & {"f", "c"}):
+            options["dtype"] = np.result_type(Tensor._default_dtype, 1j if "c" in kinds else 1)
         return as_kind(make(*args, **options), Tensor).requires_grad_(requires_grad)
 
     return construct  # type: ignore[return-value]
 
 
-def _is_float(x: Any) -> bool:
-    dtype = getattr(value_of(x), "dtype", None)
-    return isinstance(x, float) or (isinstance(dtype, np.dtype) and dtype.kind == "f")
+def _kind(x: Any) -> str | None:
+    dtype = np.dtype(x.__class__) if is_python_number(x) else getattr(x, "dtype", None)
+    return dtype.kind if isinstance(dtype, np.dtype) else None
 
 
 empty, zeros, ones, eye = _own(plain.empty), _own(plain.zeros), _own(plain.ones), _own(plain.eye)
@@ -74,7 +75,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, **options: Any) -> Te
 
 def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
     """Evenly spaced numbers, both ends included, with the options of `zeros`."""
-    start, end = float(start), float(end)
+    start, end = (complex(x) if _kind(x) == "c" else float(x) for x in (start, end))
     if not _is_integer(options.get("dtype")) or steps < 2:
         return _own(plain.linspace)(start, end, steps, **options)
     # Rounding decides which integers come out, so count from the nearer end, as PyTorch does.
@@ -85,15 +86,16 @@ def linspace(start: Any, end: Any, steps: int, **options: Any) -> Tensor:
 
 
 def _is_integer(dtype: DTypeLike | None) -> bool:
-    return dtype is not None and np.dtype(dtype).kind != "f"
+    return dtype is not None and np.dtype(dtype).kind not in "fc"
 
 
 def logspace(start: float, end: float, steps: int, base: float = 10.0, **options: Any) -> Tensor:
     """`base` to the power of each number of `linspace`. The options are those of `tensor`."""
-    dtype = options.pop("dtype", None) or Tensor._default_dtype
+    dtype = options.pop("dtype", None) or linspace(start, end, 0).dtype
     if _is_integer(dtype):
         raise NotImplementedError("logspace gives floats. Write torch.logspace(...).long().")
-    return tensor(base ** linspace(start, end, steps, dtype=np.float64), dtype=dtype, **options)
+    powers = base ** linspace(start, end, steps, dtype=np.promote_types(dtype, np.float64))
+    return tensor(powers, dtype=dtype, **options)
 
 
 def randint_like(input: Tensor, low: int = 0, high: int | None = None, **options: Any) -> Tensor:

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from ..core.tensor import Tensor
 from ..linalg import solve_triangular as solve_triangular
-from ..ops.linalg import matrix_functions
+from ..ops import common
+from ..ops.linalg import factorisations, matrix_functions
 from ..ops.linalg.factorisations import EighResult, QRResult, SVDResult
 from ..ops.methods.spellings import NOT_GIVEN, Dims, axis_or_dim
 from ..ops.pytorch.arithmetic import matmul as matmul
@@ -121,12 +122,12 @@ def lstsq(
     a, b = alike(floats(A), B)
     targets = b[..., None] if _are_vectors(a, b) else b
     x = pinv(a, rcond) @ targets
-    rank, nothing = matrix_rank(a, rtol=rcond), a.new_zeros(0)
+    rank, nothing = matrix_rank(a, rtol=rcond), a.real.new_zeros(0)
     is_tall = a.shape[-2] > a.shape[-1] and (rank == a.shape[-1]).all()
     has_residuals = is_tall and driver not in (None, "gelsy")
     return LeastSquares(
         x if targets is b else x[..., 0],
-        (a @ x - targets).square().sum(-2) if has_residuals else nothing,
+        common.squared_size(a @ x - targets).sum(-2) if has_residuals else nothing,
         nothing.long() if driver == "gels" else rank,
         svdvals(a.detach()) if driver in ("gelsd", "gelss") else nothing,
     )
@@ -137,28 +138,22 @@ def _symmetric(A: ArrayLike) -> Any:
     a = floats(A)
     if not a.is_recorded:
         return a
-    mean = (a + a.mT) / 2
+    mean = (a + factorisations.adjoint(a)) / 2
     return a.detach() + (mean - mean.detach()).nan_to_num()
 
 
 def cholesky(A: ArrayLike, *, upper: bool = False) -> Tensor:
-    """The lower triangular `L` for which `L @ L.mT` is `A`, or with `upper`, its transpose."""
+    """The lower triangular `L` for which `L @ L.mH` is `A`, or with `upper`, `L.mH`."""
     return np.linalg.cholesky(_symmetric(A), upper=upper)
 
 
-def _cholesky_solve(input: ArrayLike, input2: ArrayLike, upper: bool = False) -> Tensor:
-    """The `X` for which `A @ X` is `input`, where `input2` is the Cholesky factor of `A`."""
-    b, factor = alike(input, input2)
-    return matrix_functions.cho_solve((factor, not upper), b)
-
-
 def eigh(A: ArrayLike, UPLO: Any = "L") -> EighResult:
-    """The rising eigenvalues of a symmetric matrix, and its eigenvectors as columns."""
+    """The rising eigenvalues of a Hermitian matrix, and its eigenvectors as columns."""
     return EighResult(*np.linalg.eigh(_symmetric(A), UPLO))
 
 
 def eigvalsh(A: ArrayLike, UPLO: Any = "L") -> Tensor:
-    """The rising eigenvalues of a symmetric matrix."""
+    """The rising eigenvalues of a Hermitian matrix."""
     return np.linalg.eigvalsh(_symmetric(A), UPLO)
 
 

@@ -68,6 +68,11 @@ def as_numpy(tensor: Tensor) -> Any:
     return array.view()
 
 
+def is_read_only(tensor: Tensor) -> bool:
+    """Whether it is a view that refuses writes, or a view of one."""
+    return any(store is None for _, store, _ in _root_and_recipes(tensor)[1])
+
+
 def _root_and_recipes(tensor: Tensor) -> tuple[Tensor, list[Any]]:
     """The root that it is a view of, and the recipes that lead from there to it."""
     recipes: list[Any] = []

@@ -15,13 +15,14 @@ from ..ops.pytorch import arithmetic, indexing, reductions, shapes, sorting, una
 from ..ops.random import Generator
 from ..ops.updates import update
 from ..ops.views import base_of
-from . import elementwise, linalg, picking, products, statistics
+from . import complex_numbers, elementwise, linalg, picking, products, statistics
 from .keywords import adapted
 
 Arguments = ParamSpec("Arguments")
 
 _CODES = {"Half": "f2", "Float": "f4", "Double": "f8", "Bool": "?", "Byte": "u1"}
 _CODES |= {"Char": "i1", "Short": "i2", "Int": "i4", "Long": "i8"}
+_CODES |= {"ComplexFloat": "c8", "ComplexDouble": "c16"}
 _TYPES = {f"torch.{name}Tensor": np.dtype(code) for name, code in _CODES.items()}
 
 
@@ -54,7 +55,13 @@ class Methods:
     multiply, subtract = arithmetic.mul, arithmetic.sub
     divide = true_divide = arithmetic.div
     inverse, pinverse, det, logdet = linalg.inv, linalg.pinv, linalg.det, products.logdet
-    cross, svd = products.cross, products.svd
+    cross, svd, vdot = products.cross, products.svd, products.vdot
+    matrix_exp, cholesky_solve = linalg.matrix_exp, products.cholesky_solve
+
+    angle, sgn, is_complex = complex_numbers.angle, complex_numbers.sgn, complex_numbers.is_complex
+    conj, conj_physical = complex_numbers.conj, complex_numbers.conj_physical
+    resolve_conj, adjoint = complex_numbers.resolve_conj, complex_numbers.adjoint
+    H = mH = property(complex_numbers.adjoint)
 
     sum, mean, trace = reductions.sum, reductions.mean, reductions.trace
     cumsum, cumprod, prod = reductions.cumsum, reductions.cumprod, adapted(reductions.prod)
@@ -140,6 +147,14 @@ class Methods:
     def short(self: Tensor) -> Tensor:
         """This Tensor as int16."""
         return self.to(np.int16)
+
+    def cfloat(self: Tensor) -> Tensor:
+        """This Tensor as complex64."""
+        return self.to(np.complex64)
+
+    def cdouble(self: Tensor) -> Tensor:
+        """This Tensor as complex128."""
+        return self.to(np.complex128)
 
     def random_(
         self: Tensor, low: int, to: int | None = None, *, generator: Generator | None = None

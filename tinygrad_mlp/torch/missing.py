@@ -14,11 +14,6 @@ from ..ops.protocols import WITHOUT_DERIVATIVE
 
 _OWN = __name__.rpartition(".")[0]
 
-_FOURIER = (
-    "Tensors are real, so multiply by the transform's matrix: "
-    "`m = np.fft.rfft(np.eye(x.shape[-1])); real, imag = x @ m.real, x @ m.imag`. For a long "
-    "signal, call np.fft inside a tg.primitive, or on x.numpy() if it needs no gradient."
-)
 _SCATTER = (
     "To add, use scatter_add. For the maximum of the rows in each of n groups, write "
     "`maxima = torch.stack([src[groups == i].amax(0) for i in range(n)])`."
@@ -45,7 +40,7 @@ _BY_ADVICE = {
     "Write t[indices] = values.": "Tensor.index_put_",
     "Write t.amin(dim), t.amax(dim).": "aminmax Tensor.aminmax",
     "Write t - t.trunc().": "frac Tensor.frac",
-    "Write t.sign().": "sgn Tensor.sgn",
+    "Use torch.complex64.": "chalf complex32 Tensor.chalf",
     "Write torch.arange(start, end + step, step).": "range",
     "Use torch.linalg's function of this name.": "cholesky qr Tensor.cholesky Tensor.qr",
     "For the pair of values and indices, write t.max(dim).": "Tensor.values Tensor.indices",
@@ -63,7 +58,6 @@ _BY_ADVICE = {
     "Write tg.norm(a - b, dim=-1).": "nn.PairwiseDistance nn.functional.pairwise_distance",
     "In forward, write F.linear(x, w / np.linalg.norm(w, 2), b).": "nn.utils.spectral_norm",
     "In forward, write F.linear(x, gain * F.normalize(w, dim=1), b).": "nn.utils.weight_norm",
-    _FOURIER: "fft",
     "Everything runs on the CPU, so leave it out.": """
         amp autocast xpu mps set_float32_matmul_precision set_default_device cuda.synchronize
         cuda.amp backends.cuda get_num_threads set_num_interop_threads
@@ -78,12 +72,12 @@ _SAME_IN_NUMPY = """
     arccosh arcsinh argwhere atleast_1d atleast_2d atleast_3d bitwise_left_shift bitwise_right_shift
     broadcast_shapes copysign diagflat dsplit dstack fix fliplr flipud fmax fmin gcd heaviside
     hsplit i0 inner isneginf isposinf lcm logaddexp2 nextafter ravel signbit sinc trapezoid
-    unravel_index vdot vsplit linalg.cond linalg.eig linalg.eigvals linalg.tensorinv
+    unravel_index vsplit linalg.cond linalg.eig linalg.eigvals linalg.tensorinv
     linalg.tensorsolve linalg.vecdot
 """.split()  # noqa: SIM905
 _COMPOSE = "Compose it, or write a tg.primitive."
 _LAST_RESORT = {
-    **dict.fromkeys(("", "Tensor", "linalg", "nn.functional"), _COMPOSE),
+    **dict.fromkeys(("", "Tensor", "fft", "linalg", "nn.functional"), _COMPOSE),
     "nn": "Write it as a subclass of nn.Module.",
     "optim": "Adam is a good start for most models.",
     "optim.lr_scheduler": "LambdaLR takes any schedule as a function.",

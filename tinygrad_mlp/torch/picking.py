@@ -94,7 +94,7 @@ def _windows_rule(grad: Any, out: Any, x: Any, axis: int, size: int, step: int) 
     return scatter(np.moveaxis(grad, -1, axis + 1), indices=(along(axis, places),), shape=x.shape)
 
 
-windows = Primitive(_windows, _windows_rule, name="unfold", reads="")
+windows = Primitive(_windows, _windows_rule, name="unfold", reads="", on_complex="conjugated")
 
 
 def unfold(input: ArrayLike, dimension: int, size: int, step: int) -> Tensor:

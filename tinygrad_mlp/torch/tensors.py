@@ -221,7 +221,8 @@ class Tensor(Operators, Methods, plain.Tensor):
 
     def __repr__(self) -> str:
         parts = [np.array2string(self._data, separator=", ", prefix="tensor(", **PRINTING)]
-        if self.dtype not in (self._default_dtype, np.int64, np.bool_):
+        default = self._default_dtype
+        if self.dtype not in (default, np.result_type(default, 1j), np.int64, np.bool_):
             parts.append(f"dtype=torch.{self.dtype}")
         if (node := self._node) is not None:
             parts.append(f"grad_fn=<{node.op.name}>" if node.op else "requires_grad=True")
@@ -253,7 +254,7 @@ def as_tensor(data: ArrayLike, dtype: DTypeLike | None = None, device: Device = 
         return as_kind(data, Tensor).to(dtype=dtype)
     if type(data) is np.ndarray and (dtype is None or dtype == data.dtype):
         if data.dtype.isnative:
-            return memory.wrap_exposed(as_numbers(data).view(), Tensor)
+            return memory.wrap_exposed(as_numbers(data, complex).view(), Tensor)
         return tensor(data)  # In the machine's byte order.
     return tensor(data, dtype=dtype)
 
@@ -277,7 +278,7 @@ def tensor(
     values = _bare(data, found)
     if dtype is None:  # Integers do not widen floats.
         dtype = np.result_type(
-            *[x for x in found if x.kind == "f"] or found or [Tensor._default_dtype]
+            *[x for x in found if x.kind in "fc"] or found or [Tensor._default_dtype]
         )
     array = initial_data(values, dtype, False, Tensor._default_dtype)
     return wrap(array, None, Tensor).requires_grad_(requires_grad)
@@ -285,13 +286,15 @@ def tensor(
 
 def _bare(data: Any, found: set[np.dtype[Any]]) -> Any:
     """`data` with arrays in place of Tensors. It adds the dtypes of its parts to `found`."""
-    if (kind := data.__class__) in (bool, int, float):
-        found.add(Tensor._default_dtype if kind is float else np.dtype(kind))
+    if (kind := data.__class__) in (bool, int, float, complex):
+        found.add(
+            np.result_type(Tensor._default_dtype if kind in (float, complex) else kind, kind())
+        )
         return data
     if not isinstance(data, list | tuple | range):
-        found.add((array := as_numbers(value_of(data))).dtype)
+        found.add((array := as_numbers(value_of(data), complex)).dtype)
         return array
-    if (kinds := set(map(type, data))) <= {bool, int, float}:
+    if (kinds := set(map(type, data))) <= {bool, int, float, complex}:
         for kind in kinds:
             _bare(kind(), found)
         return data

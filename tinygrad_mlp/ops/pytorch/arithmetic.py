@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
-from ..common import is_python_number
+from ..common import is_python_number, real_only
 from ..kinds import kind_of
 from ..linalg.sparse import is_sparse, sparse_matmul
 from .dtypes import alike, converted, floats
@@ -92,7 +92,7 @@ def clamp(input: ArrayLike, min: ArrayLike | None = None, max: ArrayLike | None 
     for bound, is_beyond in ((min, np.less), (max, np.greater)):
         if bound is not None:
             x, bound = alike(x, bound)
-            x = np.where(is_beyond(x, bound) | (bound != bound), bound, x)
+            x = np.where(is_beyond(real_only(x), bound) | (bound != bound), bound, x)
     return x
 
 
@@ -166,7 +166,7 @@ def addmm(
 
 
 def plus_product(input: ArrayLike, product: Tensor, beta: float, alpha: float) -> Tensor:
-    if product.dtype.kind != "f" and float in (type(beta), type(alpha)):
+    if product.dtype.kind not in "fc" and float in (type(beta), type(alpha)):
         raise TypeError("integer matrices need an integer beta and alpha. Or pass x.float().")
     return add(_scaled(input, beta) if beta else 0, product, alpha=alpha)
 

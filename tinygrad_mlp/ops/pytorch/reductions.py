@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ...core.tensor import Tensor
-from ..common import as_dtype
+from ..common import as_dtype, is_complex
 from ..methods.spellings import NOT_GIVEN, Dims, axis_or_dim, required_axis
 from .arithmetic import maximum, minimum
 from .dtypes import converted, floats
@@ -166,7 +166,12 @@ def norm(
 
 def logsumexp(input: ArrayLike, dim: Dims, keepdim: bool = False) -> Tensor:
     """log Σ eˣ, without overflow."""
-    return Tensor.logsumexp(floats(input), _axes(dim), keepdim)
+    x, axes = floats(input), _axes(dim)
+    if not is_complex(x):
+        return Tensor.logsumexp(x, axes, keepdim)
+    shift = np.nan_to_num(Tensor.logsumexp(x.real.detach(), axes, True), posinf=0, neginf=0)
+    total = np.log(np.sum(np.exp(x - shift), axes, keepdims=keepdim))
+    return total + shift.reshape(total.shape)
 
 
 def softmax(input: ArrayLike, dim: int, dtype: DTypeLike | None = None) -> Tensor:

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.tensor import Tensor
+from ..common import is_complex
 from ..elementwise import arithmetic, selection, transcendental
 from ..special.functions import special
 from .dtypes import converted, floats
@@ -111,7 +112,10 @@ def rsqrt(input: ArrayLike) -> Tensor:
 
 def sigmoid(input: ArrayLike) -> Tensor:
     """1 / (1 + e⁻ˣ), without overflow."""
-    return transcendental.sigmoid(floats(input))
+    if not is_complex(x := floats(input)):
+        return transcendental.sigmoid(x)
+    small = np.exp(np.where(x.real < 0, x, -x))
+    return np.where(x.real < 0, small, 1) / (1 + small)
 
 
 def erf(input: ArrayLike) -> Tensor:

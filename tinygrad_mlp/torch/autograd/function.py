@@ -91,7 +91,7 @@ class _Call:
         self.differentiable = [
             position
             for position, y in enumerate(results)
-            if isinstance(y, plain.Tensor) and y.dtype.kind == "f"
+            if isinstance(y, plain.Tensor) and y.dtype.kind in "fc"
             if not any(y is x for x in ctx._without_gradient)
         ]
         self.layouts = [
@@ -118,7 +118,9 @@ class _Call:
             return arrays[-count:] if count > 1 else arrays[-1].copy()
 
         constants = [x if x is None else x.detach() for x in (*others, *outputs)]
-        op = CustomOp(forward, self.rule, name=self.op.__name__, variadic=True)
+        op = CustomOp(
+            forward, self.rule, name=self.op.__name__, variadic=True, on_complex="conjugated"
+        )
         made = op(*own, *constants)
         recorded = dict(zip(self.differentiable, made if count > 1 else [made], strict=True))
         return tuple(recorded.get(position, y) for position, y in enumerate(results))
