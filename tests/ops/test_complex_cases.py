@@ -71,6 +71,8 @@ def test_the_parts_are_views():
     z = leaf(Z) * 1
     z.real[0], z.imag[1:] = 5, 0
     assert_allclose(z.numpy(), [5 + 1j * Z[0].imag, *Z[1:].real])
+    z.imag = np.inf
+    assert z[0].item() == complex(5, np.inf)
 
 
 @pytest.mark.parametrize(

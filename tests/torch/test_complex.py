@@ -87,6 +87,21 @@ def test_views_under_transforms():
     assert tg.testing.gradcheck(lambda x: through_views(ours, x), rows, order=2)
 
 
+@pytest.mark.parametrize("make", [ours.tensor, ours.from_numpy])
+@pytest.mark.parametrize("view", [lambda z: z.conj(), lambda z: z[None].mH.detach()[:, 0]])
+def test_a_conjugate_follows_its_original(make, view):
+    z = make(Z.copy())
+    conjugate = view(z)
+
+    def step():
+        z.requires_grad_().abs().sum().backward()
+        ours.optim.SGD([z], 0.5).step()
+
+    for change in (lambda: z.mul_(1j), lambda: z[1:].add_(2j), lambda: z.imag.fill_(3), step):
+        change()
+        assert_array_equal(conjugate, z.detach().numpy().conj())
+
+
 def test_a_write_that_would_miss_its_original_raises():
     z = ours.tensor(Z[None])
     for copy in (z.conj(), z.mH, ours.view_as_complex(ours.ones(2, 3).t())):

@@ -21,7 +21,7 @@ ARBITRARY = """bernoulli empty empty_like exponential multinomial new_empty norm
 # Nor does it promise the signs of these vectors, or which of several equal elements is picked.
 UP_TO_SIGN = ["linalg.eigh", "linalg.svd", "svd"]
 ANY_OF_EQUALS = ["kthvalue", "median", "topk"]
-# PyTorch's conjugate is a view. Ours is a read-only copy.
+# Our conjugate takes no writes.
 CONJUGATES = ["H", "conj", "mH"]
 
 

@@ -12,7 +12,7 @@ from ..nn import Module
 from ..nn._state import IncompatibleKeys
 from ..nn.module import weights_of
 from ..ops.random import generator, stream
-from ..ops.slots import writable
+from ..ops.slots import overwrite
 from ..optim import Adam, Optimizer
 from ..optim.optimizer import parameters_of, stage_state
 from .file import CheckpointError, Contents, File, name_of
@@ -125,7 +125,7 @@ def _stage(training: Any, model: Module, optimizer: Optimizer) -> Callable[[], N
     def finish() -> None:
         load_optimizer()
         for parameter, value in values.items():
-            writable(parameter)[...] = value
+            overwrite(parameter, value)
         load_schedules()
         stream.get().replace(np.random.Generator(bits))
 

@@ -15,8 +15,8 @@ import numpy as np
 
 from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
+from ..ops.pairs import as_pairs
 from ..ops.precision import bfloat16_from_bytes
-from ..optim.pairs import as_pairs
 from .values import decode, encode
 
 FilePath = str | os.PathLike[str]

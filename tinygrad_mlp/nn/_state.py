@@ -8,7 +8,7 @@ import numpy as np
 from ..core.conversion import Array, as_numbers, value_of
 from ..core.tensor import Tensor
 from ..ops.precision import without_bfloat16
-from ..ops.slots import writable
+from ..ops.slots import overwrite
 
 
 class IncompatibleKeys(NamedTuple):
@@ -52,7 +52,7 @@ def load_state(
         raise ValueError(f"the state does not fit the model, so nothing was loaded:{listed}")
 
     for key, array in staged.values():
-        writable(tensors[key])[...] = array
+        overwrite(tensors[key], array)
     return IncompatibleKeys(missing, unexpected)
 
 

@@ -19,11 +19,12 @@ from ..core.backward import ADAPTERS
 from ..core.conversion import value_of
 from ..core.errors import NotDifferentiableError
 from ..core.primitive import Primitive, Rule
-from .common import TABLE, implements, is_complex, operand, real_only
+from .common import TABLE, implements, is_complex, operand
 from .custom import is_custom
 from .elementwise import arithmetic, selection, transcendental  # noqa: F401
 from .linalg import contractions, einsum, factorisations, solving, sparse, triangular
 from .outputs import take_output
+from .pairs import as_complex
 from .reducing import reductions, scans
 from .structure import assignment, indexing, joining, rearranging, shapes
 from .views import view
@@ -66,12 +67,16 @@ phase = Primitive(
 )
 
 
+def _from_parts(like: Any, real: Any, imaginary: Any) -> Any:
+    return as_complex(np.stack([real, imaginary], -1).astype(np.finfo(like.dtype).dtype))
+
+
 def _store_real(base: Any, new: Any) -> Any:
-    return (real_only(new) + 1j * base.imag).astype(base.dtype)
+    return _from_parts(base, new, base.imag)
 
 
 def _store_imaginary(base: Any, new: Any) -> Any:
-    return (base.real + 1j * real_only(new)).astype(base.dtype)
+    return _from_parts(base, base.real, new)
 
 
 @implements(np.real)

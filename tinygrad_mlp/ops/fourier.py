@@ -14,7 +14,7 @@ from .common import along, conjugated, implements, operand
 Norm = str | None
 Sizes = Sequence[int] | None
 
-_OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
+OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
 """With this norm, the inverse transform is scaled as the forward one is with that, and back."""
 
 
@@ -32,20 +32,20 @@ def _multiplicities(n: int, axis: int, like: Any) -> Any:
 
 
 def _fft_rule(grad: Any, out: Any, x: Any, n: int, axis: int, norm: Norm) -> Any:
-    return _resized(_ifft(grad, n=n, axis=axis, norm=_OPPOSITE[norm]), x.shape[axis], axis)
+    return _resized(_ifft(grad, n=n, axis=axis, norm=OPPOSITE[norm]), x.shape[axis], axis)
 
 
 def _ifft_rule(grad: Any, out: Any, x: Any, n: int, axis: int, norm: Norm) -> Any:
-    return _resized(_fft(grad, n=n, axis=axis, norm=_OPPOSITE[norm]), x.shape[axis], axis)
+    return _resized(_fft(grad, n=n, axis=axis, norm=OPPOSITE[norm]), x.shape[axis], axis)
 
 
 def _rfft_rule(grad: Any, out: Any, x: Any, n: int, axis: int, norm: Norm) -> Any:
     once = grad / _multiplicities(n, axis, grad)
-    return _resized(_irfft(once, n=n, axis=axis, norm=_OPPOSITE[norm]), x.shape[axis], axis)
+    return _resized(_irfft(once, n=n, axis=axis, norm=OPPOSITE[norm]), x.shape[axis], axis)
 
 
 def _irfft_rule(grad: Any, out: Any, x: Any, n: int, axis: int, norm: Norm) -> Any:
-    share = _rfft(grad, n=n, axis=axis, norm=_OPPOSITE[norm]) * _multiplicities(n, axis, grad)
+    share = _rfft(grad, n=n, axis=axis, norm=OPPOSITE[norm]) * _multiplicities(n, axis, grad)
     return _resized(share, x.shape[axis], axis)
 
 
@@ -56,7 +56,7 @@ _irfft: Primitive = Primitive(np.fft.irfft, _irfft_rule, reads="", on_complex="c
 
 
 def _along_one(op: Primitive, a: Any, n: int | None, axis: int, norm: Norm) -> Any:
-    if norm not in _OPPOSITE:
+    if norm not in OPPOSITE:
         raise ValueError(f'norm is "backward", "ortho" or "forward", not {norm!r}.')
     a = operand(a)
     axis = normalize_axis_index(axis, a.ndim)
@@ -88,12 +88,12 @@ def irfft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None) -> An
 
 @implements(np.fft.hfft)
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None) -> Any:
-    return irfft(conjugated(operand(a)), n, axis, _OPPOSITE.get(norm, norm))
+    return irfft(conjugated(operand(a)), n, axis, OPPOSITE.get(norm, norm))
 
 
 @implements(np.fft.ihfft)
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: Norm = None) -> Any:
-    return np.conj(rfft(a, n, axis, _OPPOSITE.get(norm, norm)))
+    return np.conj(rfft(a, n, axis, OPPOSITE.get(norm, norm)))
 
 
 def _passes(a: Any, s: Sizes, axes: Sizes) -> list[tuple[int | None, int]]:

@@ -11,6 +11,7 @@ from ..core.node import Node
 from ..core.tensor import Tensor
 from .grads import stored_grad as stored_grad
 from .grads import zero_grad as zero_grad
+from .updates import overwrite as overwrite
 from .updates import writable as writable
 from .views import set_data as set_data
 

@@ -132,6 +132,8 @@ def can_overwrite(tensor: Tensor) -> bool:
         return not current_mode().observers and is_private(tensor._data)
     while (base := _writable_base(tensor)) is not None:
         tensor = base
+    if tensor.dtype.kind == "c" and any(map(views.views_of, [tensor, *views.twins_of(tensor)])):
+        return False  # PyTorch's conjugate is a view with memory of its own.
     return not current_mode().observers and (is_exposed(tensor) or _is_unshared(tensor))
 
 
@@ -164,6 +166,14 @@ def writable(tensor: Tensor) -> Any:
         # Also if the array stays, so that a view whose graph was released is recorded afresh.
         rebind(root, root._data if is_exposed(root) else root._data.copy("K"), root._node)
     return tensor._data
+
+
+def overwrite(tensor: Tensor, values: Any) -> None:
+    """An unrecorded `tensor[...] = values`."""
+    writable(tensor)[...] = values
+    if tensor._links is not None and tensor.dtype.kind == "c":  # Conjugates have to follow.
+        root = root_of(tensor)
+        rebind(root, root._data, root._node)
 
 
 # Copies that could be mistaken for views.

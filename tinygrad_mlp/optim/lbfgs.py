@@ -11,13 +11,13 @@ from ..core.tensor import Tensor
 from ..ops.common import is_complex
 from ..ops.kinds import size_of
 from ..ops.modes import enable_grad
+from ..ops.pairs import as_pairs, from_pairs
 from ..ops.precision import without_bfloat16
-from ..ops.slots import stored_grad, writable
+from ..ops.slots import overwrite, stored_grad
 from .interrupts import deferred_interrupt
 from .line_search import Point, strong_wolfe
 from .optimizer import Optimizer, Parameters, State
 from .options import Group, as_number, as_whole_number, check_options
-from .pairs import as_pairs, from_pairs
 
 _LEAST_CURVATURE = 1e-10
 # The state has PyTorch's keys. `d` and `t` are the last direction and the distance along it.
@@ -153,7 +153,7 @@ class Problem:
         for parameter in self._parameters:
             part = weights[start : (start := start + _length(parameter))]
             part = from_pairs(part.reshape(-1, 2)) if is_complex(parameter) else part
-            writable(parameter)[...] = part.reshape(parameter.shape)
+            overwrite(parameter, part.reshape(parameter.shape))
 
     def evaluate(self) -> tuple[float, Array]:
         with enable_grad():

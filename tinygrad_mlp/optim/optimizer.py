@@ -14,11 +14,11 @@ from ..core.tensor import Tensor, wrap
 from ..ops.common import is_complex
 from ..ops.kinds import kind_of
 from ..ops.modes import enable_grad
+from ..ops.pairs import as_pairs, from_pairs
 from ..ops.precision import without_bfloat16
-from ..ops.slots import node_of, stored_grad, writable, zero_grad
+from ..ops.slots import node_of, overwrite, stored_grad, writable, zero_grad
 from ..ops.trees import map_leaves
 from .options import Group, check_keys, loaded_group, saved_order
-from .pairs import as_pairs, from_pairs
 
 State = dict[str, Any]
 Parameters = Iterable[Tensor] | Iterable[tuple[str, Tensor]] | Iterable[Group]
@@ -121,7 +121,7 @@ class Optimizer:
                     continue
                 weights, state = writable(parameter), states.get(parameter, {})
                 if weights.dtype.kind == "c":
-                    self._update_complex(weights, grad, state, group)
+                    overwrite(parameter, self._updated_complex(weights, grad, state, group))
                 elif weights.itemsize != _HALF_BYTES:
                     self.update_parameter(weights, grad, state, group)
                 else:
@@ -130,18 +130,18 @@ class Optimizer:
                     weights[...] = wide
         return loss
 
-    def _update_complex(self, weights: Array, grad: Array, state: State, group: Group) -> None:
+    def _updated_complex(self, weights: Array, grad: Array, state: State, group: Group) -> Any:
         """`update_parameter` on pairs of reals. Between steps, the state is complex."""
         held = {key: x for key, x in state.items() if hasattr(x, "dtype") and is_complex(x)}
         held |= {key: writable(x) for key, x in held.items() if isinstance(x, Tensor)}
         pairs, updated = as_pairs(weights), state | {key: as_pairs(x) for key, x in held.items()}
         self.update_parameter(pairs, as_pairs(grad), updated, group)
-        weights[...] = from_pairs(pairs)
         for key, value in updated.items():
             if key in held:
                 held[key][...] = from_pairs(value)
             else:
                 state[key] = value
+        return from_pairs(pairs)
 
     def _fresh_state(self, parameter: Tensor, group: Group) -> State:
         """`initial_state`, which for a complex parameter starts both parts alike."""

@@ -1,6 +1,5 @@
 """Making complex numbers, and taking them apart."""
 
-import builtins
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ from numpy.typing import ArrayLike
 from ..core.conversion import StandIn
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor
-from ..ops import common
+from ..ops import common, pairs
+from ..ops.elementwise.arithmetic import conjugate
 from ..ops.pytorch import shapes
 from ..ops.pytorch.dtypes import alike, converted, floats
 from ..ops.views import base_of, tie, view
@@ -63,9 +63,13 @@ def conj_physical(input: ArrayLike) -> Tensor:
 
 
 def conj(input: ArrayLike) -> Tensor:
-    """`conj_physical`, but read-only, because in PyTorch a write to it would change `input`."""
-    result = conj_physical(input)
-    return shapes.broadcast_to(result, result.shape) if is_complex(result) else result
+    """The complex conjugate, as a read-only view."""
+    z = converted(input)
+    if not is_complex(z):
+        return z
+    result: Tensor = conjugate(z)
+    tie(result, z, z._data, result._data, (conjugate, None, {}))  # So that it follows updates.
+    return result
 
 
 def resolve_conj(input: ArrayLike) -> Tensor:
@@ -79,44 +83,12 @@ def adjoint(input: ArrayLike) -> Tensor:
     return conj(input).mT
 
 
-def _is_stand_in(array: Any) -> bool:
-    """Under `tg.vmap` and `tg.jit`, there are no bytes to read as another dtype."""
-    return isinstance(array, StandIn)
-
-
-def _pairs(z: Any) -> Any:
-    if _is_stand_in(z):
-        return np.stack([z.real, z.imag], -1)
-    return z[..., None].view(z.real.dtype)
-
-
-def _numbers(pairs: Any) -> Any:
-    if not _is_stand_in(pairs):
-        adjacent = pairs if pairs.strides[-1] == pairs.itemsize else pairs.copy()
-        return adjacent.view(np.result_type(pairs.dtype, 1j))[..., 0]
-    # `x + 1j * y` would turn an infinite y into NaN, and lose the sign of a y of 0.
-    x, y = pairs[..., 0], pairs[..., 1]
-    height = 1j * np.where(np.isinf(y), 0, np.abs(y))
-    z = x + np.where(np.isinf(y), builtins.complex(0, np.inf), height)
-    return np.where(np.signbit(y), np.conj(z), z)
-
-
-_as_real = Primitive(_pairs, lambda grad, out, z: _as_complex(grad), name="view_as_real", reads="")
-_as_complex: Primitive = Primitive(
-    _numbers,
-    lambda grad, out, pairs: _as_real(grad),
-    name="view_as_complex",
-    reads="",
-    on_complex="conjugated",
-)
-
-
 def _view(op: Primitive, inverse: Primitive, x: Tensor) -> Tensor:
     def store(base: Tensor, new: Tensor) -> Any:
         return inverse(new)
 
     result: Tensor = view(op, store, x)
-    if _is_stand_in(x._data):  # The result is a copy, so each update has to be passed on.
+    if isinstance(x._data, StandIn):  # The result is a copy, so each update has to be passed on.
         tie(result, x, x._data, result._data, (op, store, {}))
     return result if base_of(result) is x else shapes.broadcast_to(result, result.shape)
 
@@ -126,7 +98,7 @@ def view_as_real(input: ArrayLike) -> Tensor:
     z = converted(input)
     if not is_complex(z):
         raise TypeError(f"view_as_real takes complex numbers, not {z.dtype}. Pass x.cfloat().")
-    return _view(_as_real, _as_complex, z)
+    return _view(pairs.as_real, pairs.as_complex, z)
 
 
 def view_as_complex(input: ArrayLike) -> Tensor:
@@ -137,4 +109,4 @@ def view_as_complex(input: ArrayLike) -> Tensor:
             "a complex number is a pair of float32 or float64 along the last axis, but got "
             f"{x.dtype} of shape {x.shape}."
         )
-    return _view(_as_complex, _as_real, x)
+    return _view(pairs.as_complex, pairs.as_real, x)

@@ -40,11 +40,11 @@ def _along_several(transform: Transform, default: Dims = None) -> Transform:
 
 
 def _hfftn(x: Any, s: Sizes, axes: Sizes, norm: Norm) -> Any:
-    return fourier.irfftn(conjugated(x), s, axes, fourier._OPPOSITE.get(norm, norm))
+    return fourier.irfftn(conjugated(x), s, axes, fourier.OPPOSITE.get(norm, norm))
 
 
 def _ihfftn(x: Any, s: Sizes, axes: Sizes, norm: Norm) -> Any:
-    return np.conj(fourier.rfftn(x, s, axes, fourier._OPPOSITE.get(norm, norm)))
+    return np.conj(fourier.rfftn(x, s, axes, fourier.OPPOSITE.get(norm, norm)))
 
 
 fft, ifft = _along_one(fourier.fft), _along_one(fourier.ifft)

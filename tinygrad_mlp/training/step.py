@@ -10,7 +10,7 @@ import numpy as np
 from .. import nn
 from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
-from ..ops.slots import stored_grad, writable
+from ..ops.slots import overwrite, stored_grad
 from ..optim import LBFGS, Optimizer
 from ..optim.lr_scheduler import LRScheduler, OneCycleLR
 from ..optim.optimizer import parameters_of
@@ -54,7 +54,7 @@ class Step:
             value = float(self._run(*tensors_for(self._model, arrays)))
         except BaseException:
             for buffer, old in zip(self._buffers, saved, strict=True):
-                writable(buffer)[...] = old
+                overwrite(buffer, old)
             raise
         if self._cycle:
             self._cycle.step()

@@ -12,9 +12,9 @@ from ...core.mode import Observer, Options, Run, current_mode
 from ...core.node import Node, ancestry
 from ...core.tensor import Tensor
 from ...ops.kinds import size_of
+from ...ops.pairs import as_pairs
 from ...ops.slots import owner_of, stored_grad
 from ...ops.trees import leaves
-from ...optim.pairs import as_pairs
 from ..numbers import root_mean_square
 from .findings import NanSearch
 from .layers import Layer, Output, by_unit, layers_of, outputs_in

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from ...core.conversion import Array
-from ...optim.pairs import as_pairs
+from ...ops.pairs import as_pairs
 from ..numbers import counted, format_number
 from ..palette import ramp
 from .findings import Finding
