@@ -54,8 +54,8 @@ def test_axes_and_indices_are_valid(data, x):
 def test_bad_options():
     with pytest.raises(ValueError, match="bounds"):
         tensors(min_value=2, max_value=1)
-    with pytest.raises(TypeError, match="real numbers"):
-        tensors(dtype=complex)
+    with pytest.raises(TypeError, match="numbers or booleans"):
+        tensors(dtype=str)
 
 
 @given(testing.positive_definite(max_condition=20), testing.tensors(("n", 2)))

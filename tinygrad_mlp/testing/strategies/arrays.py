@@ -78,7 +78,8 @@ def tensors(
 
     `shape` is a shape or a strategy for one; without it, the last four options limit the shape. A
     side may be a name, as in `("n", 3)`, which has one size throughout an example.
-    With `distinct`, no two elements are equal.
+    With `distinct`, no two elements are equal. With a complex `dtype`, the bounds are real, and
+    hold for the real part and for the imaginary part.
     """
     st, npst = hypothesis_modules()
     if shape is None:
@@ -98,8 +99,13 @@ def tensors(
 def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> Any:
     """Numbers from a coarse grid, which makes ties and hits kinks, or from a fine one."""
     st, _ = hypothesis_modules()
-    if dtype.kind not in "biuf":
-        raise TypeError(f"tensors hold real numbers or booleans, not {dtype}.")
+    if dtype.kind not in "biufc":
+        raise TypeError(f"tensors hold numbers or booleans, not {dtype}.")
+    if any(isinstance(bound, complex | np.complexfloating) for bound in (low, high)):
+        raise TypeError("the bounds must be real. They hold for both parts of a complex number.")
+    if dtype.kind == "c":
+        part = _elements(low, high, np.finfo(dtype).dtype)
+        return st.builds(complex, part, part)
     # A missing bound is ±10, or twice the given one if that would leave little or no room.
     if low is None:
         low = -10 if high is None or high > -5 else 2 * high
@@ -183,24 +189,29 @@ def indices(shape: Shape) -> SearchStrategy[Any]:
     return found
 
 
-def positive_definite(size: Side = "n", *, max_condition: float = 100.0) -> SearchStrategy[Array]:
-    """Symmetric matrices whose eigenvalues are positive, and within a factor of `max_condition`."""
-    _check_condition(max_condition)
+def positive_definite(
+    size: Side = "n", *, max_condition: float = 100.0, dtype: DTypeLike = np.float64
+) -> SearchStrategy[Array]:
+    """Symmetric matrices whose eigenvalues are positive, and within a factor of `max_condition`.
+
+    With a complex `dtype`, they are Hermitian.
+    """
+    _check_condition(max_condition, dtype)
 
     def build(root: Array) -> Array:
-        matrix = root @ root.T
-        shift = np.trace(matrix) / (max_condition - 1) or 1.0
-        return np.asarray((matrix + matrix.T) / 2 + shift * np.eye(len(root)))
+        matrix = root @ root.conj().T
+        shift = np.trace(matrix).real / (max_condition - 1) or 1.0
+        return np.asarray((matrix + matrix.conj().T) / 2 + shift * np.eye(len(root)), dtype)
 
     square = shapes((size,)).map(lambda shape: shape * 2)
-    return tensors(square, min_value=-3, max_value=3).map(build)
+    return tensors(square, min_value=-3, max_value=3, dtype=dtype).map(build)
 
 
 def well_conditioned(
-    shape: NamedShape = ("n", "n"), *, max_condition: float = 100.0
+    shape: NamedShape = ("n", "n"), *, max_condition: float = 100.0, dtype: DTypeLike = np.float64
 ) -> SearchStrategy[Array]:
     """Matrices of full rank, or stacks of them, with a condition number up to `max_condition`."""
-    _check_condition(max_condition)
+    _check_condition(max_condition, dtype)
 
     def build(matrix: Array) -> Array:
         if matrix.ndim < 2:
@@ -212,12 +223,16 @@ def well_conditioned(
         shift = np.where(largest > 0, largest / (max_condition - 1), 1.0)
         return np.asarray(left * (sizes + shift)[..., None, :] @ right)
 
-    return tensors(shape).map(build)
+    return tensors(shape, dtype=dtype).map(build)
 
 
-def _check_condition(max_condition: float) -> None:
+def _check_condition(max_condition: float, dtype: DTypeLike) -> None:
     if not max_condition > 1:
         raise ValueError(f"max_condition must be above 1, not {max_condition}.")
+    if (dtype := np.dtype(dtype)).char not in "fdFD":
+        raise TypeError(f"dtype must be float32, float64, complex64 or complex128, not {dtype}.")
+    if max_condition * np.finfo(dtype).eps > 0.1:  # Rounding would swamp the least singular value.
+        raise ValueError(f"{dtype} is too coarse for max_condition={max_condition:g}. Lower it.")
 
 
 def probabilities(shape: NamedShape = "classes", *, axis: int = -1) -> SearchStrategy[Array]:
