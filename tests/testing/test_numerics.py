@@ -239,3 +239,8 @@ def test_a_nan_at_the_edge_of_the_domain_is_reported_as_unmeasured():
 def test_a_slope_that_only_steps_of_middling_length_show():
     # Short steps are lost in the offset, and the longest see only 8x|x|, whose slope is 0.
     assert gradcheck(lambda x: 2e21 + 2 * np.logaddexp(4 * np.sqrt(1 + x * x), 1e7) * x, 0.0)
+
+
+def test_an_infinite_slope_under_a_small_weight_is_no_fault():
+    report = gradcheck(np.cbrt, np.array([0, 1e-30, 1]))
+    assert report.checked["input 0"]["without a slope to measure"] == 1

@@ -44,6 +44,8 @@ def gradcheck(
     those in `params`. `seed` fixes the search, the upstream gradients and any dropout mask. `rtol`
     allows for an `f` that is itself inexact, such as a solver.
 
+    Complex inputs are moved in their real and their imaginary parts, and outputs may be complex.
+
     The report is true, and prints what was checked and what was skipped.
 
     >>> assert gradcheck(np.tanh, np.array([-1.0, 0.5]), order=2)
@@ -154,7 +156,7 @@ class _Check:
         self.report.skipped |= function.skipped
 
     def suggest_a_tolerance(self, error: GradientError, is_search: bool) -> None:
-        if error.analytic is None or error.op is None:
+        if error.analytic is None or error.op is None or error.remedy:
             return
         for rtol in [each for each in _NEAR_MISSES if each > (self.rtol or 0)]:
             with contextlib.suppress(GradientError):
@@ -217,8 +219,8 @@ def _search(hypothesis: Any, check: _Check, inputs: Sequence[Any], examples: int
 
 
 def _as_arguments(drawn: Any) -> tuple[Any, ...]:
-    """A drawn tuple with float arrays in it is several arguments; one of axes or indices is not."""
+    """A drawn tuple of float or complex arrays is several arguments; one of indices is not."""
     is_group = type(drawn) is tuple and any(
-        isinstance(x, np.ndarray) and x.dtype.kind == "f" for x in drawn
+        isinstance(x, np.ndarray) and x.dtype.kind in "fc" for x in drawn
     )
     return drawn if is_group else (drawn,)

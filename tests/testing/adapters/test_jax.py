@@ -67,3 +67,14 @@ def test_it_is_an_op_among_ours():
     slope = tg.grad(lambda x: np.sum(f(2 * x)))
     np.testing.assert_allclose(slope(X), 2 / (1 + np.exp(-2 * X)), rtol=1e-12)
     assert slope(X.astype(np.float32)).dtype == np.float32
+
+
+def test_complex_numbers_follow_jaxs_convention():
+    z = X + 1j * X[::-1]
+    assert gradcheck(from_jax(custom(cube, lambda g, z: (3 * g * z**2,))), z, order=2)
+    ported = custom(cube, lambda g, z: (3 * g * z.conj() ** 2,))
+    caught(from_jax(ported), z, match="one conjugate too many")
+    mixed = from_jax(lambda z, x: (jnp.abs(z) * x, z.conj() * jnp.exp(1j * x)))
+    assert gradcheck(mixed, z, X).rtol is None
+    slope = tg.grad(lambda z: from_jax(jnp.abs)(z).sum())(z)
+    np.testing.assert_allclose(slope, z / np.abs(z), rtol=1e-12)

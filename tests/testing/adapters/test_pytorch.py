@@ -254,3 +254,22 @@ def test_a_compiled_module_follows_its_parameters():
     before = compiled(x).item()
     module.bias.data += 1
     assert compiled(x).item() == pytest.approx(before + 1, abs=1e-6)
+
+
+def test_complex_numbers_follow_pytorchs_convention():
+    z = X + 1j * X[::-1]
+    right = function(lambda z: z**3, lambda g, z: 3 * g * z.conj() ** 2)
+    assert gradcheck(from_torch(right), torch.tensor(z).conj(), order=2)
+    caught(from_torch(Cube), z, match="A conjugate is missing")
+    mixed = from_torch(lambda z, x, c: (z.abs() * x, (c * z).conj(), z.conj().imag))
+    assert [*gradcheck(mixed, z, X, 2j, order=2).skipped] == ["input 2"]
+
+
+def test_complex_modules_and_complex64():
+    z = X + 1j * X[::-1]
+    report = gradcheck(from_torch(torch.nn.Linear(3, 2, dtype=torch.complex64)), z)
+    assert report.checked["parameter weight"] == {"confirmed": 6} and report.rtol is None
+    matrix = torch.tensor([[1, 2j, 3]], dtype=torch.complex64)
+    assert gradcheck(from_torch(lambda z: matrix @ z), z).rtol == 1e-3
+    assert gradcheck(from_torch(lambda z: z.cfloat().sin().cdouble()), z).rtol == 1e-3
+    caught(from_torch(lambda z: Cube.apply(z.cfloat())), z, match="A conjugate is missing")

@@ -56,7 +56,7 @@ class AdapterOp(CustomOp):
             IsolatedRule(functools.partial(self._rule, at), name, at) for at in range(len(labels))
         ]
         forward = Isolated(self._forward, f"the forward function of {name}")
-        super().__init__(forward, *rules, name=name, roles=tuple(labels))
+        super().__init__(forward, *rules, name=name, roles=tuple(labels), on_complex="conjugated")
 
     def _forward(self, *inputs: Any) -> Any:
         arrays = _real(inputs)
@@ -67,7 +67,7 @@ class AdapterOp(CustomOp):
 
     def _rule(self, position: int, grad: Any, out: Any, *inputs: Any) -> Any:
         pairs = zip(*[x if isinstance(x, tuple) else (x,) for x in (grad, out)], strict=True)
-        cotangents = [each for each, output in pairs if output.dtype.kind == "f"]
+        cotangents = [each for each, output in pairs if output.dtype.kind in "fc"]
         if any(isinstance(x, Tensor) for x in (*cotangents, *inputs)):
             self._check_unchanged(_real([*map(value_of, inputs)]))
             shares = self._flat.shares(self._wanted, [*inputs], cotangents)
@@ -104,7 +104,7 @@ class AdapterOp(CustomOp):
             )
 
     def _is_close(self, first: Array, second: Array) -> bool:
-        first, second = (np.asarray(x, np.float64) for x in (first, second))
+        first, second = (np.asarray(x, np.result_type(x, float)) for x in (first, second))
         size = np.max(np.abs(first), where=np.isfinite(first), initial=0)
         tolerance = size * max(1e-5, 2 * self.adapter.precision.rounding)
         return first.shape == second.shape and np.allclose(first, second, 0, tolerance, True)
@@ -114,7 +114,7 @@ class AdapterOp(CustomOp):
         if not (self.adapter.may_skip_gradients and 1 < len(self._wanted) <= _MOST_ALONE):
             return None
         inputs = _real(node.args)
-        floats = [x for x in self._flat.evaluate(inputs) if x.dtype.kind == "f"]
+        floats = [x for x in self._flat.evaluate(inputs) if x.dtype.kind in "fc"]
         cotangents = [np.cos(np.arange(x.size)).reshape(x.shape).astype(x.dtype) for x in floats]
         together = self._flat.shares(self._wanted, inputs, cotangents)
         for at, share in zip(self._wanted, together, strict=True):
@@ -126,7 +126,9 @@ class AdapterOp(CustomOp):
 
 def _real(values: Sequence[Any]) -> list[Array]:
     """On this error, `tg.jit` and `tg.vmap` call the op again with real arrays."""
-    if not all(issubclass(type(x), np.ndarray | np.generic | int | float) for x in values):
+    if not all(
+        issubclass(type(x), np.ndarray | np.generic | int | float | complex) for x in values
+    ):
         raise TypeError("an adapter needs real arrays.")
     return [np.asarray(x) for x in values]
 
@@ -176,11 +178,11 @@ class Binding:
 
 
 def _is_array(x: Any) -> bool:
-    return isinstance(x, Tensor) or (isinstance(x, np.ndarray) and x.dtype.kind in "biuf")
+    return isinstance(x, Tensor) or (isinstance(x, np.ndarray) and x.dtype.kind in "biufc")
 
 
 def _is_output(x: Any) -> bool:
-    return hasattr(x, "dtype") or isinstance(x, float)
+    return hasattr(x, "dtype") or isinstance(x, float | complex)
 
 
 class Adapter:
@@ -188,6 +190,9 @@ class Adapter:
 
     has_settings = True  # Whether a Python float among arrays is meant as a constant.
     may_skip_gradients = False  # Whether the code is told which gradients are needed.
+    needs_holomorphic = False  # Whether a complex output's derivative is one complex number.
+    conjugate_remedy: str
+    """What to say if the code follows the opposite convention for complex gradients."""
 
     def __init__(self, f: Callable[..., Any], maker: str) -> None:
         if not callable(f):
@@ -204,7 +209,7 @@ class Adapter:
         raise NotImplementedError
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        args = tuple(as_numbers(x) if _is_numbers(x) else x for x in args)
+        args = tuple(as_numbers(x, complex) if _is_numbers(x) else x for x in args)
         binding = Binding(args, kwargs)
         values, binding.values = binding.values, []
         if not values:
@@ -221,9 +226,8 @@ class Adapter:
 def _is_numbers(x: Any) -> bool:
     """Whether it is a list of floats, which stands for an array. One of integers may be a shape."""
     items = leaves(x) if isinstance(x, list) else []
-    return any(type(each) is float for each in items) and all(
-        type(each) in (int, float) for each in items
-    )
+    kinds = set(map(type, items))
+    return bool(kinds - {int}) and kinds <= {int, float, complex}
 
 
 Function = Callable[[list[Any]], list[Any]]

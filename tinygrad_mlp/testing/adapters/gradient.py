@@ -10,6 +10,7 @@ import numpy as np
 from ...core.conversion import Array, Shape
 from ...core.errors import NotDifferentiableError
 from ...core.tensor import Tensor
+from ...ops.common import conjugated, is_complex
 from ...ops.trees import leaves, map_leaves
 from .adapter import Adapter, Binding, FlatCall
 
@@ -28,6 +29,9 @@ def from_gradient(
 
     `hess` is to `grad` what `grad` is to `f`, and gives the second order.
 
+    For a complex argument, the gradient of a real output is ∂f/∂x + i ∂f/∂y. A complex output must
+    be holomorphic in it, and `grad` gives the plain derivative f′(z).
+
     >>> square = from_gradient(lambda x: x @ x, lambda x: 2 * x)
     >>> square(Tensor([3.0, 4.0])).item()
     25.0
@@ -42,6 +46,12 @@ def from_gradient(
 
 class _Gradient(Adapter):
     has_settings = False  # Its gradient says which arguments are.
+    needs_holomorphic = True
+    conjugate_remedy = (
+        "It is the conjugate of the right one, so return its np.conj. A complex output takes the "
+        "plain derivative. A real one takes ∂f/∂x + i ∂f/∂y, as in PyTorch, where JAX and HIPS "
+        "autograd give ∂f/∂x − i ∂f/∂y."
+    )
 
     def __init__(self, f: Any, grad: Any, hess: Any) -> None:
         super().__init__(f, "from_gradient")
@@ -75,6 +85,11 @@ class _Call:
         adapter, binding = self.adapter, self.binding
         if not any(isinstance(x, Tensor) for x in inputs):
             result = self._run(adapter.grad, [*map(adapter.precision.cast, inputs)])
+        elif any(is_complex(inputs[at]) for at in wanted) and not all(map(is_complex, cotangents)):
+            raise NotDifferentiableError(
+                "no one hess holds the second derivatives of a real function of complex numbers. "
+                "Give from_gradient a function of the real and imaginary parts."
+            )
         elif adapter.recorded_grad is not None:
             result = self._run(adapter.recorded_grad, inputs)
         else:
@@ -152,7 +167,9 @@ def _one_for_each(result: Any, count: int) -> list[Any]:
 def _as_arrays(result: Any) -> Any:
     """A list of plain numbers is an array, as it is to SciPy."""
     is_numbers = isinstance(result, list) and all(map(np.isscalar, leaves(result)))
-    return np.array(result, float) if is_numbers or type(result) is int else result
+    if not (is_numbers or type(result) is int):
+        return result
+    return np.array(result, complex if np.iscomplexobj(result) else float)
 
 
 def _dense(x: Any) -> Any:
@@ -180,6 +197,8 @@ def _kind_of(shape: Shape, output: Shape, argument: Shape) -> str | None:
 
 def _product(cotangent: Any, derivative: Any, argument: Shape) -> Any:
     derivative = derivative if isinstance(derivative, Tensor) else np.asarray(derivative)
+    if is_complex(cotangent):  # For a real output, `derivative` is the gradient already.
+        derivative = conjugated(derivative)
     if _kind_of(derivative.shape, cotangent.shape, argument) == "Jacobian":
         matrix = derivative.reshape(cotangent.size, math.prod(argument))
         return (cotangent.reshape(-1) @ matrix).reshape(argument)

@@ -22,10 +22,15 @@ def from_jax(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Jax(Autodiff):
+    conjugate_remedy = (
+        "There is one conjugate too many, as in a rule ported from PyTorch. In JAX, a rule gives "
+        "grad * derivative, and the gradient of a real function is ∂loss/∂x − i ∂loss/∂y."
+    )
+
     def run(self, function: Function, arrays: list[Array]) -> list[Array]:
         jax = sys.modules["jax"]
         enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64
-        with enable_x64(any(array.dtype == np.float64 for array in arrays)):
+        with enable_x64(any(array.dtype in (float, complex) for array in arrays)):
             outputs = function([*map(jax.numpy.asarray, arrays)])
         return [np.array(x, np.float32 if "bfloat" in str(x.dtype) else None) for x in outputs]
 
@@ -36,11 +41,13 @@ class _Jax(Autodiff):
             def of_wanted(*moved: Any) -> list[Any]:
                 given = dict(zip(wanted, moved, strict=True))
                 outputs = function([given.get(at, x) for at, x in enumerate(values[:count])])
-                return [x for x in outputs if jax.numpy.issubdtype(x.dtype, jax.numpy.floating)]
+                return [x for x in outputs if jax.numpy.issubdtype(x.dtype, jax.numpy.inexact)]
 
             outputs, pull = jax.vjp(of_wanted, *[values[at] for at in wanted])
             pairs = zip(outputs, values[count:], strict=True)
-            return list(pull([grad.astype(output.dtype) for output, grad in pairs]))
+            # JAX's complex gradients are the conjugates of ours, both going in and coming out.
+            shares = pull([grad.astype(output.dtype).conj() for output, grad in pairs])
+            return [share.conj() for share in shares]
 
         return pulled
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core.conversion import Array
+from ..setup.packing import packed
 
 if TYPE_CHECKING:
     from .adapter import FlatCall
@@ -31,18 +32,21 @@ class Precision:
 
     def cast(self, array: Array) -> Array:
         """A copy, which the code may write to."""
-        return np.array(array, self.dtype if array.dtype.kind == "f" else None, order="C")
+        if self.dtype is None or array.dtype.kind not in "fc":
+            return np.array(array, order="C")
+        dtype = np.result_type(self.dtype, np.complex64) if array.dtype.kind == "c" else self.dtype
+        return np.array(array, dtype, order="C")
 
     def choose(self, flat: FlatCall, arrays: list[Array], wanted: list[int]) -> None:
         """Find the floats that both passes run on. An error that is not about them comes later."""
-        is_double = bool(wanted) and all(arrays[at].dtype == _DOUBLE for at in wanted)
+        is_double = bool(wanted) and all(arrays[at].real.dtype == _DOUBLE for at in wanted)
         if self._tries_left <= 0 or (self._tries_left < _MOST_TRIES and not is_double):
             return
         runs_forward = []
         for dtype in dict.fromkeys([self.dtype, _SINGLE, _DOUBLE]):
             self.dtype = dtype
             with contextlib.suppress(Exception):
-                floats = [x for x in flat.evaluate(arrays) if x.dtype.kind == "f"]
+                floats = [x for x in flat.evaluate(arrays) if x.dtype.kind in "fc"]
                 runs_forward.append(self.dtype)
                 if wanted:
                     flat.shares(wanted, arrays, [*map(np.ones_like, floats)])
@@ -52,7 +56,7 @@ class Precision:
             return
         self._tries_left -= bool(wanted)
         if is_double:
-            is_narrow = self.dtype is _SINGLE or any(x.dtype == _SINGLE for x in floats)
+            is_narrow = self.dtype is _SINGLE or any(x.real.dtype == _SINGLE for x in floats)
             found = _rounding(flat, arrays, wanted)
             if found is None:  # As at the zeros that a search begins with.
                 ordinary = [x * 0 + 1 if at in wanted else x for at, x in enumerate(arrays)]
@@ -75,8 +79,9 @@ def _rounding(flat: FlatCall, arrays: list[Array], wanted: list[int]) -> float |
         for each in wanted:  # Off any round numbers, at which a function may be flat.
             x = moved[each]
             offsets = (2 + np.sin(each + np.arange(x.size))).reshape(x.shape) * (0.1 + np.abs(x))
+            offsets = offsets * (1 + 0.7j if x.dtype.kind == "c" else 1)
             moved[each] = np.asarray(x + (1e-2 + step * (each == at)) * offsets)
-        return np.concatenate([x.astype(float) for x in flat.evaluate(moved)], axis=None)
+        return packed(*flat.evaluate(moved))
 
     found = None
     with contextlib.suppress(Exception):  # Those points may be outside its domain.

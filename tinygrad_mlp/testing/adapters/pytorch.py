@@ -36,6 +36,10 @@ class _Torch(Autodiff):
     """Its last input is a seed, so that both passes draw the same random numbers."""
 
     may_skip_gradients = True
+    conjugate_remedy = (
+        "A conjugate is missing. In PyTorch, a backward gives grad * derivative.conj(), and the "
+        "gradient of a real function is ∂loss/∂x + i ∂loss/∂y."
+    )
 
     def outputs(self, binding: Binding, values: list[Any]) -> list[Any]:
         binding.labels.append("the seed")
@@ -60,7 +64,7 @@ class _Torch(Autodiff):
         finally:
             torch.set_rng_state(state)
         outputs = [x.float() if x.dtype == torch.bfloat16 else x for x in outputs]
-        return [x.detach().to_dense().numpy().copy() for x in outputs]
+        return [x.detach().to_dense().numpy(force=True).copy() for x in outputs]
 
     def pullback(self, function: Function, wanted: list[int], count: int) -> Function:
         torch = sys.modules["torch"]
@@ -72,7 +76,7 @@ class _Torch(Autodiff):
                 inputs[at] = (
                     inputs[at] if inputs[at].requires_grad else inputs[at].detach().requires_grad_()
                 )
-            floats = [x for x in function(inputs) if x.is_floating_point()]
+            floats = [x for x in function(inputs) if x.is_floating_point() or x.is_complex()]
             pairs = [(x, grad.to(x.dtype)) for x, grad in zip(floats, values[count:], strict=True)]
             pairs = [(x, grad.clone()) for x, grad in pairs if x.requires_grad]
             if is_recorded:
@@ -106,7 +110,7 @@ class _Torch(Autodiff):
             links = [None]
             if share.requires_grad:
                 links = torch.autograd.grad(
-                    share.sum(), grads, retain_graph=True, allow_unused=True
+                    share.sum().real, grads, retain_graph=True, allow_unused=True
                 )
             if all(link is None for link in links):
                 raise NotDifferentiableError(
@@ -187,5 +191,4 @@ class _Stateless:
 
 
 def _array(tensor: Any) -> Array:
-    tensor = tensor.detach().cpu()
-    return np.array((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy())
+    return np.array((tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy(force=True))

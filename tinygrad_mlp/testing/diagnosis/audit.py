@@ -19,6 +19,7 @@ from ...transforms.gradients import AT_ZERO, between
 from ..differences.comparison import Comparison, Fault
 from ..differences.direction import Outcome
 from ..differences.verdict import DETECTABLE_ERROR
+from ..setup.packing import packed
 from ..setup.problem import Problem, isolate, joined
 
 # A limit on the work: how many uses of each custom op to check when the whole gradient passes.
@@ -90,7 +91,10 @@ def _perturbed(call: RuleCaller, rng: np.random.Generator) -> RuleCaller:
     def perturbed(node: Node, position: int, grad: Any, saved: Saved) -> Any:
         share = call(node, position, grad, saved)
         values = share.values if type(share) is Piece else share
-        values = values * (1 + _PERTURBATION * rng.normal(size=np.shape(values)))
+        noise: Any = rng.normal(size=np.shape(values))
+        if np.iscomplexobj(values):  # The rounding of either part reaches the other.
+            noise = noise + 1j * rng.normal(size=np.shape(values))
+        values = values * (1 + _PERTURBATION * noise)
         return share._replace(values=values) if type(share) is Piece else values
 
     return perturbed
@@ -107,7 +111,7 @@ def audit(problem: Problem, nodes: Iterable[Node]) -> Iterator[Audit]:
     upstreams = None
     for node in nodes:
         upstreams = upstreams or _upstreams(problem)
-        upstream = np.stack([np.ravel(found[node]) for found in upstreams]).astype(float)
+        upstream = np.stack([packed(found[node]) for found in upstreams]).astype(float)
         yield Audit(node, Comparison(isolate(node, problem, upstream)))
 
 
@@ -153,16 +157,13 @@ def _effect(problem: Problem, result: Audit) -> Array:
     excess[fault.direction.indices] = fault.excess * fault.direction.vector
     effect = np.zeros(problem.point.size)
     parents = [parent for parent in result.node.parents if parent is not None]
-    for parent, seed in zip(parents, local.split(excess), strict=True):
+    for parent, seed in zip(parents, local.inputs.unpacked(excess), strict=True):
         effect += _at_leaves(problem, _gradients(problem, parent, seed.astype(parent.dtype)))
     return effect
 
 
-def _at_leaves(problem: Problem, found: dict[Node, Array]) -> Array:
-    parts = [
-        found[node] if (node := node_of(x)) in found else np.zeros(x.shape) for x in problem.leaves
-    ]
-    return np.concatenate(parts, axis=None)
+def _at_leaves(problem: Problem, found: dict[Any, Array]) -> Array:
+    return packed(*[found.get(node_of(x), np.zeros(x.shape, x.dtype)) for x in problem.leaves])
 
 
 def rounding_in_backward(problem: Problem) -> Array:
@@ -188,6 +189,6 @@ def rounding_in_graph(problem: Problem) -> list[float]:
     for row, found in enumerate(_upstreams(problem)):
         for node in op_nodes(problem):
             if isinstance(node.value, np.ndarray):
-                terms = np.abs(found[node] * node.value.astype(float))
+                terms = np.abs(found[node]) * np.abs(node.value).astype(float)
                 noises[row] += float(np.finfo(node.dtype).eps * terms[np.isfinite(terms)].sum())
     return noises

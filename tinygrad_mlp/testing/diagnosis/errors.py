@@ -1,5 +1,7 @@
 """`GradientError`, the message for each kind of failure, and the lines that repeat a check."""
 
+import ast
+import cmath
 import keyword
 import math
 from collections.abc import Sequence
@@ -13,10 +15,12 @@ from ...nn.module import Module
 from ...transforms.gradients import AT_ZERO
 from ..adapters.adapter import Adapter, AdapterOp
 from ..differences.comparison import Fault
-from ..differences.direction import Outcome
+from ..differences.direction import Direction, Outcome
+from ..differences.verdict import judge
 from ..setup.problem import Problem
 from ..strategies.expressions import Expression
 from .audit import Audit, op_nodes, singular_op
+from .conjugates import misplaced_conjugate
 
 # How many elements, or entries of a vector, a message lists.
 _MAX_LISTED = 6
@@ -30,11 +34,15 @@ class GradientError(AssertionError):
     input: str | None = None
     """The input or parameter whose gradient is wrong, as the message names it."""
     element: Shape | None = None
+    part: str | None = None
+    """Of a complex element: "real" or "imaginary". The next two are the slopes in that part."""
     analytic: float | None = None
     """What backpropagation gave, under a random upstream gradient."""
     numerical: float | None = None
     """What finite differences gave or, at a kink, the nearest valid value."""
     order: int | None = None
+    remedy: str | None = None
+    """If a misplaced conjugate is the cause: what the message says to do about it."""
     wrong: tuple[str, ...] = ()
     """For an adapter: all the inputs and parameters whose gradients are wrong."""
     inputs: tuple[Any, ...] = ()
@@ -52,8 +60,11 @@ def wrong_gradient(
     problem = fault.direction.problem
     what = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
     cause = _without_culprit(fault, audits) if culprit is None else _with_culprit(fault, culprit)
+    remedy = None if culprit is None else misplaced_conjugate(culprit)
+    cause += f"\n{remedy}" if remedy else ""
     error = GradientError(f"wrong {what} for {_describe(fault)}\n{cause}")
-    array, error.element = fault.place
+    error.remedy = remedy
+    array, error.element, error.part = fault.place
     error.op = None if culprit is None else culprit.op.name
     error.input, error.order = problem.names[array], problem.order
     error.analytic, error.numerical = fault.claim, fault.nearest_valid
@@ -92,22 +103,51 @@ def _describe(fault: Fault) -> str:
         if fault.verdict.left and math.isfinite(fault.claim):
             ratio = fault.claim / fault.verdict.left + 0
             measured += f" (backpropagation gives {ratio:.7g} times that)"
-    upstream = problem.upstream[fault.verdict.row]
-    shown = np.array2string(
-        upstream, precision=6, separator=", ", threshold=_MAX_LISTED, edgeitems=2
+    shown = " and ".join(
+        np.array2string(
+            x.ravel(),
+            max_line_width=200,
+            precision=6,
+            separator=", ",
+            threshold=_MAX_LISTED,
+            edgeitems=2,
+        )
+        for x in problem.upstream_as_arrays(problem.upstream[fault.verdict.row])
     )
     return (
         f"{where}\n"
         f"  backpropagation:    {fault.claim + 0:.10g}\n"
         f"  finite differences: {measured}\n"
+        f"{_both_parts(fault)}"
         f"  upstream gradient:  {shown}"
     )
 
 
+def _both_parts(fault: Fault) -> str:
+    """For one complex element, a line with its whole gradient, if the other part has a slope."""
+    problem, row, part = fault.direction.problem, fault.verdict.row, fault.place.part
+    if part is None or fault.direction.indices.size > 1 or fault.at_kink:
+        return ""
+    first = int(fault.direction.indices[0]) - (part == "imaginary")
+    if not np.isfinite(problem.point[first : first + 2]).all():
+        return ""
+    other = Direction(problem, np.array([first + (part == "real")]), np.ones(1))
+    verdict = judge(other, rows=[row])
+    if not abs(verdict.left - verdict.right) <= 2 * verdict.error:
+        return ""
+    slopes = [fault.verdict.left, verdict.left][:: 1 if part == "real" else -1]
+    claimed, measured = complex(*problem.claimed[row, first : first + 2]), complex(*slopes)
+    return f"  with both parts:    {claimed:.7g}, where finite differences give {measured:.7g}\n"
+
+
+def position(element: Shape) -> str:
+    return f", element {list(element)}" if element else ""
+
+
 def _place(problem: Problem, index: int) -> str:
-    array, element = problem.locate(index)
-    at = f", element {list(element)}" if element else ""
-    return f"{problem.names[array]}{at} = {float(problem.point[index])!r}"
+    array, element, part = problem.inputs.locate(index)
+    value = problem.inputs.unpacked(problem.point)[array].item(element)
+    return f"{problem.names[array]}{position(element)} = {value!r}{f', {part} part' * bool(part)}"
 
 
 def _with_culprit(fault: Fault, culprit: Audit) -> str:
@@ -123,7 +163,7 @@ def _with_culprit(fault: Fault, culprit: Audit) -> str:
             ".data, .detach() and .item() out of the rule."
         )
     else:
-        arrays = {alone.locate(int(at)).array for at in local.direction.indices[:_MAX_LISTED]}
+        arrays = {alone.inputs.locate(at).array for at in local.direction.indices[:_MAX_LISTED]}
         blame = f"The wrong rule is that for {' or '.join(alone.names[x] for x in sorted(arrays))}."
     if local is fault or len(ops) == 1:
         return blame
@@ -191,14 +231,14 @@ class _TooLong(Exception):
 def _literal(value: Any) -> str:
     kind = type(value)
     if kind is np.ndarray or isinstance(value, np.generic):
-        if value.size > _MAX_LITERAL_SIZE or value.dtype.kind not in "biuf" or value.itemsize > 8:
+        if value.size > _MAX_LITERAL_SIZE or not np.can_cast(value.dtype, complex):
             raise _TooLong
         dtype = f"np.{value.dtype.name}"
         if kind is not np.ndarray:
             return f"{dtype}({_literal(value.item())})"
         if value.size == 0:
             return f"np.zeros({value.shape}, {dtype})"
-        is_usual = value.dtype in (np.float64, np.int64, np.bool_)
+        is_usual = value.dtype in (np.float64, np.complex128, np.int64, np.bool_)
         return f"np.array({_literal(value.tolist())}{f', {dtype}' * (not is_usual)})"
     if kind is dict:
         return f"{{{', '.join(f'{_literal(k)}: {_literal(x)}' for k, x in value.items())}}}"
@@ -210,6 +250,11 @@ def _literal(value: Any) -> str:
         return f"slice{_literal((value.start, value.stop, value.step))}"
     if kind is float and not math.isfinite(value):
         return repr(value).replace("nan", "np.nan").replace("inf", "np.inf")
+    if kind is complex:  # A literal may lose the sign of a zero, which picks the side of a cut.
+        is_exact = cmath.isfinite(value) and repr(ast.literal_eval(repr(value))) == repr(value)
+        return (
+            repr(value).strip("()") if is_exact else f"complex{_literal((value.real, value.imag))}"
+        )
     if kind not in (int, float, bool, str, type(None), type(...)):
         raise _TooLong
     return repr(value)

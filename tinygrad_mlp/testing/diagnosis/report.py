@@ -55,9 +55,11 @@ class Report:
         self.points += 1
         self.rtol = max(self.rtol or 0, problem.rtol) or None
         outcomes = np.where(np.isfinite(problem.point), comparison.outcomes, Outcome.NO_SLOPE)
-        for name, part in zip(problem.names, problem.split(outcomes), strict=True):
+        for at, part in enumerate(problem.inputs.split(outcomes)):
+            if problem.inputs.is_complex[at]:  # An element has the worse outcome of its two parts.
+                part = np.where(part.all(axis=-1), part.max(axis=-1), 0)
             words = [_WORDS[outcome] for outcome in part.ravel().tolist()]
-            self.checked.setdefault(name, Counter()).update(words)
+            self.checked.setdefault(problem.names[at], Counter()).update(words)
         for op in problem.adapter_nodes.values():
             if op.adapter.precision.has_own_parameters:
                 reason = "they are PyTorch's own. To check them, give from_torch their Module"

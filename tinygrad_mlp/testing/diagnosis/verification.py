@@ -22,7 +22,7 @@ from .audit import (
     rounding_in_graph,
     singular_op,
 )
-from .errors import GradientError, NothingChecked, wrong_gradient, wrong_in_adapter
+from .errors import GradientError, NothingChecked, position, wrong_gradient, wrong_in_adapter
 
 # How far a second point is from the first, relative to each element: enough to leave a kink or a
 # jump well behind, yet little enough to test the same part of the function. Empirical.
@@ -75,9 +75,11 @@ def require_equal_on_arrays(problem: Problem, run: Callable[[list[Array]], list[
         if same.all():
             return
         at = int(same.argmin())
-        difference = (
-            f"output element {at} is {on_tensors[at]:.10g} on Tensors, but {values[at]:.10g}"
-        )
+        where = f"output element {at}"
+        if any(problem.outputs.is_complex):
+            array, element, part = problem.outputs.locate(at)
+            where = f"output {array}{position(element)}{f', {part} part,' * bool(part)}"
+        difference = f"{where} is {on_tensors[at]:.10g} on Tensors, but {values[at]:.10g}"
     else:
         difference = f"it gives {on_tensors.size} numbers on Tensors, but {values.size}"
     raise GradientError(

@@ -6,6 +6,7 @@ neighbours agree with it best.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _MARGIN = 4
 _USEFUL = 0.2
 
 
-def judge_coarsely(direction: Direction) -> Verdict:
+def judge_coarsely(direction: Direction, rows: Sequence[int]) -> Verdict:
     claims, allowed = np.array(direction.claims), np.array(direction.allowed)
     # A small element is often small by chance, in a function that varies on a scale of 1.
     sizes = [direction.scale, *[1.0] * (direction.scale < 0.3)]
@@ -31,7 +32,8 @@ def judge_coarsely(direction: Direction) -> Verdict:
         is_smooth = np.abs(right - left) <= 0.1 * np.abs(right) + 10 * allowed
         agrees = (np.abs((left + right) / 2 - claims) <= allowed) & (left != 0) & (right != 0)
         if np.all(agrees & is_smooth):
-            return Verdict(Outcome.CONFIRMED, 0, left[0], right[0], allowed[0], step)
+            row = rows[0]
+            return Verdict(Outcome.CONFIRMED, row, left[row], right[row], allowed[row], step)
         steps.append(step)
         sides.append((left, right))
     if len(steps) < 3:
@@ -40,7 +42,7 @@ def judge_coarsely(direction: Direction) -> Verdict:
     table = np.array(sides)[order]
     verdicts = [
         _judge_row(direction, row, np.array(steps)[order], table[:, 0, row], table[:, 1, row])
-        for row in range(len(claims))
+        for row in rows
     ]
     return max(verdicts, key=lambda verdict: verdict.outcome)
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.conversion import Array
-from ..setup.problem import Place, Problem
+from ..setup.packing import Place
+from ..setup.problem import Problem
 from .direction import Direction, Outcome, Verdict
 from .kinks import in_range, is_wrong_nearby, joint_directions, nearby_slopes
 from .noise import SIGNIFICANT_SHARE
@@ -52,7 +53,7 @@ class Fault(NamedTuple):
     @property
     def place(self) -> Place:
         """The first element that the direction moves."""
-        return self.direction.problem.locate(int(self.direction.indices[0]))
+        return self.direction.problem.inputs.locate(int(self.direction.indices[0]))
 
     @property
     def nearest_valid(self) -> float:
@@ -121,7 +122,7 @@ class Comparison:
         """
         problem, measured = self.problem, []
         for array in range(len(problem.names)) if self._only is None else [self._only]:
-            group = np.arange(*problem.edges[array : array + 2])
+            group = np.arange(*problem.inputs.edges[array : array + 2])
             group = group[np.isfinite(problem.point[group])]
             claimed = np.nan_to_num(problem.claimed[0, group])
             random = problem.rng.choice([-1.0, 1.0], (2, group.size))
@@ -240,7 +241,8 @@ def _groups(problem: Problem, only: int | None) -> list[Array]:
     """The finite elements of each array, in groups of similar scale and effect on the output."""
     movable = np.flatnonzero(np.isfinite(problem.point))
     if only is not None:
-        movable = movable[(problem.edges[only] <= movable) & (movable < problem.edges[only + 1])]
+        start, stop = problem.inputs.edges[only : only + 2]
+        movable = movable[(start <= movable) & (movable < stop)]
     if not movable.size:
         return []
     scales = problem.scales[movable]
@@ -251,7 +253,7 @@ def _groups(problem: Problem, only: int | None) -> list[Array]:
             np.floor(np.log10(scales) / _SCALE_DECADES + 0.7),
             np.where(np.isnan(log_effects), np.inf, np.floor(log_effects / _EFFECT_DECADES + 0.4)),
             problem.point[movable] == 0,  # Kinks are mostly at zero.
-            np.searchsorted(problem.edges, movable, side="right"),
+            np.searchsorted(problem.inputs.edges, movable, side="right"),
         ]
     )
     order = np.lexsort(keys)

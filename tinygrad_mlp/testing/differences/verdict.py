@@ -68,10 +68,10 @@ def central_difference_agrees(direction: Direction) -> bool:
     return True
 
 
-def judge(direction: Direction, *, final: bool = True) -> Verdict:
-    """The worst verdict of any row. Unless `final`, it only guides a search and may stop early."""
+def judge(direction: Direction, *, final: bool = True, rows: Sequence[int] = (0, 1)) -> Verdict:
+    """The worst verdict of the rows. Unless `final`, it only guides a search and may stop early."""
     if direction.problem.rtol:
-        return judge_coarsely(direction)
+        return judge_coarsely(direction, rows)
     finest = direction.finest_level()
     first = min(direction.level_of(_FIRST_STEP * direction.scale), finest)
     coarse = direction.step(first + 1)
@@ -85,7 +85,6 @@ def judge(direction: Direction, *, final: bool = True) -> Verdict:
         ):
             return Verdict(Outcome.NO_SLOPE)
         direction.rescale(1e-12)  # Fewer decades than the levels span, so none is skipped.
-    rows = range(len(direction.claims))
     verdicts = [_judge_row(direction, row, first, finest, final) for row in rows]
     return max(verdicts, key=lambda verdict: verdict.outcome)
 
@@ -278,7 +277,10 @@ def _combine_levels(direction: Direction, row: int, levels: Sequence[_Level]) ->
     if not math.isfinite(claim):
         # Wrong only if the slope is known to be finite. A slope of zero need not converge in
         # relative terms, so a small absolute error (empirical) counts too.
-        return verdict if converged or verdict.error < 1e-4 else Verdict(Outcome.NO_SLOPE)
+        weights = np.abs(direction.problem.upstream[row, direction.problem.active])
+        # It shrinks with the weight of the outputs, which would make an infinite slope look small.
+        small = 1e-4 * min(weights[direction.changed].max(initial=0) or 1, 1)
+        return verdict if converged or verdict.error < small else Verdict(Outcome.NO_SLOPE)
     unclear = not converged and abs(claim - verdict.left) < _CLEAR_MISMATCH * verdict.error
     if unclear or any(_supports_claim(direction, row, level, verdict) for level in levels):
         return verdict._replace(outcome=Outcome.CONSISTENT)

@@ -19,10 +19,10 @@ def is_torch_tensor(x: Any) -> bool:
 def as_plain(x: Any) -> Any:
     """Another library's array as NumPy's, and all else as it is."""
     if is_torch_tensor(x):
-        return x.detach().cpu().numpy()
+        return x.numpy(force=True)
     is_array = hasattr(x, "__array__") and not (np.isscalar(x) or isinstance(x, Tensor | type))
     is_random_key = str(getattr(x, "dtype", "")).startswith("key<")  # JAX's.
-    return as_numbers(x) if is_array and not is_random_key else x
+    return as_numbers(x, complex) if is_array and not is_random_key else x
 
 
 def as_data(value: Any) -> Any:
@@ -34,7 +34,7 @@ def as_data(value: Any) -> Any:
 
 
 def _is_number(x: Any) -> bool:
-    return isinstance(x, int | float | np.number)
+    return isinstance(x, int | float | complex | np.number)
 
 
 def dtype_kind(x: Any) -> str:

@@ -1,23 +1,23 @@
 """What is checked: a function from one flat vector to another, and the gradients it claims."""
 
 import copy
-import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from ...core.conversion import Array, Shape, value_of
+from ...core.conversion import Array, value_of
 from ...core.memory import Dropped
 from ...core.node import Node, ancestry
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
-from ...ops.kinds import size_of
+from ...ops.common import is_complex
 from ...ops.random import stream
 from ...ops.slots import node_of
 from ...transforms.gradients import gradients
 from ..adapters.adapter import AdapterOp
 from ..adapters.precision import HALF, SINGLE
+from .packing import Packing, packed
 
 Run = Callable[[list[Array], bool], tuple[Sequence[Tensor], list[Tensor]]]
 """Given arrays and whether a graph is needed: the outputs, and the leaves made of the arrays."""
@@ -39,36 +39,21 @@ _MAX_RESPONSE_RATIO, _MIN_WEIGHT = 30, 1e-12
 _MIN_SCALE = 1e-290
 
 
-def _flat(*arrays: Array) -> Array:
-    return np.concatenate([np.zeros(0), *arrays], axis=None)
-
-
 def _part(grad: Any, out: Any, position: int, arrays: Sequence[Any], edges: list[int]) -> Any:
-    return grad[edges[position] : edges[position + 1]].reshape(arrays[position].shape)
+    share, array = grad[edges[position] : edges[position + 1]], arrays[position]
+    return (share[::2] + 1j * share[1::2] if is_complex(array) else share).reshape(array.shape)
 
 
 # The checker's own op, so that a fault in `reshape` or `concatenate` cannot cancel itself.
-joined = Primitive(lambda *arrays, edges: _flat(*arrays), _part, name="outputs", variadic=True)
+joined = Primitive(lambda *arrays, edges: packed(*arrays), _part, name="outputs", variadic=True)
 
 
 def leaf(array: Array) -> Tensor:
     return wrap(array).requires_grad_()
 
 
-def _edges(arrays: Sequence[Any]) -> list[int]:
-    """Where each array starts in the flat vector, and where the last one ends."""
-    return [0, *itertools.accumulate(map(size_of, arrays))]
-
-
 def _join(outputs: Sequence[Tensor]) -> Tensor:
-    return joined(*outputs, edges=_edges(outputs)) if outputs else wrap(np.zeros(0))
-
-
-class Place(NamedTuple):
-    """An element of one of a problem's arrays."""
-
-    array: int
-    element: Shape
+    return joined(*outputs, edges=Packing(outputs).edges) if outputs else wrap(np.zeros(0))
 
 
 class Problem:
@@ -93,23 +78,24 @@ class Problem:
         self.base = base  # The problem whose gradient is this one's output.
         self.order: int = 1 if base is None else base.order + 1
         self.run, self.names, self.seed = run, list(names), seed
-        self.shapes = [array.shape for array in arrays]
-        self.edges = _edges(arrays)
+        self.inputs = Packing(arrays)
+        self._conjugates = False, False  # See `conjugating`.
         self.rng = np.random.default_rng([seed, self.order])
         self._stream = np.random.default_rng(seed)
         self._state = self._stream.bit_generator.state
         # Bounds on the rounding in the weighted outputs and in `claimed`. They are zero until a
         # fault makes it worth estimating them.
-        self.noise, self.claim_error = [0.0, 0.0], np.zeros((2, self.edges[-1]))
-        self.evaluate_at(_flat(*arrays), upstream)
+        self.noise, self.claim_error = [0.0, 0.0], np.zeros((2, self.inputs.edges[-1]))
+        self.evaluate_at(packed(*arrays), upstream)
 
     def evaluate_at(self, point: Array, upstream: Array | None) -> None:
         self.point = point
-        self.scales = _flat(*map(_scales, self.split(point)))
+        self.scales = packed(*map(_scales, self.inputs.split(self.inputs.sizes(point))))
         outputs, self.leaves = self._call(point, True)
-        self.root = _join(outputs)
+        self.root, self.outputs = _join(outputs), Packing(outputs)
         self.baseline = value_of(self.root) if self.base is None else self.values(point)
-        self.epsilon = _flat(*[np.full(size_of(out), np.finfo(out.dtype).eps) for out in outputs])
+        sizes = np.diff(self.outputs.edges)
+        self.epsilon = np.repeat([float(np.finfo(out.dtype).eps) for out in outputs], sizes)
         if upstream is None or upstream.shape[1] != self.baseline.size:
             upstream = self._draw_upstream()
         self.upstream = np.where(np.isfinite(self.baseline) & np.isfinite(upstream), upstream, 0)
@@ -125,25 +111,16 @@ class Problem:
         self.rtol = self.given_rtol or _RTOLS[self.rounding]
         self.allowed = np.zeros(self.claimed.shape)  # The error that `rtol` allows in each claim.
         if self.rtol:
-            sizes = np.stack([_flat(*map(_sizes, self.split(row))) for row in self.claimed])
+            sizes = np.stack([packed(*map(_sizes, self.inputs.split(row))) for row in self.claimed])
             self.allowed = self.rtol * sizes + 4 * self.rounding * sizes.max(initial=0)
         elif self.adapter_nodes:
             self.claim_error = np.maximum(self.claim_error, self._cancellation())
 
     def _cancellation(self) -> Array:
         """A bound on the rounding inside another library's backward pass, which we cannot see."""
-        effects = _flat(self.claimed * self.scales, self.upstream * self.baseline)
+        effects = packed(self.claimed * self.scales, self.upstream * self.baseline)
         size = np.max(np.abs(effects), where=np.isfinite(effects), initial=0)
         return np.asarray(30 * np.finfo(float).eps * size / np.maximum(self.scales, 1))
-
-    def split(self, flat: Array) -> list[Array]:
-        bounds = zip(self.edges, self.edges[1:], self.shapes, strict=False)
-        return [flat[start:stop].reshape(shape) for start, stop, shape in bounds]
-
-    def locate(self, index: int) -> Place:
-        array = int(np.searchsorted(self.edges, index, side="right")) - 1
-        element = np.unravel_index(index - self.edges[array], self.shapes[array])
-        return Place(array, tuple(map(int, element)))
 
     def _rewind(self) -> None:
         self._stream.bit_generator.state = self._state  # The same dropout mask every time.
@@ -151,15 +128,15 @@ class Problem:
 
     def _call(self, point: Array, recorded: bool) -> tuple[Sequence[Tensor], list[Tensor]]:
         self._rewind()
-        return self.run(self.split(point.copy()), recorded)
+        return self.run(self.inputs.unpacked(point.copy()), recorded)
 
     def values_by(self, run: Callable[[list[Array]], list[Tensor]]) -> Array:
         """The outputs at the point, from another way to run the function."""
         self._rewind()
-        return _flat(*[value_of(out) for out in run(self.split(self.point.copy()))])
+        return packed(*[value_of(out) for out in run(self.inputs.unpacked(self.point.copy()))])
 
     def values(self, point: Array) -> Array:
-        return _flat(*[value_of(out) for out in self._call(point, False)[0]])
+        return packed(*[value_of(out) for out in self._call(point, False)[0]])
 
     def changes(self, point: Array) -> Array:
         """Each output at `point` minus its baseline, or NaN if `point` is outside the domain."""
@@ -174,7 +151,17 @@ class Problem:
     def gradient(self, upstream: Array) -> Array:
         if not self.root.requires_grad:
             return np.zeros(self.point.shape)
-        return _flat(*[value_of(grad) for grad in gradients(self.root, self.leaves, upstream)])
+        before, after = self._conjugates
+        upstream = self.outputs.conjugated(upstream) if before else upstream
+        found = packed(*map(value_of, gradients(self.root, self.leaves, upstream)))
+        return self.inputs.conjugated(found) if after else found
+
+    def conjugating(self, upstream: bool, result: bool) -> Self:
+        """The same problem, had the backward pass conjugated what it is given, or what it gives."""
+        other = copy.copy(self)
+        other._conjugates = upstream, result  # noqa: SLF001
+        other.evaluate_at(self.point, self.upstream)
+        return other
 
     def _draw_upstream(self) -> Array:
         """Two rows of random weights for the outputs, of opposite signs.
@@ -190,9 +177,10 @@ class Problem:
             step = _PROBE_STEP * self.scales * self.rng.uniform(0.5, 1, self.point.size)
             far = self.changes(self.point + step)
             near = self.changes(self.point + _PROBE_FRACTION * step)
-            linear = np.abs(near - _PROBE_FRACTION * far) < _LINEARITY_TOLERANCE * np.abs(far)
+            bend, far = self.outputs.sizes(near - _PROBE_FRACTION * far), self.outputs.sizes(far)
+            linear = bend < _LINEARITY_TOLERANCE * far
             if linear.any():
-                sizes = np.where(linear, np.abs(far), np.abs(far[linear]).max())
+                sizes = np.where(linear, far, far[linear].max())
                 second *= np.clip(_MAX_RESPONSE_RATIO * sizes.min() / sizes, _MIN_WEIGHT, 1)
         return np.stack([signs * first, -signs * second])
 
@@ -205,20 +193,32 @@ class Problem:
             return None
         return other
 
+    def upstream_as_arrays(self, upstream: Array) -> list[Array]:
+        """As messages show it: one vector, or with complex outputs an array like each output."""
+        return self.outputs.unpacked(upstream) if any(self.outputs.is_complex) else [upstream]
+
     def derivative(self) -> "Problem":
         """The problem of this one's gradient, as a function of the point and the upstream."""
+        count = len(self.names)
 
         def run(arrays: list[Array], recorded: bool) -> tuple[Sequence[Tensor], list[Tensor]]:
-            outputs, leaves = self.run(arrays[:-1], True)
-            root, upstream = _join(outputs), leaf(np.where(np.isnan(arrays[-1]), 0, arrays[-1]))
+            outputs, leaves = self.run(arrays[:count], True)
+            root, weights = (
+                _join(outputs),
+                [leaf(np.array(np.nan_to_num(x))) for x in arrays[count:]],
+            )
+            upstream = _join(weights) if any(self.outputs.is_complex) else weights[0]
             # Finite differences run the rules on arrays and the claim runs them on Tensors, so a
             # rule that treats the two differently is caught.
             found = gradients(root, leaves, upstream, create_graph=recorded)
-            return found, [*leaves, upstream]
+            return found, [*leaves, *weights]
 
         # NaN marks the weights of inactive outputs, since a NaN element is never moved.
         upstream = np.where(self.upstream[0] == 0, np.nan, self.upstream[0])
-        arrays, names = [*self.split(self.point), upstream], [*self.names, "the upstream gradient"]
+        weights = self.upstream_as_arrays(upstream)
+        labels = [f" of output {at}" * (len(weights) > 1) for at in range(len(weights))]
+        arrays = [*self.inputs.unpacked(self.point), *weights]
+        names = [*self.names, *[f"the upstream gradient{label}" for label in labels]]
         return Problem(run, arrays, names, self.seed, base=self, rtol=self.given_rtol)
 
 

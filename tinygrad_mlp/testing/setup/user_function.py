@@ -1,4 +1,4 @@
-"""The user's function, arguments and models, as a function of float64 arrays alone."""
+"""The user's function, arguments and models, as a function of double-precision arrays alone."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -41,7 +41,7 @@ class UserFunction:
         self.skipped: dict[str, str] = {}
         """By name: why an array or a number is not differentiated."""
         # The slots that are differentiated.
-        self.free = [i for i, x in enumerate(self.slots) if dtype_kind(x) == "f"]
+        self.free = [i for i, x in enumerate(self.slots) if dtype_kind(x) in "fc"]
         self._is_adapter = isinstance(f, Adapter | TorchModule)
         self._has_settings = self._is_adapter and getattr(f, "has_settings", True)
         has_arrays = any(isinstance(self.slots[i], np.ndarray) for i in self.free)
@@ -49,8 +49,8 @@ class UserFunction:
         for i, (label, x) in enumerate(labelled_inputs(self.inputs)):
             if i in self.free and label in constants:
                 self._skip(i, "it does not require a gradient")
-            elif self._has_settings and has_arrays and type(x) is float:
-                self._skip(i, "a Python float is a setting")
+            elif self._has_settings and has_arrays and type(x) in (float, complex):
+                self._skip(i, f"a Python {type(x).__name__} is a setting")
             elif dataclasses.is_dataclass(type(x)) or hasattr(x, "tree_flatten"):
                 self.skipped[label] = "only arrays in tuples, lists and dicts are differentiated"
 
@@ -77,7 +77,7 @@ class UserFunction:
     @property
     def arrays(self) -> list[Array]:
         values = [self.slots[i] for i in self.free] + [value_of(p) for _, p in self.parameters]
-        return [np.array(value, np.float64) for value in values]
+        return [np.array(value, complex if np.iscomplexobj(value) else float) for value in values]
 
     @property
     def names(self) -> list[str]:
@@ -103,7 +103,7 @@ class UserFunction:
             slots[i] = as_kind(value, self._tensor_class) if isinstance(value, Tensor) else value
         with self._rehearsal:
             for tensor in self._state:
-                dtype = np.float64 if tensor.dtype.kind == "f" else tensor.dtype
+                dtype = {"f": float, "c": complex}.get(tensor.dtype.kind, tensor.dtype)
                 set_contents(tensor, Contents(value_of(tensor).astype(dtype, copy=False)))
             for (_, tensor), stand_in in zip(
                 self.parameters, stand_ins[len(self.free) :], strict=True
@@ -115,7 +115,7 @@ class UserFunction:
             finally:
                 if undo is not None:  # It began inside this rehearsal, so it must end inside it.
                     undo.close()
-            return [out for out in outputs if out.dtype.kind == "f"]
+            return [out for out in outputs if out.dtype.kind in "fc"]
 
     def discover(self) -> bool:
         """Run once, to find what no name leads to. False if `f` only hands back its inputs."""
