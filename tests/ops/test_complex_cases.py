@@ -32,7 +32,7 @@ def check(f, *arrays):
 def test_the_gradient_is_the_direction_of_steepest_ascent():
     z = leaf(3 + 4j)
     (np.abs(z) ** 2).backward()
-    assert z.grad == 6 + 8j
+    assert_allclose(z.grad, 6 + 8j, 1e-15)
     assert tg.grad(lambda z: (z * (2 + 5j)).real)(1j) == 2 - 5j
 
 

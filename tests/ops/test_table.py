@@ -59,9 +59,9 @@ def test_the_table_reaches_every_rule_of_every_primitive():
         for calls in OPS.values():
             differentiate_twice(calls)
     # One rule only refuses, as test_linear_systems.py shows. The other is for test_outputs.py.
-    # And three are for complex numbers alone: see test_complex.py.
-    names = sorted(op.name for op, _ in unused)
-    assert len(found) > 80 and names == ["angle", "extra_vectors", "output", "sign", "slogdet"]
+    others = {"extra_vectors", "output"}
+    for_complex = {"angle", "sign", "slogdet", "view_as_complex", "view_as_real"}  # test_complex.py
+    assert len(found) > 80 and sorted(op.name for op, _ in unused) == sorted(others | for_complex)
 
 
 def assert_same(results, expected, inputs):
