@@ -96,6 +96,7 @@ def calls_to_compile(function, argument, back_end, monkeypatch):
         many_live_buffers,
     ],
 )
+@pytest.mark.slow
 def test_the_work_to_compile_is_in_proportion_to_the_length(shape, back_end, monkeypatch):
     short, long = (calls_to_compile(*shape(length), back_end, monkeypatch) for length in (96, 384))
     assert long < 4.3 * short

@@ -260,6 +260,12 @@ def _(draw, f):
     return Call(f, x, draw.one_of(1, 2, 0), draw.axis(x.ndim), **ends)
 
 
+@op(np.unwrap)
+def _(draw, f):
+    x = draw.array(1)
+    return Call(f, x, axis=draw.axis(x.ndim), period=draw.one_of(2 * np.pi, 1.37))
+
+
 @op(np.trapezoid)
 def _(draw, f):
     y = draw.array(1)

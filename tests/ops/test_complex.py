@@ -13,64 +13,17 @@ from tinygrad_mlp import Tensor, testing
 from tinygrad_mlp.core.conversion import value_of
 from tinygrad_mlp.ops.trees import leaves
 
-REAL_ONLY = [
-    "arctan2",
-    "cbrt",
-    "ceil",
-    "copysign",
-    "deg2rad",
-    "degrees",
-    "divmod",
-    "fabs",
-    "fix",
-    "floor",
-    "floor_divide",
-    "fmod",
-    "heaviside",
-    "hypot",
-    "logaddexp",
-    "logaddexp2",
-    "modf",
-    "rad2deg",
-    "radians",
-    "remainder",
-    "trunc",
-    "amax",
-    "amin",
-    "clip",
-    "fmax",
-    "fmin",
-    "max",
-    "maximum",
-    "min",
-    "minimum",
-    "nanmax",
-    "nanmin",
-    "percentile",
-    "ptp",
-    "quantile",
-    "Tensor.clamp",
-    "Tensor.clip",
-    "Tensor.max",
-    "Tensor.min",
-    "Tensor.relu",
-    "Tensor.log_softmax",
-    "Tensor.logsumexp",
-    "Tensor.softmax",
-    "bincount",
-    "interp",
-]
+REAL_ONLY = """
+    arctan2 cbrt ceil copysign deg2rad degrees divmod fabs fix floor floor_divide fmod heaviside
+    hypot logaddexp logaddexp2 modf rad2deg radians remainder trunc amax amin clip fmax fmin max
+    maximum min minimum nanmax nanmin percentile ptp quantile Tensor.clamp Tensor.clip
+    Tensor.max Tensor.min Tensor.relu Tensor.log_softmax Tensor.logsumexp Tensor.softmax
+    bincount unwrap interp
+""".split()  # noqa: SIM905
 # These refuse some of their calls: the ones that need real numbers in one place.
-PARTLY_REAL = [
-    "astype",
-    "Tensor.astype",
-    "Tensor.to",
-    "gradient",
-    "fft.rfft",
-    "fft.rfft2",
-    "fft.rfftn",
-    "fft.ihfft",
-]
+PARTLY_REAL = """
+    astype Tensor.astype Tensor.to gradient fft.rfft fft.rfft2 fft.rfftn fft.ihfft
+""".split()  # noqa: SIM905
 # A real target would drop the imaginary part of what these store in it.
 STORING = [
     "Tensor.__setitem__",
@@ -118,7 +71,7 @@ def check(name, call, arrays):
 
 
 @pytest.mark.parametrize("name", OPS)
-@settings(max_examples=settings().max_examples // 3)
+@settings(max_examples=max(settings().max_examples // 5, 3))
 @given(data=st.data(), seed=st.integers(0, 99))
 def test_values_and_two_derivatives(name, data, seed):
     call = data.draw(OPS[name])

@@ -61,6 +61,21 @@ def test_the_gradient_of_a_size_is_a_direction_at_any_scale(size):
     assert_allclose(tg.grad(np.abs)(np.complex64(size * (3 + 4j))), 0.6 + 0.8j, 1e-5)
 
 
+@pytest.mark.parametrize(
+    "f",
+    [
+        *(np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh, np.angle),
+        *(np.sqrt, np.log, np.log2, np.log10, np.log1p, lambda z: z**0.3, lambda z: z ** np.abs(z)),
+    ],
+)
+@pytest.mark.parametrize("place", [-2.0, -0.5, 0.5, 2.0])
+def test_on_a_branch_cut_the_derivative_is_that_of_the_value_s_side(f, place):
+    on_axes = [lambda x: x + 0j, lambda x: np.conj(x + 0j)]
+    on_axes += [lambda x: 1j * x + 0.0, lambda x: -np.conj(1j * x + 0.0)]
+    for axis in on_axes:
+        assert testing.gradcheck(lambda x: f(axis(x)), np.array([place]), order=2)  # noqa: B023
+
+
 def test_a_branch_that_is_not_taken_leaves_no_nan():
     grad = tg.grad(lambda z: np.where(z == 0, 0, 1 / z).real.sum())
     with np.errstate(all="ignore"):

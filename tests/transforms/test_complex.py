@@ -107,6 +107,11 @@ def test_the_schroedinger_equation(run):
     assert_close(run(tg.value_and_grad(by_solver))(Z.real), tg.value_and_grad(exact)(Z.real), 1e-7)
 
 
+def test_a_solver_asks_for_a_complex_start():
+    with pytest.raises(TypeError, match="start from complex"):
+        tg.odeint(lambda y, t: 1j * y, [1, 0], [0, 1])
+
+
 @every_way
 def test_a_fixed_point(run):
     def f(c):

@@ -64,7 +64,7 @@ def differentiate(
         warn(
             f"a gradient is NaN, since the derivative of {culprit.name} is infinite or undefined "
             "here. Add a small constant to its input, or mask that input with np.where. For a "
-            "distance, use np.linalg.norm."
+            "distance, use np.linalg.norm, and for abs(z)**2, z.real**2 + z.imag**2."
         )
     keep_heap(sum([node.size for node in grads]) * root.dtype.itemsize)
     return grads

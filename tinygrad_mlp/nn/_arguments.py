@@ -15,12 +15,18 @@ def follows_pytorch(x: Any) -> bool:
     return getattr(x, "_tensor_class", Tensor) is not Tensor
 
 
+_FOR_COMPLEX = (
+    "Apply an activation to .real and .imag or to np.abs, and for a loss write "
+    "(abs(output - target) ** 2).mean()."
+)
+
+
 def as_float(x: Any) -> Tensor:
     """A Tensor of floats. Integers and booleans become float64."""
     tensor = x if isinstance(x, Tensor) else as_tensor(x)
     if tensor._data.dtype.kind == "f":
         return tensor
-    real_only(tensor)
+    real_only(tensor, _FOR_COMPLEX)
     if follows_pytorch(tensor):  # PyTorch refuses them too, or else computes in integers.
         raise NotImplementedError(f"this takes floats, not {tensor.dtype}. Pass input.float().")
     return wrap(tensor._data.astype(tensor._default_dtype))

@@ -89,12 +89,11 @@ def floating(x: Any) -> Any:
     return x if x.dtype.kind == "f" else real_only(x).astype(np.float64)
 
 
-def real_only(x: Any) -> Any:
+def real_only(x: Any, remedy: str = "Take .real or np.abs, or make the other side complex.") -> Any:
     """`x`, or an error if it is complex."""
     if is_complex(x):
         raise TypeError(
-            f"this takes real numbers, and would drop the imaginary part of {x.dtype}. Take .real "
-            "or np.abs first, or make the other side complex."
+            f"this takes real numbers, and would drop the imaginary part of {x.dtype}. {remedy}"
         )
     return x
 

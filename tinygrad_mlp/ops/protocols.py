@@ -144,6 +144,8 @@ def _no_rule(function: Any, kwargs: dict[str, Any]) -> NotDifferentiableError:
     means = "tg.primitive"
     if is_ufunc and not has_rule:
         means = "tg.register_ufunc(ufunc, lambda grad, out, *inputs: ...) or tg.primitive"
+    if function in vars(np.emath).values():
+        return NotDifferentiableError("np.emath is not supported. Write, say, np.sqrt(x + 0j).")
     return NotDifferentiableError(
         f"{function.__name__}{given} has no derivative rule. Build it from supported functions, "
         f"give it a rule with {means}, or pass tensor.detach() if no gradient should flow "

@@ -11,6 +11,7 @@ import numpy as np
 from ..core.tensor import Tensor
 from ..ops.common import inexact, is_complex, operand
 from ..ops.kinds import size_of
+from ..ops.pairs import as_complex, as_real
 from ..ops.trees import leaves, maker, map_leaves, rebuild
 
 
@@ -80,7 +81,7 @@ def pack(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
     """
     nesting = opened(map_leaves(_parameters_if_module, tree))
     arrays = [inexact(x) for x in leaves(nesting)]
-    reals = [np.stack([x.real, x.imag], -1) if is_complex(x) else x for x in arrays]
+    reals = [as_real(x) if is_complex(x) else x for x in arrays]
     vector = np.concatenate([x.reshape(-1) for x in reals]) if reals else np.zeros(0)
     layouts = [(real.shape, size_of(real), x.dtype) for real, x in zip(reals, arrays, strict=True)]
     size = size_of(vector)
@@ -93,7 +94,8 @@ def pack(tree: Any) -> tuple[Any, Callable[[Any], Any]]:
         parts, start = [], 0
         for shape, count, dtype in layouts:
             part = vector[start : (start := start + count)].reshape(shape)
-            part = (part[..., 0] + 1j * part[..., 1] if dtype.kind == "c" else part).astype(dtype)
+            part = part.astype(np.finfo(dtype).dtype)
+            part = as_complex(part) if dtype.kind == "c" else part
             parts.append(part if isinstance(part, Tensor) else part[()])
         return closed(rebuild(nesting, parts))
 

@@ -23,8 +23,22 @@ sin = ufunc(np.sin, lambda grad, out, x: grad * np.cos(x), reads="x")
 cos = ufunc(np.cos, lambda grad, out, x: -grad * np.sin(x), reads="x")
 tan = ufunc(np.tan, lambda grad, out, x: grad * (1 + out * out), reads="out")
 # (1 − x)(1 + x) keeps the digits that 1 − x² loses near ±1.
-arcsin = ufunc(np.arcsin, lambda grad, out, x: grad / np.sqrt((1 - x) * (1 + x)), reads="x")
-arccos = ufunc(np.arccos, lambda grad, out, x: -grad / np.sqrt((1 - x) * (1 + x)), reads="x")
+
+
+def _plus_one(x: Any) -> Any:
+    """On a branch cut, the sign of a zero imaginary part picks the side. `x + 1` would lose it."""
+    return x - -1
+
+
+def _other_leg(x: Any) -> Any:
+    """√(1 − x²)"""
+    if is_complex(x):
+        return np.sqrt(-(x - 1)) * np.sqrt(_plus_one(x))
+    return np.sqrt((1 - x) * (1 + x))
+
+
+arcsin = ufunc(np.arcsin, lambda grad, out, x: grad / _other_leg(x), reads="x")
+arccos = ufunc(np.arccos, lambda grad, out, x: -grad / _other_leg(x), reads="x")
 arctan = ufunc(np.arctan, lambda grad, out, x: grad / (1 + x * x), reads="x")
 
 sinh = ufunc(np.sinh, lambda grad, out, x: grad * np.cosh(x), reads="x")
@@ -32,11 +46,11 @@ cosh = ufunc(np.cosh, lambda grad, out, x: grad * np.sinh(x), reads="x")
 tanh = ufunc(np.tanh, lambda grad, out, x: grad * (1.0 - out * out), reads="out")
 arcsinh = ufunc(
     np.arcsinh,
-    lambda grad, out, x: grad / (np.sqrt(1 + x * x) if is_complex(x) else np.hypot(x, 1)),
+    lambda grad, out, x: grad / (np.sqrt(_plus_one(x * x)) if is_complex(x) else np.hypot(x, 1)),
     reads="x",
 )
 arccosh = ufunc(
-    np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(x + 1)), reads="x"
+    np.arccosh, lambda grad, out, x: grad / (np.sqrt(x - 1) * np.sqrt(_plus_one(x))), reads="x"
 )
 arctanh = ufunc(np.arctanh, lambda grad, out, x: grad / ((1 - x) * (1 + x)), reads="x")
 

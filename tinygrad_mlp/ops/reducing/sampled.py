@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import value_of, wide
+from ...core.primitive import Primitive
 from ..common import (
     Axes,
     as_dtype,
@@ -76,6 +77,15 @@ def gradient(f: Any, *varargs: Any, axis: Axes = None, edge_order: int = 1) -> A
         for each, spacing in zip(axes, spacings, strict=True)
     ]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+unwrapped = Primitive(widened(np.unwrap), lambda grad, out, p, **options: grad, reads="")
+
+
+@implements(np.unwrap)
+def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
+    """It only adds whole periods, so its derivative is 1."""
+    return unwrapped(p, discont=discont, axis=axis, period=period)
 
 
 @implements(np.trapezoid)

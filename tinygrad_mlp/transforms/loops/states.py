@@ -75,6 +75,9 @@ def _collect(shapes: Any, value: Any, found: Leaves) -> bool:
     return is_alike and all(_collect(shapes[key], value[key], found) for key in shapes)
 
 
+_COMPLEX_START = "The function gives complex numbers, so start from complex ones too: add 0j."
+
+
 class State:
     """What a solver works on: one array, or a nesting of several as one vector.
 
@@ -106,7 +109,9 @@ class State:
 
     def _joined(self, parts: Leaves) -> Any:
         pairs = zip(map(inside, parts), self._layouts, strict=True)
-        parts = [x if dtype.kind == "c" else real_only(x) for x, (_, dtype) in pairs]
+        parts = [
+            x if dtype.kind == "c" else real_only(x, _COMPLEX_START) for x, (_, dtype) in pairs
+        ]
         parts = [x.astype(self.dtype, copy=False) for x in parts]
         return own(parts[0]) if self._is_array else np.concatenate([x.reshape(-1) for x in parts])
 
