@@ -85,6 +85,8 @@ unwrapped = Primitive(widened(np.unwrap), lambda grad, out, p, **options: grad, 
 @implements(np.unwrap)
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> Any:
     """It only adds whole periods, so its derivative is 1."""
+    p = operand(p)
+    p = as_dtype(p, np.result_type(p.dtype, value_of(period)))  # Unsigned differences would wrap.
     return unwrapped(p, discont=discont, axis=axis, period=period)
 
 
