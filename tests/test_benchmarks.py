@@ -100,7 +100,10 @@ def test_our_derivatives_are_those_of_torch_func(problem):
 
 @pytest.mark.jax
 @pytest.mark.parametrize("job", loops.JOBS)
-def test_our_loops_follow_jax(job):
+def test_our_loops_follow_jax(job, request):
+    import jax
+
+    request.addfinalizer(lambda: jax.config.update("jax_enable_x64", False))  # The job sets it.
     ours, theirs = (loops.gradient_of(job, library, 1) for library in ("ours", "jax"))
     loops.check_gradients(ours[0](ours[1]), theirs[0](theirs[1]))
     assert ours[0].numpy_ops == []

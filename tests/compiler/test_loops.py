@@ -500,6 +500,7 @@ SLOW_SOLVES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [*SOLVES, *[pytest.param(x, marks=pytest.mark.slow) for x in SLOW_SOLVES]]
 )

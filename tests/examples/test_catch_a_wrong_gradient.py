@@ -3,6 +3,7 @@ import re
 from tests.examples.scripts import run
 
 
+@pytest.mark.slow
 def test_the_wrong_op_is_caught_shrunk_and_named(tmp_path):
     output = run("catch_a_wrong_gradient", tmp_path)
     assert "The wrong rule is that for input 0 of softplus" in output

@@ -63,6 +63,7 @@ def test_each_sequence_gets_what_it_gets_alone(name, options, lengths, depth, tw
     assert_all_close(*(tg.gradients(squares(each), inputs) for each in (together, alone)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
 @given(st.lists(st.integers(1, 3), min_size=1, max_size=2))
 def test_first_and_second_derivatives(name, lengths):

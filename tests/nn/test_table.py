@@ -49,6 +49,7 @@ def test_derivatives_match_finite_differences(name, order, data):
     )
 
 
+@pytest.mark.slow
 @every_case
 @given(data=st.data())
 def test_float32_stays_float32_and_nothing_given_is_changed(name, data):
@@ -166,6 +167,7 @@ def test_float16_in_long_arrays(name):
     assert all(np.abs(x).max() < HALF.max for x in exact), "it would not be compared"
 
 
+@pytest.mark.slow
 @every_case
 @given(data=st.data())
 def test_rules_read_only_what_they_declare(name, data):

@@ -124,6 +124,7 @@ def test_compiled_and_mapped(name, data):
             assert_allclose(value_of(result)[at], value_of(wanted), 1e-8, 1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TAKEN)
 @FEW
 @given(data=st.data())

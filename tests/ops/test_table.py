@@ -223,6 +223,7 @@ def test_narrow_dtypes_in_long_arrays(name):
     check_integers(call, [np.abs(x).clip(1, 255).astype(np.uint8) for x in call.arrays])
 
 
+@pytest.mark.slow
 @every_op
 @given(data=st.data())
 def test_rules_read_only_what_they_declare(name, data):

@@ -20,6 +20,7 @@ def test_right_rules_pass(name):
     gradcheck(op(forward, derivative), x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("factor", [1.0001, 0.9999, -1, 0, np.nan])
 @pytest.mark.parametrize("name", RESOLVABLE)
 def test_wrong_rules_fail(name, factor):

@@ -44,6 +44,7 @@ def test_numpy_s_functions(name, data):
     assert_alike(*found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line", pytorch.LINES)
 @settings(max_examples=1)
 @given(arrays=pytorch.inputs())
