@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from tests.examples.scripts import run
 
 

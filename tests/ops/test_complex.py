@@ -70,6 +70,7 @@ def check(name, call, arrays):
     assert testing.gradcheck(of_parts, *parts, order=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPS)
 @settings(max_examples=max(settings().max_examples // 5, 3))
 @given(data=st.data(), seed=st.integers(0, 99))
