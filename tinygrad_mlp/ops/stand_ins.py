@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..core.conversion import StandIn
+from .common import conjugated
 
 _FUNCTIONS_AS_METHODS = frozenset(
     """all any argmax argmin argpartition argsort choose cumprod cumsum diagonal dot max mean min
@@ -38,10 +39,7 @@ class ArrayMethods(StandIn):
     def clip(self: Any, min: Any = None, max: Any = None, *args: Any, **options: Any) -> Any:
         return np.clip(self, min, max, *args, **options)
 
-    def conjugate(self: Any) -> Any:
-        return np.conj(self) if self.dtype.kind == "c" else self
-
-    conj = conjugate
+    conj = conjugate = conjugated
 
     def fill(self: Any, value: Any) -> None:
         self[...] = value

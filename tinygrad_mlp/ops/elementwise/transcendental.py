@@ -22,7 +22,6 @@ log1p = ufunc(np.log1p, lambda grad, out, x: grad / (1 + x), reads="x")
 sin = ufunc(np.sin, lambda grad, out, x: grad * np.cos(x), reads="x")
 cos = ufunc(np.cos, lambda grad, out, x: -grad * np.sin(x), reads="x")
 tan = ufunc(np.tan, lambda grad, out, x: grad * (1 + out * out), reads="out")
-# (1 − x)(1 + x) keeps the digits that 1 − x² loses near ±1.
 
 
 def _plus_one(x: Any) -> Any:
@@ -31,7 +30,7 @@ def _plus_one(x: Any) -> Any:
 
 
 def _other_leg(x: Any) -> Any:
-    """√(1 − x²)"""
+    """√(1 − x²), from two factors, which keep the digits that 1 − x² loses near ±1."""
     if is_complex(x):
         return np.sqrt(-(x - 1)) * np.sqrt(_plus_one(x))
     return np.sqrt((1 - x) * (1 + x))

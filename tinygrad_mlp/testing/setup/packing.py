@@ -13,11 +13,11 @@ import numpy as np
 
 from ...core.conversion import Array, Shape
 from ...ops.common import is_complex
+from ...ops.pairs import as_pairs, from_pairs
 
 
 def packed(*arrays: Array) -> Array:
-    reals = [np.ravel(x).astype(complex).view(float) if is_complex(x) else x for x in arrays]
-    return np.concatenate([np.zeros(0), *reals], axis=None)
+    return np.concatenate([np.zeros(0), *map(as_pairs, arrays)], axis=None)
 
 
 class Place(NamedTuple):
@@ -44,7 +44,7 @@ class Packing:
     def unpacked(self, vector: Array) -> list[Array]:
         """The inverse of `packed`."""
         pairs = zip(self.split(vector), self.is_complex, strict=True)
-        return [x.astype(float).view(complex)[..., 0] if paired else x for x, paired in pairs]
+        return [from_pairs(x.astype(float)) if paired else x for x, paired in pairs]
 
     def locate(self, index: int) -> Place:
         array = int(np.searchsorted(self.edges, index, side="right")) - 1
