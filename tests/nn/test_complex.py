@@ -140,3 +140,11 @@ def test_both_parts_are_drawn():
     assert q.imag.all()
     with pytest.raises(TypeError, match="float dtype"):
         nn.init.trunc_normal_(z)
+
+
+@pytest.mark.parametrize("make", [np.array, Tensor])
+def test_a_complex_constant_does_not_fit_real_numbers(make):
+    target = make([1.0, 2.0])
+    with pytest.raises(TypeError, match="imaginary part"):
+        nn.init.constant_(target, np.complex128(3j))
+    assert target.tolist() == [1, 2]

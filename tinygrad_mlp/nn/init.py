@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.conversion import Array, value_of
 from ..core.tensor import Tensor
-from ..ops.common import is_complex
+from ..ops.common import is_complex, operand, real_only
 from ..ops.kinds import size_of
 from ..ops.modes import no_grad
 from ..ops.random import Generator, normal_like, uniform_like
@@ -48,6 +48,8 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 def constant_(tensor: Filled, val: Any) -> Filled:
     """Fill with `val`."""
+    if np.iscomplexobj(val) and not is_complex(tensor):
+        real_only(operand(val))  # A plain array would only warn.
     with no_grad():
         tensor[...] = val
     return tensor
