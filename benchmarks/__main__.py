@@ -1,4 +1,4 @@
-"""Time whole training jobs, single steps and derivatives, here and in the peers."""
+"""Time a broad set of jobs, whole fits, single steps and derivatives, here and in the peers."""
 
 import argparse
 import compileall
@@ -6,16 +6,28 @@ import sys
 from collections.abc import Callable
 
 from . import derivatives, job_worker, jobs, step_worker, steps
+from .broad import race
 from .chart import chart
 from .processes import ROOT
-from .report import Figures, Results, derivative_tables, job_tables, publish, step_tables
+from .report import (
+    Figures,
+    Results,
+    broad_tables,
+    derivative_tables,
+    job_tables,
+    publish,
+    step_tables,
+)
 from .workloads import JOBS, WORKLOADS
+
+PARTS = ["broad", "jobs", "steps", "derivatives"]
 
 
 def _options() -> argparse.Namespace:
     names = list(step_worker.CONTENDERS | job_worker.CONTENDERS | derivatives.CONTENDERS)
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["jobs", "steps", "derivatives"], help="or else all")
+    parser.add_argument("--only", choices=PARTS, help="or else all")
+    parser.add_argument("--matching", default="", help="the broad jobs with this in their name")
     parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
     parser.add_argument("--contenders", nargs="+", choices=names, default=names)
     parser.add_argument("--repeats", type=int, default=5, help="the most processes for a job")
@@ -59,6 +71,10 @@ def main() -> None:
             if options.publish:
                 chart(results, ROOT / "docs" / "images" / "benchmarks.svg")
     arguments = options.contenders, options.rounds, options.seconds
+    if options.only in (None, "broad"):
+        chosen = [job for job in race.JOBS if options.matching.lower() in job.lower()]
+        if results := _measure("broad", chosen, race.measure, *arguments):
+            _report(broad_tables(results), options.publish)
     if options.only in (None, "steps"):
         results = _measure("steps", options.workloads, steps.measure, *arguments)
         if results:

@@ -12,14 +12,14 @@ State = tuple[Any, ...]
 """The weights, and then whatever the optimiser keeps."""
 
 
-def _linear(w: Weights, layer: object, x: Any) -> Any:
+def linear(w: Weights, layer: object, x: Any) -> Any:
     return x @ w[f"{layer}.weight"].T + w[f"{layer}.bias"]
 
 
 def _mlp(xp: Any, workload: Workload, w: Weights, x: Any) -> Any:
     last = len(workload.sizes) - 2
     for i in range(last + 1):
-        x = _linear(w, 2 * i, x)
+        x = linear(w, 2 * i, x)
         x = xp.tanh(x) if workload.is_regression else x if i == last else xp.maximum(x, 0)
     return x
 
@@ -32,7 +32,7 @@ def _cnn(jax: Any, w: Weights, x: Any) -> Any:
         x = jax.nn.relu(x + w[f"{layer}.bias"])
         n, height, width, channels = x.shape
         x = x.reshape(n, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
-    return _linear(w, 7, x.transpose(0, 3, 1, 2).reshape(len(x), -1))
+    return linear(w, 7, x.transpose(0, 3, 1, 2).reshape(len(x), -1))
 
 
 def _gpt(jax: Any, w: Weights, tokens: Any) -> Any:
@@ -41,13 +41,13 @@ def _gpt(jax: Any, w: Weights, tokens: Any) -> Any:
 
     x = w["tokens.weight"][tokens] + w["positions.weight"]
     for block in (f"blocks.{i}" for i in range(BLOCKS)):
-        qkv = _linear(w, f"{block}.qkv", norm(f"{block}.norm1", x))
+        qkv = linear(w, f"{block}.qkv", norm(f"{block}.norm1", x))
         heads = [part.reshape(*tokens.shape, HEADS, -1) for part in jax.numpy.split(qkv, 3, -1)]
         mixed = jax.nn.dot_product_attention(*heads, is_causal=True)
-        x = x + _linear(w, f"{block}.project", mixed.reshape(x.shape))
-        hidden = jax.nn.gelu(_linear(w, f"{block}.up", norm(f"{block}.norm2", x)))
-        x = x + _linear(w, f"{block}.down", hidden)
-    return _linear(w, "head", norm("norm", x)).reshape(-1, VOCABULARY)
+        x = x + linear(w, f"{block}.project", mixed.reshape(x.shape))
+        hidden = jax.nn.gelu(linear(w, f"{block}.up", norm(f"{block}.norm2", x)))
+        x = x + linear(w, f"{block}.down", hidden)
+    return linear(w, "head", norm("norm", x)).reshape(-1, VOCABULARY)
 
 
 def _loss(jax: Any, workload: Workload, w: Weights, x: Any, y: Any) -> Any:
@@ -69,7 +69,7 @@ def _sgd(rate: float, grads: Weights, w: Weights) -> State:
     return ({key: w[key] - rate * grads[key] for key in w},)
 
 
-def _adam(xp: Any, rate: float, grads: Weights, state: State) -> State:
+def adam(xp: Any, rate: float, grads: Weights, state: State) -> State:
     w, mean, square, count = state
     count += 1
     mean = {key: 0.9 * mean[key] + 0.1 * grad for key, grad in grads.items()}
@@ -86,7 +86,7 @@ def _update(jax: Any, workload: Workload) -> Callable[[State, Any, Any], tuple[S
         value, grads = jax.value_and_grad(lambda w: _loss(jax, workload, w, x, y))(state[0])
         if workload.is_regression:
             return _sgd(workload.rate, grads, *state), value
-        return _adam(jax.numpy, workload.rate, grads, state), value
+        return adam(jax.numpy, workload.rate, grads, state), value
 
     return update
 

@@ -1,6 +1,7 @@
 """The measurements as Markdown tables."""
 
 import re
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 
@@ -31,8 +32,12 @@ def _table(results: Results, corner: str, rows: list[tuple[str, Cell]]) -> str:
         except KeyError:  # That contender did not run this workload.
             return "–"
 
-    lines = [[corner, *results], ["---", *["---:"] * len(results)]]
-    lines += [[name, *[fill(cell, each) for each in results.values()]] for name, cell in rows]
+    lines = [[name, *[fill(cell, each) for each in results.values()]] for name, cell in rows]
+    return _markdown([[corner, *results], *lines])
+
+
+def _markdown(rows: list[list[str]]) -> str:
+    lines = [rows[0], ["---", *["---:"] * (len(rows[0]) - 1)], *rows[1:]]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -88,6 +93,33 @@ def derivative_tables(results: Results) -> dict[str, str]:
     rows.append(("eager ÷ torch.func", _ratio("call", "eager", "torch.func")))
     rows.append(("native ÷ JAX", _ratio("call", "native", "JAX")))
     return {"derivatives": _table(results, "Derivative", rows)}
+
+
+def broad_tables(results: Results) -> dict[str, str]:
+    """A row for each job, and a summary. JAX counts in the faster of its two ways."""
+    times: Results = {}
+    for job, figures in results.items():
+        row = {name: each["call"] for name, each in figures.items() if "JAX" not in name}
+        jax = [each["call"] for name, each in figures.items() if "JAX" in name]
+        times[job] = row | ({"JAX": min(jax)} if jax else {})
+    names = contenders(times)
+    peers = {"eager": ["PyTorch"], "native": ["JAX", "PyTorch"]}
+    ratios = {
+        f"{ours} ÷ {' or '.join(theirs)}": {
+            job: min(row[peer] for peer in theirs) / row[ours] for job, row in times.items()
+        }
+        for ours, theirs in peers.items()
+        if {ours, *theirs} <= set(names)
+    }
+    jobs = [["Job", *[f"{name}, µs" for name in names], *ratios]]
+    for job, row in times.items():
+        cells = [rounded(row[name] * 1e6) for name in names]
+        jobs.append([job, *cells, *[f"{each[job]:.2f}" for each in ratios.values()]])
+    summary = [[f"Speed over {len(times)} jobs", "Geometric mean", "Worst", "Its job"]]
+    for label, each in ratios.items():
+        mean, worst = statistics.geometric_mean(each.values()), min(each, key=each.__getitem__)
+        summary.append([label, f"{mean:.2f}", f"{each[worst]:.2f}", worst])
+    return {"broad": _markdown(jobs), "broad-means": _markdown(summary)}
 
 
 def publish(page: Path, sections: dict[str, str]) -> None:
