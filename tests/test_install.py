@@ -45,7 +45,8 @@ def test_llvmlite_is_required_only_where_it_has_a_wheel(system, machine, python,
     config = (ROOT / "pyproject.toml").read_text("utf-8")
     extras = tomllib.loads(config)["tool"]["hatch"]["metadata"]["hooks"]["custom"]["extras"]
     place = {"sys_platform": system, "platform_machine": machine, "python_version": python}
-    asked = [x for x in map(Requirement, extras["native"]) if x.marker.evaluate(place)]
+    required = map(Requirement, extras["native"])
+    asked = [x for x in required if x.name == "llvmlite" and x.marker.evaluate(place)]
     assert [v for x in asked for v in x.specifier.filter(["0.45.1", "0.50.0"])] == allowed
     assert runpy.run_path(str(ROOT / ".ci" / "floors.py"))["floors"](config)["llvmlite"] == "0.45"
 

@@ -226,7 +226,8 @@ def _back_end(name: str) -> Callable[[Program], Executable]:
         raise ValueError(f'backend must be "numpy" or "native", not {name!r}.')
     from ..extras import require
 
-    require("llvmlite", extra="native", purpose='tg.jit(backend="native")')
+    for module in ("llvmlite", "threadpoolctl"):
+        require(module, extra="native", purpose='tg.jit(backend="native")')
     from .native import compile_native
 
     return compile_native

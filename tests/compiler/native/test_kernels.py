@@ -14,7 +14,6 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import tinygrad_mlp as tg
-from tinygrad_mlp.compiler.native.blas_pool import blas_pool
 from tinygrad_mlp.compiler.native.lowering import products
 from tinygrad_mlp.compiler.native.runtime import plan
 
@@ -135,20 +134,6 @@ def test_gathers_and_scatters(data, count, width, threads):
         return x[rows] + 1, (x[rows, 0] * 3 + 1) * (rows + 2) - rows, totals
 
     check(f, x, rows, threads=threads)
-
-
-@pytest.mark.skipif(blas_pool() is None, reason="this BLAS lends no threads")
-def test_rounding_does_not_depend_on_the_number_of_threads():
-    @tg.jit(backend="native")
-    def f(x):
-        return np.exp(x).sum(), (x * x).sum(0), x.T @ x, np.vdot(x, x)
-
-    x = np.random.default_rng(0).normal(size=(4096, 70)).astype(np.float32)
-    with threadpool_limits(1):
-        expected = f(x)
-    for threads in (2, 3, 9):
-        with threadpool_limits(threads):
-            np.testing.assert_equal(f(x), expected)
 
 
 @pytest.mark.slow

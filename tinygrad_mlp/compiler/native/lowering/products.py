@@ -7,7 +7,6 @@ import numpy as np
 
 from ... import calls
 from ...program import Program
-from ..blas_pool import blas_pool
 from ..codegen.inner_loops import inner_loop
 from ..codegen.machine import IS_X86, VECTOR_BYTES
 from ..codegen.products import tile_width
@@ -20,7 +19,7 @@ TINY_PRODUCT = 1 << 10
 """Up to here, a product is a loop that can be fused with its neighbours."""
 SMALL_PRODUCT = 1 << 18
 """Up to here, tiles are quicker than BLAS, which would not use its threads either."""
-LARGE_PRODUCT = 1 << 28 if IS_X86 and blas_pool() else SMALL_PRODUCT
+LARGE_PRODUCT = 1 << 28 if IS_X86 else SMALL_PRODUCT
 """Beyond this, BLAS scales better. It may also have threads or matrix units that we lack."""
 
 _LONG_SUM = 2048

@@ -30,6 +30,7 @@ from ..loops import (
 from ..memory import Arena
 from ..splitting import WORTH_CUTTING
 from .objects import builtin
+from .pool import ready_threads
 from .runner import Plan, runner_address
 
 # In cycles.
@@ -122,10 +123,15 @@ class Segment:
         self._plan = plan = np.zeros(len(Plan), np.int64)
         for array, start in ((rows, Plan.ROWS), (patch_table, Plan.PATCHES)):
             plan[start : start + 2] = array.ctypes.data, array.ctypes.data + array.nbytes
-        plan[Plan.WANTS_HELPERS] = has_helpers
         self.set_times(1)
         kept_alive = (rows, patch_table, compilation, arena, tasks)
-        self.run = builtin(runner_address("run"), plan, kept_alive)
+        run = builtin(runner_address("run"), plan, kept_alive)
+
+        def run_with_helpers(*arrays: Any) -> int:
+            plan[Plan.THREADS] = ready_threads()
+            return run(*arrays)
+
+        self.run = run_with_helpers if has_helpers else run
 
     def set_times(self, times: int) -> None:
         self._plan[Plan.TIMES] = times

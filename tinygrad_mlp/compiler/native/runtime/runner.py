@@ -21,7 +21,7 @@ class Plan(enum.IntEnum):
     END_OF_PATCHES = enum.auto()
     TIMES = enum.auto()  # How often to go through the rows.
     RELEASES_LOCK = enum.auto()
-    WANTS_HELPERS = enum.auto()
+    THREADS = enum.auto()
 
 
 def _run() -> Function:
@@ -35,13 +35,10 @@ def _run() -> Function:
         code.store(code.offset(data, code.word(patch, 2)), code.word(patch, 1, "ptr"))
 
     thread_state = Variable(code, Register("null", "ptr"))
-    releases_lock, wants_helpers = (
-        code.compare("icmp ne", code.word(plan, word), 0)
-        for word in (Plan.RELEASES_LOCK, Plan.WANTS_HELPERS)
-    )
+    releases_lock = code.compare("icmp ne", code.word(plan, Plan.RELEASES_LOCK), 0)
     with code.when(releases_lock):
         thread_state.set(code.call("ptr", c_function(python.PyEval_SaveThread)))
-    passed = threads.run_plan(code, plan, wants_helpers)
+    passed = threads.run_plan(code, plan, code.word(plan, Plan.THREADS))
     with code.when(releases_lock):
         code.call("void", c_function(python.PyEval_RestoreThread), thread_state.get())
     with code.when(code.compare("icmp ne", passed, code.word(plan, Plan.TIMES))):
@@ -156,11 +153,11 @@ _lock = threading.Lock()
 
 @functools.cache
 def _library() -> Library:
-    functions = [_run(), _go(), _row(), _interrupted(), _share(), _check(), threads.member()]
-    return Library(threads.SEATS + "".join(map(str, functions)))
+    functions = [_run(), _go(), _row(), _interrupted(), _share(), _check(), threads.helper()]
+    return Library("".join(map(str, functions)))
 
 
 def runner_address(function: str) -> int:
-    """Of "run", "check", "row" or "interrupted"."""
+    """Of "run", "check", "row", "interrupted" or "helper"."""
     with _lock:
         return _library().address(function)

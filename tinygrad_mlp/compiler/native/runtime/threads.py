@@ -1,36 +1,46 @@
 """Sharing tasks between threads, which run only machine code and need no interpreter lock.
 
 One call at a time leads the team. It offers each helper a share of a task, and takes back a share
-that has not been picked up, so a helper that is late only costs time.
+that has not been picked up, so a helper that is late only costs time. An idle helper spins for a
+moment, and then sleeps until its next offer.
 """
 
 import ctypes
+import sys
 
-from ..blas_pool import blas_pool
+import numpy as np
+
 from ..codegen.llvm import WORD, Function, Integer, Register, Variable, address_of
 from ..codegen.machine import IS_X86
 from ..splitting import PARTS
 from .objects import c_function
 
-_SEAT_BYTES = 128  # So that no two share a cache line.
-SEATS = f"@seats = global [{PARTS * _SEAT_BYTES} x i8] zeroinitializer, align {_SEAT_BYTES}\n"
-"""One for each thread. A helper's holds its offer."""
-_HAS_LEADER, _PLAN, _COUNT, _PASSED = range(4)  # The words of seat 0, which is the leader's.
-_NOTHING, _TAKEN, _GO_HOME = range(3)  # Any other offer is the address of a row of a plan.
-_SPINS_PER_YIELD = 256
+SEATS = np.zeros((PARTS, 16), np.int64)
+"""A row for each thread, so wide that no two share a cache line."""
+_HAS_LEADER, _COUNT = range(2)  # The words of seat 0, which is the leader's.
+_OFFER, LOCK = range(2)  # Those of a helper's. It sleeps by waiting for the lock.
+_NOTHING, _TAKEN, _ASLEEP = range(3)  # Any other offer is the address of a row of a plan.
+_SPINS_PER_YIELD = 128
+_SPINS_BEFORE_SLEEP = 1 << 14 if IS_X86 else 1 << 17
+"""About 0.3 ms: longer than Python takes between two steps, and too short to hold up BLAS."""
+
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 
 
-def _word(code: Function, thread: Integer, word: int = 0) -> Register:
-    return code.offset(code.offset(Register("@seats", "ptr"), thread, _SEAT_BYTES), word, WORD)
+def _word(code: Function, thread: Integer, word: int) -> Register:
+    seat = code.offset(address_of(SEATS.ctypes.data), thread, SEATS.strides[0])
+    return code.offset(seat, word, WORD)
 
 
 def _read(code: Function, place: Register) -> Register:
     return code.value(f"load atomic i64, {place} acquire, align 8", "i64")
 
 
-def _publish(code: Function, place: Register, value: Integer) -> None:
-    number = value if isinstance(value, int) else value.name
-    code.do(f"store atomic i64 {number}, {place} release, align 8")
+def _publish(code: Function, place: Register, value: int) -> None:
+    code.do(f"store atomic i64 {value}, {place} release, align 8")
 
 
 def _replace(code: Function, place: Register, old: Integer, new: int) -> Register:
@@ -46,58 +56,44 @@ def _spin(code: Function, spins: Variable) -> None:
         code.call("void", "@llvm.x86.sse2.pause")
     spins.set(code.binary("add", spins.get(), 1))
     with code.when(code.compare("icmp eq", code.binary("urem", spins.get(), _SPINS_PER_YIELD), 0)):
-        if blas_pool():  # Then the system is POSIX. Without one, this code never runs.
-            code.call("i32", c_function(ctypes.CDLL(None).sched_yield))
+        code.call("i32", c_function(_yield))
 
 
-def run_plan(code: Function, plan: Register, wants_helpers: Register) -> Register:
-    """Call `@go` on a plan, with a team if one is wanted and free, and give its result."""
-    passed, done = Variable(code, 0), code.label()
-    if pool := blas_pool():
-        size = code.convert("sext", code.load(address_of(pool.size), "i32"), "i64")
-        count = code.intrinsic("smin", size, PARTS)
-        with (
-            code.when(code.binary("and", wants_helpers, code.compare("icmp sgt", count, 1))),
-            code.when(_replace(code, _word(code, 0, _HAS_LEADER), 0, 1)),
-        ):
-            code.store(plan, _word(code, 0, _PLAN))
-            code.store(count, _word(code, 0, _COUNT))
-            with code.loop(1, count) as thread:
-                code.store(_NOTHING, _word(code, thread))
-            member, stride = Register("@member", "ptr"), Register(str(_SEAT_BYTES), "i32")
-            threads = code.convert("trunc", count, "i32")
-            code.call("i32", address_of(pool.run).name, threads, member, _word(code, 0), stride)
-            passed.set(code.load(_word(code, 0, _PASSED), "i64"))
-            _publish(code, _word(code, 0, _HAS_LEADER), 0)
-            code.leave(done)
+def run_plan(code: Function, plan: Register, count: Register) -> Register:
+    """Call `@go` on a plan, with so many threads if the team is free, and give its result."""
+    passed, done, has_leader = Variable(code, 0), code.label(), _word(code, 0, _HAS_LEADER)
+    with code.when(code.compare("icmp sgt", count, 1)), code.when(_replace(code, has_leader, 0, 1)):
+        code.store(count, _word(code, 0, _COUNT))
+        passed.set(code.call("i64", "@go", plan, count))
+        _publish(code, has_leader, 0)
+        code.leave(done)
     passed.set(code.call("i64", "@go", plan, 1))
     code.jump(done)
     return passed.get()
 
 
-def member() -> Function:
-    """What each thread of a team does, given its seat."""
-    code = Function("member", "void", "ptr")
-    seat, spins, done = code.parameters[0], Variable(code, 0), code.label()
-    first, own = (code.convert("ptrtoint", x, "i64") for x in (_word(code, 0), seat))
-    number = code.binary("udiv", code.binary("sub", own, first), _SEAT_BYTES)
-    count = code.load(_word(code, 0, _COUNT), "i64")
-    with code.when(code.compare("icmp eq", number, 0)):
-        passed = code.call("i64", "@go", code.load(_word(code, 0, _PLAN), "ptr"), count)
-        code.store(passed, _word(code, 0, _PASSED))
-        with code.loop(1, count) as thread:
-            _publish(code, _word(code, thread), _GO_HOME)
-        code.leave(done)
-    with code.forever() as home:
-        code.leave_if(code.compare("icmp eq", offer := _read(code, seat), _GO_HOME), home)
+def helper() -> Function:
+    """What a helper does for the rest of the process, given the number of its seat."""
+    code = Function("helper", "void", "i64")
+    number, spins = code.parameters[0], Variable(code, 0)
+    seat, lock = _word(code, number, _OFFER), code.load(_word(code, number, LOCK), "ptr")
+    with code.forever():
         with (
-            code.when(code.compare("icmp ugt", offer, _GO_HOME)),
+            code.when(code.compare("icmp ugt", offer := _read(code, seat), _ASLEEP)),
             code.when(_replace(code, seat, offer, _TAKEN)),
         ):
+            count = code.load(_word(code, 0, _COUNT), "i64")
             code.call("void", "@share", code.convert("inttoptr", offer, "ptr"), number, count)
             _publish(code, seat, _NOTHING)
+            spins.set(0)
         _spin(code, spins)
-    code.jump(done)
+        with (
+            code.when(code.compare("icmp ugt", spins.get(), _SPINS_BEFORE_SLEEP)),
+            code.when(_replace(code, seat, _NOTHING, _ASLEEP)),
+        ):
+            waits = Register("1", "i32")
+            code.call("i32", c_function(ctypes.pythonapi.PyThread_acquire_lock), lock, waits)
+            spins.set(0)
     code.finish()
     return code
 
@@ -106,12 +102,15 @@ def run_together(code: Function, row: Register, count: Register) -> None:
     """As the leader of so many threads, do a row's task with the others."""
     offer = code.convert("ptrtoint", row, "i64")
     with code.loop(1, count) as thread:
-        _publish(code, _word(code, thread), offer)
+        old = code.value(f"atomicrmw xchg {_word(code, thread, _OFFER)}, {offer} acq_rel", "i64")
+        with code.when(code.compare("icmp eq", old, _ASLEEP)):
+            lock = code.load(_word(code, thread, LOCK), "ptr")
+            code.call("void", c_function(ctypes.pythonapi.PyThread_release_lock), lock)
     code.call("void", "@share", row, 0, count)
     with code.loop(1, count) as thread:
-        seat, spins = _word(code, thread), Variable(code, 0)
+        seat, spins = _word(code, thread, _OFFER), Variable(code, 0)
         with code.when(_replace(code, seat, offer, _NOTHING)):
             code.call("void", "@share", row, thread, count)
         with code.forever() as done:
-            code.leave_if(code.compare("icmp eq", _read(code, seat), _NOTHING), done)
+            code.leave_if(code.compare("icmp ne", _read(code, seat), _TAKEN), done)
             _spin(code, spins)

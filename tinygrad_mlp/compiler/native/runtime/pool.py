@@ -1,0 +1,56 @@
+"""How many threads to use, and starting them. They come from Python's own C interface."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Callable
+
+import threadpoolctl
+
+from ..splitting import PARTS
+from .runner import runner_address
+from .threads import LOCK, SEATS
+
+_POINTER, _INT = ctypes.c_void_p, ctypes.c_int
+_new_lock = ctypes.PYFUNCTYPE(_POINTER)(("PyThread_allocate_lock", ctypes.pythonapi))
+_acquire = ctypes.PYFUNCTYPE(_INT, _POINTER, _INT)(("PyThread_acquire_lock", ctypes.pythonapi))
+_start = ctypes.PYFUNCTYPE(ctypes.c_ulong, _POINTER, _POINTER)(
+    ("PyThread_start_new_thread", ctypes.pythonapi)
+)
+
+_starting, _started = threading.Lock(), 1  # The calling thread counts.
+
+
+@functools.cache
+def _limit() -> Callable[[], int]:
+    """As for BLAS, so that whatever limits that limits us. Apple's BLAS tells no number."""
+    for blas in threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers:
+        return blas.get_num_threads  # type: ignore[no-any-return]
+    given = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    count = int(given) if given.isdecimal() else os.cpu_count() or 1
+    return lambda: count
+
+
+def ready_threads() -> int:
+    """How many may share a task now, the calling one included."""
+    global _started
+    count = min(_limit()() or 1, PARTS)
+    if _started < count:
+        with _starting:
+            for seat in range(_started, count):
+                SEATS[seat, LOCK] = lock = _new_lock()
+                _acquire(lock, 1)
+                _start(runner_address("helper"), seat)  # If it fails, the leader does its shares.
+                _started = seat + 1
+    return count
+
+
+def _forget_threads() -> None:
+    """The child of a fork has only the thread that forked."""
+    global _starting, _started
+    SEATS[:], _starting, _started = 0, threading.Lock(), 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
