@@ -1,6 +1,7 @@
 """Helpers for writing ops, and the table through which `np.f(tensor)` finds our `f`."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from .aliases import Function
 from .precision import wide_dtype
 
 Axes = int | tuple[int, ...] | None
+_QUICKLY_FILLED = 4096
 
 TABLE: dict[Callable[..., Any], Callable[..., Any]] = {}
 REGISTERED: dict[Callable[..., Any], Callable[..., Any]] = {}  # By `tg.register_ufunc`.
@@ -128,8 +130,21 @@ def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
 
 def kept_shape(shape: Shape, axis: Axes) -> Shape:
     """The shape that reducing over `axis` gives with `keepdims=True`."""
+    if type(axis) is int and 0 <= axis < len(shape):
+        return (*shape[:axis], 1, *shape[axis + 1 :])
     axes = axes_of(axis, len(shape))
-    return tuple(1 if position in axes else size for position, size in enumerate(shape))
+    return tuple([1 if position in axes else size for position, size in enumerate(shape)])
+
+
+def broadcast(x: Any, shape: Shape) -> Any:
+    """`np.broadcast_to`, which takes longer to start than a small array takes to fill."""
+    if type(x) is not np.ndarray and not issubclass(type(x), np.generic):
+        return np.broadcast_to(x, shape)
+    if math.prod(shape) > _QUICKLY_FILLED:
+        return np.broadcast_to(x, shape)
+    result = np.empty(shape, x.dtype)
+    result[...] = x
+    return result
 
 
 def along(axis: int, index: Any) -> tuple[Any, ...]:

@@ -74,6 +74,8 @@ def take(survey: Survey, value: Any, path: Path, label: str, is_assigned: bool) 
     elif is_read(kind) and native_base(kind) in (object, *RECORDS) and not has_hooks(kind):
         type_stays(survey, value, label)
         take_of_instance(survey, value, path, label, is_assigned)
+    elif _is_field_of_code(value, path[0]):
+        _of_named_tuple(survey, value, path, label, is_assigned)
     elif value is np.ndarray or value is type:
         survey.cannot_follow(f"{label}.{path[0]}", "Call the method on the object")
     else:
@@ -169,6 +171,22 @@ def container(
         place = survey.place(value, get_entry, key, name, "{0}[{1}]" if is_plain else None)
         place.put = set_entry
         (items or survey.through)(place)
+
+
+def _is_field_of_code(value: Any, name: str) -> bool:
+    """Whether it names a function or a module in a named tuple, whose other fields may be idle."""
+    if not isinstance(value, tuple) or has_hooks(kind := type(value)):
+        return False
+    if type(inherited(kind, name)).__name__ != "_tuplegetter":
+        return False
+    return callable(field := getattr(value, name)) or type(field) is types.ModuleType
+
+
+def _of_named_tuple(survey: Survey, value: Any, path: Path, label: str, is_assigned: bool) -> None:
+    name = path[0]
+    type_stays(survey, value, label, always=True)
+    place = survey.place(value, getattr, name, f"{label}.{name}", f"{{0}}.{name}")
+    survey.through(place, path[1:], is_assigned)
 
 
 def _keys(base: Any, value: Any) -> list[Any]:

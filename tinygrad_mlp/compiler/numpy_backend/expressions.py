@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ops.structure.indexing import add_at
 from ..program import Value
 
 
@@ -168,6 +169,8 @@ class Writer:
 
     def _at(self, value: Value, out: Text) -> Text:
         _, index, ufunc, *operands = value.args
+        if ufunc is np.add and len(value.shape) > 1 and not value.args[0].is_python:
+            return self.call(self.literal(add_at).code, out, index, *operands)
         return self.call(f"{self.literal(ufunc).code}.at", out, index, *operands)
 
     def _expect(self, value: Value) -> Text:

@@ -1,6 +1,7 @@
 """Arithmetic, powers, rounding and casts."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from ...core.primitive import Primitive
 from ..common import conjugated, flat, floating, implements, is_complex, operand, real_only, ufunc
 from ..precision import widened
 from ..reach import reach_of_divide, reach_of_multiply, reach_of_sum
+
+_FEW = 256  # For so many elements, one call of `np.power` is the quicker.
 
 add = ufunc(
     np.add,
@@ -132,11 +135,34 @@ def divmod_(a: Any, b: Any) -> Any:
     return floor_divide(a, b), remainder(a, b)
 
 
+def is_small_whole(exponent: Any) -> bool:
+    """Whether a few products give the power. `np.power` can take a hundred times as long."""
+    return type(exponent) in (int, float) and 2 <= abs(exponent) <= 8 and exponent % 1 == 0
+
+
+def repeated_product(base: Any, count: int, times: Callable[[Any, Any], Any]) -> Any:
+    """`base ** count`, by squaring."""
+    if count == 1:
+        return base
+    half = repeated_product(base, count // 2, times)
+    return times(times(half, half), base) if count % 2 else times(half, half)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    is_floats = type(base) is np.ndarray and base.dtype.char in "fd"
+    if not (is_floats and is_small_whole(exponent) and (base.size > _FEW or exponent == 2)):
+        return np.power(base, exponent)
+    if exponent > 0:
+        return repeated_product(base, int(exponent), np.multiply)
+    with np.errstate(over="ignore"):  # The result is then 0.
+        return 1 / repeated_product(base, -int(exponent), np.multiply)
+
+
 def _power_base(grad: Any, out: Any, base: Any, exponent: Any) -> Any:
     if type(exponent) in (int, float):
         if exponent == 0:
             return flat(grad)
-        return grad * (exponent * (base if exponent == 2 else base ** (exponent - 1)))
+        return grad * (exponent * (base if exponent == 2 else _power(base, exponent - 1)))
     exponent = operand(exponent).astype(out.dtype)
     # x ** 0 is constant, but the formula gives 0 × inf at x = 0.
     return grad * exponent * base ** np.where((exponent == 0) & (base == 0), 1, exponent - 1)
@@ -147,7 +173,10 @@ def _power_exponent(grad: Any, out: Any, base: Any, exponent: Any) -> Any:
     return grad * out * np.log(np.where(base == 0, 1, base))  # 0 ** p is constant.
 
 
-power = ufunc(np.power, _power_base, _power_exponent, reads=("base exponent", "out base"))
+power = Primitive(
+    _power, _power_base, _power_exponent, elementwise=True, reads=("base exponent", "out base")
+)
+implements(np.power)(power)
 
 
 @implements(np.float_power)

@@ -1,5 +1,7 @@
 """Einstein summation. Its gradient is another einsum, with an input and the output swapped."""
 
+import itertools
+import math
 import string
 from collections.abc import Sequence
 from typing import Any
@@ -7,18 +9,68 @@ from typing import Any
 import numpy as np
 
 from ...core.primitive import Primitive
-from ..common import implements, operand, promoted
+from ..common import as_dtype, implements, operand
 from ..precision import widened
 from ..reach import reach_of_product
+from ..reducing.summing import sums
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_BATCH = 100  # A guess at a length that only an exported file will know.
 
 
 @widened
-def _einsum(*arrays: Any, terms: Sequence[str], result: str, optimize: Any) -> Any:
-    if optimize:  # NumPy then works on a few operands at a time, in their own dtype.
-        arrays = tuple(promoted(*arrays))
-    return np.einsum(f"{','.join(terms)}->{result}", *arrays, optimize=optimize)
+def _einsum(*arrays: Any, terms: Sequence[str], result: str) -> Any:
+    """Two operands at a time, each pair as a matrix product. NumPy's loops never reach BLAS."""
+    dtype = np.result_type(*[x.dtype for x in arrays])
+    if dtype.kind not in "fc" or len(arrays) == 1:
+        return np.einsum(f"{','.join(terms)}->{result}", *arrays)
+    pending = [(term, as_dtype(x, dtype)) for term, x in zip(terms, arrays, strict=True)]
+    while len(pending) > 1:
+        pair = [pending.pop(at) for at in _next_pair(pending, result)]
+        pending.append(_product(*pair[1], *pair[0], result + "".join(t for t, _ in pending)))
+    term, array = pending[0]
+    return array.transpose([term.index(letter) for letter in result])
+
+
+def _next_pair(operands: list[tuple[str, Any]], result: str) -> tuple[int, int]:
+    """The positions, last first, of the two whose product is smallest."""
+    if len(operands) == 2:
+        return 1, 0
+    lengths = {x: n for term, array in operands for x, n in zip(term, array.shape, strict=True)}
+
+    def size(pair: tuple[int, int]) -> int:
+        others = result + "".join(term for at, (term, _) in enumerate(operands) if at not in pair)
+        letters = {x for at in pair for x in operands[at][0] if x in others}
+        return math.prod(lengths[x] if type(lengths[x]) is int else _BATCH for x in letters)
+
+    return min(itertools.combinations(reversed(range(len(operands))), 2), key=size)
+
+
+def _product(left: str, a: Any, right: str, b: Any, needed: str) -> tuple[str, Any]:
+    """The letters and the product of two operands, summed over the letters that are not needed."""
+    stack = [x for x in left if x in right and x in needed]
+    summed = [x for x in left if x in right and x not in needed]
+    rows = [x for x in left if x not in right and x in needed]
+    columns = [x for x in right if x not in left and x in needed]
+    lengths = dict(zip(left + right, a.shape + b.shape, strict=True))
+
+    def matrices(term: str, array: Any, down: list[str], across: list[str]) -> Any:
+        if idle := tuple(at for at, x in enumerate(term) if x not in stack + down + across):
+            array = array.sum(idle)
+            term = "".join(x for at, x in enumerate(term) if at not in idle)
+        sides = [math.prod(lengths[x] for x in side) for side in (down, across)]
+        array = array.transpose([term.index(x) for x in stack + down + across])
+        return array.reshape((*[lengths[x] for x in stack], *sides))
+
+    a, b = matrices(left, a, rows, summed), matrices(right, b, summed, columns)
+    if not summed:
+        product = a * b
+    elif rows or columns:
+        product = a @ b
+    else:  # A stack of dot products, for each of which `@` would call BLAS.
+        product = sums(a[..., 0, :] * b[..., 0], -1)
+    letters = stack + rows + columns
+    return "".join(letters), product.reshape(tuple(lengths[x] for x in letters))
 
 
 def _einsum_rule(
@@ -28,7 +80,6 @@ def _einsum_rule(
     arrays: Any,
     terms: Sequence[str],
     result: str,
-    optimize: Any,
 ) -> Any:
     own, shape = terms[position], arrays[position].shape
     others = [result, *terms[:position], *terms[position + 1 :]]
@@ -40,7 +91,6 @@ def _einsum_rule(
         *arrays[position + 1 :],
         terms=others,
         result=shared,
-        optimize=bool(optimize),
     )
     kept = [size if letter in shared else 1 for letter, size in zip(own, shape, strict=True)]
     return np.broadcast_to(share.reshape(kept), shape)
@@ -51,13 +101,21 @@ contracted = Primitive(_einsum, _einsum_rule, reach=reach_of_product, variadic=T
 
 @implements(np.einsum)
 def einsum(*operands: Any, optimize: Any = False) -> Any:
+    """`optimize` changes nothing: the order of the products is always chosen."""
     subscripts, arrays = _as_text(operands)
     terms, result = _explicit_subscripts(subscripts, arrays)
-    sizes = [
-        pair
-        for term, array in zip(terms, arrays, strict=True)
-        for pair in zip(term, array.shape, strict=True)
-    ]
+    lengths: dict[str, Any] = {}
+    for term, array in zip(terms, arrays, strict=True):
+        for letter, size in zip(term, array.shape, strict=True):
+            known = lengths.setdefault(letter, size)
+            if known != size and known != 1 and size != 1:
+                raise ValueError(f"einsum: {letter!r} has the lengths {known} and {size}.")
+            lengths[letter] = size if known != size and known == 1 else known
+    if not (len(set(result)) == len(result) and set(result) <= lengths.keys() <= set(_LETTERS)):
+        raise ValueError(
+            f"einsum: in {subscripts!r}, use only letters. The result's must each come once, and "
+            "be among the inputs'."
+        )
     # The rule handles neither a letter twice in a term nor broadcasting. So take diagonals, and
     # squeeze out the axes that would be broadcast.
     for position, (term, array) in enumerate(zip(terms, arrays, strict=True)):
@@ -70,7 +128,7 @@ def einsum(*operands: Any, optimize: Any = False) -> Any:
         stretched = [
             i
             for i, (letter, size) in enumerate(zip(term, array.shape, strict=True))
-            if any(each == letter and other != size for each, other in sizes) and size == 1
+            if lengths[letter] != size
         ]
         if stretched:
             array = np.squeeze(array, tuple(stretched))
@@ -78,7 +136,7 @@ def einsum(*operands: Any, optimize: Any = False) -> Any:
         terms[position], arrays[position] = term, array
     if len(terms) == 1 and sorted(terms[0]) == sorted(result):  # NumPy gives a view.
         return np.transpose(arrays[0], [terms[0].index(letter) for letter in result])
-    return contracted(*arrays, terms=tuple(terms), result=result, optimize=optimize)
+    return contracted(*arrays, terms=tuple(terms), result=result)
 
 
 def _as_text(operands: Sequence[Any]) -> tuple[str, list[Any]]:

@@ -7,10 +7,20 @@ import numpy as np
 
 from ...core.conversion import Shape
 from ...core.primitive import Primitive
-from ..common import Axes, as_dtype, axes_of, implements, inexact, kept_shape, squared_size
+from ..common import (
+    Axes,
+    as_dtype,
+    axes_of,
+    broadcast,
+    implements,
+    inexact,
+    kept_shape,
+    squared_size,
+)
 from ..precision import in_float32, is_half, widened
 from ..reach import reach_of_selection
 from .scans import products_before
+from .summing import sums
 
 
 def _count(shape: tuple[int, ...], axis: Axes) -> int:
@@ -21,7 +31,7 @@ def _spread(grad: Any, shape: Shape, axis: Axes, keepdims: bool) -> Any:
     """Give each element the gradient of the result that it went into."""
     if not keepdims and axis is not None:
         grad = grad.reshape(kept_shape(shape, axis))
-    return np.broadcast_to(grad, shape)
+    return broadcast(grad, shape)
 
 
 def _share_among_extremes(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
@@ -47,14 +57,21 @@ def _times_the_others(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -
     return grad.reshape(kept_shape(x.shape, axis)) * others
 
 
+def _mean(x: Any, axis: Axes, keepdims: bool) -> Any:
+    if type(x) is not np.ndarray or x.dtype.char not in "fd" or not x.size:
+        return np.mean(x, axis=axis, keepdims=keepdims)
+    total = sums(x, axis, keepdims)
+    return total / (x.size // total.size)
+
+
 summed = Primitive(
-    np.add.reduce,
+    sums,
     lambda grad, out, x, axis, keepdims: _spread(grad, x.shape, axis, keepdims),
     name="sum",
     reads="",
 )
 averaged = Primitive(
-    np.mean,
+    _mean,
     lambda grad, out, x, axis, keepdims: _spread(
         grad / _count(x.shape, axis), x.shape, axis, keepdims
     ),

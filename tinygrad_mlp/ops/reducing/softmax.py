@@ -6,7 +6,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ..common import Axes, floating, kept_shape
-from ..precision import in_float32, is_half, widened
+from ..precision import in_float32, is_half
 from .summing import maxima, sums
 
 
@@ -32,22 +32,25 @@ def _log_softmax(x: Any, axis: Axes) -> Any:
     return shifted
 
 
-@widened
 def _logsumexp(x: Any, axis: Axes, keepdims: bool) -> Any:
+    if is_half(x):
+        return in_float32(_logsumexp, x, axis, keepdims)
     x = floating(x)
-    top = x.max(axis=axis, keepdims=True) if x.size else x.sum(axis=axis, keepdims=True)
+    top = maxima(x, axis) if x.size else sums(x, axis)
     top = np.where(np.isfinite(top), top, 0)
     with np.errstate(divide="ignore", over="ignore"):  # An infinite result is the right one.
-        result = np.log(np.exp(x - top).sum(axis=axis, keepdims=True)) + top
-    return result if keepdims else np.squeeze(result, axis)
+        result = np.log(sums(np.exp(x - top), axis)) + top
+    return result if keepdims else result.squeeze(axis)
 
 
 def _logsumexp_rule(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> Any:
     if x.size == 0:
         return np.zeros(x.shape, x.dtype)
     kept = kept_shape(x.shape, axis)
-    empty = out.reshape(kept) == -np.inf  # A sum of zeros: its softmax would be 0 / 0.
-    return np.where(empty, 0, grad.reshape(kept)) * softmax(np.where(empty, 0, x), axis=axis)
+    is_empty = (out := out.reshape(kept)) == -np.inf  # A sum of zeros: its softmax would be 0 / 0.
+    weights = np.exp(x - np.where(is_empty, 0, out))
+    # They add up to 1 but for the rounding of `out`, which counts where that is large.
+    return weights * (grad.reshape(kept) / (sums(weights, axis) + is_empty))
 
 
 softmax = Primitive(

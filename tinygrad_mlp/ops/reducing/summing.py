@@ -1,7 +1,8 @@
-"""Sums and maxima for use inside ops such as softmax, where NumPy's own reductions are slow.
+"""Sums and maxima of floats, where NumPy's own reductions are slow.
 
 NumPy has a fixed cost for each row that it reduces, which on short rows is far more than the
 arithmetic. A product with a vector of ones avoids it. The limits on sizes are empirical choices.
+Only real arrays go that way: whoever reads a stand-in's calls is better served by a plain sum.
 """
 
 import functools
@@ -10,12 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ...core.conversion import Array
+from ...core.conversion import Array, Shape
 from ..aliases import Threshold
-from ..common import Axes
+from ..common import Axes, axes_of, kept_shape
 
-_MANY_ROWS = Threshold(128)  # With fewer, NumPy's own reduction is used.
+_MANY_ROWS = 96  # With fewer, NumPy's own reduction is used.
 _LONGEST_DOT = Threshold(4096)  # Beyond it, NumPy's pairwise sum is as quick, and more accurate.
+_LONGEST_ROW = 64  # For a reduction across rows, or for their maxima.
 
 
 @functools.lru_cache(maxsize=64)
@@ -24,30 +26,48 @@ def _ones(length: int, dtype: np.dtype[Any]) -> Array:
 
 
 def column_sums(matrix: Any) -> Any:
-    """`matrix.sum(axis=0)` of floats."""
+    """`matrix.sum(axis=0)`."""
     if len(matrix) <= _LONGEST_DOT:
         return matrix.T.dot(_ones(len(matrix), matrix.dtype))
     return matrix.sum(axis=0)
 
 
-def _is_short_rows(x: Any, axis: Axes) -> bool:
-    shape = x.shape
-    is_many = len(shape) > 1 and math.prod(shape[:-1]) >= _MANY_ROWS
-    return is_many and 0 < shape[-1] <= _LONGEST_DOT and axis in (-1, len(shape) - 1, (-1,))
+@functools.lru_cache(maxsize=1024)
+def short_rows(shape: Shape, axis: Axes) -> tuple[int, int, int] | None:
+    """The sizes before, of and after the axes, if they are neighbours and NumPy would be slow."""
+    axes = sorted(axes_of(axis, len(shape)))
+    if not axes or axes[-1] - axes[0] >= len(axes):
+        return None
+    parts = shape[: axes[0]], shape[axes[0] : axes[-1] + 1], shape[axes[-1] + 1 :]
+    before, length, after = map(math.prod, parts)
+    if not 1 < length <= _LONGEST_DOT or not after:
+        return None
+    is_slow = before >= _MANY_ROWS if after == 1 else after <= _LONGEST_ROW and length >= _MANY_ROWS
+    return (before, length, after) if is_slow else None
 
 
-def sums(x: Any, axis: Axes) -> Any:
-    """`x.sum(axis, keepdims=True)` of floats."""
-    if not _is_short_rows(x, axis):
-        return x.sum(axis=axis, keepdims=True) if axis != () else x
-    *leading, length = x.shape
-    return (x.reshape(-1, length) @ _ones(length, x.dtype)).reshape(*leading, 1)
+def _as_short_rows(x: Any, axis: Axes) -> Any:
+    """`x` in the shape that `short_rows` gives, or None."""
+    if type(x) is not np.ndarray or x.size < _MANY_ROWS or x.dtype.char not in "fd":
+        return None
+    is_plain = x.flags.c_contiguous and type(axis) in (int, tuple)
+    return x.reshape(shape) if is_plain and (shape := short_rows(x.shape, axis)) else None
+
+
+def sums(x: Any, axis: Axes, keepdims: bool = True) -> Any:
+    """`np.add.reduce`."""
+    if (rows := _as_short_rows(x, axis)) is None:
+        return np.add.reduce(x, axis, keepdims=keepdims)
+    ones = _ones(rows.shape[1], x.dtype)
+    total = rows[..., 0] @ ones if rows.shape[2] == 1 else ones @ rows
+    total = total.reshape(kept_shape(x.shape, axis))
+    return total if keepdims else total.squeeze(axis)
 
 
 def maxima(x: Any, axis: Axes) -> Any:
     """`x.max(axis, keepdims=True)`."""
-    if not _is_short_rows(x, axis) or x.shape[-1] > 128:
-        return x.max(axis=axis, keepdims=True)
-    *leading, length = x.shape
+    rows = _as_short_rows(x, axis)
+    if rows is None or rows.shape[2] > 1 or rows.shape[1] > _LONGEST_ROW:
+        return np.maximum.reduce(x, axis, keepdims=True)
     # On a transposed copy, NumPy makes a few long passes in place of many short ones.
-    return x.reshape(-1, length).T.copy().max(axis=0).reshape(*leading, 1)
+    return rows[..., 0].T.copy().max(axis=0).reshape(kept_shape(x.shape, axis))

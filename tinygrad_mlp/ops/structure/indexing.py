@@ -1,5 +1,6 @@
 """Reading elements by index."""
 
+import math
 import operator
 from typing import Any
 
@@ -15,15 +16,32 @@ from ..views import view
 from .assignment import Index, as_index, may_repeat, store
 
 
+def _is_rows(x: Any, index: Index) -> bool:
+    """Whether the index picks whole rows of a real array, as in an embedding."""
+    is_one_array = len(index) == 1 and type(index[0]) is type(x) is np.ndarray
+    return is_one_array and x.ndim > 1 and may_repeat(index) and x.flags.c_contiguous
+
+
+def add_at(total: Any, index: Index, values: Any) -> None:
+    """`np.add.at`, which is quick only on flat indices."""
+    if not _is_rows(total, index) or np.shape(values) != index[0].shape + total.shape[1:]:
+        return np.add.at(total, index, values)
+    width = math.prod(total.shape[1:])
+    flat = index[0].astype(np.intp)[..., None] * width + np.arange(width)
+    return np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))
+
+
+def _read(x: Any, index: Index) -> Any:
+    if _is_rows(x, index) and np.can_cast(index[0].dtype, np.intp):
+        return x.take(index[0], 0)  # Several times as quick.
+    return x[index]
+
+
 def _scatter(*values: Any, indices: tuple[Index, ...], shape: Shape) -> Any:
     total = np.zeros_like(values[0], shape=shape, order="C")
     for index, value in zip(indices, values, strict=True):
-        if len(index) == 1 and len(shape) == 2 and may_repeat(index):
-            # Whole rows, as in an embedding. `np.add.at` is quick only on flat indices.
-            flat = index[0].astype(np.intp)[..., None] * shape[1] + np.arange(shape[1])
-            np.add.at(total.reshape(-1), flat.reshape(-1), value.reshape(-1))
-        elif may_repeat(index):
-            np.add.at(total, index, value)
+        if may_repeat(index):
+            add_at(total, index, value)
         else:
             total[index] += value
     return total
@@ -37,7 +55,7 @@ scatter = Primitive(
     reads="",
 )
 read = Primitive(
-    lambda x, index: x[index],
+    _read,
     lambda grad, out, x, index: Piece(scatter, index, grad),
     name="index",
     reads="",

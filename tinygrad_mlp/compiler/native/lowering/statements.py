@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....ops.common import along
+from ....ops.elementwise.arithmetic import is_small_whole, repeated_product
 from ... import calls
 from ...calls import checks_number, is_basic
 from ...numpy_backend.buffers import last_uses
@@ -274,6 +275,9 @@ class _Lowering:
             raise NoLowering
         if is_inlined(ufunc, dtypes[0]):
             return self.tasks.map(ufunc, out, *operands, dtype=dtypes[0])
+        exponent = operands[-1].value.item() if isinstance(operands[-1], Number) else None
+        if ufunc is np.power and dtypes[0].kind == "f" and is_small_whole(exponent):
+            return self._whole_power(self._arrays(args[:1], dtypes[0])[0], int(exponent), out)
         if ufunc is np.matmul and dtypes[0].kind == "f":
             if not self._matmul_as_sum(args, operands, out):
                 a, b = self._arrays(args, dtypes[0])
@@ -284,6 +288,13 @@ class _Lowering:
         else:
             raise NoLowering
         return out
+
+    def _whole_power(self, base: View, exponent: int, out: View) -> View:
+        def times(a: View, b: View) -> View:
+            return self.tasks.map(np.multiply, View.new(out.shape, out.dtype, out.layout), a, b)
+
+        product = repeated_product(base, abs(exponent), times)
+        return self.tasks.map(None if exponent > 0 else np.reciprocal, out, product)
 
     def _arrays(self, args: Sequence[Any], dtype: Any) -> list[View]:
         arrays = [self._array(x) if type(x) is Value else View.holding(x) for x in args]
