@@ -396,6 +396,22 @@ def test_long_edges_of_a_long_loop_become_tags(tmp_path):
     assert "60 paths meet" in drawing.save(tmp_path / "page.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(("steps", "branches", "beside"), [(150, 0, 0), (510, 0, 507), (260, 1, 0)])
+def test_tags_stand_beside_the_nodes_of_a_long_single_row(steps, branches, beside):
+    w, h = leaf(1.0, "w"), leaf(1.0)
+    for _ in range(steps):
+        h = h * w + h * w if branches else h * w
+    picture = Picture(viz.draw(h, direction="TB", max_nodes=1000))
+    levels = {}
+    for name, group in picture.groups.items():
+        heights = [float(text.get("y")) for text in group.iter(f"{SVG}text")]
+        levels[name] = min(heights), max(heights)
+    ends = [title.text.split("->") for title in picture.root.iter(f"{SVG}title")]
+    tags = [pair for pair in ends if len(pair) == 2 and pair[0].startswith("tag")]
+    assert len(tags) >= steps - 3
+    assert sum(levels[user][0] < levels[tag][0] < levels[user][1] for tag, user in tags) == beside
+
+
 def test_a_node_with_many_inputs_in_a_crowded_graph_has_one_tag_that_names_them():
     inputs = [leaf(1.0, f"x{number}") for number in range(20)]
     picture = Picture(viz.draw(*[np.stack(inputs) for _ in range(20)]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,8 +23,8 @@ class Numbers:
 
     shape: Shape
     corner: Array
-    statistics: dict[str, str]
     peak: float  # The largest magnitude; NaN if any element is.
+    _statistics: dict[str, str] | None = None  # Kept if the corner is not the whole array.
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -33,12 +34,17 @@ class Numbers:
             return None
         array = np.asarray(value)
         floats = _floats(array)
+        peak = float(np.abs(floats).max())
+        if array.size <= KEPT_SIZE:
+            return Numbers(array.shape, array.copy(), peak)
         kept = (*[1] * array.ndim, *_CORNER)[-array.ndim :]
-        corner = array if array.size <= KEPT_SIZE else array[tuple(map(slice, kept))]
-        statistics, peak = _statistics(floats, array.dtype), float(np.abs(floats).max())
-        if array.dtype.kind == "c":
-            statistics = {_OF_SIZES.get(name, name): text for name, text in statistics.items()}
-        return Numbers(array.shape, corner.copy(), statistics, peak)
+        corner = array[tuple(map(slice, kept))]
+        return Numbers(array.shape, corner.copy(), peak, _statistics(floats, array.dtype))
+
+    @functools.cached_property
+    def statistics(self) -> dict[str, str]:
+        """Those of a small array are seldom shown, so they wait until they are asked for."""
+        return self._statistics or _statistics(_floats(self.corner), self.corner.dtype)
 
     @property
     def is_whole(self) -> bool:
@@ -50,6 +56,8 @@ class Numbers:
 
     def matrices(self) -> dict[tuple[int, ...], list[list[str]]]:
         """The elements in their true shape: rows of the last two axes, by index of the others."""
+        if not self.shape:  # Large graphs are mostly scalars, which need no aligning.
+            return {(): [[format_number(self.corner.item())]]}
         peak = float(np.abs(_floats(self.corner)).max())
         texts = np.array(_aligned(self.corner.ravel().tolist(), peak)).reshape(self.corner.shape)
         texts = np.atleast_2d(texts)
@@ -83,6 +91,7 @@ def _aligned(elements: list[float], peak: float) -> list[str]:
     ]
 
 
+@np.errstate(all="ignore")
 def _statistics(array: Array, dtype: np.dtype[Any]) -> dict[str, str]:
     finite = array[np.isfinite(array)]
     found = {}
@@ -98,6 +107,8 @@ def _statistics(array: Array, dtype: np.dtype[Any]) -> dict[str, str]:
     for label, mask in (("zeros", array == 0), ("NaNs", np.isnan(array)), ("±∞", np.isinf(array))):
         if count := np.count_nonzero(mask):
             found[label] = f"{count:,}"
+    if dtype.kind == "c":
+        return {_OF_SIZES.get(name, name): text for name, text in found.items()}
     return found
 
 

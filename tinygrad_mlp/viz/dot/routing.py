@@ -11,7 +11,7 @@ once and forks inside it, which keeps a skip connection within its residual bloc
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,6 +23,7 @@ _MOST_CROSSED_RANKS = 300
 _LONGEST_EDGE = 3  # In ranks, once a graph has passed the limit above.
 _MOST_CROWDED_EDGES = 300  # Into the nodes that have more than a few inputs.
 _FEW_INPUTS = 4
+_MANY_NODES = 500
 
 _Use = tuple[Edge, Vertex]
 
@@ -43,6 +44,21 @@ def lines_into(user: Vertex) -> list[list[Edge]]:
     if len(tagged) <= _FEW_INPUTS:
         return [[edge] for edge in user.inputs]
     return [tagged, *[[edge] for edge in user.inputs if not edge.is_tagged]]
+
+
+def tags_beside(graph: Graph) -> set[Edge]:
+    """The edges of a large graph whose tags go in the rank of their users, where there is room.
+
+    A tag in the rank before pushes the next node out of line, and Graphviz's time to straighten a
+    row of those grows with the square of its length. Cutting that short (nslimit) leaves stairs.
+    """
+    if len(graph.vertices) <= _MANY_NODES:
+        return set()
+    heights = graph.heights()
+    widths = Counter(heights.values())
+    alone = [user for user in graph.vertices if widths[heights[user]] == 1 and not user.scope]
+    tagged = [[edge for edge in user.inputs if edge.is_tagged] for user in alone]
+    return {edges[0] for edges in tagged if len(edges) == 1}
 
 
 def _crowded_edges(graph: Graph) -> list[Edge]:

@@ -12,7 +12,7 @@ from ..palette import MUTED, ORIGIN
 from .cards import Detail, card
 from .legend import LOOKS, footer, gradient_stroke
 from .markup import FONT, cell, table, text
-from .routing import Fork, forks, lines_into
+from .routing import Fork, forks, lines_into, tags_beside
 
 Direction = Literal["LR", "RL", "TB", "BT"]
 _Placed = tuple[tuple[Call, ...], dict[str, str]]  # A node's boxes, and its attributes.
@@ -83,6 +83,7 @@ def _add_edges(dot: Any, graph: Graph, points: dict[Fork, str], direction: Direc
     uses = Counter(edge.source for edge, _ in graph.edges())
     last_forks = {edge: name for fork, name in points.items() for edge in fork.edges}
     has_boxes = any(vertex.scope for vertex in graph.vertices)
+    tagged_beside = tags_beside(graph)
     depths: dict[Vertex, int] = {}
     main_path: set[Edge] = set()
     for user in graph.vertices:
@@ -113,7 +114,7 @@ def _add_edges(dot: Any, graph: Graph, points: dict[Fork, str], direction: Direc
                 attributes.update(_STRAIGHT)
             if edge in last_forks:
                 attributes["minlen"] = "2"  # Room to turn before the first inner box.
-            if edge in beside:
+            if edge in beside or edge in tagged_beside:
                 attributes["minlen"] = "0"
             if len(edges) > 1:  # The step-through page finds the line by any of its edges' ids.
                 attributes["class"] = " ".join(ids[each] for each in edges)

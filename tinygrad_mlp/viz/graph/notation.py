@@ -1,5 +1,6 @@
 """Ops written as mathematics."""
 
+import functools
 import itertools
 import re
 from collections import defaultdict
@@ -58,6 +59,7 @@ class Expression(NamedTuple):
         return self.text if self.precedence >= precedence else f"({self.text})"
 
 
+@functools.lru_cache(maxsize=256)  # The equations of one step ask about the same few names.
 def atom(text: str) -> Expression:
     """A name or a number. One that reads as a formula, or is negative, needs brackets as a sum."""
     is_number = re.fullmatch(r"[0-9.]+e−[0-9]+", text)
