@@ -164,7 +164,7 @@ VDOT = Call(np.vdot, "fresh", lowers="vdot")
 """`(a, b)`"""
 HAS_NAN = Call(has_nan, "fresh", lowers="has_nan")
 """`(array)`"""
-ALONG_AXIS = Call(None, "fresh")
+ALONG_AXIS = Call(None, "fresh", lowers="along_axis")
 """`function(array, axis=axis)`, for argmax, argmin, argsort, cumsum, cumprod or count_nonzero."""
 EINSUM = Call(np.einsum, "fresh")
 """`(subscripts, *arrays)`, unless that gives a view."""

@@ -97,6 +97,47 @@ def test_a_long_sum_in_float32_keeps_its_digits(shape):
     np.testing.assert_allclose(means, np.full(shape[:-1], 0.1, np.float32), 2e-7, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("ufunc", "units"), [(np.exp, 1), (np.expm1, 2), (np.tanh, 3), (np.log, 1), (np.log1p, 2)]
+)
+def test_elementary_functions_keep_their_last_digits(ufunc, units, dtype):
+    random, limits = np.random.default_rng(0), np.finfo(dtype)
+    any_bits = np.frombuffer(random.bytes(100_000 * limits.bits // 8), dtype)
+    edge = np.log(limits.max)
+    spans = [np.linspace(-end, end, 50_001, dtype=dtype) for end in (1, 4, 1.2 * edge)]
+    tiny = limits.smallest_subnormal * np.array([1, 2, 3, 1000, -1], dtype)
+    special = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -1, limits.max, edge], dtype)
+    x, compiled = np.concatenate([any_bits, *spans, tiny, special]), tg.jit(ufunc, backend="native")
+    with np.errstate(all="ignore"):
+        found, expected = compiled(x), ufunc(x.astype(np.longdouble)).astype(dtype)
+    assert compiled.numpy_ops == []
+    is_finite = np.isfinite(expected)
+    assert_array_equal(found[~is_finite], expected[~is_finite])
+    assert_array_equal(np.signbit(found[is_finite]), np.signbit(expected[is_finite]))
+    np.testing.assert_array_max_ulp(found[is_finite], expected[is_finite], units)
+
+
+@given(st.data(), st.lists(LENGTHS, min_size=1, max_size=3), st.booleans(), THREADS)
+def test_argmax_finds_the_first_extreme_or_nan(data, shape, keepdims, threads):
+    x = data.draw(arrays(shape, data.draw(FLOATS | st.sampled_from([bool, np.int16]))))
+    if x.dtype.kind == "f" and data.draw(st.booleans()):
+        x[x == 1] = np.nan
+    options = {"axis": data.draw(st.sampled_from([None, -1, 0])), "keepdims": keepdims}
+    check(lambda x: (x.argmax(**options), x.argmin(**options)), x, threads=threads)
+
+
+@pytest.mark.parametrize("exponent", [2, 3.0, 7, 8, -2, -5.0])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_powers_are_products(exponent, dtype):
+    x = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, 1e30, *np.linspace(-9, 9, 999)], dtype)
+    with np.errstate(all="ignore"):
+        expected = np.power(x, exponent)
+        for found in tg.jit(lambda x: x**exponent, backend="native")(x), tg.Tensor(x) ** exponent:
+            np.testing.assert_allclose(found, expected, 5 * np.finfo(dtype).eps, strict=True)
+            assert_array_equal(np.signbit(found)[:4], np.signbit(expected)[:4])
+
+
 @pytest.mark.parametrize("ufunc", [np.sin, np.cos])
 def test_sine_and_cosine_keep_their_last_digits(ufunc):
     random = np.random.default_rng(0)

@@ -122,7 +122,7 @@ class BatchLoop:
             self._steps.set_times(len(batches))
             if (passed := self._steps.run(*arrays)) < len(batches):
                 self._draws.give_back_all_but(passed)
-            if passed < len(batches) or time.monotonic() > deadline:
+            if passed < len(batches) or time.monotonic() >= deadline:
                 return
 
 

@@ -15,6 +15,9 @@ from numpy.lib.stride_tricks import as_strided
 from ...core.conversion import Array, Shape
 from ..program import Value
 
+ELEMENTARY = (np.exp, np.expm1, np.log, np.log1p, np.tanh, np.sin, np.cos)
+"""The functions that a kernel can compute by a series."""
+
 
 @dataclass(eq=False, slots=True)
 class Storage:
@@ -182,7 +185,9 @@ class Kernel:
     @property
     def cycles(self) -> float:
         """Roughly how long it takes."""
-        return math.prod(self.shape) * (len(self.ops) + 2 * len(self.views)) / 32
+        instructions = sum(20 if op.function in ELEMENTARY else 1 for op in self.ops)
+        size = max(op.dtype.itemsize for op in self.ops)
+        return math.prod(self.shape) * (instructions + 2 * len(self.views)) * max(size, 4) / 128
 
 
 @dataclass(eq=False)

@@ -17,6 +17,7 @@ from ..init import redraw
 from ..module import Module
 from ..parameter import Parameter
 from ..utils.rnn import PackedSequence, pack_like, pad_packed_sequence
+from . import sweeps
 from .dropout import dropout
 from .linear import linear
 
@@ -28,6 +29,7 @@ class _Recurrent(Module):
     """What a cell and a layer share. `_step` comes from one of the three classes below."""
 
     _gates: ClassVar[int]
+    _quick_sweep: Any  # From `sweeps`, or None.
 
     def reset_parameters(self) -> None:
         """Draw fresh weights, in place."""
@@ -42,12 +44,16 @@ class _RNNStep(_Recurrent):
     _gates = 1
     nonlinearity: str
 
+    @property
+    def _quick_sweep(self) -> sweeps.Sweep | None:
+        return sweeps.tanh_sweep if self.nonlinearity == "tanh" else None
+
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         return ((tanh if self.nonlinearity == "tanh" else relu)(from_input + from_hidden),)
 
 
 class _LSTMStep(_Recurrent):
-    _gates = 4
+    _gates, _quick_sweep = 4, staticmethod(sweeps.lstm_sweep)
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         input_gate, forget_gate, candidate, output_gate = (from_input + from_hidden).chunk(4, -1)
@@ -56,7 +62,7 @@ class _LSTMStep(_Recurrent):
 
 
 class _GRUStep(_Recurrent):
-    _gates = 3
+    _gates, _quick_sweep = 3, staticmethod(sweeps.gru_sweep)
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         x_reset, x_update, x_new = from_input.chunk(3, -1)
@@ -228,6 +234,14 @@ class _Layers(_Recurrent):
             for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
         )
 
+        from_input, reverse = linear(x, weight_ih, bias_ih), suffix.endswith("reverse")
+        if is_real is None and weight_hr is None and x.ndim == 3 and self._quick_sweep:
+            bias = wrap(np.zeros(len(weight_hh), x.dtype)) if bias_hh is None else bias_hh
+            inputs = from_input[::-1] if reverse else from_input, weight_hh, bias, *state
+            states = sweeps.all_states(self._quick_sweep, self._all_states, *inputs)
+            if states is not None:
+                return states[0, :0:-1] if reverse else states[0, 1:], tuple(states[:, -1])
+
         def step(before: State, row: tuple[Tensor, Any]) -> tuple[State, Tensor]:
             from_input, mask = row
             state: Any = self._step(from_input, linear(before[0], weight_hh, bias_hh), before)
@@ -237,11 +251,15 @@ class _Layers(_Recurrent):
                 state = tuple(np.where(mask, *pair) for pair in zip(state, before, strict=True))
             return state, state[0]
 
-        reverse = suffix.endswith("reverse")
-        state, outputs = scan(
-            step, state, (linear(x, weight_ih, bias_ih), is_real), reverse=reverse
-        )
+        state, outputs = scan(step, state, (from_input, is_real), reverse=reverse)
         return outputs, state
+
+    def _all_states(self, from_input: Tensor, weight: Tensor, bias: Tensor, *first: Tensor) -> Any:
+        """What `sweeps` computes, step by step."""
+        states = [first]
+        for row in from_input:
+            states.append(self._step(row, linear(states[-1][0], weight, bias), states[-1]))
+        return np.stack([np.stack(parts) for parts in zip(*states, strict=True)])
 
     def _run(self, input: Any, given: tuple[Any, ...]) -> tuple[Any, State]:
         if not isinstance(input, PackedSequence):

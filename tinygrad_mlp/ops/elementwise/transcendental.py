@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.primitive import Primitive
 from ..common import floating, implements, inexact, is_complex, ufunc
-from ..precision import widened
+from ..precision import in_float32, is_half, widened
 
 _LN2, _LN10 = math.log(2), math.log(10)
 
@@ -76,9 +76,11 @@ arctan2 = ufunc(
 )
 
 
+@np.errstate(over="ignore")  # The result is then 0.
 def _sigmoid(x: Any) -> Any:
-    x = floating(x)
-    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))  # No exponent is positive.
+    if is_half(x):
+        return in_float32(_sigmoid, x)
+    return 1 / (1 + np.exp(-floating(x)))
 
 
 sigmoid = Primitive(

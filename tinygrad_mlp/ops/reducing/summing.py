@@ -18,6 +18,7 @@ from ..common import Axes, axes_of, kept_shape
 _MANY_ROWS = 96  # With fewer, NumPy's own reduction is used.
 _LONGEST_DOT = Threshold(4096)  # Beyond it, NumPy's pairwise sum is as quick, and more accurate.
 _LONGEST_ROW = 64  # For a reduction across rows, or for their maxima.
+_add_up: Any = np.add.reduce
 
 
 @functools.lru_cache(maxsize=64)
@@ -57,7 +58,7 @@ def _as_short_rows(x: Any, axis: Axes) -> Any:
 def sums(x: Any, axis: Axes, keepdims: bool = True) -> Any:
     """`np.add.reduce`."""
     if (rows := _as_short_rows(x, axis)) is None:
-        return np.add.reduce(x, axis, keepdims=keepdims)
+        return _add_up(x, axis, keepdims=keepdims)
     ones = _ones(rows.shape[1], x.dtype)
     total = rows[..., 0] @ ones if rows.shape[2] == 1 else ones @ rows
     total = total.reshape(kept_shape(x.shape, axis))

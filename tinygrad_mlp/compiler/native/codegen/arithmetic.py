@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..loops import ELEMENTARY
+from .elementary import Elementary
 from .llvm import TRUE, Function, Register, float_constant, type_of, zeros
 from .machine import HAS_FMA, IS_X86
-from .trigonometry import sine
 
 DTYPES = frozenset(np.dtype(code) for code in "? i1 i2 i4 i8 u1 u2 u4 f4 f8".split())  # noqa: SIM905
 COMPARISONS = {
@@ -153,6 +154,10 @@ def _instruction(name: str) -> Rule:
     return lambda code, a, b: code.binary(name, a, b)
 
 
+def _elementary(name: str) -> Rule:
+    return lambda code, x: getattr(Elementary(code, x), name)()
+
+
 def _like(code: Function, x: Register, constant: str) -> Register:
     return code.spread(Register(constant, x.element), x.lanes)
 
@@ -195,8 +200,7 @@ _FLOATS: dict[Any, Rule] = {
     np.isnan: lambda code, x: code.compare("fcmp uno", x, x),
     np.isinf: _against_infinity("eq"),
     np.isfinite: _against_infinity("lt"),
-    np.sin: lambda code, x: sine(code, x, is_cosine=False),
-    np.cos: lambda code, x: sine(code, x, is_cosine=True),
+    **{ufunc: _elementary(ufunc.__name__) for ufunc in ELEMENTARY},
     operator.pow: _intrinsic("pow"),  # The C library's, which Python uses and NumPy may not.
     **{
         ufunc: _intrinsic(ufunc.__name__)
@@ -236,8 +240,8 @@ _BY_KIND = {
 
 
 def is_inlined(ufunc: np.ufunc, dtype: DType) -> bool:
-    if ufunc in (np.sin, np.cos):
-        return dtype == np.float64 and HAS_FMA
+    if ufunc in ELEMENTARY:  # NumPy's sine has vector loops for float32.
+        return HAS_FMA and dtype.char in ("d" if ufunc in (np.sin, np.cos) else "fd")
     return ufunc in COMPARISONS or ufunc in _LOGIC or ufunc in _BY_KIND[dtype.kind]
 
 

@@ -1,6 +1,6 @@
 """Calls of NumPy's compiled ufunc loops, by their addresses.
 
-That gives NumPy's SIMD `exp` and `tanh` with its special values exactly, and its BLAS.
+That gives the functions that `elementary` lacks, and NumPy's BLAS.
 """
 
 import ctypes

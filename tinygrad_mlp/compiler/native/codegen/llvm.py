@@ -143,6 +143,8 @@ class Function:
         """A scalar in every lane. A vector stays as it is."""
         if x.lanes == lanes:
             return x
+        if not x.name.startswith("%"):  # A constant.
+            return Register(f"splat ({x})", x.element, lanes)
         first = self.with_lane(Register("poison", x.element, lanes), 0, x)
         return self.shuffle(first, first, [0] * lanes)
 

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from ... import calls
-from ..codegen.inner_loops import inner_loop
-from ..loops import Factorisation, InnerLoop, Number, View
-from .task_list import NoLowering, TaskList
+from ..loops import Factorisation, Number, View
+from .task_list import TaskList
 
 _FLOAT = np.dtype(np.float64)
 _DOUBTFUL = Number(1e-13, _FLOAT)
@@ -55,11 +54,11 @@ def lower_determinant(tasks: TaskList, function: Any, a: View, out: View) -> Vie
 
     if function is calls.sign_of_det:
         return tasks.map(None, out, sign())
-    log = total(np.add, _numpys(tasks, np.log, tasks.apply(np.fabs, _FLOAT, pivots)))
+    log = total(np.add, tasks.apply(np.log, _FLOAT, tasks.apply(np.fabs, _FLOAT, pivots)))
     if function is calls.log_of_det:
         return tasks.map(None, out, log)
     return tasks.map(
-        None, out, tasks.apply(np.multiply, _FLOAT, sign(), _numpys(tasks, np.exp, log))
+        None, out, tasks.apply(np.multiply, _FLOAT, sign(), tasks.apply(np.exp, _FLOAT, log))
     )
 
 
@@ -74,10 +73,3 @@ def _require_above(tasks: TaskList, pivots: View, sizes: View) -> None:
         np.greater, pivots, tasks.apply(np.multiply, _FLOAT, sizes, _DOUBTFUL)
     )
     tasks.forbid(tasks.predicate(np.logical_not, is_sure))
-
-
-def _numpys(tasks: TaskList, ufunc: np.ufunc, x: View) -> View:
-    if inner_loop(ufunc, _FLOAT, _FLOAT) is None:
-        raise NoLowering
-    tasks.append(InnerLoop(ufunc, [x], [out := View.new(x.shape, _FLOAT)]))
-    return out

@@ -7,12 +7,11 @@ import numpy as np
 
 from ... import calls
 from ...program import Program
-from ..codegen.inner_loops import inner_loop
 from ..codegen.machine import IS_X86, VECTOR_BYTES
 from ..codegen.products import tile_width
-from ..loops import InnerLoop, Product, View
+from ..loops import Product, View
 from ..splitting import PARTS
-from .task_list import NoLowering, TaskList
+from .task_list import TaskList
 
 # In multiplications.
 TINY_PRODUCT = 1 << 10
@@ -49,9 +48,7 @@ def lower_product(tasks: TaskList, a: View, b: View, out: View, uses_blas: bool)
         factors = a.at(..., None), b.at(..., None, _ALL, _ALL)
         tasks.reduce(np.add, out.at(..., None, _ALL), *[x.broadcast(shape) for x in factors])
     elif uses_blas and math.prod(out.shape[-2:]) * depth > SMALL_PRODUCT:
-        if inner_loop(np.matmul, *[out.dtype] * 3) is None:
-            raise NoLowering
-        tasks.append(InnerLoop(np.matmul, _stacked_like(out, a, b), [out]))
+        tasks.call_numpy(np.matmul, out, *_stacked_like(out, a, b))
     else:
         _in_tiles(tasks, a, b, out)
 

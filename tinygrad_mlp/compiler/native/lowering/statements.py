@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.common import along
+from ....ops.common import along, kept_shape
 from ....ops.elementwise.arithmetic import is_small_whole, repeated_product
 from ... import calls
 from ...calls import checks_number, is_basic
 from ...numpy_backend.buffers import last_uses
 from ...program import Program, Value
 from ..codegen.arithmetic import COMPARISONS, DTYPES, is_inlined
-from ..codegen.inner_loops import inner_loop
-from ..loops import Check, Fallback, InnerLoop, Number, Op, Task, View
+from ..loops import Check, Fallback, Number, Op, Task, View
 from .indexing import locate
 from .linear_algebra import lower_cholesky, lower_determinant, lower_solve
 from .products import lower_product, needs_blas
 from .python_numbers import lower_python, require_equal
 from .repetition import LoopFrame
 from .task_list import INDEX, NoLowering, TaskList
+
+_EXTREMES: dict[Any, np.ufunc] = {np.argmax: np.maximum, np.argmin: np.minimum}
 
 
 @dataclass
@@ -203,6 +204,24 @@ class _Lowering:
         self.tasks.reduce(ufunc, kept, self._array(array))
         return out
 
+    def _lower_along_axis(self, value: Value) -> View:
+        """`argmax` and `argmin`: the least position that holds the extreme, or a NaN."""
+        ufunc, tasks = _EXTREMES.get(value.function), self.tasks
+        if ufunc is None or not value.args[0].shape:
+            raise NoLowering
+        array, axis, out = self._array(value.args[0]), value.kwargs["axis"], _like(value)
+        if axis is None:
+            array, axis = tasks.copied(array).reshaped((value.args[0].size,)), 0
+        axis %= len(array.shape)
+        kept = kept_shape(array.shape, axis)
+        tasks.reduce(ufunc, extreme := View.new(kept, array.dtype, array.layout), array)
+        wins = tasks.predicate(np.equal, array, extreme)
+        wins = tasks.predicate(np.logical_or, wins, tasks.predicate(np.not_equal, array, array))
+        positions = View.holding(np.indices(array.shape, INDEX, sparse=True)[axis])
+        positions = tasks.apply(np.where, INDEX, wins, positions, Number(array.shape[axis], INDEX))
+        tasks.reduce(np.minimum, out.reshaped(kept), positions)
+        return out
+
     def _lower_solve(self, value: Value) -> View:
         a, *b = map(self._array, value.args)
         return lower_solve(self.tasks, a, b[0] if b else None, _like(value))
@@ -275,16 +294,16 @@ class _Lowering:
             raise NoLowering
         if is_inlined(ufunc, dtypes[0]):
             return self.tasks.map(ufunc, out, *operands, dtype=dtypes[0])
-        exponent = operands[-1].value.item() if isinstance(operands[-1], Number) else None
+        exponent = operands[-1].value.item() if isinstance(operands[-1], Number) else 0
         if ufunc is np.power and dtypes[0].kind == "f" and is_small_whole(exponent):
             return self._whole_power(self._arrays(args[:1], dtypes[0])[0], int(exponent), out)
         if ufunc is np.matmul and dtypes[0].kind == "f":
             if not self._matmul_as_sum(args, operands, out):
                 a, b = self._arrays(args, dtypes[0])
                 lower_product(self.tasks, a, b, out, self.uses_blas)
-        elif ufunc.signature is None and inner_loop(ufunc, *dtypes, out.dtype):
+        elif ufunc.signature is None:
             arrays = [x.broadcast(out.shape) for x in self._arrays(args, dtypes[0])]
-            self.tasks.append(InnerLoop(ufunc, arrays, [out]))
+            self.tasks.call_numpy(ufunc, out, *arrays)
         else:
             raise NoLowering
         return out

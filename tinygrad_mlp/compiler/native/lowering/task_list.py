@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..codegen.arithmetic import DTYPES, IDENTITIES
-from ..loops import Check, Number, Op, Task, Transpose, View, loop_nest
+from ..codegen.arithmetic import DTYPES, IDENTITIES, is_inlined
+from ..codegen.inner_loops import inner_loop
+from ..loops import ELEMENTARY, Check, InnerLoop, Number, Op, Task, Transpose, View, loop_nest
 
 INDEX = np.dtype(np.int64)
 _SMALLEST_TRANSPOSE, _SHORTEST_SIDE = 256, 4  # Any smaller copy is better off fused.
@@ -29,8 +30,17 @@ class TaskList(list[Op | Task]):
         operands = [x.broadcast(out.shape) if isinstance(x, View) else x for x in ins]
         if function is None and isinstance(operands[0], View) and _transposes(operands[0], out):
             self.append(Transpose([operands[0]], [out]))
+        elif function in ELEMENTARY and not is_inlined(function, out.dtype):
+            self.call_numpy(function, out, *operands)
         else:
             self.append(Op("map", function, out, operands, out.dtype if dtype is None else dtype))
+        return out
+
+    def call_numpy(self, ufunc: np.ufunc, out: View, *ins: Any) -> View:
+        """By its own compiled loop."""
+        if inner_loop(ufunc, *[x.dtype for x in (*ins, out)]) is None:
+            raise NoLowering
+        self.append(InnerLoop(ufunc, [*ins], [out]))
         return out
 
     def apply(self, function: Any, dtype: Any, *ins: View | Number) -> View:
@@ -43,7 +53,7 @@ class TaskList(list[Op | Task]):
 
     def copied(self, view: View, dtype: Any = None) -> View:
         """In C order."""
-        return self.apply(None, view.dtype if dtype is None else dtype, view)
+        return self.map(None, View.new(view.shape, view.dtype if dtype is None else dtype), view)
 
     def reduce(self, ufunc: np.ufunc, out: View, *factors: View) -> None:
         if ufunc not in IDENTITIES:
@@ -70,7 +80,10 @@ class TaskList(list[Op | Task]):
 
 
 def _result_for(ins: tuple[View | Number, ...], dtype: Any) -> View:
-    return View.new(np.broadcast_shapes(*[x.shape for x in ins if isinstance(x, View)]), dtype)
+    """Laid out like the first operand that is as large."""
+    views = [x for x in ins if isinstance(x, View)]
+    shape = np.broadcast_shapes(*[x.shape for x in views])
+    return View.new(shape, dtype, next((x.layout for x in views if x.shape == shape), None))
 
 
 def _transposes(source: View, out: View) -> bool:

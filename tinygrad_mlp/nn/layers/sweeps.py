@@ -1,0 +1,163 @@
+"""A recurrent layer's whole sequence as one op, which is several times as quick as its steps.
+
+It serves plain first derivatives in eager code. All else goes step by step, by the cells' own
+formulas, to which tests tie these.
+
+`states` has shape (1 or 2, L + 1, N, hidden): h, and an LSTM's c, from before the first step on.
+Each function fills it in, and returns its backward pass. That adds to each state's gradient what
+comes from later steps, and gives the gradients of the linear maps of the input and of h.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...core.conversion import Array, value_of
+from ...core.mode import current_mode
+from ...core.primitive import Primitive
+from ...core.tensor import Tensor
+from ...ops.linalg.contractions import as_rows
+from ...ops.reducing.summing import column_sums
+from ...transforms import vjp
+
+Backward = Callable[[Array], tuple[Array, Array]]
+Sweep = Callable[[Array, Array, Array, Array], Backward]
+"""`sweep(states, from_input, weight, bias)`"""
+
+_FEWEST_STEPS = 8  # A shorter sequence gains little, and its graph can be drawn in full.
+
+
+def _by_gate(x: Array, gates: int) -> Array:
+    """From (..., N, gates · hidden) to a view of shape (..., gates, N, hidden)."""
+    return x.reshape(*x.shape[:-1], gates, -1).swapaxes(-2, -3)
+
+
+def _blocks(weight: Array, bias: Array, gates: int, rows: int) -> tuple[Array, Array]:
+    """Laid out so that each gate of a step is one stretch of memory."""
+    return _by_gate(weight.T, gates).copy(), _by_gate(np.tile(bias, (rows, 1)), gates).copy()
+
+
+def tanh_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> Backward:
+    (h,), matrix = states, weight.T.copy()
+    for before, after, given in zip(h, h[1:], from_input + bias, strict=False):
+        np.tanh(before @ matrix + given, out=after)
+
+    def backward(grads: Array) -> tuple[Array, Array]:
+        (grad_h,), shares = grads, 1 - h[1:] * h[1:]
+        for t in reversed(range(len(shares))):
+            shares[t] *= grad_h[t + 1]
+            grad_h[t] += shares[t] @ weight
+        return shares, shares
+
+    return backward
+
+
+def lstm_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> Backward:
+    h, c = states
+    gates = np.empty((len(from_input), 4, *h.shape[1:]), h.dtype)
+    squashed = np.empty_like(c[1:])
+    matrices, biases = _blocks(weight, bias, 4, h.shape[1])
+    # sigmoid(x) is (1 + tanh(x / 2)) / 2, so one call of tanh serves all four gates.
+    scales = np.array([0.5, 0.5, 1, 0.5], h.dtype)[:, None, None] + np.zeros_like(biases)
+    shifts = 1 - scales
+    for t, (now, given) in enumerate(zip(gates, _by_gate(from_input, 4), strict=True)):
+        np.matmul(h[t], matrices, out=now)
+        now += given
+        now += biases
+        now *= scales
+        np.tanh(now, out=now)
+        now *= scales
+        now += shifts
+        np.add(now[1] * c[t], now[0] * now[2], out=c[t + 1])
+        np.multiply(now[3], np.tanh(c[t + 1], out=squashed[t]), out=h[t + 1])
+
+    def backward(grads: Array) -> tuple[Array, Array]:
+        (grad_h, grad_c), shares = grads, np.empty(from_input.shape, h.dtype)
+        by_gate, offsets = _by_gate(shares, 4), scales - shifts
+        for t in reversed(range(len(gates))):
+            now, dh, dc = gates[t], grad_h[t + 1], grad_c[t + 1]
+            dc += dh * (now[3] - h[t + 1] * squashed[t])
+            slopes = (
+                now + offsets
+            )  # A sigmoid's slope is y · (1 − y), and tanh's (1 + y) · (1 − y).
+            slopes *= 1 - now
+            slopes[0] *= now[2]
+            slopes[1] *= c[t]
+            slopes[2] *= now[0]
+            slopes[:3] *= dc
+            slopes[3] *= dh * squashed[t]
+            by_gate[t] = slopes
+            grad_h[t] += shares[t] @ weight
+            grad_c[t] += dc * now[1]
+        return shares, shares
+
+    return backward
+
+
+def gru_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> Backward:
+    (h,) = states
+    gates = np.empty((len(from_input), 3, *h.shape[1:]), h.dtype)  # Reset, update, and h's part.
+    candidates = np.empty_like(h[1:])
+    matrices, biases = _blocks(weight, bias, 3, h.shape[1])
+    for t, (now, given) in enumerate(zip(gates, _by_gate(from_input, 3), strict=True)):
+        np.matmul(h[t], matrices, out=now)
+        now += biases
+        np.add(0.5 * np.tanh(0.5 * (now[:2] + given[:2])), 0.5, out=now[:2])
+        new = np.tanh(given[2] + now[0] * now[2], out=candidates[t])
+        np.add(new, now[1] * (h[t] - new), out=h[t + 1])
+
+    def backward(grads: Array) -> tuple[Array, Array]:
+        (grad_h,), to_hidden = grads, np.empty(from_input.shape, h.dtype)
+        by_gate, to_new = _by_gate(to_hidden, 3), np.empty_like(candidates)
+        for t in reversed(range(len(gates))):
+            (reset, update, own), new, share = gates[t], candidates[t], by_gate[t]
+            kept = grad_h[t + 1] * update
+            replaced = grad_h[t + 1] - kept
+            share[2] = to_own = np.multiply(replaced, 1 - new * new, out=to_new[t]) * reset
+            share[0] = to_own * own * (1 - reset)
+            share[1] = replaced * update * (h[t] - new)
+            grad_h[t] += kept + to_hidden[t] @ weight
+        to_input = to_hidden.copy()
+        _by_gate(to_input, 3)[:, 2] = to_new
+        return to_input, to_hidden
+
+    return backward
+
+
+@np.errstate(all="ignore")  # If anything is not finite, the steps are taken instead.
+def _forward(*inputs: Array, sweep: Sweep, stepwise: Any, kept: list[Any]) -> Array:
+    from_input, weight, bias, *first = inputs
+    states = np.empty((len(first), len(from_input) + 1, *first[0].shape), from_input.dtype)
+    states[:, 0] = first
+    kept[:] = [sweep(states, from_input, weight, bias), None, ()]
+    return states
+
+
+def _rule(
+    grad: Any, out: Any, position: int, inputs: Any, sweep: Sweep, stepwise: Any, kept: list[Any]
+) -> Any:
+    backward, latest, shares = kept
+    if grad is not latest:  # One backward pass serves all the inputs.
+        if type(grad) is type(out) is np.ndarray:
+            to_input, to_hidden = backward(grads := grad.copy())
+            rows = as_rows(to_hidden)
+            shares = to_input, rows.T @ as_rows(out[0, :-1]), column_sums(rows), *grads[:, 0]
+        else:
+            shares = vjp(lambda given: stepwise(*given))(tuple(inputs), grad)
+        kept[1:] = grad, shares
+    is_recorded = isinstance(out, Tensor) or isinstance(grad, Tensor)
+    return shares[position] if is_recorded else value_of(shares[position])
+
+
+_swept = Primitive(_forward, _rule, name="recurrence", variadic=True)
+
+
+def all_states(sweep: Sweep, stepwise: Callable[..., Any], *inputs: Tensor) -> Tensor | None:
+    """`stepwise(from_input, weight, bias, *first)` as one op, or None where that will not do."""
+    arrays = [value_of(x) for x in inputs]
+    is_plain = all(type(x) is np.ndarray and x.dtype.char in "fd" and x.size for x in arrays)
+    if not is_plain or current_mode().observers or len(arrays[0]) < _FEWEST_STEPS:
+        return None
+    states: Tensor = _swept(*inputs, sweep=sweep, stepwise=stepwise, kept=[])
+    return states if np.isfinite(value_of(states)).all() else None
