@@ -88,7 +88,8 @@ class use_mode:
         self._tokens: list[Token[Mode]] = []
 
     def __enter__(self) -> None:
-        self._tokens.append(_mode.set(current_mode()._replace(**self._changes)))
+        fields = map(self._changes.get, Mode._fields, current_mode())  # `_replace`, but quicker.
+        self._tokens.append(_mode.set(Mode(*fields)))
 
     def __exit__(self, *exception: object) -> None:
         _mode.reset(self._tokens.pop())

@@ -14,6 +14,8 @@ def is_labelled(value: Any) -> bool:
 
 def check_labels(values: Iterable[Any], what: str, columns: bool = False) -> None:
     """Refuse pandas objects among `values` whose rows, or also `columns`, are labelled unalike."""
+    if "pandas" not in sys.modules:
+        return
     for a, b in itertools.combinations(filter(is_labelled, values), 2):
         for first, second in zip(a.axes, b.axes if columns else b.axes[:1], strict=False):
             if not first.equals(second) and _disagree(first, second):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-_CONTAINERS = (list, tuple, dict)
+CONTAINERS = (list, tuple, dict)
 
 
 def maker(sequence: Any) -> Any:
@@ -13,21 +13,21 @@ def maker(sequence: Any) -> Any:
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """The same nesting, with `function` applied to each leaf."""
+    if not isinstance(tree, CONTAINERS):
+        return function(tree)
     if isinstance(tree, dict):
         mapped = tree.copy()
         mapped.update((key, map_leaves(function, item)) for key, item in tree.items())
         return mapped
-    if isinstance(tree, list | tuple):
-        return maker(tree)([map_leaves(function, item) for item in tree])
-    return function(tree)
+    return maker(tree)([map_leaves(function, item) for item in tree])
 
 
 def leaves(tree: Any) -> list[Any]:
-    if not isinstance(tree, _CONTAINERS):
+    if not isinstance(tree, CONTAINERS):
         return [tree]
     found = []
     for item in tree.values() if isinstance(tree, dict) else tree:
-        found += leaves(item) if isinstance(item, _CONTAINERS) else [item]
+        found += leaves(item) if isinstance(item, CONTAINERS) else [item]
     return found
 
 

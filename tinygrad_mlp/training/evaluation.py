@@ -36,7 +36,11 @@ def in_mode(model: Module, *, training: bool) -> Iterator[None]:
         module for module, was_training in before if model.training and not was_training
     ]
     try:
-        method_of(model, "train")(training)  # A model may override it, to keep a part in eval mode.
+        if all(getattr(module.train, "__func__", None) is Module.train for module, _ in before):
+            for module, _ in before:  # As `train` would, which searches each module again.
+                module.training = training
+        else:  # A model may override it, to keep a part in eval mode.
+            method_of(model, "train")(training)
         for module in kept_in_eval:
             module.training = False
         yield

@@ -46,9 +46,10 @@ class Evaluation:
         # Fresh nodes keep this derivative apart from any other that involves the same Tensors.
         kind = kind_of([f, *passed])
         sources = [inexact(as_kind(x, kind)) for x in leaves(given)]
-        roots = [x if x.is_recorded else _leaf(x) for x in sources]
+        leaves_made = [None if x.is_recorded else _leaf(x) for x in sources]
         with use_mode(recording=True, inside_transform=True):
-            self.variables = [x.clone() for x in roots]
+            pairs = zip(sources, leaves_made, strict=True)
+            self.variables = [x.clone() if leaf is None else leaf for x, leaf in pairs]
             arguments = list(args)
             clones = [x.clone() for x in self.variables]  # f may update them.
             copies, handed = rebuild(given, clones), list(map(node_of, clones))
@@ -63,7 +64,7 @@ class Evaluation:
         self.result, self._aux = opened(result if has_aux else (result, None))
         if self.result is None:
             raise TypeError("the function returned None. Return the value to differentiate.")
-        self.argument = tuple(given) if np.iterable(argnums) else given[0]
+        self.argument = given[0] if isinstance(argnums, int | np.integer) else tuple(given)
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.result)]
         self.kind = kind_of([*self.variables, *self.outputs])
         for leaf, node in zip(leaves(given), handed, strict=True):
@@ -72,8 +73,8 @@ class Evaluation:
 
         aux = [x for x in leaves(self._aux) if isinstance(x, Tensor)]
         self.recorded = mode.recording and (
-            any(x.is_recorded for x in sources)
-            or _needs_graph(self.outputs + aux + leaves(vector), roots)
+            any(leaf is None for leaf in leaves_made)
+            or _needs_graph(self.outputs + aux + leaves(vector), self.variables)
         )
         given_tensors = any(isinstance(leaf, Tensor) for leaf in (*passed, *leaves(vector)))
         self.gives_tensors = self.recorded or given_tensors
@@ -149,14 +150,19 @@ def _needs_graph(values: Sequence[Any], own: Sequence[Tensor]) -> bool:
     ends = filter(None, map(node_of, values))
     # Anything older came from outside. Not looking behind it keeps a loop of calls linear.
     for node in ancestry(*ends, since=start):
-        if any(each is not None and each.order < start for each in (node, *node.parents)):
+        if node.order < start:
             return True
         if node.op is None and node not in variables and node.owner and node.owner() is not None:
             return True
+        for parent in node.parents:
+            if parent is not None and parent.order < start:
+                return True
     return False
 
 
 def _positions(argnums: Argnums, count: int) -> list[int]:
+    if type(argnums) is int and 0 <= argnums < count:
+        return [argnums]
     numbers = np.ravel(argnums).tolist()
     if not numbers or not all(-count <= number < count for number in numbers):
         raise ValueError(f"argnums={argnums}, but the call has {count} positional argument(s).")
@@ -177,5 +183,7 @@ def pull_back(
     ]
     if not shares:
         return [Tensor(np.zeros(x.shape, x.dtype)) for x in inputs]
+    if len(shares) == 1:
+        return shares[0]
     with use_mode(recording=create_graph):
         return [sum(rest, first) for first, *rest in zip(*shares, strict=True)]

@@ -109,9 +109,9 @@ def _result(grad: Any, target: Node, create_graph: bool) -> Tensor:
     if isinstance(grad, Tensor) and grad.requires_grad:
         return grad.astype(target.dtype)
     array = np.zeros(target.shape, target.dtype) if grad is None else as_array(value_of(grad))
-    array = array.astype(target.dtype, copy=False)
+    array = array.astype(target.dtype, order="C")
     # A constant gets a node all the same, so that its derivative is zero, not an error.
-    return wrap(array, Node(None, array, (), (), {}) if create_graph else None).clone()
+    return wrap(array, Node(None, array, (), (), {})).clone() if create_graph else wrap(array)
 
 
 def _saved_tensors(node: Node) -> Saved:

@@ -12,7 +12,9 @@ from ..core.tensor import Tensor
 from ..ops.common import inexact, is_complex, operand
 from ..ops.kinds import size_of
 from ..ops.pairs import as_complex, as_real
-from ..ops.trees import leaves, maker, map_leaves, rebuild
+from ..ops.trees import CONTAINERS, leaves, maker, map_leaves, rebuild
+
+_COMMON = (np.ndarray, Tensor, float, type(None))
 
 
 class _Fields(dict[str, Any]):
@@ -28,23 +30,25 @@ class _Fields(dict[str, Any]):
 
 def opened(tree: Any) -> Any:
     """The nesting with a dict in place of each dataclass, which `closed` turns back."""
+    return map_leaves(_opened_leaf, tree)
 
-    def open_leaf(x: Any) -> Any:
-        if not dataclasses.is_dataclass(type(x)) or callable(x):
-            return x
-        fields = _Fields()
-        fields.original = x
-        for field in dataclasses.fields(x):
-            value = getattr(x, field.name, None)
-            is_static = isinstance(value, str | bool) or callable(value) or value is None
-            if not (is_static or field.metadata.get("static")):
-                fields[field.name] = opened(value)
-        return fields
 
-    return map_leaves(open_leaf, tree)
+def _opened_leaf(x: Any) -> Any:
+    if type(x) in _COMMON or not dataclasses.is_dataclass(type(x)) or callable(x):
+        return x
+    fields = _Fields()
+    fields.original = x
+    for field in dataclasses.fields(x):
+        value = getattr(x, field.name, None)
+        is_static = isinstance(value, str | bool) or callable(value) or value is None
+        if not (is_static or field.metadata.get("static")):
+            fields[field.name] = opened(value)
+    return fields
 
 
 def closed(tree: Any) -> Any:
+    if not isinstance(tree, CONTAINERS):
+        return tree
     if isinstance(tree, _Fields):
         # Not by its constructor, whose checks are for values and not for their derivatives.
         instance = copy.copy(tree.original)
@@ -55,7 +59,7 @@ def closed(tree: Any) -> Any:
         copied = tree.copy()
         copied.update((key, closed(value)) for key, value in tree.items())
         return copied
-    return maker(tree)(map(closed, tree)) if isinstance(tree, list | tuple) else tree
+    return maker(tree)(map(closed, tree))
 
 
 def wraps(

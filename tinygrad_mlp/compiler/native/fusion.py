@@ -39,13 +39,37 @@ def fuse(tasks: Sequence[Op | Task]) -> list[Task]:
                     position = candidate
                     break
             else:
-                fused.append(Kernel(task.out.shape, [task]))
+                kernel = _postponed(fused, task, last_write, last_read)
+                fused.append(kernel or Kernel(task.out.shape, [task]))
         for view in task.reads:
             last_read[view.storage] = max(last_read.get(view.storage, 0), position)
         for view in task.writes:
             last_write[view.storage] = position
     _keep_in_registers(fused)
     return [task for task in fused if not isinstance(task, Kernel) or task.writes]
+
+
+def _postponed(
+    fused: list[Task], op: Op, last_write: dict[Storage, int], last_read: dict[Storage, int]
+) -> Kernel | None:
+    """A kernel that makes an operand and that nothing has needed yet, taken out and with the op."""
+    for at in {last_write[view.storage]: None for view in op.reads if view.storage in last_write}:
+        kernel = fused[at]
+        if not isinstance(kernel, Kernel):
+            continue
+        written = [each.out.storage for each in kernel.ops]
+        touched = [storage for each in kernel.ops for storage in each.storages]
+        is_free = all(last_write.get(x, at) <= at for x in touched)
+        if (
+            is_free
+            and all(last_read.get(x, at) <= at for x in written)
+            and _try_to_join(kernel, op)
+        ):
+            fused[at] = Kernel(kernel.shape)  # It writes nothing, and so is dropped.
+            last_write.update(dict.fromkeys(written, len(fused)))
+            last_read.update(dict.fromkeys(touched, len(fused)))
+            return kernel
+    return None
 
 
 def _in_memory_order(op: Op) -> Op:

@@ -46,14 +46,14 @@ class _RNNStep(_Recurrent):
 
     @property
     def _quick_sweep(self) -> sweeps.Sweep | None:
-        return sweeps.tanh_sweep if self.nonlinearity == "tanh" else None
+        return sweeps.TANH if self.nonlinearity == "tanh" else None
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         return ((tanh if self.nonlinearity == "tanh" else relu)(from_input + from_hidden),)
 
 
 class _LSTMStep(_Recurrent):
-    _gates, _quick_sweep = 4, staticmethod(sweeps.lstm_sweep)
+    _gates, _quick_sweep = 4, sweeps.LSTM
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         input_gate, forget_gate, candidate, output_gate = (from_input + from_hidden).chunk(4, -1)
@@ -62,7 +62,7 @@ class _LSTMStep(_Recurrent):
 
 
 class _GRUStep(_Recurrent):
-    _gates, _quick_sweep = 3, staticmethod(sweeps.gru_sweep)
+    _gates, _quick_sweep = 3, sweeps.GRU
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
         x_reset, x_update, x_new = from_input.chunk(3, -1)
@@ -229,11 +229,11 @@ class _Layers(_Recurrent):
 
         Where the mask `is_real` is False, a step is padding and leaves the state as it is.
         """
-        weight_ih, bias_ih, weight_hh, bias_hh, weight_hr = (
+        weights: list[Any] = [
             wide(getattr(self, name + suffix)) if name + suffix in vars(self) else None
             for name in ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
-        )
-
+        ]
+        weight_ih, bias_ih, weight_hh, bias_hh, weight_hr = weights
         from_input, reverse = linear(x, weight_ih, bias_ih), suffix.endswith("reverse")
         if is_real is None and weight_hr is None and x.ndim == 3 and self._quick_sweep:
             bias = wrap(np.zeros(len(weight_hh), x.dtype)) if bias_hh is None else bias_hh

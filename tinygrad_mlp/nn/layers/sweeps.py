@@ -3,13 +3,14 @@
 It serves plain first derivatives in eager code. All else goes step by step, by the cells' own
 formulas, to which tests tie these.
 
-`states` has shape (1 or 2, L + 1, N, hidden): h, and an LSTM's c, from before the first step on.
-Each function fills it in, and returns its backward pass. That adds to each state's gradient what
-comes from later steps, and gives the gradients of the linear maps of the input and of h.
+`states` has shape (1 or 2, L + 1, N, hidden): h, and an LSTM's c, from before the first step on. A
+forward function fills it in, and returns what else its backward function needs. That one adds to
+`grads`, of the same shape, what comes from later steps. It returns the gradients of the linear maps
+of the input and of h.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,9 +22,13 @@ from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
 from ...transforms import vjp
 
-Backward = Callable[[Array], tuple[Array, Array]]
-Sweep = Callable[[Array, Array, Array, Array], Backward]
-"""`sweep(states, from_input, weight, bias)`"""
+Arrays = tuple[Array, ...]
+
+
+class Sweep(NamedTuple):
+    forward: Callable[..., Arrays]
+    backward: Callable[..., Arrays]
+
 
 _FEWEST_STEPS = 8  # A shorter sequence gains little, and its graph can be drawn in full.
 
@@ -38,28 +43,28 @@ def _blocks(weight: Array, bias: Array, gates: int, rows: int) -> tuple[Array, A
     return _by_gate(weight.T, gates).copy(), _by_gate(np.tile(bias, (rows, 1)), gates).copy()
 
 
-def tanh_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> Backward:
+def _tanh_forward(states: Array, from_input: Array, weight: Array, bias: Array) -> Arrays:
     (h,), matrix = states, weight.T.copy()
-    for before, after, given in zip(h, h[1:], from_input + bias, strict=False):
-        np.tanh(before @ matrix + given, out=after)
-
-    def backward(grads: Array) -> tuple[Array, Array]:
-        (grad_h,), shares = grads, 1 - h[1:] * h[1:]
-        for t in reversed(range(len(shares))):
-            shares[t] *= grad_h[t + 1]
-            grad_h[t] += shares[t] @ weight
-        return shares, shares
-
-    return backward
+    for t, given in enumerate(from_input + bias):
+        np.tanh(h[t] @ matrix + given, out=h[t + 1])
+    return ()
 
 
-def lstm_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> Backward:
+def _tanh_backward(grads: Array, states: Array, weight: Array) -> Arrays:
+    (grad_h,), shares = grads, 1 - np.square(states[0, 1:])
+    for t in reversed(range(len(shares))):
+        shares[t] *= grad_h[t + 1]
+        grad_h[t] += shares[t] @ weight
+    return shares, shares
+
+
+def _lstm_forward(states: Array, from_input: Array, weight: Array, bias: Array) -> Arrays:
     h, c = states
-    gates = np.empty((len(from_input), 4, *h.shape[1:]), h.dtype)
-    squashed = np.empty_like(c[1:])
+    gates, tanh_c = np.empty((len(from_input), 4, *h.shape[1:]), h.dtype), np.empty_like(c[1:])
     matrices, biases = _blocks(weight, bias, 4, h.shape[1])
     # sigmoid(x) is (1 + tanh(x / 2)) / 2, so one call of tanh serves all four gates.
-    scales = np.array([0.5, 0.5, 1, 0.5], h.dtype)[:, None, None] + np.zeros_like(biases)
+    scales = np.full_like(biases, 0.5)
+    scales[2] = 1
     shifts = 1 - scales
     for t, (now, given) in enumerate(zip(gates, _by_gate(from_input, 4), strict=True)):
         np.matmul(h[t], matrices, out=now)
@@ -70,35 +75,37 @@ def lstm_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> 
         now *= scales
         now += shifts
         np.add(now[1] * c[t], now[0] * now[2], out=c[t + 1])
-        np.multiply(now[3], np.tanh(c[t + 1], out=squashed[t]), out=h[t + 1])
-
-    def backward(grads: Array) -> tuple[Array, Array]:
-        (grad_h, grad_c), shares = grads, np.empty(from_input.shape, h.dtype)
-        by_gate, offsets = _by_gate(shares, 4), scales - shifts
-        for t in reversed(range(len(gates))):
-            now, dh, dc = gates[t], grad_h[t + 1], grad_c[t + 1]
-            dc += dh * (now[3] - h[t + 1] * squashed[t])
-            slopes = (
-                now + offsets
-            )  # A sigmoid's slope is y · (1 − y), and tanh's (1 + y) · (1 − y).
-            slopes *= 1 - now
-            slopes[0] *= now[2]
-            slopes[1] *= c[t]
-            slopes[2] *= now[0]
-            slopes[:3] *= dc
-            slopes[3] *= dh * squashed[t]
-            by_gate[t] = slopes
-            grad_h[t] += shares[t] @ weight
-            grad_c[t] += dc * now[1]
-        return shares, shares
-
-    return backward
+        np.multiply(now[3], np.tanh(c[t + 1], out=tanh_c[t]), out=h[t + 1])
+    return gates, tanh_c
 
 
-def gru_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> Backward:
+def _lstm_backward(
+    grads: Array, states: Array, weight: Array, gates: Array, tanh_c: Array
+) -> Arrays:
+    (grad_h, grad_c), (h, c) = grads, states
+    shares = np.empty((*tanh_c.shape[:2], len(weight)), h.dtype)
+    by_gate, offsets = _by_gate(shares, 4), np.zeros_like(gates[0])
+    offsets[2] = 1  # A sigmoid's slope is y · (1 − y), and that of tanh (1 + y) · (1 − y).
+    for t in reversed(range(len(gates))):
+        now, dh, dc = gates[t], grad_h[t + 1], grad_c[t + 1]
+        dc += dh * (now[3] - h[t + 1] * tanh_c[t])
+        slopes = now + offsets
+        slopes *= 1 - now
+        slopes[0] *= now[2]
+        slopes[1] *= c[t]
+        slopes[2] *= now[0]
+        slopes[:3] *= dc
+        slopes[3] *= dh * tanh_c[t]
+        by_gate[t] = slopes
+        grad_h[t] += shares[t] @ weight
+        grad_c[t] += dc * now[1]
+    return shares, shares
+
+
+def _gru_forward(states: Array, from_input: Array, weight: Array, bias: Array) -> Arrays:
+    """`gates` holds the reset gate, the update gate, and what h gives to the candidate."""
     (h,) = states
-    gates = np.empty((len(from_input), 3, *h.shape[1:]), h.dtype)  # Reset, update, and h's part.
-    candidates = np.empty_like(h[1:])
+    gates, candidates = np.empty((len(from_input), 3, *h.shape[1:]), h.dtype), np.empty_like(h[1:])
     matrices, biases = _blocks(weight, bias, 3, h.shape[1])
     for t, (now, given) in enumerate(zip(gates, _by_gate(from_input, 3), strict=True)):
         np.matmul(h[t], matrices, out=now)
@@ -106,23 +113,31 @@ def gru_sweep(states: Array, from_input: Array, weight: Array, bias: Array) -> B
         np.add(0.5 * np.tanh(0.5 * (now[:2] + given[:2])), 0.5, out=now[:2])
         new = np.tanh(given[2] + now[0] * now[2], out=candidates[t])
         np.add(new, now[1] * (h[t] - new), out=h[t + 1])
+    return gates, candidates
 
-    def backward(grads: Array) -> tuple[Array, Array]:
-        (grad_h,), to_hidden = grads, np.empty(from_input.shape, h.dtype)
-        by_gate, to_new = _by_gate(to_hidden, 3), np.empty_like(candidates)
-        for t in reversed(range(len(gates))):
-            (reset, update, own), new, share = gates[t], candidates[t], by_gate[t]
-            kept = grad_h[t + 1] * update
-            replaced = grad_h[t + 1] - kept
-            share[2] = to_own = np.multiply(replaced, 1 - new * new, out=to_new[t]) * reset
-            share[0] = to_own * own * (1 - reset)
-            share[1] = replaced * update * (h[t] - new)
-            grad_h[t] += kept + to_hidden[t] @ weight
-        to_input = to_hidden.copy()
-        _by_gate(to_input, 3)[:, 2] = to_new
-        return to_input, to_hidden
 
-    return backward
+def _gru_backward(
+    grads: Array, states: Array, weight: Array, gates: Array, candidates: Array
+) -> Arrays:
+    (grad_h,), (h,) = grads, states
+    to_hidden = np.empty((*candidates.shape[:2], len(weight)), h.dtype)
+    by_gate, to_new = _by_gate(to_hidden, 3), np.empty_like(candidates)
+    for t in reversed(range(len(gates))):
+        (reset, update, own), new, share = gates[t], candidates[t], by_gate[t]
+        kept = grad_h[t + 1] * update
+        replaced = grad_h[t + 1] - kept
+        share[2] = to_own = np.multiply(replaced, 1 - new * new, out=to_new[t]) * reset
+        share[0] = to_own * own * (1 - reset)
+        share[1] = replaced * update * (h[t] - new)
+        grad_h[t] += kept + to_hidden[t] @ weight
+    to_input = to_hidden.copy()
+    _by_gate(to_input, 3)[:, 2] = to_new
+    return to_input, to_hidden
+
+
+TANH = Sweep(_tanh_forward, _tanh_backward)
+LSTM = Sweep(_lstm_forward, _lstm_backward)
+GRU = Sweep(_gru_forward, _gru_backward)
 
 
 @np.errstate(all="ignore")  # If anything is not finite, the steps are taken instead.
@@ -130,17 +145,17 @@ def _forward(*inputs: Array, sweep: Sweep, stepwise: Any, kept: list[Any]) -> Ar
     from_input, weight, bias, *first = inputs
     states = np.empty((len(first), len(from_input) + 1, *first[0].shape), from_input.dtype)
     states[:, 0] = first
-    kept[:] = [sweep(states, from_input, weight, bias), None, ()]
+    kept[:] = [sweep.forward(states, from_input, weight, bias), None, ()]
     return states
 
 
 def _rule(
     grad: Any, out: Any, position: int, inputs: Any, sweep: Sweep, stepwise: Any, kept: list[Any]
 ) -> Any:
-    backward, latest, shares = kept
+    saved, latest, shares = kept
     if grad is not latest:  # One backward pass serves all the inputs.
         if type(grad) is type(out) is np.ndarray:
-            to_input, to_hidden = backward(grads := grad.copy())
+            to_input, to_hidden = sweep.backward(grads := grad.copy(), out, inputs[1], *saved)
             rows = as_rows(to_hidden)
             shares = to_input, rows.T @ as_rows(out[0, :-1]), column_sums(rows), *grads[:, 0]
         else:
@@ -159,5 +174,6 @@ def all_states(sweep: Sweep, stepwise: Callable[..., Any], *inputs: Tensor) -> T
     is_plain = all(type(x) is np.ndarray and x.dtype.char in "fd" and x.size for x in arrays)
     if not is_plain or current_mode().observers or len(arrays[0]) < _FEWEST_STEPS:
         return None
+    # As an option, the list of arrays is let go with the node's others.
     states: Tensor = _swept(*inputs, sweep=sweep, stepwise=stepwise, kept=[])
     return states if np.isfinite(value_of(states)).all() else None

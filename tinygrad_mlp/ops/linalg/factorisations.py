@@ -10,12 +10,7 @@ from ...core.masks import anywhere
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..common import conjugated, implements, is_complex, refuse
-
-
-def check_matrices(a: Any, function: str, square: bool = False) -> None:
-    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
-        kind = "square matrices" if square else "matrices"
-        raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
+from .triangular import check_matrices, upper_inverse
 
 
 def adjoint(a: Any) -> Any:
@@ -25,8 +20,9 @@ def adjoint(a: Any) -> Any:
 
 def _lower_half(m: Any) -> Any:
     """The lower triangle, with its diagonal halved."""
-    n = m.shape[-1]
-    return m * (np.tri(n, dtype=m.dtype) - np.eye(n, dtype=m.dtype) / 2)
+    weights = np.tri(m.shape[-1], dtype=m.dtype)
+    np.fill_diagonal(weights, 0.5)
+    return m * weights
 
 
 def _onto_lower_triangle(grad: Any) -> Any:
@@ -35,8 +31,8 @@ def _onto_lower_triangle(grad: Any) -> Any:
 
 
 def _cholesky_rule(grad: Any, out: Any, a: Any) -> Any:
-    half = np.linalg.solve(adjoint(out), _lower_half(adjoint(out) @ grad))
-    return _onto_lower_triangle(np.linalg.solve(adjoint(out), adjoint(half)))
+    inverse = upper_inverse(adjoint(out))
+    return _onto_lower_triangle(inverse @ _lower_half(adjoint(out) @ grad) @ adjoint(inverse))
 
 
 lower_factor = Primitive(np.linalg.cholesky, _cholesky_rule)

@@ -10,8 +10,7 @@ from ...core.conversion import StandIn, all_examples, value_of
 from ...core.tensor import Tensor
 from ..kinds import as_tensor
 from ..precision import in_float32, is_half
-from .factorisations import check_matrices
-from .triangular import solve_triangular
+from .triangular import check_matrices, solve_triangular
 
 
 def expm(a: ArrayLike) -> Tensor:

@@ -20,7 +20,8 @@ from ..common import (
 )
 from ..kinds import as_kind
 from ..precision import in_float32, is_half
-from .factorisations import adjoint, check_matrices, singular_values
+from .factorisations import adjoint, singular_values
+from .triangular import check_matrices
 
 inverse = Primitive(np.linalg.inv, lambda grad, out, a: -(out.mT @ grad @ out.mT), reads="out")
 solved = Primitive(

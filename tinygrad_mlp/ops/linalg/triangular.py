@@ -9,9 +9,14 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..common import conjugated, inexact
 from ..kinds import as_tensor
-from .factorisations import check_matrices
 
 _BLOCK = 32
+
+
+def check_matrices(a: Any, function: str, square: bool = False) -> None:
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        kind = "square matrices" if square else "matrices"
+        raise np.linalg.LinAlgError(f"{function} needs {kind}, not shape {a.shape}.")
 
 
 def _substitute(a: Any, b: Any, lower: bool) -> Any:
@@ -28,6 +33,17 @@ def _substitute(a: Any, b: Any, lower: bool) -> Any:
     remainder = b[..., second, :] - a[..., second, first] @ known
     rest = _substitute(a[..., second, second], remainder, lower)
     return np.concatenate([known, rest] if lower else [rest, known], -2)
+
+
+def upper_inverse(a: Any) -> Any:
+    """Of upper triangular matrices, by halves too. A general inverse is far slower."""
+    if (n := a.shape[-1]) <= _BLOCK:
+        return np.linalg.inv(a)
+    top, bottom = slice(n // 2), slice(n // 2, n)
+    first, second = upper_inverse(a[..., top, top]), upper_inverse(a[..., bottom, bottom])
+    corner = -first @ a[..., top, bottom] @ second
+    rows = [first, corner], [np.zeros_like(corner).mT, second]
+    return np.concatenate([np.concatenate(row, -1) for row in rows], -2)
 
 
 def _right_side_rule(grad: Any, out: Any, a: Any, b: Any, lower: bool) -> Any:

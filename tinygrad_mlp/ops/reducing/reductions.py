@@ -84,8 +84,9 @@ smallest = Primitive(np.minimum.reduce, _share_among_extremes, name="min", reach
 
 @implements(np.sum)
 def sum_(a: Any, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    a = as_dtype(a, dtype)
-    if is_half(a):
+    if dtype is None and not is_half(a):
+        return summed(a, axis=axis, keepdims=keepdims)
+    if is_half(a := as_dtype(a, dtype)):
         return in_float32(summed, a, axis=axis, keepdims=keepdims)
     return as_dtype(summed(a, axis=axis, keepdims=keepdims), dtype)
 

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ...core.conversion import Array, StandIn, as_array, value_of
+from ...core.conversion import PLAIN, Array, StandIn, as_array, value_of
 from ...core.errors import NotDifferentiableError
 from ...core.memory import shrink
 from ...core.primitive import Primitive
@@ -16,6 +16,7 @@ from ..updates import can_overwrite, update
 
 Index = tuple[Any, ...]
 Out: TypeAlias = "Tensor | Array | None"
+_PLAIN_BOUNDS = frozenset({int, type(None)})
 
 
 def as_index(index: Any) -> Index:
@@ -28,6 +29,8 @@ def _as_entry(entry: Any) -> Any:
         return entry
     if type(entry) is slice:
         bounds = (entry.start, entry.stop, entry.step)
+        if _PLAIN_BOUNDS.issuperset(map(type, bounds)):
+            return entry
         return slice(*[None if bound is None else as_integer(bound) for bound in bounds])
     if isinstance(entry, Tensor) and entry.ndim == 0:
         # Index as with the scalar that NumPy's argmax gives: a 0-d array would make a copy, not a
@@ -41,6 +44,8 @@ def _as_entry(entry: Any) -> Any:
 
 def may_repeat(index: Index) -> bool:
     """Whether the index can name an element twice, which takes an array of integers."""
+    if PLAIN.issuperset(map(type, index)):
+        return False
     return any(getattr(entry, "ndim", 0) > 0 and entry.dtype.kind != "b" for entry in index)
 
 

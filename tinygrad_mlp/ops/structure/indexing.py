@@ -8,12 +8,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.backward import Piece
-from ...core.conversion import Shape, as_array, value_of
+from ...core.conversion import PLAIN, Shape, as_array, value_of
+from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ..common import along, implements, operand, refuse
 from ..kinds import as_kind, as_tensor, kind_of
 from ..views import view
 from .assignment import Index, as_index, may_repeat, store
+
+_ARRAYS = frozenset({np.ndarray, np.float64, np.float32})
+_ALL_IN_ORDER = (None, ..., slice(None))
 
 
 def _is_rows(x: Any, index: Index) -> bool:
@@ -54,12 +58,21 @@ scatter = Primitive(
     variadic=True,
     reads="",
 )
-read = Primitive(
-    _read,
-    lambda grad, out, x, index: Piece(scatter, index, grad),
-    name="index",
-    reads="",
-)
+
+
+def _put_together(*values: Any, indices: tuple[Index, ...], shape: Shape) -> Any:
+    """`scatter`, which on arrays would only spend time copying the indices."""
+    is_plain = _ARRAYS.issuperset(map(type, values)) and not current_mode().observers
+    return (_scatter if is_plain else scatter)(*values, indices=indices, shape=shape)
+
+
+def _read_rule(grad: Any, out: Any, x: Any, index: Index) -> Any:
+    if PLAIN.issuperset(map(type, index)) and all(map(_ALL_IN_ORDER.__contains__, index)):
+        return grad.reshape(x.shape)
+    return Piece(_put_together, index, grad)
+
+
+read = Primitive(_read, _read_rule, name="index", reads="")
 
 
 def getitem(a: Any, index: Any) -> Any:
@@ -112,7 +125,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
 
 def _diagonal_rule(grad: Any, out: Any, x: Any, offset: int) -> Any:
     steps = np.arange(grad.shape[-1])
-    return Piece(scatter, (..., steps + max(-offset, 0), steps + max(offset, 0)), grad)
+    return Piece(_put_together, (..., steps + max(-offset, 0), steps + max(offset, 0)), grad)
 
 
 last_diagonal = Primitive(

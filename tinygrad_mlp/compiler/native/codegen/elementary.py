@@ -104,7 +104,7 @@ class Elementary:
     def _log(self, x: Register, correction: Operand) -> Register:
         """With x = 2ⁿ · (1 + f), log(1 + f) is 2 · artanh(s) for s = f / (2 + f)."""
         code, places = self.code, self._integer(self.limits.nmant)
-        is_tiny = self._is("olt", x, self.limits.tiny)
+        is_tiny = self._is("olt", x, float(self.limits.tiny))
         bits = self._bits(self._pick(is_tiny, self._do("fmul", x, 2.0**64), x))
         turns = code.binary("ashr", code.binary("sub", bits, self._bits(math.sqrt(0.5))), places)
         bits = code.binary("sub", bits, code.binary("shl", turns, places))

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from ... import calls
-from ...program import Program
+from ...program import Program, Value
 from ..codegen.machine import IS_X86, VECTOR_BYTES
 from ..codegen.products import tile_width
 from ..loops import Product, View
@@ -21,6 +21,8 @@ SMALL_PRODUCT = 1 << 18
 LARGE_PRODUCT = 1 << 28 if IS_X86 else SMALL_PRODUCT
 """Beyond this, BLAS scales better. It may also have threads or matrix units that we lack."""
 
+_BEYOND_CACHE = 1 << 18  # So large a matrix times a vector is best read once, from end to end.
+_THREADED_MATRIX = 10_000
 _LONG_SUM = 2048
 _ALL = slice(None)
 
@@ -29,9 +31,18 @@ def needs_blas(program: Program) -> bool:
     """If so, BLAS gets all but the small products. It needs its threads, so loops get none."""
     if any(needs_blas(x.function.body) for x in program.statements if x.call is calls.LOOP):
         return True
+    if any(map(_wakes_blas, program.statements)):
+        return True
     products = [value for value in program.statements if value.call is calls.MATMUL]
     sizes = [math.prod(x.shape[-2:]) * x.args[0].shape[-1] for x in products]
     return max(sizes, default=0) > LARGE_PRODUCT
+
+
+def _wakes_blas(value: Value) -> bool:
+    """Whether it is left to LAPACK, and so large that BLAS's threads will then have the cores."""
+    module = getattr(getattr(value.function, "function", None), "__module__", None)
+    is_large = any(math.prod(x.shape[-2:]) >= _THREADED_MATRIX for x in value.operands)
+    return value.call is calls.OPAQUE and module == "numpy.linalg" and is_large
 
 
 def lower_product(tasks: TaskList, a: View, b: View, out: View, uses_blas: bool) -> None:
@@ -43,7 +54,8 @@ def lower_product(tasks: TaskList, a: View, b: View, out: View, uses_blas: bool)
         with contextlib.suppress(ValueError):
             a, out = [x.reshaped((math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, out)]
     depth = a.shape[-1]
-    if math.prod(out.shape) * depth <= TINY_PRODUCT:
+    multiplications = math.prod(out.shape) * depth
+    if multiplications <= TINY_PRODUCT or (1 in out.shape[-2:] and multiplications > _BEYOND_CACHE):
         shape = (*out.shape[:-1], depth, out.shape[-1])
         factors = a.at(..., None), b.at(..., None, _ALL, _ALL)
         tasks.reduce(np.add, out.at(..., None, _ALL), *[x.broadcast(shape) for x in factors])

@@ -16,7 +16,7 @@ from ...calls import checks_number, is_basic
 from ...numpy_backend.buffers import last_uses
 from ...program import Program, Value
 from ..codegen.arithmetic import COMPARISONS, DTYPES, is_inlined
-from ..loops import Check, Fallback, Number, Op, Task, View
+from ..loops import Check, Fallback, Number, Op, Storage, Task, View
 from .indexing import locate
 from .linear_algebra import lower_cholesky, lower_determinant, lower_solve
 from .products import lower_product, needs_blas
@@ -48,6 +48,11 @@ def _like(value: Value) -> View:
     return View.new(value.shape, value.dtype, value.layout)
 
 
+def _is_worth_rearranging(value: Value) -> bool:
+    shape = value.shape
+    return len(shape) > 1 and 1 < shape[value.layout[-1]] < 8 and max(shape) >= 32
+
+
 class _Lowering:
     def __init__(self, program: Program, outer: _Lowering | None = None) -> None:
         """`outer` is given for the body of a loop."""
@@ -60,6 +65,7 @@ class _Lowering:
         self.cycles_spent.storage.dedicated = True
         self.carries = set(program.replaces.values() if outer else ())
         self.results: dict[Value, list[View]] = {}  # Of each loop.
+        self.rearranged: set[Storage] = set()  # Laid out otherwise than in NumPy.
         self.left_to_python: set[Value] = set()
         self.early_draws: list[Fallback] = []
         self.can_draw_early = True
@@ -86,6 +92,9 @@ class _Lowering:
         view = None if value.dtype is None else _like(value)
         lowered = [x for x in value.operands if x in self.views and not self._driver_has(x)]
         operands = {x: self.views[x] for x in lowered}
+        for x, operand in operands.items():
+            if operand.storage in self.rearranged:
+                operands[x] = self.tasks.map(None, _like(x), operand)
         for operand in operands.values():  # A tuple of results may hold views of them.
             operand.storage.dedicated |= view is None
         self.left_to_python.add(value)
@@ -180,7 +189,8 @@ class _Lowering:
             raise NoLowering
 
     def _lower_ufunc(self, value: Value) -> View:
-        return self._ufunc(value.function, value.args, _like(value))
+        out = _like(value) if value.call is calls.MATMUL else self._spread_out(value)
+        return self._ufunc(value.function, value.args, out)
 
     def _lower_convert(self, value: Value) -> View:
         if value.can_fail:
@@ -196,10 +206,14 @@ class _Lowering:
 
     def _lower_where(self, value: Value) -> View:
         _check_integers_fit(value.args, value.dtype)
-        return self.tasks.map(np.where, _like(value), *map(self._operand, value.args))
+        return self.tasks.map(np.where, self._spread_out(value), *map(self._operand, value.args))
 
     def _lower_reduce(self, value: Value) -> View:
         (ufunc, array, axes, keepdims), out = value.args, _like(value)
+        if self._array(array).storage in self.rearranged:
+            left = [axis for axis in range(len(array.shape)) if keepdims or axis not in axes]
+            layout = [left.index(axis) for axis in self._array(array).layout if axis in left]
+            self.rearranged.add((out := View.new(value.shape, value.dtype, layout)).storage)
         kept = out if keepdims else out.through(lambda a: np.expand_dims(a, axes))
         self.tasks.reduce(ufunc, kept, self._array(array))
         return out
@@ -266,6 +280,26 @@ class _Lowering:
         except ValueError:
             return View.of(self.tasks.copied(base).storage, value.shape)
 
+    def _spread_out(self, value: Value) -> View:
+        """Memory for an elementwise result, in which a short last axis does not spoil the vectors.
+
+        That arises from broadcasting, as in the differences between all pairs of points. Results
+        that are made from such an array keep its layout.
+        """
+        views = [self.views[x] for x in value.operands if x in self.views]
+        whole = [x for x in views if x.shape == value.shape and x.storage in self.rearranged]
+        *others, last = value.layout or (0,)
+        if whole:
+            layout = whole[0].layout
+        elif _is_worth_rearranging(value) and all(8 * x.storage.size <= value.size for x in views):
+            longest = max(reversed(others), key=value.shape.__getitem__)
+            layout = [*[axis for axis in others if axis != longest], last, longest]
+        else:
+            return _like(value)
+        out = View.new(value.shape, value.dtype, layout)
+        self.rearranged.add(out.storage)
+        return out
+
     def _array(self, value: Value) -> View:
         if not value.is_constant:
             return self.views[value]
@@ -292,6 +326,8 @@ class _Lowering:
         _check_integers_fit(args, dtypes[0])
         if len(set(dtypes)) > 1 or dtypes[0] not in DTYPES:
             raise NoLowering
+        if out.storage in self.rearranged:
+            operands = [self._laid_out_like(out, x) for x in operands]
         if is_inlined(ufunc, dtypes[0]):
             return self.tasks.map(ufunc, out, *operands, dtype=dtypes[0])
         exponent = operands[-1].value.item() if isinstance(operands[-1], Number) else 0
@@ -307,6 +343,13 @@ class _Lowering:
         else:
             raise NoLowering
         return out
+
+    def _laid_out_like(self, out: View, x: View | Number) -> View | Number:
+        """A copy of a small operand, if the innermost loop would otherwise stride through it."""
+        if isinstance(x, Number) or x.broadcast(out.shape).strides[out.layout[-1]] in (0, 1):
+            return x
+        x = x.at(*[None] * (len(out.shape) - len(x.shape)))
+        return self.tasks.map(None, View.new(x.shape, x.dtype, out.layout), x)
 
     def _whole_power(self, base: View, exponent: int, out: View) -> View:
         def times(a: View, b: View) -> View:
