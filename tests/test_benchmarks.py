@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks import derivatives, fourier, job_worker, loops, processes, step_worker
 from benchmarks.agreement import check_losses
-from benchmarks.report import job_tables, publish, step_tables
+from benchmarks.broad import race
+from benchmarks.report import broad_tables, job_tables, publish, step_tables
 from benchmarks.workloads import JOBS, WORKLOADS
 
 
@@ -113,3 +114,26 @@ def test_our_loops_follow_jax(job, request):
 def test_our_gradient_through_fft2_is_that_of_pytorch():
     names = ["eager", "jit", "native", "PyTorch"]
     fourier.check({x: {"digest": derivatives.digest(fourier.CONTENDERS[x]()())} for x in names})
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("job", race.JOBS)
+def test_the_broad_jobs_follow_pytorch(job):
+    names = ["PyTorch", "eager", "native"]
+    race.check({name: race.samples(race.build(name, job)) for name in names})
+
+
+def test_broad_results_that_differ_stop_the_run():
+    with pytest.raises(AssertionError, match="b differs from a"):
+        race.check({"a": [[1.0, 0.0]], "b": [[1.0, 0.001]]})
+
+
+def test_the_broad_summary_takes_the_best_peer():
+    def figures(*times):
+        names = ["eager", "native", "PyTorch", "JAX", "JAX, one thread calling"]
+        return {name: {"call": time} for name, time in zip(names, times, strict=True)}
+
+    results = {"first": figures(1, 1, 4, 3, 2), "second": figures(4, 1, 8, 9, 10)}
+    summary = broad_tables(results)["broad-means"]
+    assert "| eager ÷ PyTorch | 2.83 | 2.00 | second |" in summary
+    assert "| native ÷ JAX or PyTorch | 4.00 | 2.00 | first |" in summary

@@ -661,3 +661,18 @@ def test_a_namespace_that_is_passed_on(jit):
     assert compiled(np.ones(1)) == 2
     options.scale = 3.0
     assert compiled(np.ones(1)) == 3
+
+
+def test_a_function_in_a_named_tuple_leaves_the_other_fields_out(jit):
+    Tools = collections.namedtuple("Tools", "xp scaled unused")
+    factor = 2.0
+    tools = Tools(np, lambda x: factor * x, lambda: open("never"))  # noqa: SIM115
+    f, x = jit(lambda x: tools.scaled(tools.xp.abs(x))), np.array([-1.0])
+    assert f(x) == f(x) == 2 and f.source
+    factor = 3.0
+    assert f(x) == 3
+    tools = tools._replace(scaled=np.negative)
+    assert f(x) == -1
+    Tools.scaled = staticmethod(np.sign)
+    with pytest.warns(tg.UsageWarning, match="uses `open`"):  # Now any field may count.
+        assert f(x) == 1

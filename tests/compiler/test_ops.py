@@ -14,6 +14,7 @@ from tests.compiler.twins import assert_close
 from tests.ops.table import OPS
 from tinygrad_mlp import Tensor, testing, torch
 from tinygrad_mlp.compiler.native.codegen.arithmetic import DTYPES, is_inlined
+from tinygrad_mlp.compiler.native.loops import ELEMENTARY
 from tinygrad_mlp.ops.trees import leaves
 
 FEW = settings(max_examples=max(settings().max_examples // 5, 3))
@@ -78,8 +79,8 @@ def all_pairs(dtype):
 @pytest.mark.parametrize("dtype", sorted(DTYPES, key=str), ids=str)
 def test_special_values_of_every_dtype(jit, dtype):
     ufuncs = {f for f in vars(np).values() if isinstance(f, np.ufunc) and is_inlined(f, dtype)}
-    ufuncs -= {np.sin, np.cos}  # Their last digit may differ: see native/test_kernels.py.
-    ufuncs = sorted(ufuncs | {np.exp, np.log, np.tanh, np.arctan2, np.divide}, key=repr)
+    ufuncs -= {*ELEMENTARY}  # native/test_kernels.py has their special values and last digits.
+    ufuncs = sorted(ufuncs | {np.exp2, np.log2, np.sinh, np.arctan2, np.divide}, key=repr)
 
     def f(a, b):
         results = [ufunc(*(a, b)[: ufunc.nin]) for ufunc in ufuncs]

@@ -248,7 +248,9 @@ def test_lbfgs_backs_away_from_an_overflow():
 
 
 def test_early_stopping_keeps_the_best_epoch():
-    model = regressor(early_stopping=True, n_iter_no_change=2, max_iter=500).fit(X, X[::-1, 0])
+    # By default the shorter of the two would run eagerly, with other last digits.
+    model = regressor(early_stopping=True, n_iter_no_change=2, max_iter=500, jit=False)
+    model.fit(X, X[::-1, 0])
     scores = model.validation_scores_
     assert len(scores) == model.n_iter_ < 500 and model.best_validation_score_ == max(scores)
     again = clone(model).set_params(max_iter=int(np.argmax(scores)) + 1).fit(X, X[::-1, 0])

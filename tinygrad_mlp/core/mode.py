@@ -88,8 +88,7 @@ class use_mode:
         self._tokens: list[Token[Mode]] = []
 
     def __enter__(self) -> None:
-        fields = map(self._changes.get, Mode._fields, current_mode())  # `_replace`, but quicker.
-        self._tokens.append(_mode.set(Mode(*fields)))
+        self._tokens.append(_mode.set(Mode(*map(self._changes.get, Mode._fields, current_mode()))))
 
     def __exit__(self, *exception: object) -> None:
         _mode.reset(self._tokens.pop())

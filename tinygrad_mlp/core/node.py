@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import operator
 import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -60,4 +59,4 @@ def ancestry(*roots: Node, since: int = 0) -> list[Node]:
             if parent is not None and parent not in seen and parent.order >= since:
                 seen.add(parent)
                 unexplored.append(parent)
-    return sorted(seen, key=operator.attrgetter("order"))
+    return sorted(seen, key=lambda node: node.order)

@@ -17,7 +17,9 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from .. import nn
 from ..core.conversion import Array
 from ..nn.module import method_of
+from ..ops.modes import set_to
 from ..ops.random import Generator, drawing_from
+from ..training.backends import expected_fits
 from ..training.evaluation import in_mode
 from .diagnosis import is_far_below_a_constant, is_far_below_trees, scaling_advice
 from .network import dense, from_factory, outputs_of, perceptron
@@ -29,6 +31,7 @@ Factory = Callable[[int, int], nn.Module]
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 _AUTO_BATCH_SIZE = 200
+_USUAL_FOLDS = 5  # An estimator is seldom fitted just once.
 _COUNT = Interval(numbers.Integral, 1, None, closed="left")
 _POSITIVE = Interval(numbers.Real, 0, None, closed="neither")
 _NOT_NEGATIVE = Interval(numbers.Real, 0, None, closed="left")
@@ -325,7 +328,7 @@ class BaseMLP(BaseEstimator):
         method_of(self._network, "astype")(dtype)
         method_of(self._network, "train")()
         try:
-            with drawing_from(self._stream):
+            with drawing_from(self._stream), set_to(expected_fits, _USUAL_FOLDS):
                 loss, penalty = self._loss(), self._penalty()
                 train(self._network, table, loss, penalty, self._optimizer, **options)
         except FloatingPointError as error:

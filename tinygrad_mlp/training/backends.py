@@ -4,6 +4,7 @@ import importlib
 from typing import Literal, NamedTuple
 
 from ..core.conversion import Array
+from ..core.mode import context_variable
 from ..nn.module import Module, method_of
 from ..ops.kinds import size_of
 
@@ -14,6 +15,9 @@ _STEPS_TO_PAY_OFF, _STEPS_PER_TRACE = 1_500, 150
 _HEAVY_STEP = 10_000_000
 """In multiplications by a weight. Each so many take about as long as a small model's whole step."""
 _MOST_WEIGHT = 10
+
+expected_fits = context_variable("expected_fits", 1)
+"""How many jobs of this size are likely to follow, and so to share the machine code."""
 
 
 class Backend(NamedTuple):
@@ -35,7 +39,7 @@ def choose_backend(jit: Jit, model: Module, batch: Array, steps: float) -> Backe
     weight = min(1 + parameters * _uses_of_a_weight(batch) / _HEAVY_STEP, _MOST_WEIGHT)
     if jit != "auto":
         name = "native" if jit == "native" else "numpy"
-    elif steps * weight >= _STEPS_TO_PAY_OFF and _has_native():
+    elif steps * weight * expected_fits.get() >= _STEPS_TO_PAY_OFF and _has_native():
         name = "native"
     elif steps >= _STEPS_TO_PAY_OFF:  # The NumPy back end saves overhead, but no arithmetic.
         name = "numpy"

@@ -151,6 +151,37 @@ def test_sine_and_cosine_keep_their_last_digits(ufunc):
         assert repr(compiled(special)) == repr(ufunc(special))
 
 
+@MORE
+@given(st.data(), st.sampled_from([2, 3, 7]), st.sampled_from([8, 33]), FLOATS, THREADS)
+def test_all_pairs_of_points(data, dimensions, count, dtype, threads):
+    x, y = (data.draw(arrays((n, dimensions), dtype)) for n in (count, 40))
+
+    def f(x, y):
+        gaps = x[:, None] - y
+        pulls = np.where(gaps > 0, gaps, y) * (gaps**2).sum(2, keepdims=True)
+        pulls[1:, 0] += x[1:]
+        totals = [pulls.sum(axis) + 1 for axis in (0, 1, (0, 2), None)]
+        return gaps, *totals, pulls.reshape(-1, dimensions) @ y.T, pulls[::2].argmax(1)
+
+    check(f, x, y, threads=threads)
+
+
+def test_numpy_gets_such_an_array_in_its_own_layout():
+    x = np.arange(120.0).reshape(40, 3)
+
+    def f(x):
+        return np.sort(x[:, None] - x), np.cumsum(x[:, None] * x, 2).ravel("K")
+
+    compiled = tg.jit(f, backend="native")
+    np.testing.assert_equal((compiled(x), compiled(-x))[1], f(-x))
+
+
+@given(st.data(), FLOATS, THREADS)
+def test_a_large_matrix_and_a_vector(data, dtype, threads):
+    x, v, w = (data.draw(arrays(shape, dtype)) for shape in [(6001, 50), (50,), (6001,)])
+    check(lambda x, v, w: (x @ v + w, w @ x, (x @ v) @ x), x, v, w, threads=threads)
+
+
 def test_large_products_go_to_blas(monkeypatch):
     monkeypatch.setattr(products, "LARGE_PRODUCT", products.SMALL_PRODUCT)
     x = np.random.default_rng(0).integers(-3, 4, (2, 90, 91)).astype(float)

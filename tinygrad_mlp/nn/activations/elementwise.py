@@ -8,6 +8,7 @@ from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.common import flat
 from ...ops.elementwise import selection, transcendental
+from ...ops.elementwise.selection import kept_where, positive_part
 from ...ops.kinds import as_tensor
 from ...ops.precision import widened
 from ...ops.reach import reach_of_selection
@@ -24,7 +25,7 @@ def _leaky_slope(x: Any, slope: float) -> Any:
 
 
 _leaky_relu = Primitive(
-    lambda x, slope: np.maximum(x, 0) + np.minimum(x, 0) * slope,
+    lambda x, slope: positive_part(x) - positive_part(-x) * slope,
     lambda grad, out, x, slope: grad * _leaky_slope(x, slope),
     name="leaky_relu",
     elementwise=True,
@@ -34,12 +35,12 @@ _leaky_relu = Primitive(
 
 
 def _elu_rule(grad: Any, out: Any, x: Any, alpha: float) -> Any:
-    positive = x > 0
-    return grad * np.where(positive, 1, alpha * np.exp(np.where(positive, 0, x)))
+    share = grad * np.exp(kept_where(~(x > 0), x))
+    return share if alpha == 1 else share * _leaky_slope(x, alpha)
 
 
 _elu = Primitive(
-    lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0)),
+    lambda x, alpha: positive_part(x) + alpha * np.expm1(-positive_part(-x)),
     _elu_rule,
     name="elu",
     elementwise=True,
@@ -59,7 +60,7 @@ _silu = Primitive(
 
 def stable_softplus(x: Any) -> Any:
     """log(1 + eˣ) of an array, with no positive exponent."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return positive_part(x) + np.log1p(np.exp(-np.abs(x)))
 
 
 @widened

@@ -9,7 +9,8 @@ forward function fills it in, and returns what else its backward function needs.
 of the input and of h.
 """
 
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from ...core.conversion import Array, value_of
 from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...ops.kinds import as_tensor
 from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
 from ...transforms import vjp
@@ -140,29 +142,51 @@ LSTM = Sweep(_lstm_forward, _lstm_backward)
 GRU = Sweep(_gru_forward, _gru_backward)
 
 
+class _Notes(dict[int, Any]):
+    """What would otherwise be computed again, by the `id` of an array and while that lives."""
+
+    def add(self, array: Any, note: Any) -> None:
+        weakref.finalize(array, self.pop, id(array), None)
+        self[id(array)] = note
+
+
+_saved_for_result, _shares_for_grad = _Notes(), _Notes()
+
+
 @np.errstate(all="ignore")  # If anything is not finite, the steps are taken instead.
-def _forward(*inputs: Array, sweep: Sweep, stepwise: Any, kept: list[Any]) -> Array:
+def _run(sweep: Sweep, inputs: Sequence[Array]) -> tuple[Array, Arrays]:
     from_input, weight, bias, *first = inputs
     states = np.empty((len(first), len(from_input) + 1, *first[0].shape), from_input.dtype)
     states[:, 0] = first
-    kept[:] = [sweep.forward(states, from_input, weight, bias), None, ()]
+    return states, sweep.forward(states, from_input, weight, bias)
+
+
+def _forward(*inputs: Array, sweep: Sweep, stepwise: Any) -> Any:
+    if any(type(x) is not np.ndarray for x in inputs):
+        return value_of(stepwise(*map(as_tensor, inputs)))
+    states, saved = _run(sweep, inputs)
+    if current_mode().recording:
+        _saved_for_result.add(states, saved)
     return states
 
 
-def _rule(
-    grad: Any, out: Any, position: int, inputs: Any, sweep: Sweep, stepwise: Any, kept: list[Any]
-) -> Any:
-    saved, latest, shares = kept
-    if grad is not latest:  # One backward pass serves all the inputs.
-        if type(grad) is type(out) is np.ndarray:
-            to_input, to_hidden = sweep.backward(grads := grad.copy(), out, inputs[1], *saved)
-            rows = as_rows(to_hidden)
-            shares = to_input, rows.T @ as_rows(out[0, :-1]), column_sums(rows), *grads[:, 0]
-        else:
-            shares = vjp(lambda given: stepwise(*given))(tuple(inputs), grad)
-        kept[1:] = grad, shares
-    is_recorded = isinstance(out, Tensor) or isinstance(grad, Tensor)
-    return shares[position] if is_recorded else value_of(shares[position])
+def _shares(grad: Any, out: Any, inputs: Any, sweep: Sweep, stepwise: Any) -> Any:
+    if any(type(x) is not np.ndarray for x in (grad, out, *inputs)):
+        shares = vjp(lambda given: stepwise(*given))(tuple(inputs), grad)
+        is_recorded = isinstance(out, Tensor) or isinstance(grad, Tensor)
+        return shares if is_recorded else [*map(value_of, shares)]
+    if (saved := _saved_for_result.pop(id(out), None)) is None:
+        saved = _run(sweep, inputs)[1]
+    to_input, to_hidden = sweep.backward(grads := grad.copy(), out, inputs[1], *saved)
+    rows = as_rows(to_hidden)
+    return to_input, rows.T @ as_rows(out[0, :-1]), column_sums(rows), *grads[:, 0]
+
+
+def _rule(grad: Any, out: Any, position: int, inputs: Any, sweep: Sweep, stepwise: Any) -> Any:
+    known_out, shares = _shares_for_grad.get(id(grad), (None, ()))
+    if known_out is not out:  # One backward pass serves all the inputs.
+        _shares_for_grad.add(grad, (out, shares := _shares(grad, out, inputs, sweep, stepwise)))
+    return shares[position]
 
 
 _swept = Primitive(_forward, _rule, name="recurrence", variadic=True)
@@ -172,8 +196,7 @@ def all_states(sweep: Sweep, stepwise: Callable[..., Any], *inputs: Tensor) -> T
     """`stepwise(from_input, weight, bias, *first)` as one op, or None where that will not do."""
     arrays = [value_of(x) for x in inputs]
     is_plain = all(type(x) is np.ndarray and x.dtype.char in "fd" and x.size for x in arrays)
-    if not is_plain or current_mode().observers or len(arrays[0]) < _FEWEST_STEPS:
+    if not is_plain or len(arrays[0]) < _FEWEST_STEPS:
         return None
-    # As an option, the list of arrays is let go with the node's others.
-    states: Tensor = _swept(*inputs, sweep=sweep, stepwise=stepwise, kept=[])
+    states: Tensor = _swept(*inputs, sweep=sweep, stepwise=stepwise)
     return states if np.isfinite(value_of(states)).all() else None

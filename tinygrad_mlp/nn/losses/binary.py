@@ -8,10 +8,10 @@ import numpy as np
 from ...core.conversion import value_of, wide
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
+from ...ops.elementwise.selection import positive_part
 from ...ops.elementwise.transcendental import sigmoid
 from ...ops.modes import listening
 from .._arguments import check_broadcast, in_dtype
-from ..activations.elementwise import stable_softplus
 from .common import Classification, LossObserver, WeightedLoss, paired, reduced
 
 _LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.
@@ -41,7 +41,7 @@ _from_probability = Primitive(
     reads=("p y", "p"),
 )
 _from_logit = Primitive(
-    lambda x, y: y * stable_softplus(-x) + (1 - y) * stable_softplus(x),
+    lambda x, y: y * positive_part(-x) + (1 - y) * positive_part(x) + np.log1p(np.exp(-np.abs(x))),
     lambda grad, out, x, y: grad * ((1 - y) * sigmoid(x) - y * sigmoid(-x)),
     lambda grad, out, x, y: -grad * x,
     name="binary_cross_entropy_with_logits",

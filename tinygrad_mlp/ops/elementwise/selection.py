@@ -9,11 +9,30 @@ from ...core.primitive import Primitive
 from ..common import implements, is_python_number, operand, ufunc
 from ..reach import reach_of_selection
 
+_MANY = 1024  # With fewer elements, the plain call is the quicker.
+
+
+def _is_large_floats(x: Any) -> bool:
+    return type(x) is np.ndarray and x.size > _MANY and x.dtype.char in "fd"
+
+
+def kept_where(condition: Any, x: Any) -> Any:
+    """`np.where(condition, x, 0)`, whose branches take ten times as long on a scattered mask."""
+    if _is_large_floats(x) and type(condition) is np.ndarray and condition.dtype == bool:
+        return (x.view(f"i{x.itemsize}") * condition).view(x.dtype)  # The bits, times 1 or 0.
+    return np.where(condition, x, 0)
+
+
+def positive_part(x: Any) -> Any:
+    """`np.maximum(x, 0)`, which unlike `clip` has no vector loop for a single number."""
+    return x.clip(0, np.inf) if _is_large_floats(x) else np.maximum(x, 0)
+
+
 choose = Primitive(
     np.where,
     None,
-    lambda grad, out, condition, a, b: np.where(condition, grad, 0),
-    lambda grad, out, condition, a, b: np.where(condition, 0, grad),
+    lambda grad, out, condition, a, b: kept_where(condition, grad),
+    lambda grad, out, condition, a, b: kept_where(np.logical_not(condition), grad),
     elementwise=True,
     reads="condition",
 )
@@ -28,7 +47,9 @@ def where(condition: Any, *branches: Any) -> Any:
 
 def _grad_if_chosen(grad: Any, other_chosen: Any, tied: Any) -> Any:
     """One operand's gradient in a maximum or minimum: 0 if the other is chosen, half at a tie."""
-    return np.where(other_chosen, 0, np.where(tied, 0.5 * grad, grad))
+    has_no_tie = type(tied) is np.ndarray and tied.size > _MANY and not tied.any()
+    share = grad if has_no_tie else np.where(tied, 0.5 * grad, grad)
+    return kept_where(np.logical_not(other_chosen), share)
 
 
 maximum = ufunc(
@@ -46,7 +67,7 @@ minimum = ufunc(
     reads="a b",
 )
 relu = Primitive(
-    lambda x: np.maximum(x, 0),
+    positive_part,
     lambda grad, out, x: grad * (out != 0),
     name="relu",
     elementwise=True,

@@ -9,22 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ....ops.common import along, kept_shape
+from ....ops.common import along
 from ....ops.elementwise.arithmetic import is_small_whole, repeated_product
 from ... import calls
 from ...calls import checks_number, is_basic
 from ...numpy_backend.buffers import last_uses
 from ...program import Program, Value
 from ..codegen.arithmetic import COMPARISONS, DTYPES, is_inlined
-from ..loops import Check, Fallback, Number, Op, Storage, Task, View
-from .indexing import locate
+from ..loops import Check, Fallback, Number, Op, Task, View
+from .indexing import first_extreme, locate
+from .layouts import Layouts, like
 from .linear_algebra import lower_cholesky, lower_determinant, lower_solve
 from .products import lower_product, needs_blas
 from .python_numbers import lower_python, require_equal
 from .repetition import LoopFrame
 from .task_list import INDEX, NoLowering, TaskList
-
-_EXTREMES: dict[Any, np.ufunc] = {np.argmax: np.maximum, np.argmin: np.minimum}
 
 
 @dataclass
@@ -44,15 +43,6 @@ def lower(program: Program) -> Lowered:
     return Lowered([*draws, *lowering.tasks], lowering.views, outputs, len(draws))
 
 
-def _like(value: Value) -> View:
-    return View.new(value.shape, value.dtype, value.layout)
-
-
-def _is_worth_rearranging(value: Value) -> bool:
-    shape = value.shape
-    return len(shape) > 1 and 1 < shape[value.layout[-1]] < 8 and max(shape) >= 32
-
-
 class _Lowering:
     def __init__(self, program: Program, outer: _Lowering | None = None) -> None:
         """`outer` is given for the body of a loop."""
@@ -65,14 +55,14 @@ class _Lowering:
         self.cycles_spent.storage.dedicated = True
         self.carries = set(program.replaces.values() if outer else ())
         self.results: dict[Value, list[View]] = {}  # Of each loop.
-        self.rearranged: set[Storage] = set()  # Laid out otherwise than in NumPy.
+        self.layouts = Layouts(self.tasks)
         self.left_to_python: set[Value] = set()
         self.early_draws: list[Fallback] = []
         self.can_draw_early = True
         self.constants: dict[int, View] = {}  # By the identity of their data, which may be shared.
         for value in program.inputs:
             if value.dtype is not None:
-                view = self.views[value] = _like(value)
+                view = self.views[value] = like(value)
                 view.storage.external, view.storage.dedicated = not value.is_python, True
 
     def statement(self, position: int, value: Value) -> None:
@@ -89,12 +79,9 @@ class _Lowering:
         return value.is_python and (value.call is None or value in self.left_to_python)
 
     def _leave_to_python(self, value: Value) -> View | None:
-        view = None if value.dtype is None else _like(value)
+        view = None if value.dtype is None else like(value)
         lowered = [x for x in value.operands if x in self.views and not self._driver_has(x)]
-        operands = {x: self.views[x] for x in lowered}
-        for x, operand in operands.items():
-            if operand.storage in self.rearranged:
-                operands[x] = self.tasks.map(None, _like(x), operand)
+        operands = {x: self.layouts.as_in_numpy(x, self.views[x]) for x in lowered}
         for operand in operands.values():  # A tuple of results may hold views of them.
             operand.storage.dedicated |= view is None
         self.left_to_python.add(value)
@@ -120,7 +107,7 @@ class _Lowering:
             view.storage, value.shape, value.layout
         )
         if not is_whole or view.storage.external:
-            view = self.tasks.map(None, _like(value), view)
+            view = self.tasks.map(None, like(value), view)
         view.storage.external = True
         return view
 
@@ -174,7 +161,7 @@ class _Lowering:
         return self.results[loop][int(position)]
 
     def _lower_item(self, value: Value) -> View:
-        return self.tasks.map(None, _like(value), self._array(value.args[0]).reshaped(()))
+        return self.tasks.map(None, like(value), self._array(value.args[0]).reshaped(()))
 
     def _lower_expect_shape(self, value: Value) -> None:
         """The driver checks each result that NumPy gives."""
@@ -189,74 +176,64 @@ class _Lowering:
             raise NoLowering
 
     def _lower_ufunc(self, value: Value) -> View:
-        out = _like(value) if value.call is calls.MATMUL else self._spread_out(value)
+        out = like(value) if value.call is calls.MATMUL else self._elementwise_result(value)
         return self._ufunc(value.function, value.args, out)
 
     def _lower_convert(self, value: Value) -> View:
         if value.can_fail:
             raise NoLowering
-        return self.tasks.map(None, _like(value), self._operand(value.args[0]))
+        return self.tasks.map(None, like(value), self._operand(value.args[0]))
 
     def _lower_clip(self, value: Value) -> View:
         if any(x is None for x in value.args) or value.dtype.kind != "f":
             raise NoLowering
         array, low, high = map(self._operand, value.args)
-        at_least_low = self.tasks.map(np.maximum, _like(value), array, low)
-        return self.tasks.map(np.minimum, _like(value), at_least_low, high)
+        at_least_low = self.tasks.map(np.maximum, like(value), array, low)
+        return self.tasks.map(np.minimum, like(value), at_least_low, high)
 
     def _lower_where(self, value: Value) -> View:
         _check_integers_fit(value.args, value.dtype)
-        return self.tasks.map(np.where, self._spread_out(value), *map(self._operand, value.args))
+        return self.tasks.map(
+            np.where, self._elementwise_result(value), *map(self._operand, value.args)
+        )
 
     def _lower_reduce(self, value: Value) -> View:
-        (ufunc, array, axes, keepdims), out = value.args, _like(value)
-        if self._array(array).storage in self.rearranged:
-            left = [axis for axis in range(len(array.shape)) if keepdims or axis not in axes]
-            layout = [left.index(axis) for axis in self._array(array).layout if axis in left]
-            self.rearranged.add((out := View.new(value.shape, value.dtype, layout)).storage)
+        ufunc, array, axes, keepdims = value.args
+        out = self.layouts.for_reduction(value, self._array(array), () if keepdims else axes)
         kept = out if keepdims else out.through(lambda a: np.expand_dims(a, axes))
         self.tasks.reduce(ufunc, kept, self._array(array))
         return out
 
     def _lower_along_axis(self, value: Value) -> View:
-        """`argmax` and `argmin`: the least position that holds the extreme, or a NaN."""
-        ufunc, tasks = _EXTREMES.get(value.function), self.tasks
-        if ufunc is None or not value.args[0].shape:
+        if value.function not in (np.argmax, np.argmin) or not value.args[0].shape:
             raise NoLowering
-        array, axis, out = self._array(value.args[0]), value.kwargs["axis"], _like(value)
-        if axis is None:
-            array, axis = tasks.copied(array).reshaped((value.args[0].size,)), 0
-        axis %= len(array.shape)
-        kept = kept_shape(array.shape, axis)
-        tasks.reduce(ufunc, extreme := View.new(kept, array.dtype, array.layout), array)
-        wins = tasks.predicate(np.equal, array, extreme)
-        wins = tasks.predicate(np.logical_or, wins, tasks.predicate(np.not_equal, array, array))
-        positions = View.holding(np.indices(array.shape, INDEX, sparse=True)[axis])
-        positions = tasks.apply(np.where, INDEX, wins, positions, Number(array.shape[axis], INDEX))
-        tasks.reduce(np.minimum, out.reshaped(kept), positions)
-        return out
+        ufunc, axis = (
+            np.maximum if value.function is np.argmax else np.minimum,
+            value.kwargs["axis"],
+        )
+        return first_extreme(self.tasks, ufunc, self._array(value.args[0]), axis, like(value))
 
     def _lower_solve(self, value: Value) -> View:
         a, *b = map(self._array, value.args)
-        return lower_solve(self.tasks, a, b[0] if b else None, _like(value))
+        return lower_solve(self.tasks, a, b[0] if b else None, like(value))
 
     def _lower_cholesky(self, value: Value) -> View:
-        return lower_cholesky(self.tasks, self._array(value.args[0]), _like(value))
+        return lower_cholesky(self.tasks, self._array(value.args[0]), like(value))
 
     def _lower_determinant(self, value: Value) -> View:
         return lower_determinant(
-            self.tasks, value.function, self._array(value.args[0]), _like(value)
+            self.tasks, value.function, self._array(value.args[0]), like(value)
         )
 
     def _lower_has_nan(self, value: Value) -> View:
-        out = _like(value)
+        out = like(value)
         self.tasks.reduce(
             np.logical_or, out, self.tasks.predicate(np.isnan, self._array(value.args[0]))
         )
         return out
 
     def _lower_concatenate(self, value: Value) -> View:
-        (parts, axis), out, start = value.args, _like(value), 0
+        (parts, axis), out, start = value.args, like(value), 0
         for part in parts:
             index = along(axis, slice(start, start := start + part.shape[axis]))
             self.tasks.map(None, out.at(*index), self._operand(part))
@@ -264,7 +241,7 @@ class _Lowering:
 
     def _lower_gather(self, value: Value) -> View:
         array, index = value.args
-        return self.tasks.gather(_like(value), *self._locate(self._array(array), index))
+        return self.tasks.gather(like(value), *self._locate(self._array(array), index))
 
     def _lower_slice(self, value: Value) -> View:
         return self._array(value.args[0]).at(*value.args[1])
@@ -280,25 +257,9 @@ class _Lowering:
         except ValueError:
             return View.of(self.tasks.copied(base).storage, value.shape)
 
-    def _spread_out(self, value: Value) -> View:
-        """Memory for an elementwise result, in which a short last axis does not spoil the vectors.
-
-        That arises from broadcasting, as in the differences between all pairs of points. Results
-        that are made from such an array keep its layout.
-        """
-        views = [self.views[x] for x in value.operands if x in self.views]
-        whole = [x for x in views if x.shape == value.shape and x.storage in self.rearranged]
-        *others, last = value.layout or (0,)
-        if whole:
-            layout = whole[0].layout
-        elif _is_worth_rearranging(value) and all(8 * x.storage.size <= value.size for x in views):
-            longest = max(reversed(others), key=value.shape.__getitem__)
-            layout = [*[axis for axis in others if axis != longest], last, longest]
-        else:
-            return _like(value)
-        out = View.new(value.shape, value.dtype, layout)
-        self.rearranged.add(out.storage)
-        return out
+    def _elementwise_result(self, value: Value) -> View:
+        operands = [self.views[x] for x in value.operands if x in self.views]
+        return self.layouts.for_elementwise(value, operands)
 
     def _array(self, value: Value) -> View:
         if not value.is_constant:
@@ -326,8 +287,7 @@ class _Lowering:
         _check_integers_fit(args, dtypes[0])
         if len(set(dtypes)) > 1 or dtypes[0] not in DTYPES:
             raise NoLowering
-        if out.storage in self.rearranged:
-            operands = [self._laid_out_like(out, x) for x in operands]
+        operands = [self.layouts.to_match(out, x) for x in operands]
         if is_inlined(ufunc, dtypes[0]):
             return self.tasks.map(ufunc, out, *operands, dtype=dtypes[0])
         exponent = operands[-1].value.item() if isinstance(operands[-1], Number) else 0
@@ -343,13 +303,6 @@ class _Lowering:
         else:
             raise NoLowering
         return out
-
-    def _laid_out_like(self, out: View, x: View | Number) -> View | Number:
-        """A copy of a small operand, if the innermost loop would otherwise stride through it."""
-        if isinstance(x, Number) or x.broadcast(out.shape).strides[out.layout[-1]] in (0, 1):
-            return x
-        x = x.at(*[None] * (len(out.shape) - len(x.shape)))
-        return self.tasks.map(None, View.new(x.shape, x.dtype, out.layout), x)
 
     def _whole_power(self, base: View, exponent: int, out: View) -> View:
         def times(a: View, b: View) -> View:
@@ -376,7 +329,7 @@ class _Lowering:
         return False
 
     def _lower_vdot(self, value: Value) -> View:
-        (a, b), out = map(self._array, value.args), _like(value)
+        (a, b), out = map(self._array, value.args), like(value)
         if value.dtype.kind != "f":
             raise NoLowering
         if a.shape != b.shape:
@@ -405,7 +358,7 @@ class _Lowering:
         if (array.is_fresh or array in self.carries) and self.last_uses[array] == self.position:
             out = self.views[array]
         else:
-            out = _like(value)
+            out = like(value)
             if not array.is_blank:
                 self.tasks.map(None, out, self._operand(array))
 
