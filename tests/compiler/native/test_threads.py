@@ -114,3 +114,19 @@ def test_the_child_of_a_fork_starts_its_own(use):
     child.start()
     child.join(120)
     assert child.exitcode == 0
+
+
+@pytest.mark.parametrize(("alone", "together"), [(1.0, 3.0), (3.0, 1.0), (1.1, 1.0)])
+def test_a_plan_uses_helpers_only_while_they_save_time(use, alone, together):
+    use(2)
+    team = pool.Team()
+
+    def mean_seconds(alone, together):
+        times = []
+        for _ in range(2000):
+            times.append(alone if team.size() == 1 else together)
+            team.took(times[-1])
+        return np.mean(times[1000:])
+
+    assert mean_seconds(alone, together) < 1.03
+    assert mean_seconds(together, alone) < 1.03

@@ -5,12 +5,17 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...core.conversion import value_of
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..common import conjugated, inexact
 from ..kinds import as_tensor
+from ..stand_ins import Proxy
 
-_BLOCK = 32
+
+def _is_one_block(a: Any) -> bool:
+    """A compiler gets blocks so small that it need not leave them to LAPACK."""
+    return bool(a.shape[-1] <= (16 if isinstance(value_of(a), Proxy) else 48))
 
 
 def check_matrices(a: Any, function: str, square: bool = False) -> None:
@@ -22,7 +27,7 @@ def check_matrices(a: Any, function: str, square: bool = False) -> None:
 def _substitute(a: Any, b: Any, lower: bool) -> Any:
     """Solve by halves, so that the time is quadratic and spent in matrix products."""
     n = a.shape[-1]
-    if n <= _BLOCK:
+    if _is_one_block(a):
         # LU leaves an upper triangle as it is, but would pivot in a lower one and lose digits.
         if lower:
             return _substitute(a[..., ::-1, ::-1], b[..., ::-1, :], False)[..., ::-1, :].copy()
@@ -37,7 +42,8 @@ def _substitute(a: Any, b: Any, lower: bool) -> Any:
 
 def upper_inverse(a: Any) -> Any:
     """Of upper triangular matrices, by halves too. A general inverse is far slower."""
-    if (n := a.shape[-1]) <= _BLOCK:
+    n = a.shape[-1]
+    if _is_one_block(a):
         return np.linalg.inv(a)
     top, bottom = slice(n // 2), slice(n // 2, n)
     first, second = upper_inverse(a[..., top, top]), upper_inverse(a[..., bottom, bottom])

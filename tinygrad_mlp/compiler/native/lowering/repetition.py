@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from ...program import Repetition
 from ..fusion import fuse
-from ..loops import Check, Number, Op, Repeat, Storage, Task, Unrolled, View
+from ..loops import ELEMENTARY, Check, Number, Op, Repeat, Storage, Task, Unrolled, View
 from ..splitting import split_reductions
 from .task_list import TaskList
 
 # An op of up to this size is written out. Calling a kernel for it would take longer than its work.
-_MOST_RESULTS, _MOST_TERMS = 16, 64
+_MOST_RESULTS, _MOST_TERMS, _MOST_SERIES = 16, 64, 4
 
 
 class LoopFrame:
@@ -109,7 +109,7 @@ def _is_tiny(task: Op | Task) -> bool:
     size = math.prod(task.out.shape)
     if task.kind == "reduce":
         return size <= _MOST_TERMS and task.out.storage.size <= _MOST_RESULTS
-    return size <= _MOST_RESULTS
+    return size <= (_MOST_SERIES if task.function in ELEMENTARY else _MOST_RESULTS)
 
 
 def _with_tiny_ops_unrolled(tasks: Sequence[Op | Task]) -> list[Op | Task]:

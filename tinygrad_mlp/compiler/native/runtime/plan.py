@@ -1,6 +1,7 @@
 """One program's tasks as a table, which ties shared machine code to that program's memory."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ from ..loops import (
 from ..memory import Arena
 from ..splitting import WORTH_CUTTING
 from .objects import builtin
-from .pool import ready_threads
+from .pool import Team
 from .runner import Plan, runner_address
 
 # In cycles.
@@ -125,11 +126,13 @@ class Segment:
             plan[start : start + 2] = array.ctypes.data, array.ctypes.data + array.nbytes
         self.set_times(1)
         kept_alive = (rows, patch_table, compilation, arena, tasks)
-        run = builtin(runner_address("run"), plan, kept_alive)
+        run, team = builtin(runner_address("run"), plan, kept_alive), Team()
 
         def run_with_helpers(*arrays: Any) -> int:
-            plan[Plan.THREADS] = ready_threads()
-            return run(*arrays)
+            plan[Plan.THREADS], started = team.size(), time.perf_counter()
+            passed = run(*arrays)
+            team.took((time.perf_counter() - started) / (passed or 1))
+            return passed
 
         self.run = run_with_helpers if has_helpers else run
 

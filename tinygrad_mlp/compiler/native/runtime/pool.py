@@ -19,6 +19,8 @@ _start = ctypes.PYFUNCTYPE(ctypes.c_ulong, _POINTER, _POINTER)(
     ("PyThread_start_new_thread", ctypes.pythonapi)
 )
 
+_CALLS_BETWEEN_TRIALS = 64
+
 _starting, _started = threading.Lock(), 1  # The calling thread counts.
 
 
@@ -44,6 +46,32 @@ def ready_threads() -> int:
                 _start(runner_address("helper"), seat)  # If it fails, the leader does its shares.
                 _started = seat + 1
     return count
+
+
+class Team:
+    """Whether one plan gains from helpers, which the clock decides: the results are the same.
+
+    It may not, if the cores are busy, or so far apart that moving data costs more than it saves.
+    Now and then the other way is tried for two calls, of which the first only fills the caches.
+    """
+
+    def __init__(self) -> None:
+        self._is_used, self._calls_before_trial, self._usual = True, _CALLS_BETWEEN_TRIALS, 0.0
+
+    def size(self) -> int:
+        is_trial = self._calls_before_trial <= 0
+        return ready_threads() if self._is_used != is_trial else 1
+
+    def took(self, seconds: float) -> None:
+        self._calls_before_trial -= 1
+        if self._calls_before_trial >= 0:
+            self._usual += (seconds - self._usual) / 8
+        elif self._calls_before_trial == -2 and seconds < self._usual:
+            self._is_used, self._usual = not self._is_used, seconds
+            self._calls_before_trial = _CALLS_BETWEEN_TRIALS // 4  # In case that was chance.
+        elif self._calls_before_trial == -2:  # The slower the other way, the rarer its trials.
+            slowdown = min(seconds / self._usual, PARTS) if self._usual else 1
+            self._calls_before_trial = int(_CALLS_BETWEEN_TRIALS * slowdown)
 
 
 def _forget_threads() -> None:
