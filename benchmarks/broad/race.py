@@ -8,10 +8,10 @@ import numpy as np
 from ..processes import answer
 from ..report import Figures
 from ..rounds import serve_rounds, take_turns
-from . import formulas, networks
+from . import formulas, further, networks
 from .libraries import CONTENDERS, Call
 
-JOBS = formulas.JOBS | networks.JOBS
+JOBS = formulas.JOBS | networks.JOBS | further.JOBS
 COMPARED_CALLS = 3
 
 
