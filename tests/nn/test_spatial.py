@@ -2,12 +2,16 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy import ones
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_mlp as tg
 from tinygrad_mlp import nn
 from tinygrad_mlp.nn import functional as F
+from tinygrad_mlp.nn.layers.spatial import patches
+from tinygrad_mlp.ops.trees import leaves
 
 
 @pytest.mark.parametrize("axes", [1, 2])
@@ -18,8 +22,44 @@ def test_a_transposed_convolution_is_the_gradient_of_a_convolution(axes):
     assert_allclose(getattr(F, f"conv_transpose{axes}d")(y, weight, None, 2, 1, 1, 2).data, x.grad)
 
 
-def test_a_drawing_says_what_a_constant_image_became():
-    assert "unfold(input)" in tg.viz.draw(nn.Conv2d(1, 1, 3)(ones((6, 1, 6, 6))).sum()).source
+@pytest.mark.parametrize("transposed", [False, True])
+@given(st.data(), st.integers(1, 2), st.sampled_from([(1, 3), (2, 2), (3, 1)]))
+def test_going_by_rows_changes_no_result(transposed, data, groups, channels):
+    def pair(least, most):
+        return data.draw(st.tuples(*[st.integers(least, most)] * 2))
+
+    kind = nn.ConvTranspose2d if transposed else nn.Conv2d
+    options = {"stride": pair(1, 2), "padding": pair(0, 3), "dilation": pair(1, 2)}
+    layer = kind(*[groups * n for n in channels], pair(1, 4), **options, groups=groups)
+    x = tg.randn(2, groups * channels[0], 8, 7, requires_grad=True)
+
+    def results(goes_by_rows):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(patches, "_goes_by_rows", lambda *args: goes_by_rows)
+            y, inputs = layer(x), [x, *layer.parameters()]
+            first = tg.gradients(np.sin(y).sum(), inputs, create_graph=True)
+            second = tg.gradients(sum(np.sin(each).sum() for each in first), inputs)
+        return [each.detach() for each in (y, *first, *second)]
+
+    for found, expected in zip(results(True), results(False), strict=True):
+        assert_allclose(found, expected, 1e-9, 1e-9)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_long_rows_under_jit_and_vmap(backend):
+    layer, x = nn.Conv2d(2, 2, 3, padding=1), np.random.default_rng(0).normal(size=(2, 8, 2, 4, 16))
+    weights = {name: w.detach().numpy() for name, w in layer.named_parameters()}
+    f = tg.grad(lambda x, w: np.sum(np.sin(nn.functional_call(layer, w, x))), (0, 1))
+    compiled = tg.jit(f, backend=backend)
+    compiled(x[0], weights)
+    for found, all_found, expected in zip(
+        *map(
+            leaves, (compiled(x[1], weights), tg.vmap(f, (0, None))(x, weights), f(x[1], weights))
+        ),
+        strict=True,
+    ):
+        assert_allclose(found, expected, 1e-10, 1e-12)
+        assert_allclose(all_found[1], expected, 1e-10, 1e-12)
 
 
 def test_output_size_chooses_the_output_padding():

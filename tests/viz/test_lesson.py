@@ -237,5 +237,5 @@ def test_the_page_refers_to_nothing_outside_itself(tmp_path):
 def test_a_convolution_names_its_image_and_an_index_its_slice(tmp_path):
     image = Tensor(np.ones((1, 1, 3, 3)), name="img")
     drawing = viz.draw(named("y", F.conv2d(image, leaf(np.ones((1, 1, 2, 2)), "k")))[:, 0])
-    assert titles(drawing, tmp_path) == ["y = conv2d(unfold(img), k)", "output = y[:, 0]"]
-    assert "cuts images into the windows" in words(lesson(drawing, tmp_path)["steps"][1])
+    assert titles(drawing, tmp_path) == ["y = conv2d(img, k)", "output = y[:, 0]"]
+    assert "over each window" in str(lesson(drawing, tmp_path)["steps"][1])

@@ -127,6 +127,19 @@ def test_argmax_finds_the_first_extreme_or_nan(data, shape, keepdims, threads):
     check(lambda x: (x.argmax(**options), x.argmin(**options)), x, threads=threads)
 
 
+@given(st.data(), st.lists(LENGTHS, min_size=1, max_size=3), THREADS)
+def test_running_sums_and_products(data, shape, threads):
+    x = data.draw(arrays(shape, data.draw(FLOATS | st.sampled_from([bool, np.int8]))))
+    axis = data.draw(st.sampled_from([None, -1, 0]))
+
+    def f(x):
+        return np.cumsum(x[..., ::-1], axis), np.cumprod(x != 3, axis)
+
+    check(f, x, threads=threads)
+    if x.dtype.kind == "f":  # The order is NumPy's, so even the rounding is.
+        check(lambda x: (np.cumsum(x / 7, axis), np.cumprod(1 + x / 999, axis)), x, threads=threads)
+
+
 @pytest.mark.parametrize("exponent", [2, 3.0, 7, 8, -2, -5.0])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_whole_powers_are_products(exponent, dtype):

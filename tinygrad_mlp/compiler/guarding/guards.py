@@ -4,7 +4,20 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from .places import ABSENT, Holder, Place, all_same, get_attribute, is_atom, keys_of, same, slots_of
+import numpy as np
+
+from .places import (
+    ABSENT,
+    PARTS,
+    Holder,
+    Place,
+    all_same,
+    get_attribute,
+    is_atom,
+    keys_of,
+    same,
+    slots_of,
+)
 
 _FAIL = ": return MISS"
 
@@ -90,6 +103,11 @@ class Guards:
         if place.has_parts and not before and place.source:
             return f"not {source.removeprefix('[*').removesuffix(']')}"
         name = self.name(before)
+        if place.get is PARTS[np.ndarray] and _is_plain_array(place.owner):
+            array, (dtype, *rest) = self.name(place.owner), map(self.bind, before)
+            now = f"({array}.shape, {array}.strides, {array}.tobytes())"
+            quick = f"{array}.dtype is {dtype} and {now} == ({', '.join(rest)})"
+            return f"{quick} or all_same({source}, {name})"
         if place.has_parts:
             is_text = all(type(part) is str for part in before)
             return f"{source} == {name}" if is_text else f"all_same({source}, {name})"
@@ -127,6 +145,10 @@ class Guards:
             except Exception:  # It is gone.
                 return self._labels.get(line)
         return None
+
+
+def _is_plain_array(value: Any) -> bool:
+    return type(value) is np.ndarray and value.dtype.kind in "biufc"
 
 
 def _is_in_dict(place: Place) -> bool:

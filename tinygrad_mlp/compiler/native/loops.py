@@ -209,6 +209,15 @@ class Transpose:
 
 
 @dataclass(eq=False)
+class Running:
+    """Running sums or products along the last axis."""
+
+    ufunc: np.ufunc
+    reads: list[View]
+    writes: list[View]
+
+
+@dataclass(eq=False)
 class Factorisation:
     """Of a stack of matrices in float64 and C order, in place. It writes them, and their pivots.
 
@@ -287,7 +296,16 @@ class Repeat:
 
 
 Task = (
-    Kernel | Product | Transpose | Factorisation | InnerLoop | Check | Fallback | Unrolled | Repeat
+    Kernel
+    | Product
+    | Transpose
+    | Running
+    | Factorisation
+    | InnerLoop
+    | Check
+    | Fallback
+    | Unrolled
+    | Repeat
 )
 """One unit of work in a native program, which is a list of them, run in order.
 

@@ -159,7 +159,7 @@ def describe_options(vertex: Vertex) -> str:
         return f"[{part.number}]"
     if name is not None and (window := options.pop("window", None)):  # Convolution and pooling.
         options.update(kernel=[s.kernel for s in window], stride=[s.stride for s in window])
-    if name == "conv2d" and options.get("groups") == 1:
+    if name in ("conv2d", "conv_transpose2d") and options.get("groups") == 1:
         del options["groups"]
     if type(axis := options.get("axis")) is tuple and len(axis) == 1:
         options["axis"] = axis[0]

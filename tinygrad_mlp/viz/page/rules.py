@@ -14,7 +14,7 @@ DEFINITIONS = {
     ("linear", 2): "{a} @ {b}ᵀ",
     ("linear", 3): "{a} @ {b}ᵀ + {c}",
     ("scale_shift", 3): "{a} · {b} + {c}",
-    ("unfold", 1): "the windows of {a}",
+    ("conv_transpose2d", 2): "Σ {a} · {b} over the windows that hold each element",
     ("conv2d", 2): "Σ {a} · {b} over each window",
     ("conv2d", 3): "Σ {a} · {b} over each window + {c}",
     ("relu", 1): "max({a}, 0)",
@@ -30,8 +30,6 @@ DEFINITIONS = {
 
 NOTATION = {
     "rows(": "rows(x) is x as a matrix, with all axes but the last made into one.",
-    "window": "unfold cuts images into the windows that a kernel meets. Their axes are the "
-    "channel, the place in the kernel, the window's row and column, and the image.",
     "ᵀ": "ᵀ swaps the last two axes.",
 }
 
@@ -109,11 +107,10 @@ DESCRIPTIONS: dict[str, tuple[str, ...]] = {
     "softmax": ("{y} · ({g} − Σ {g} · {y}), with Σ along the axis",),
     "log_softmax": ("{g} − exp({y}) · Σ {g}, with Σ along the axis",),
     "standardize": ("({g} − mean({g}) − {y} · mean({g} · {y})) / std({a})",),
-    "unfold": ("{g}, added up over the windows that hold each element",),
     "max_pool2d": ("{g} at the largest element of each window; 0 elsewhere",),
     "avg_pool2d": ("{g}, divided equally among the elements of each window",),
     "conv2d": (
-        "{g} · {b}, added up over the output channels",
+        "{g} · {b}, added up over the output channels and the windows that hold each element",
         "{g} · {a}, added up over the batch and the windows",
         "{g}, added up over the batch and the windows",
     ),

@@ -76,9 +76,7 @@ def _notation_in(form: Form | None) -> list[Json]:
     """The notes on notation that a form needs. ᵀ needs none on a matrix."""
     notation = "".join(symbol.text for symbol in form or () if not symbol.shape)
     has_batch = any(len(symbol.shape) > 2 for symbol in form or ())
-    is_window = any(len(symbol.shape) == 5 for symbol in form or ())
-    needed = [sign for sign in NOTATION if (is_window if sign == "window" else has_batch)]
-    return [remark(NOTATION[sign]) for sign in needed if sign in notation]
+    return [remark(note) for sign, note in NOTATION.items() if has_batch and sign in notation]
 
 
 def _single_operands(vertex: Vertex) -> list[Numbers] | None:

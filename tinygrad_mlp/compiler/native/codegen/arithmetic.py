@@ -88,6 +88,10 @@ def load(code: Function, address: Register, dtype: DType, lanes: Lanes = _ONE) -
     elif lanes.stride == dtype.itemsize:
         value = code.load(address, element, lanes.count)
         value = code.padded(value, lanes.count, lanes.width, zeros(element))
+    elif lanes.stride == -dtype.itemsize:
+        value = code.load(code.offset(address, lanes.count - 1, lanes.stride), element, lanes.count)
+        value = code.shuffle(value, value, range(lanes.count)[::-1])
+        value = code.padded(value, lanes.count, lanes.width, zeros(element))
     else:
         value = zeros(element, lanes.width)
         for lane in range(lanes.count):

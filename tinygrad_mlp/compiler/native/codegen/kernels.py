@@ -48,7 +48,9 @@ def _lane_count(terms: tuple[Term, ...], depth: int) -> int:
         )
         if term.kind == "scatter" and (has_own_offsets or not term.strides[-1]):
             return 1  # Two lanes could write to one element.
-        is_strided = term.kind in _ACCESSES and term.strides[-1] not in (0, term.dtype.itemsize)
+        size = term.dtype.itemsize
+        in_one_piece = (0, size, -size) if term.kind == "load" else (0, size)
+        is_strided = term.kind in _ACCESSES and term.strides[-1] not in in_one_piece
         scattered += has_own_offsets or is_strided
     if 6 * scattered > len(inside):  # Moving elements one by one would outweigh the arithmetic.
         return 1

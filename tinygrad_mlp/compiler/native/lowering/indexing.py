@@ -1,6 +1,5 @@
 """Indices: one with arrays in it, as a gather or scatter takes it, and those of extremes."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -56,10 +55,8 @@ def _offsets(tasks: TaskList, entry: Any, length: int, stride: int) -> View:
     return offsets
 
 
-def first_extreme(tasks: TaskList, ufunc: np.ufunc, x: View, axis: int | None, out: View) -> View:
+def first_extreme(tasks: TaskList, ufunc: np.ufunc, x: View, axis: int, out: View) -> View:
     """`argmax` or `argmin`: the least position that holds the extreme, or a NaN."""
-    if axis is None:
-        x, axis = tasks.copied(x).reshaped((math.prod(x.shape),)), 0
     kept = kept_shape(x.shape, axis)
     tasks.reduce(ufunc, extreme := View.new(kept, x.dtype, x.layout), x)
     is_nan, is_extreme = tasks.predicate(np.not_equal, x, x), tasks.predicate(np.equal, x, extreme)

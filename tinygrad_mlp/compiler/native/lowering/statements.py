@@ -16,7 +16,7 @@ from ...calls import checks_number, is_basic
 from ...numpy_backend.buffers import last_uses
 from ...program import Program, Value
 from ..codegen.arithmetic import COMPARISONS, DTYPES, is_inlined
-from ..loops import Check, Fallback, Number, Op, Task, View
+from ..loops import Check, Fallback, Number, Op, Running, Task, View
 from .indexing import first_extreme, locate
 from .layouts import Layouts, like
 from .linear_algebra import lower_cholesky, lower_determinant, lower_solve
@@ -24,6 +24,13 @@ from .products import lower_product, needs_blas
 from .python_numbers import lower_python, require_equal
 from .repetition import LoopFrame
 from .task_list import INDEX, NoLowering, TaskList
+
+_ALONG_AXIS: dict[Any, np.ufunc] = {
+    np.argmax: np.maximum,
+    np.argmin: np.minimum,
+    np.cumsum: np.add,
+    np.cumprod: np.multiply,
+}
 
 
 @dataclass
@@ -205,13 +212,21 @@ class _Lowering:
         return out
 
     def _lower_along_axis(self, value: Value) -> View:
-        if value.function not in (np.argmax, np.argmin) or not value.args[0].shape:
+        if value.function not in _ALONG_AXIS or not value.args[0].shape:
             raise NoLowering
-        ufunc, axis = (
-            np.maximum if value.function is np.argmax else np.minimum,
+        ufunc, x, axis = (
+            _ALONG_AXIS[value.function],
+            self._array(value.args[0]),
             value.kwargs["axis"],
         )
-        return first_extreme(self.tasks, ufunc, self._array(value.args[0]), axis, like(value))
+        if axis is None:
+            x, axis = self.tasks.copied(x).reshaped((value.args[0].size,)), 0
+        if ufunc in (np.maximum, np.minimum):
+            return first_extreme(self.tasks, ufunc, x, axis, like(value))
+        x, out = x if x.dtype == value.dtype else self.tasks.copied(x, value.dtype), like(value)
+        source, result = (view.through(lambda a: np.moveaxis(a, axis, -1)) for view in (x, out))
+        self.tasks.append(Running(ufunc, [source], [result]))
+        return out
 
     def _lower_solve(self, value: Value) -> View:
         a, *b = map(self._array, value.args)

@@ -14,6 +14,7 @@ from ..codegen.llvm import WORD
 from ..codegen.products import product_invocation
 from ..codegen.repeats import repeat_invocation
 from ..codegen.routines import Code, Entry, Invocation, Row, RowWord, compiled
+from ..codegen.running import running_invocation
 from ..codegen.transposes import transpose_invocation
 from ..loops import (
     Check,
@@ -23,6 +24,7 @@ from ..loops import (
     Number,
     Product,
     Repeat,
+    Running,
     Storage,
     Task,
     Transpose,
@@ -43,6 +45,7 @@ _INVOCATIONS: dict[type, Callable[[Any], Invocation]] = {
     Kernel: kernel_invocation,
     Product: product_invocation,
     Transpose: transpose_invocation,
+    Running: running_invocation,
     Factorisation: factorisation_invocation,
     InnerLoop: inner_loop_invocation,
 }

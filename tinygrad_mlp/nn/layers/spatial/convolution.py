@@ -1,130 +1,29 @@
-"""Convolution, as one matrix product of the weights with the patches of the whole batch.
-
-Inside, the batch is the last axis. Each slice that is copied then has long contiguous runs, however
-small the images are. Results keep that memory layout, behind the usual shape (N, C, H, W).
-"""
+"""Convolution, as functions and as layers. `patches` does the arithmetic."""
 
 import math
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from ....core.conversion import Shape
-from ....core.primitive import Primitive
 from ....core.tensor import Tensor
 from ....ops.arguments import as_count
 from ....ops.device import check_device
 from ....ops.kinds import size_of
-from ....ops.precision import widened
 from ..._arguments import as_inexact, as_parameter, check_choice, in_dtype
 from ...init import redraw
 from ...module import Module
 from .padding import pad
+from .patches import convolve
 from .windows import (
     AXES,
     Size,
     Slide,
-    Window,
     as_batch,
     check_layout,
     fitted_window,
     like_input,
     per_axis,
-)
-
-
-def _batch_last(images: Any) -> Any:
-    return np.transpose(images, (1, 2, 3, 0))
-
-
-def _batch_first(images: Any) -> Any:
-    return images.transpose(3, 0, 1, 2)
-
-
-def _padded_zeros(like: Any, window: Window) -> Any:
-    """Zeros for padded images, batch last."""
-    shape = (like.shape[0], window.rows.padded, window.columns.padded, like.shape[-1])
-    return np.zeros_like(like, shape=shape, order="C")
-
-
-def _unfold_forward(images: Any, window: Window) -> Any:
-    """From (N, C, H, W) to patches of shape (C, kernel positions, H out, W out, N)."""
-    source = _batch_last(images)
-    padded = _padded_zeros(source, window)
-    padded[:, window.rows.inside, window.columns.inside] = source
-    taps = window.taps()
-    shape = (len(source), len(taps), window.rows.steps, window.columns.steps, len(images))
-    patches = np.empty_like(source, shape=shape, order="C")
-    for position, (rows, columns) in enumerate(taps):
-        patches[:, position] = padded[:, rows, columns]
-    return patches
-
-
-def _fold_forward(patches: Any, window: Window) -> Any:
-    """Add each element of the patches to the pixel that it was taken from."""
-    padded = _padded_zeros(patches, window)
-    for position, (rows, columns) in enumerate(window.taps()):
-        padded[:, rows, columns] += patches[:, position]
-    return _batch_first(padded[:, window.rows.inside, window.columns.inside])
-
-
-# Both are linear, and each is the transpose of the other.
-_unfold: Primitive = Primitive(
-    _unfold_forward,
-    lambda grad, out, images, window: fold(grad, window=window),
-    name="unfold",
-    reads="",
-    on_complex="conjugated",
-)
-fold: Primitive = Primitive(
-    _fold_forward,
-    lambda grad, out, patches, window: _unfold(grad, window=window),
-    name="fold",
-    reads="",
-    on_complex="conjugated",
-)
-
-
-def _matrices(x: Any, groups: int, row_axes: int = 1) -> Any:
-    """One matrix per group, whose rows are the group's part of the first `row_axes` axes."""
-    shape = (math.prod(x.shape[:row_axes]) // groups, math.prod(x.shape[row_axes:]))
-    return x.reshape(shape if groups == 1 else (groups, *shape))
-
-
-@widened
-def _product_forward(patches: Any, weight: Any, bias: Any, groups: int) -> Any:
-    out = _matrices(weight, groups) @ _matrices(patches, groups, 2)
-    out = out.reshape((len(weight), *patches.shape[2:]))
-    if bias is not None:
-        out += bias.reshape((-1, 1, 1, 1))
-    return _batch_first(out)
-
-
-def to_patches(images: Any, weight: Any, groups: int) -> Any:
-    """The transpose of the product: each pixel's share in every element of its patch."""
-    return _matrices(weight, groups).swapaxes(-1, -2) @ _matrices(_batch_last(images), groups)
-
-
-def _patches_rule(grad: Any, out: Any, patches: Any, weight: Any, bias: Any, groups: int) -> Any:
-    return to_patches(grad, weight, groups).reshape(patches.shape)
-
-
-def _weight_rule(grad: Any, out: Any, patches: Any, weight: Any, bias: Any, groups: int) -> Any:
-    # The gradient's transpose, because BLAS is quicker with the large operand on the left.
-    share = _matrices(patches, groups, 2) @ _matrices(_batch_last(grad), groups).swapaxes(-1, -2)
-    return share.swapaxes(-1, -2).reshape(weight.shape)
-
-
-_product = Primitive(
-    _product_forward,
-    _patches_rule,
-    _weight_rule,
-    lambda grad, out, patches, weight, bias, groups: _batch_last(grad).sum(axis=(1, 2, 3)),
-    name="conv2d",
-    roles=("unfold(input)", "weight", "bias"),
-    reads=("weight", "patches", ""),
-    on_complex="holomorphic",
 )
 
 
@@ -198,10 +97,10 @@ def _convolved(
         margins = [size for slide in slides[::-1] for size in (slide.before, slide.after)]
         images = pad(images, margins, padding_mode)
         slides = [slide._replace(length=slide.padded, before=0, after=0) for slide in slides]
-    patches = _unfold(images, window=fitted_window(caller, x, slides))
-    if x.name is not None and not patches.requires_grad:  # A drawing starts at the patches.
-        patches.name = f"unfold({x.name})"
-    return like_input(_product(patches, weight, bias, groups=int(groups)), x, axes)
+    out = convolve(
+        images, weight, bias, window=fitted_window(caller, x, slides), groups=int(groups)
+    )
+    return like_input(out, x, axes)
 
 
 def conv1d(

@@ -9,8 +9,9 @@ from numpy.typing import DTypeLike
 from ....core.conversion import wide
 from ....core.tensor import Tensor
 from ....ops.kinds import as_tensor
-from .convolution import Convolution, fold, operands, to_patches
+from .convolution import Convolution, operands
 from .padding import pad
+from .patches import to_images
 from .windows import Size, Slide, as_batch, check_layout, fitted_window, like_input, per_axis
 
 
@@ -39,7 +40,7 @@ def _transposed(
 ) -> Tensor:
     caller = f"conv_transpose{axes}d"
     x, weight, bias = operands(caller, axes, input, weight, bias, groups, is_transposed=True)
-    images, channels = as_batch(x, axes), weight.shape[1] * groups
+    images = as_batch(x, axes)
     stride, dilation = per_axis("stride", stride, axes), per_axis("dilation", dilation, axes)
     padding = per_axis("padding", padding, axes, 0)
     sizes = stride, dilation, padding, per_axis("output_padding", output_padding, axes, 0)
@@ -47,8 +48,7 @@ def _transposed(
     rows, columns = window.rows.steps, window.columns.steps
     if (rows, columns) != images.shape[2:]:  # An output padding of a whole stride adds windows.
         images = pad(images, (0, columns - images.shape[3], 0, rows - images.shape[2]))
-    shape = (channels, math.prod(weight.shape[2:]), rows, columns, len(images))
-    out = fold(to_patches(wide(images), wide(weight), groups).reshape(shape), window=window)
+    out = to_images(wide(images), wide(weight), window=window, groups=int(groups))
     if bias is not None:
         out = out + bias.reshape(-1, 1, 1)
     return like_input(out.astype(x.dtype, copy=False), x, axes)
