@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 from threadpoolctl import threadpool_limits
 
 import tinygrad_mlp as tg
+from tinygrad_mlp.compiler.native.codegen.arithmetic import is_inlined
 from tinygrad_mlp.compiler.native.lowering import products
 from tinygrad_mlp.compiler.native.runtime import plan
 
@@ -111,6 +112,8 @@ def test_elementary_functions_keep_their_last_digits(ufunc, units, dtype):
     x, compiled = np.concatenate([any_bits, *spans, tiny, special]), tg.jit(ufunc, backend="native")
     with np.errstate(all="ignore"):
         found, expected = compiled(x), ufunc(x.astype(np.longdouble)).astype(dtype)
+        if not is_inlined(ufunc, x.dtype):  # Without fused multiply-add, NumPy's loop is called.
+            expected, units = ufunc(x), 0
     assert compiled.numpy_ops == []
     is_finite = np.isfinite(expected)
     assert_array_equal(found[~is_finite], expected[~is_finite])
@@ -232,7 +235,7 @@ def test_processors_with_narrower_vectors(processor):
 import pytest
 from llvmlite import binding
 binding.get_host_cpu_name = lambda: {processor!r}
-binding.get_host_cpu_features = binding.targets.FeatureMap
+binding.get_host_cpu_features = lambda: binding.targets.FeatureMap(fma={processor == "haswell"})
 raise SystemExit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", {__file__!r}]))
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -58,7 +58,7 @@ def _times_the_others(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -
 
 
 def _mean(x: Any, axis: Axes, keepdims: bool) -> Any:
-    if type(x) is not np.ndarray or x.dtype.char not in "fd" or not x.size:
+    if type(x) is not np.ndarray or x.dtype.char not in "fd" or not (x.size and x.ndim):
         return np.mean(x, axis=axis, keepdims=keepdims)
     total = sums(x, axis, keepdims)
     return total / (x.size // total.size)

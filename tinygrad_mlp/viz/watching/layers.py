@@ -5,7 +5,7 @@ no difference whether a model writes `nn.ReLU()`, `F.relu` or its own `x @ w + b
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,8 +13,11 @@ import numpy as np
 
 from ... import nn
 from ...core.memory import Dropped
-from ...core.node import Node
+from ...core.node import Node, ancestry, clock
+from ...core.tensor import wrap
+from ...ops.modes import enable_grad
 from ...ops.restoring import restore
+from ...ops.slots import node_of
 from ...ops.trees import leaves
 from ...transforms.subgraph import Composite
 from ..graph.notation import built_in_name
@@ -22,7 +25,7 @@ from ..graph.notation import built_in_name
 _ACTIVATIONS = {"relu", "tanh", "sigmoid", "leaky_relu", "elu", "silu", "softplus", "gelu_tanh"}
 _VIEWS = {"transpose", "reshape", "astype", "copy", "broadcast_to", "index"}
 # These may stand between a layer and its activation function.
-_BETWEEN = {*_VIEWS, "add", "dropout", "standardize", "max_pool2d", "avg_pool2d", "fold"}
+_BETWEEN = {*_VIEWS, "add", "dropout", "standardize", "max_pool2d", "avg_pool2d"}
 _CHANNELS_FIRST = (nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm)
 _MOST_USES = 16  # Of one weight in one pass, as in a recurrent cell. Others are left out.
 
@@ -60,7 +63,7 @@ class Output(NamedTuple):
     layer: Layer
     activation: str | None
     arrays: list[Any]  # One for each use of the weight. The graph may have dropped them all.
-    first_use: int  # The node's order.
+    first_use: int  # Its place among the nodes.
     is_last: bool  # Whether no other layer takes it further.
 
 
@@ -80,12 +83,13 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
     uses: dict[Layer, dict[Node, Node]] = {}  # From a use to its result, once a bias is added.
     activated: dict[Layer, list[tuple[str, Node]]] = {}
     feeds_another: set[Layer] = set()
-    for node in nodes:
+    places: dict[Node, int] = {}
+    for node, name, parents in _with_steps(nodes):
+        places[node] = len(places)
         if node.op is None:
             if (layer := layer_of(node)) is not None:
                 weights[node] = layer
             continue
-        name, parents = built_in_name(node.op), [p for p in node.parents if p is not None]
         used = {weights[parent] for parent in parents if parent in weights}
         arriving = [flows[parent] for parent in parents if parent in flows]
         if used and name in _VIEWS and not has_array(node.options):  # Else it is an embedding.
@@ -97,7 +101,7 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
                 own[node], flows[node] = node, _Flow(node, layer, True)
                 feeds_another.update(flow.layer for flow in arriving if flow.layer is not layer)
         elif arriving:
-            use, layer, is_open = max(arriving, key=lambda flow: (flow.use.order, not flow.is_open))
+            use, layer, is_open = max(arriving, key=lambda x: (places[x.use], not x.is_open))
             if name == "add" and len(arriving) == 1 and uses[layer][use] in parents:
                 uses[layer][use] = node
             if is_open and (activation := _activation(name, parents)):
@@ -114,9 +118,24 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
         results = [node for node in results if node.shape[1:] == usual]
         values = [node.value for node in results[:: 1 + (len(results) - 1) // _MOST_USES]]
         arrays = [value for value in values if not isinstance(value, Dropped)]
-        first_use = next(iter(own)).order
+        first_use = places[next(iter(own))]
         outputs.append(Output(layer, activation, arrays, first_use, layer not in feeds_another))
     return outputs
+
+
+def _with_steps(nodes: list[Node]) -> Iterator[tuple[Node, str | None, list[Node]]]:
+    """Each with its op's name and its parents. A recurrence's gates show only in its steps."""
+    for node in nodes:
+        name = built_in_name(node.op)
+        if name == "recurrence":
+            start = next(clock)
+            with enable_grad():
+                last = node_of(node.options["stepwise"](*map(wrap, node.args, node.parents)))
+            assert last is not None
+            yield from _with_steps(ancestry(last, since=start))
+            yield node, "copy", [last]
+        else:
+            yield node, name, [parent for parent in node.parents if parent is not None]
 
 
 def has_array(options: dict[str, Any]) -> bool:
