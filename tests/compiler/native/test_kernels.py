@@ -112,6 +112,7 @@ def test_elementary_functions_keep_their_last_digits(ufunc, units, dtype):
     x, compiled = np.concatenate([any_bits, *spans, tiny, special]), tg.jit(ufunc, backend="native")
     with np.errstate(all="ignore"):
         found, expected = compiled(x), ufunc(x.astype(np.longdouble)).astype(dtype)
+        units += np.finfo(np.longdouble).eps == limits.eps  # On Windows, that has an error too.
         if not is_inlined(ufunc, x.dtype):  # Without fused multiply-add, NumPy's loop is called.
             expected, units = ufunc(x), 0
     assert compiled.numpy_ops == []

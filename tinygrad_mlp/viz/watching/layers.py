@@ -63,7 +63,7 @@ class Output(NamedTuple):
     layer: Layer
     activation: str | None
     arrays: list[Any]  # One for each use of the weight. The graph may have dropped them all.
-    first_use: int  # Its place among the nodes.
+    first_use: int  # The node's order.
     is_last: bool  # Whether no other layer takes it further.
 
 
@@ -83,9 +83,9 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
     uses: dict[Layer, dict[Node, Node]] = {}  # From a use to its result, once a bias is added.
     activated: dict[Layer, list[tuple[str, Node]]] = {}
     feeds_another: set[Layer] = set()
-    places: dict[Node, int] = {}
-    for node, name, parents in _with_steps(nodes):
-        places[node] = len(places)
+    orders: dict[Node, int] = {}
+    for node, name, parents, order in _with_steps(nodes):
+        orders[node] = order
         if node.op is None:
             if (layer := layer_of(node)) is not None:
                 weights[node] = layer
@@ -101,7 +101,7 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
                 own[node], flows[node] = node, _Flow(node, layer, True)
                 feeds_another.update(flow.layer for flow in arriving if flow.layer is not layer)
         elif arriving:
-            use, layer, is_open = max(arriving, key=lambda x: (places[x.use], not x.is_open))
+            use, layer, is_open = max(arriving, key=lambda x: (orders[x.use], not x.is_open))
             if name == "add" and len(arriving) == 1 and uses[layer][use] in parents:
                 uses[layer][use] = node
             if is_open and (activation := _activation(name, parents)):
@@ -118,13 +118,13 @@ def outputs_in(nodes: list[Node], layer_of: Callable[[Node], Layer | None]) -> l
         results = [node for node in results if node.shape[1:] == usual]
         values = [node.value for node in results[:: 1 + (len(results) - 1) // _MOST_USES]]
         arrays = [value for value in values if not isinstance(value, Dropped)]
-        first_use = places[next(iter(own))]
+        first_use = orders[next(iter(own))]
         outputs.append(Output(layer, activation, arrays, first_use, layer not in feeds_another))
     return outputs
 
 
-def _with_steps(nodes: list[Node]) -> Iterator[tuple[Node, str | None, list[Node]]]:
-    """Each with its op's name and its parents. A recurrence's gates show only in its steps."""
+def _with_steps(nodes: list[Node]) -> Iterator[tuple[Node, str | None, list[Node], int]]:
+    """Each with its op's name, parents and order. A recurrence's gates show only in its steps."""
     for node in nodes:
         name = built_in_name(node.op)
         if name == "recurrence":
@@ -132,10 +132,11 @@ def _with_steps(nodes: list[Node]) -> Iterator[tuple[Node, str | None, list[Node
             with enable_grad():
                 last = node_of(node.options["stepwise"](*map(wrap, node.args, node.parents)))
             assert last is not None
-            yield from _with_steps(ancestry(last, since=start))
-            yield node, "copy", [last]
+            for step in _with_steps(ancestry(last, since=start)):
+                yield *step[:3], node.order
+            yield node, "copy", [last], node.order
         else:
-            yield node, name, [parent for parent in node.parents if parent is not None]
+            yield node, name, [parent for parent in node.parents if parent is not None], node.order
 
 
 def has_array(options: dict[str, Any]) -> bool:
