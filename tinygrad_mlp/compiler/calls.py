@@ -150,7 +150,7 @@ def _assignment_fails(value: Value) -> bool:
 
 ELEMENTWISE = Call(None, "fresh", _elementwise_fails, "over an operand", "operator", "ufunc")
 """`function(*operands)`, for a ufunc with one result and no core dimensions."""
-MATMUL = Call(np.matmul, "fresh", never, "out", "operator", "ufunc")
+MATMUL = Call(np.matmul, "fresh", never, "out", "product", "ufunc")
 """`(a, b)`"""
 PYTHON = Call(None, "fresh", _python_fails, prints="operator", lowers="python")
 """`function(*numbers)`, for one of Python's own operators, or a conversion such as `int`."""

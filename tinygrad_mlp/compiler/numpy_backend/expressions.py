@@ -45,6 +45,7 @@ _INFIX: dict[Any, tuple[str, int]] = {
     for function in functions
 }
 _UNARY = 6
+_SMALL_MATRIX = 4096
 
 
 def infix_sign(function: Any) -> str | None:
@@ -122,6 +123,13 @@ class Writer:
             if function in (np.negative, operator.neg):
                 return Text(f"-{self.literal(args[0]).within(_UNARY + 1)}", _UNARY)
         return self._function(value, **out)
+
+    def _product(self, value: Value, **out: Text) -> Text:
+        """On small matrices, `dot` takes half the time that `@` does."""
+        is_small = all(len(x.shape) <= 2 and x.size <= _SMALL_MATRIX for x in value.args)
+        if out or not is_small or {x.dtype.char for x in value.args} not in ({"f"}, {"d"}):
+            return self._operator(value, **out)
+        return self.call(f"{self._subject(value)}.dot", value.args[1])
 
     def _indexing(self, value: Value) -> Text:
         return Text(f"{self._subject(value)}[{self.index(value.args[1])}]")

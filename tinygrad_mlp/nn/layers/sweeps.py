@@ -189,7 +189,8 @@ def _rule(grad: Any, out: Any, position: int, inputs: Any, sweep: Sweep, stepwis
     return shares[position]
 
 
-_swept = Primitive(_forward, _rule, name="recurrence", variadic=True)
+_ROLES = (None, "weight", "bias", "first h", "first c")
+_swept = Primitive(_forward, _rule, name="recurrence", variadic=True, roles=_ROLES)
 
 
 def all_states(sweep: Sweep, stepwise: Callable[..., Any], *inputs: Tensor) -> Tensor | None:

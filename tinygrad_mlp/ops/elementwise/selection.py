@@ -66,9 +66,19 @@ minimum = ufunc(
     reach=reach_of_selection,
     reads="a b",
 )
+
+
+def _relu_rule(grad: Any, out: Any, x: Any) -> Any:
+    if _is_large_floats(grad) and type(out) is np.ndarray and grad.strides != out.strides:
+        aligned = np.empty_like(out, grad.dtype)  # NumPy is slow on operands whose layouts differ.
+        aligned[...] = grad
+        grad = aligned
+    return grad * (out != 0)
+
+
 relu = Primitive(
     positive_part,
-    lambda grad, out, x: grad * (out != 0),
+    _relu_rule,
     name="relu",
     elementwise=True,
     reach=reach_of_selection,

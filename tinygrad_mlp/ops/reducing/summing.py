@@ -34,41 +34,39 @@ def column_sums(matrix: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def short_rows(shape: Shape, axis: Axes) -> tuple[int, int, int] | None:
-    """The sizes before, of and after the axes, if they are neighbours and NumPy would be slow."""
+def _short_rows(shape: Shape, axis: Axes) -> tuple[Shape, Shape] | None:
+    """If NumPy would be slow: the sizes before, of and after the axes, and the result's shape."""
     axes = sorted(axes_of(axis, len(shape)))
-    if not axes or axes[-1] - axes[0] >= len(axes):
+    if not axes or axes[-1] - axes[0] >= len(axes):  # They must be neighbours.
         return None
     parts = shape[: axes[0]], shape[axes[0] : axes[-1] + 1], shape[axes[-1] + 1 :]
     before, length, after = map(math.prod, parts)
-    if not 1 < length <= _LONGEST_DOT or not after:
-        return None
     is_slow = before >= _MANY_ROWS if after == 1 else after <= _LONGEST_ROW and length >= _MANY_ROWS
-    return (before, length, after) if is_slow else None
+    if not is_slow or not 1 < length <= _LONGEST_DOT:
+        return None
+    return (before, length, after), kept_shape(shape, axis)
 
 
-def _as_short_rows(x: Any, axis: Axes) -> Any:
-    """`x` in the shape that `short_rows` gives, or None."""
-    if type(x) is not np.ndarray or x.size < _MANY_ROWS or x.dtype.char not in "fd":
+def _shapes_for(x: Any, axis: Axes) -> tuple[Shape, Shape] | None:
+    if type(x) is not np.ndarray or x.size < 2 * _MANY_ROWS or x.dtype.char not in "fd":
         return None
     is_plain = x.flags.c_contiguous and type(axis) in (int, tuple)
-    return x.reshape(shape) if is_plain and (shape := short_rows(x.shape, axis)) else None
+    return _short_rows(x.shape, axis) if is_plain else None
 
 
 def sums(x: Any, axis: Axes, keepdims: bool = True) -> Any:
     """`np.add.reduce`."""
-    if (rows := _as_short_rows(x, axis)) is None:
+    if (shapes := _shapes_for(x, axis)) is None:
         return _add_up(x, axis, keepdims=keepdims)
-    ones = _ones(rows.shape[1], x.dtype)
-    total = rows[..., 0] @ ones if rows.shape[2] == 1 else ones @ rows
-    total = total.reshape(kept_shape(x.shape, axis))
+    rows, ones = x.reshape(shapes[0]), _ones(shapes[0][1], x.dtype)
+    total = (rows[..., 0] @ ones if rows.shape[2] == 1 else ones @ rows).reshape(shapes[1])
     return total if keepdims else total.squeeze(axis)
 
 
 def maxima(x: Any, axis: Axes) -> Any:
     """`x.max(axis, keepdims=True)`."""
-    rows = _as_short_rows(x, axis)
-    if rows is None or rows.shape[2] > 1 or rows.shape[1] > _LONGEST_ROW:
+    shapes = _shapes_for(x, axis)
+    if shapes is None or shapes[0][2] > 1 or shapes[0][1] > _LONGEST_ROW:
         return np.maximum.reduce(x, axis, keepdims=True)
     # On a transposed copy, NumPy makes a few long passes in place of many short ones.
-    return rows[..., 0].T.copy().max(axis=0).reshape(kept_shape(x.shape, axis))
+    return x.reshape(shapes[0][:2]).T.copy().max(axis=0).reshape(shapes[1])

@@ -36,6 +36,7 @@ _HIDDEN_OPTIONS = {  # Details of the implementation, and what the result's shap
     "cross_entropy": {"scale"},
     "half_squared_error": {"scale"},
     "mse_loss": {"scale"},
+    "recurrence": {"sweep", "stepwise"},
     "reshape": {"shape"},
     "standardize": {"eps"},
 }
