@@ -1,1 +1,1 @@
-"""A broad set of jobs, written as users write them. `formulas` and `networks` hold them."""
+"""A broad set of jobs, written as users write them. `race` lists them."""

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from ..functional_style import Weights, linear
 from .libraries import Call, Library, Network
-from .networks import _cross_entropy, _normal
+from .networks import cross_entropy, normal
 
 
 def _perceptron(nn: Any, activation: Any, *sizes: int) -> Any:
@@ -59,8 +59,8 @@ def proximal_policy(library: Library, random: Generator) -> Call:
         entropy = -(xp.exp(log_policy) * log_policy).sum(1).mean()
         return -surrogate + 0.5 * error - 0.01 * entropy
 
-    old = math.log(0.25) + 0.1 * _normal(random, 128)
-    batch = _normal(random, 128, 8), random.integers(4, size=128), old, *_normal(random, 2, 128)
+    old = math.log(0.25) + 0.1 * normal(random, 128)
+    batch = normal(random, 128, 8), random.integers(4, size=128), old, *normal(random, 2, 128)
     return library.train(Network(module, loss, batch, is_ported=True))
 
 
@@ -167,7 +167,7 @@ def u_net(library: Library, random: Generator) -> Call:
         x = block("up1", grow("grow1", x, fine))
         return dice_loss(jax.nn.sigmoid(x @ w["head.weight"].ravel() + w["head.bias"]), mask[:, 0])
 
-    images = _normal(random, 8, 1, 48, 48)
+    images = normal(random, 8, 1, 48, 48)
     return library.train(Network(module, loss, (images, (images > 0.5).astype(np.float32))))
 
 
@@ -204,7 +204,7 @@ def normalising_flow(library: Library, random: Generator) -> Call:
             log_determinant = log_determinant + log_scale
         return ((a**2 + b**2) / 2 - log_determinant).mean() + math.log(2 * math.pi)
 
-    return library.train(Network(module, loss, (_normal(random, 256, 2),)))
+    return library.train(Network(module, loss, (normal(random, 256, 2),)))
 
 
 def contrastive_pairs(library: Library, random: Generator) -> Call:
@@ -236,9 +236,9 @@ def contrastive_pairs(library: Library, random: Generator) -> Call:
 
         scores = xp.exp(w["log_scale"]) * embed("images", images) @ embed("texts", texts).T
         labels = xp.arange(len(scores))
-        return (_cross_entropy(jax, scores, labels) + _cross_entropy(jax, scores.T, labels)) / 2
+        return (cross_entropy(jax, scores, labels) + cross_entropy(jax, scores.T, labels)) / 2
 
-    batch = _normal(random, 128, 512), _normal(random, 128, 384)
+    batch = normal(random, 128, 512), normal(random, 128, 384)
     return library.train(Network(module, loss, batch))
 
 

@@ -11,11 +11,11 @@ from ..functional_style import Weights, linear
 from .libraries import Call, Library, Network
 
 
-def _normal(random: Generator, *shape: int) -> np.ndarray:
+def normal(random: Generator, *shape: int) -> np.ndarray:
     return random.standard_normal(shape, np.float32)
 
 
-def _cross_entropy(jax: Any, scores: Any, labels: Any) -> Any:
+def cross_entropy(jax: Any, scores: Any, labels: Any) -> Any:
     return -jax.numpy.take_along_axis(jax.nn.log_softmax(scores), labels[..., None], -1).mean()
 
 
@@ -59,9 +59,9 @@ def recurrent(kind: str, library: Library, random: Generator) -> Call:
 
         inputs = x.swapaxes(0, 1) @ w["cells.weight_ih_l0"].T + w["cells.bias_ih_l0"]
         (h, _), _ = jax.lax.scan(step, (xp.zeros((32, 64), x.dtype),) * 2, inputs)
-        return _cross_entropy(jax, linear(w, "head", h), y)
+        return cross_entropy(jax, linear(w, "head", h), y)
 
-    batch = _normal(random, 32, 64, 16), random.integers(5, size=32)
+    batch = normal(random, 32, 64, 16), random.integers(5, size=32)
     return library.train(Network(module, loss, batch))
 
 
@@ -94,9 +94,9 @@ def residual_block(library: Library, random: Generator) -> Call:
 
         x = x.transpose(0, 2, 3, 1)
         x = jax.nn.relu(x + layer("second", "norm2", jax.nn.relu(layer("first", "norm1", x))))
-        return _cross_entropy(jax, linear(w, "head", x.mean((1, 2))), y)
+        return cross_entropy(jax, linear(w, "head", x.mean((1, 2))), y)
 
-    batch = _normal(random, 32, 16, 16, 16), random.integers(10, size=32)
+    batch = normal(random, 32, 16, 16, 16), random.integers(10, size=32)
     return library.train(Network(module, loss, batch))
 
 
@@ -144,7 +144,7 @@ def ported_gpt(library: Library, random: Generator) -> Call:
             x = x + linear(w, f"{block}.project", _attention(jax, qkv, 4, is_causal=True))
             hidden = linear(w, f"{block}.up", _norm(jax, w, f"{block}.norm2", x))
             x = x + linear(w, f"{block}.down", gelu(jax.numpy, hidden))
-        return _cross_entropy(jax, linear(w, "head", x), y)
+        return cross_entropy(jax, linear(w, "head", x), y)
 
     batch = tuple(random.integers(80, size=(2, 8, 48)))
     return library.train(Network(module, loss, batch, is_ported=True))
@@ -173,9 +173,9 @@ def transformer_encoder(library: Library, random: Generator) -> Call:
         x = _norm(jax, w, "layer.norm1", x + mixed)
         hidden = jax.nn.relu(linear(w, "layer.linear1", x))
         x = _norm(jax, w, "layer.norm2", x + linear(w, "layer.linear2", hidden))
-        return _cross_entropy(jax, linear(w, "head", x.mean(1)), y)
+        return cross_entropy(jax, linear(w, "head", x.mean(1)), y)
 
-    batch = _normal(random, 32, 20, 32), random.integers(3, size=32)
+    batch = normal(random, 32, 20, 32), random.integers(3, size=32)
     return library.train(Network(module, loss, batch))
 
 
@@ -209,7 +209,7 @@ def variational_autoencoder(library: Library, random: Generator) -> Call:
         divergence = -0.5 * xp.sum(1 + log_variance - mean**2 - xp.exp(log_variance))
         return xp.sum(jax.nn.softplus(logits) - x * logits) + divergence
 
-    batch = random.random((64, 196), np.float32), _normal(random, 64, 8)
+    batch = random.random((64, 196), np.float32), normal(random, 64, 8)
     return library.train(Network(module, loss, batch, is_ported=True))
 
 
@@ -235,7 +235,7 @@ def text_classifier(library: Library, random: Generator) -> Call:
         kernel, axes = w["filters.weight"].transpose(2, 1, 0), ("NWC", "WIO", "NWC")
         x = w["words.weight"][x]
         x = jax.lax.conv_general_dilated(x, kernel, (1,), "VALID", dimension_numbers=axes)
-        return _cross_entropy(jax, linear(w, "head", jax.nn.relu(x + w["filters.bias"]).max(1)), y)
+        return cross_entropy(jax, linear(w, "head", jax.nn.relu(x + w["filters.bias"]).max(1)), y)
 
     batch = random.integers(2000, size=(32, 60)), random.integers(4, size=32)
     return library.train(Network(module, loss, batch, is_ported=True))
@@ -265,7 +265,7 @@ def tabular_network(library: Library, random: Generator) -> Call:
         error = abs(linear(w, "layers.9", x) - y)
         return jax.numpy.where(error < 1, error**2 / 2, error - 0.5).mean()
 
-    batch = _normal(random, 256, 40), _normal(random, 256, 1)
+    batch = normal(random, 256, 40), normal(random, 256, 1)
     return library.train(Network(module, loss, batch))
 
 

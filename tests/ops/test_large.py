@@ -27,6 +27,8 @@ def test_sums_means_and_maxima(data, shape, dtype, keepdims, order):
     several = st.lists(st.sampled_from(axes), unique_by=lambda axis: axis % len(shape))
     options = {"axis": data.draw(st.sampled_from(axes) | several.map(tuple)), "keepdims": keepdims}
     assert_array_equal(tg.Tensor(x).sum(**options), x.sum(**options), strict=True)
+    compiled = tg.jit(lambda x: x.sum(**options) + 1)
+    assert_array_equal((compiled(-x), compiled(x))[1], x.sum(**options) + 1, strict=True)
     if x.size:
         assert_array_equal(tg.Tensor(x).mean(**options), x.mean(**options), strict=True)
         assert_array_equal(maxima(x, options["axis"]), x.max(options["axis"], keepdims=True))

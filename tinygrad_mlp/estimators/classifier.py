@@ -27,7 +27,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
       "layer", before each activation.
     - `module`: a class or function of `(n_features, n_outputs)` that makes any Module, in place of
       the layers above.
-    - `jit`: as for `tg.fit`. By default it compiles if the job is long enough to gain.
+    - `jit`: as for `tg.fit`. By default it compiles if five such fits would gain.
     - `dtype`: what it trains in. By default np.float32, or for "lbfgs" the table's own.
     - `class_weight`: "balanced", or a dict by class.
     - `loss`: a function of `(scores, targets)`, such as `nn.CrossEntropyLoss(label_smoothing=0.1)`.

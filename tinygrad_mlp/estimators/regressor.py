@@ -32,7 +32,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
       "layer", before each activation.
     - `module`: a class or function of `(n_features, n_outputs)` that makes any Module, in place of
       the layers above.
-    - `jit`: as for `tg.fit`. By default it compiles if the job is long enough to gain.
+    - `jit`: as for `tg.fit`. By default it compiles if five such fits would gain.
     - `dtype`: what it trains in. By default np.float32, or for "lbfgs" the table's own.
     - `loss`: also "absolute_error", "huber", or a function of `(outputs, targets)`.
     - `scale_target`: whether to train on standardised targets, which the loss then sees. For

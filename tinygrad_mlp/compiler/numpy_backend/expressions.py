@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...ops.reducing.summing import short_rows, sums
 from ...ops.structure.indexing import add_at
 from ..program import Value
 
@@ -150,6 +151,8 @@ class Writer:
     def _reduce(self, value: Value, **out: Text) -> Text:
         ufunc, array, axes, keepdims = value.args
         axis = None if len(axes) == len(array.shape) else axes[0] if len(axes) == 1 else axes
+        if ufunc is np.add and value.dtype.kind == "f" and short_rows(array.shape, axes):
+            return self.call(self.literal(sums).code, array, axes, keepdims=keepdims, **out)
         options = {"axis": axis, **({"keepdims": True} if keepdims else {}), **out}
         return self.call(f"{self.literal(ufunc).code}.reduce", array, **options)
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from ...core.conversion import as_array
 from ...core.primitive import Primitive
+from ..aliases import Threshold
 from ..common import conjugated, flat, floating, implements, is_complex, operand, real_only, ufunc
 from ..precision import widened
 from ..reach import reach_of_divide, reach_of_multiply, reach_of_sum
 
-_FEW = 256  # For so many elements, one call of `np.power` is the quicker.
+_FEW = Threshold(256)  # For so many elements, one call of `np.power` is the quicker.
 
 add = ufunc(
     np.add,
@@ -149,7 +150,7 @@ def repeated_product(base: Any, count: int, times: Callable[[Any, Any], Any]) ->
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    is_floats = type(base) is np.ndarray and base.dtype.char in "fd"
+    is_floats = isinstance(base, np.ndarray) and base.dtype.char in "fd"
     if not (is_floats and is_small_whole(exponent) and (base.size > _FEW or exponent == 2)):
         return np.power(base, exponent)
     if exponent > 0:

@@ -34,10 +34,10 @@ def column_sums(matrix: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _short_rows(shape: Shape, axis: Axes) -> tuple[Shape, Shape] | None:
+def short_rows(shape: Shape, axis: Axes) -> tuple[Shape, Shape] | None:
     """If NumPy would be slow: the sizes before, of and after the axes, and the result's shape."""
     axes = sorted(axes_of(axis, len(shape)))
-    if not axes or axes[-1] - axes[0] >= len(axes):  # They must be neighbours.
+    if len(axes) in (0, len(shape)) or axes[-1] - axes[0] >= len(axes):  # They must be neighbours.
         return None
     parts = shape[: axes[0]], shape[axes[0] : axes[-1] + 1], shape[axes[-1] + 1 :]
     before, length, after = map(math.prod, parts)
@@ -51,16 +51,18 @@ def _shapes_for(x: Any, axis: Axes) -> tuple[Shape, Shape] | None:
     if type(x) is not np.ndarray or x.size < 2 * _MANY_ROWS or x.dtype.char not in "fd":
         return None
     is_plain = x.flags.c_contiguous and type(axis) in (int, tuple)
-    return _short_rows(x.shape, axis) if is_plain else None
+    return short_rows(x.shape, axis) if is_plain else None
 
 
-def sums(x: Any, axis: Axes, keepdims: bool = True) -> Any:
+def sums(x: Any, axis: Axes, keepdims: bool = True, out: Any = None) -> Any:
     """`np.add.reduce`."""
     if (shapes := _shapes_for(x, axis)) is None:
-        return _add_up(x, axis, keepdims=keepdims)
+        options = {} if out is None else {"out": out}
+        return _add_up(x, axis, keepdims=keepdims, **options)
     rows, ones = x.reshape(shapes[0]), _ones(shapes[0][1], x.dtype)
     total = (rows[..., 0] @ ones if rows.shape[2] == 1 else ones @ rows).reshape(shapes[1])
-    return total if keepdims else total.squeeze(axis)
+    total = total if keepdims else total.squeeze(axis)
+    return total if out is None else np.positive(total, out=out)
 
 
 def maxima(x: Any, axis: Axes) -> Any:
