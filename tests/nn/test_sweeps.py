@@ -130,3 +130,9 @@ def test_backward_lets_go_of_the_gates():
     left = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert left < held / 20
+
+
+def test_a_closed_gate_keeps_its_digits():
+    layer, x = nn.LSTM(2, 3).float(), tg.randn(8, 2, 2)
+    layer.bias_ih_l0.data[9:] = -18
+    assert_allclose(*both_ways(lambda: layer(x)[0].detach()), 1e-4)

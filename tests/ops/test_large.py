@@ -113,3 +113,43 @@ def test_the_slopes_of_logsumexp_add_up_to_one_however_large_the_terms():
     x = np.array([[1e17, 1e17, 0], [1e10, 1e10 + 1, -np.inf], [-np.inf] * 3])
     found = tg.vjp(lambda x: tg.logsumexp(x, 1))(x, np.ones(3))
     assert_allclose(found, [[0.5, 0.5, 0], [1 / (1 + np.e), 1 / (1 + 1 / np.e), 0], [0, 0, 0]])
+
+
+def test_a_masked_row_of_logsumexp_has_no_gradient_whatever_follows():
+    x = np.array([[-np.inf, -np.inf], [0, 0]])
+    found = tg.grad(lambda x: np.sqrt(np.exp(tg.logsumexp(x, 1))).sum())(x)
+    assert_allclose(found, [[0, 0], [2**-1.5] * 2])
+
+
+@pytest.mark.parametrize("dtype", "fd")
+@pytest.mark.parametrize("length", [3, 37, 200])
+def test_equal_rows_have_equal_sums(length, dtype):
+    for seed in range(10):
+        x = np.tile(np.random.default_rng(seed).normal(size=length).astype(dtype), (103, 1))
+        assert np.ptp(tg.Tensor(x).sum(1).numpy()) == 0
+        assert np.ptp(tg.Tensor(x.T).sum(0).numpy()) == 0
+
+
+def test_tiny_results_do_not_become_zero():
+    assert_allclose(np.log(tg.sigmoid(np.float32([-89, -95]))), [-89, -95], 1e-5)
+    x = np.full(300, 7e4, np.float32)
+    assert_allclose(tg.Tensor(x) ** -8, 7e4**-8, 1e-5)
+    assert_allclose(tg.jit(lambda x: x**-8, backend="native")(x), 7e4**-8, 1e-5)
+
+
+def test_nan_times_a_lone_zero_is_nan():
+    column, zero = np.array([[np.nan], [1.0]]), np.zeros((1, 1))
+    for product in (F.linear, tg.jit(lambda a, b: a @ b)):
+        for _ in range(2):
+            assert_array_equal(product(column, zero), [[np.nan], [0]])
+
+
+def test_a_compiled_add_at_checks_its_rows():
+    @tg.jit
+    def add(rows, values):
+        np.add.at(total := np.zeros_like(values), rows, values)
+        return total
+
+    assert add(np.array([0, 0]), np.ones((2, 4))).tolist() == [[2] * 4, [0] * 4]
+    with pytest.raises(IndexError):
+        add(np.array([0, 2**62]), np.ones((2, 4)))

@@ -88,7 +88,7 @@ class use_mode:
         self._tokens: list[Token[Mode]] = []
 
     def __enter__(self) -> None:
-        self._tokens.append(_mode.set(Mode(*map(self._changes.get, Mode._fields, current_mode()))))
+        self._tokens.append(_mode.set(current_mode()._replace(**self._changes)))
 
     def __exit__(self, *exception: object) -> None:
         _mode.reset(self._tokens.pop())

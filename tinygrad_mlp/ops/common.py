@@ -137,7 +137,7 @@ def kept_shape(shape: Shape, axis: Axes) -> Shape:
 
 
 def broadcast(x: Any, shape: Shape) -> Any:
-    """`np.broadcast_to`, which takes longer to start than a small array takes to fill."""
+    """`x` in that shape, to be read only. A small copy is quicker than `np.broadcast_to`."""
     if type(x) is not np.ndarray and not issubclass(type(x), np.generic):
         return np.broadcast_to(x, shape)
     if math.prod(shape) > _QUICKLY_FILLED:

@@ -64,7 +64,9 @@ class Evaluation:
         self.result, self._aux = opened(result if has_aux else (result, None))
         if self.result is None:
             raise TypeError("the function returned None. Return the value to differentiate.")
-        self.argument = given[0] if isinstance(argnums, int | np.integer) else tuple(given)
+        self.argument = (
+            given[0] if type(argnums) is int or not np.iterable(argnums) else tuple(given)
+        )
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.result)]
         self.kind = kind_of([*self.variables, *self.outputs])
         for leaf, node in zip(leaves(given), handed, strict=True):

@@ -174,7 +174,7 @@ def container(
 
 
 def _is_field_of_code(value: Any, name: str) -> bool:
-    """Whether it names a function or a module in a named tuple, whose other fields may be idle."""
+    """Whether it is a named tuple's field with a function or a module. Then only that counts."""
     if not isinstance(value, tuple) or has_hooks(kind := type(value)):
         return False
     if type(inherited(kind, name)).__name__ != "_tuplegetter":

@@ -267,7 +267,7 @@ class Survey:
             else:
                 self._our_global(function, use)
         for name in reading.imports if is_users else ():
-            self._import(name, function.__globals__.get("__package__"))
+            self._import(name, function.__globals__.get("__package__"), function)
 
     def variable(self, entries: dict[str, Any], name: str, label: str) -> Place:
         """Of a module."""
@@ -295,7 +295,7 @@ class Survey:
         elif value is getattr or value is setattr or value is vars:
             self.names.add(MEMBERS)
 
-    def _import(self, name: str, package: str | None) -> None:
+    def _import(self, name: str, package: str | None, function: types.FunctionType) -> None:
         if name.startswith(".") and not package:
             return  # The statement will raise.
         parts = importlib.util.resolve_name(name, package).split(".")
@@ -304,7 +304,8 @@ class Survey:
             place = self.variable(sys.modules, name, name)
             if place.before is ABSENT:
                 reason = (
-                    f"code that it calls may import {name}. Call that outside, or import it first"
+                    f"it can reach `{module_of(function)}.{function.__qualname__}`, which may "
+                    f"import {name}. Use that outside the function, or import {name} first"
                 )
                 self.give_up(reason, may_pass=True)
             self.through(place)

@@ -52,7 +52,11 @@ def fuse(tasks: Sequence[Op | Task]) -> list[Task]:
 def _postponed(
     fused: list[Task], op: Op, last_write: dict[Storage, int], last_read: dict[Storage, int]
 ) -> Kernel | None:
-    """A kernel that makes an operand and that nothing has needed yet, taken out and with the op."""
+    """A kernel that makes an operand and that nothing has needed yet, taken out and with the op.
+
+    Running it later is safe if no task since has touched its results or written to its operands.
+    Checks and Python's calls list what they read and write too.
+    """
     for at in {last_write[view.storage]: None for view in op.reads if view.storage in last_write}:
         kernel = fused[at]
         if not isinstance(kernel, Kernel):

@@ -126,8 +126,11 @@ class Writer:
         return self._function(value, **out)
 
     def _product(self, value: Value, **out: Text) -> Text:
-        """On small matrices, `dot` takes half the time that `@` does."""
-        is_small = all(len(x.shape) <= 2 and x.size <= _SMALL_MATRIX for x in value.args)
+        """On small matrices, `dot` takes half the time that `@` does.
+
+        But it takes a single element for a factor, and if that is 0, a NaN times it for 0 too.
+        """
+        is_small = all(len(x.shape) <= 2 and 1 < x.size <= _SMALL_MATRIX for x in value.args)
         if out or not is_small or {x.dtype.char for x in value.args} not in ({"f"}, {"d"}):
             return self._operator(value, **out)
         return self.call(f"{self._subject(value)}.dot", value.args[1])

@@ -16,15 +16,16 @@ from .._arguments import as_inexact, as_parameter, in_dtype
 from ..init import redraw
 from ..module import Module
 
-_SMALL = Threshold(8192)
+_ONE, _SMALL = Threshold(1), Threshold(8192)
 
 
 def _product(x: Any, matrix: Any) -> Any:
     """`x @ matrix`, with a whole batch as one call to BLAS."""
     if x.ndim != 2:
         return (as_rows(x) @ matrix).reshape((*x.shape[:-1], matrix.shape[1]))
-    # `dot` starts sooner, but it clears its result first.
-    return x.dot(matrix) if x.size + matrix.size <= _SMALL else x @ matrix
+    # `dot` starts sooner, but it clears its result first. And a lone 0 makes it ignore any NaN.
+    is_small = x.size + matrix.size <= _SMALL and x.size > _ONE and matrix.size > _ONE
+    return x.dot(matrix) if is_small else x @ matrix
 
 
 def _forward(x: Any, weight: Any, bias: Any) -> Any:

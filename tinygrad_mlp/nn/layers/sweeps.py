@@ -45,6 +45,12 @@ def _blocks(weight: Array, bias: Array, gates: int, rows: int) -> tuple[Array, A
     return _by_gate(weight.T, gates).copy(), _by_gate(np.tile(bias, (rows, 1)), gates).copy()
 
 
+def _apply_sigmoid(x: Array) -> None:
+    np.exp(np.negative(x, out=x), out=x)
+    x += 1
+    np.divide(1, x, out=x)
+
+
 def _tanh_forward(states: Array, from_input: Array, weight: Array, bias: Array) -> Arrays:
     (h,), matrix = states, weight.T.copy()
     for t, given in enumerate(from_input + bias):
@@ -64,18 +70,13 @@ def _lstm_forward(states: Array, from_input: Array, weight: Array, bias: Array) 
     h, c = states
     gates, tanh_c = np.empty((len(from_input), 4, *h.shape[1:]), h.dtype), np.empty_like(c[1:])
     matrices, biases = _blocks(weight, bias, 4, h.shape[1])
-    # sigmoid(x) is (1 + tanh(x / 2)) / 2, so one call of tanh serves all four gates.
-    scales = np.full_like(biases, 0.5)
-    scales[2] = 1
-    shifts = 1 - scales
     for t, (now, given) in enumerate(zip(gates, _by_gate(from_input, 4), strict=True)):
         np.matmul(h[t], matrices, out=now)
         now += given
         now += biases
-        now *= scales
-        np.tanh(now, out=now)
-        now *= scales
-        now += shifts
+        candidate = np.tanh(now[2])
+        _apply_sigmoid(now)  # One call for all four is quicker than two calls.
+        now[2] = candidate
         np.add(now[1] * c[t], now[0] * now[2], out=c[t + 1])
         np.multiply(now[3], np.tanh(c[t + 1], out=tanh_c[t]), out=h[t + 1])
     return gates, tanh_c
@@ -112,7 +113,8 @@ def _gru_forward(states: Array, from_input: Array, weight: Array, bias: Array) -
     for t, (now, given) in enumerate(zip(gates, _by_gate(from_input, 3), strict=True)):
         np.matmul(h[t], matrices, out=now)
         now += biases
-        np.add(0.5 * np.tanh(0.5 * (now[:2] + given[:2])), 0.5, out=now[:2])
+        now[:2] += given[:2]
+        _apply_sigmoid(now[:2])
         new = np.tanh(given[2] + now[0] * now[2], out=candidates[t])
         np.add(new, now[1] * (h[t] - new), out=h[t + 1])
     return gates, candidates

@@ -1,6 +1,7 @@
 """Arithmetic, powers, rounding and casts."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -141,12 +142,15 @@ def is_small_whole(exponent: Any) -> bool:
     return type(exponent) in (int, float) and 2 <= abs(exponent) <= 8 and exponent % 1 == 0
 
 
-def repeated_product(base: Any, count: int, times: Callable[[Any, Any], Any]) -> Any:
-    """`base ** count`, by squaring."""
-    if count == 1:
+def whole_power(base: Any, exponent: int, apply: Callable[..., Any]) -> Any:
+    """`base ** exponent`, by squaring. `apply(ufunc, *operands)` does the arithmetic."""
+    if exponent == 1:
         return base
-    half = repeated_product(base, count // 2, times)
-    return times(times(half, half), base) if count % 2 else times(half, half)
+    half = whole_power(base, abs(exponent) // 2, apply)
+    rest = apply(np.multiply, half, base) if exponent % 2 else half
+    if exponent > 0:
+        return apply(np.multiply, half, rest)
+    return apply(np.divide, apply(np.reciprocal, half), rest)  # Their product might overflow.
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -154,9 +158,9 @@ def _power(base: Any, exponent: Any) -> Any:
     if not (is_floats and is_small_whole(exponent) and (base.size > _FEW or exponent == 2)):
         return np.power(base, exponent)
     if exponent > 0:
-        return repeated_product(base, int(exponent), np.multiply)
-    with np.errstate(over="ignore"):  # The result is then 0.
-        return 1 / repeated_product(base, -int(exponent), np.multiply)
+        return whole_power(base, int(exponent), operator.call)
+    with np.errstate(over="ignore"):  # Of a divisor, which rightly gives 0.
+        return whole_power(base, int(exponent), operator.call)
 
 
 def _power_base(grad: Any, out: Any, base: Any, exponent: Any) -> Any:

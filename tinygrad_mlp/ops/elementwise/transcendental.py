@@ -76,11 +76,11 @@ arctan2 = ufunc(
 )
 
 
-@np.errstate(over="ignore")  # The result is then 0.
 def _sigmoid(x: Any) -> Any:
     if is_half(x):
         return in_float32(_sigmoid, x)
-    return 1 / (1 + np.exp(-floating(x)))
+    small = np.exp(-np.abs(x := floating(x)))  # The exponent is never positive.
+    return np.maximum(small, (x > 0).astype(x.dtype)) / (1 + small)
 
 
 sigmoid = Primitive(

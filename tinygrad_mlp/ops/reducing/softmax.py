@@ -50,7 +50,7 @@ def _logsumexp_rule(grad: Any, out: Any, x: Any, axis: Axes, keepdims: bool) -> 
     is_empty = (out := out.reshape(kept)) == -np.inf  # A sum of zeros: its softmax would be 0 / 0.
     weights = np.exp(x - np.where(is_empty, 0, out))
     # They add up to 1 but for the rounding of `out`, which counts where that is large.
-    return weights * (grad.reshape(kept) / (sums(weights, axis) + is_empty))
+    return weights * (np.where(is_empty, 0, grad.reshape(kept)) / (sums(weights, axis) + is_empty))
 
 
 softmax = Primitive(

@@ -1,7 +1,9 @@
 """Sums and maxima of floats, where NumPy's own reductions are slow.
 
 NumPy has a fixed cost for each row that it reduces, which on short rows is far more than the
-arithmetic. A product with a vector of ones avoids it. The limits on sizes are empirical choices.
+arithmetic. `einsum` has far less, and unlike BLAS it rounds all rows alike, so that ties stay ties.
+The limits on sizes are empirical choices.
+
 Only real arrays go that way: whoever reads a stand-in's calls is better served by a plain sum.
 """
 
@@ -17,7 +19,8 @@ from ..common import Axes, axes_of, kept_shape
 
 _MANY_ROWS = 96  # With fewer, NumPy's own reduction is used.
 _LONGEST_DOT = Threshold(4096)  # Beyond it, NumPy's pairwise sum is as quick, and more accurate.
-_LONGEST_ROW = 64  # For a reduction across rows, or for their maxima.
+_SHORT_ROW = 64  # For a sum across rows, or for their maxima.
+_LONGEST_ROW = 256  # For a sum along them.
 _add_up: Any = np.add.reduce
 
 
@@ -27,7 +30,7 @@ def _ones(length: int, dtype: np.dtype[Any]) -> Array:
 
 
 def column_sums(matrix: Any) -> Any:
-    """`matrix.sum(axis=0)`."""
+    """`matrix.sum(axis=0)`, as a product with ones."""
     if len(matrix) <= _LONGEST_DOT:
         return matrix.T.dot(_ones(len(matrix), matrix.dtype))
     return matrix.sum(axis=0)
@@ -41,10 +44,11 @@ def short_rows(shape: Shape, axis: Axes) -> tuple[Shape, Shape] | None:
         return None
     parts = shape[: axes[0]], shape[axes[0] : axes[-1] + 1], shape[axes[-1] + 1 :]
     before, length, after = map(math.prod, parts)
-    is_slow = before >= _MANY_ROWS if after == 1 else after <= _LONGEST_ROW and length >= _MANY_ROWS
-    if not is_slow or not 1 < length <= _LONGEST_DOT:
-        return None
-    return (before, length, after), kept_shape(shape, axis)
+    if after == 1:
+        is_slow = before >= _MANY_ROWS and 1 < length <= _LONGEST_ROW
+    else:
+        is_slow = before * length >= _MANY_ROWS and after <= _SHORT_ROW
+    return ((before, length, after), kept_shape(shape, axis)) if is_slow else None
 
 
 def _shapes_for(x: Any, axis: Axes) -> tuple[Shape, Shape] | None:
@@ -59,8 +63,7 @@ def sums(x: Any, axis: Axes, keepdims: bool = True, out: Any = None) -> Any:
     if (shapes := _shapes_for(x, axis)) is None:
         options = {} if out is None else {"out": out}
         return _add_up(x, axis, keepdims=keepdims, **options)
-    rows, ones = x.reshape(shapes[0]), _ones(shapes[0][1], x.dtype)
-    total = (rows[..., 0] @ ones if rows.shape[2] == 1 else ones @ rows).reshape(shapes[1])
+    total = np.einsum("ijk->ik", x.reshape(shapes[0])).reshape(shapes[1])
     total = total if keepdims else total.squeeze(axis)
     return total if out is None else np.positive(total, out=out)
 
@@ -68,7 +71,7 @@ def sums(x: Any, axis: Axes, keepdims: bool = True, out: Any = None) -> Any:
 def maxima(x: Any, axis: Axes) -> Any:
     """`x.max(axis, keepdims=True)`."""
     shapes = _shapes_for(x, axis)
-    if shapes is None or shapes[0][2] > 1 or shapes[0][1] > _LONGEST_ROW:
+    if shapes is None or shapes[0][2] > 1 or shapes[0][1] > _SHORT_ROW:
         return np.maximum.reduce(x, axis, keepdims=True)
     # On a transposed copy, NumPy makes a few long passes in place of many short ones.
     return x.reshape(shapes[0][:2]).T.copy().max(axis=0).reshape(shapes[1])

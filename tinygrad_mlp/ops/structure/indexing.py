@@ -30,6 +30,8 @@ def add_at(total: Any, index: Index, values: Any) -> None:
     """`np.add.at`, which is quick only on flat indices."""
     if not _is_rows(total, index) or np.shape(values) != index[0].shape + total.shape[1:]:
         return np.add.at(total, index, values)
+    if index[0].size and not -len(total) <= index[0].min() <= index[0].max() < len(total):
+        return np.add.at(total, index, values)  # It raises.
     width = math.prod(total.shape[1:])
     flat = index[0].astype(np.intp)[..., None] * width + np.arange(width)
     return np.add.at(total.reshape(-1), flat.reshape(-1), values.reshape(-1))

@@ -55,7 +55,9 @@ def lower_product(tasks: TaskList, a: View, b: View, out: View, uses_blas: bool)
             a, out = [x.reshaped((math.prod(x.shape[:-1]), x.shape[-1])) for x in (a, out)]
     depth = a.shape[-1]
     multiplications = math.prod(out.shape) * depth
-    if multiplications <= TINY_PRODUCT or (1 in out.shape[-2:] and multiplications > _BEYOND_CACHE):
+    is_streamed = 1 in out.shape[-2:] and multiplications > _BEYOND_CACHE
+    is_streamed &= depth <= _LONG_SUM or out.dtype == np.float64  # Tiles keep more digits.
+    if multiplications <= TINY_PRODUCT or is_streamed:
         shape = (*out.shape[:-1], depth, out.shape[-1])
         factors = a.at(..., None), b.at(..., None, _ALL, _ALL)
         tasks.reduce(np.add, out.at(..., None, _ALL), *[x.broadcast(shape) for x in factors])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ....ops.common import along
-from ....ops.elementwise.arithmetic import is_small_whole, repeated_product
+from ....ops.elementwise.arithmetic import is_small_whole, whole_power
 from ... import calls
 from ...calls import checks_number, is_basic
 from ...numpy_backend.buffers import last_uses
@@ -320,11 +320,10 @@ class _Lowering:
         return out
 
     def _whole_power(self, base: View, exponent: int, out: View) -> View:
-        def times(a: View, b: View) -> View:
-            return self.tasks.map(np.multiply, View.new(out.shape, out.dtype, out.layout), a, b)
+        def apply(ufunc: np.ufunc, *operands: View) -> View:
+            return self.tasks.map(ufunc, View.new(out.shape, out.dtype, out.layout), *operands)
 
-        product = repeated_product(base, abs(exponent), times)
-        return self.tasks.map(None if exponent > 0 else np.reciprocal, out, product)
+        return self.tasks.map(None, out, whole_power(base, exponent, apply))
 
     def _arrays(self, args: Sequence[Any], dtype: Any) -> list[View]:
         arrays = [self._array(x) if type(x) is Value else View.holding(x) for x in args]
