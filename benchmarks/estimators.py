@@ -1,8 +1,9 @@
 """Our estimators beside scikit-learn's, at their defaults: `python -m benchmarks.estimators`.
 
 Each figure is of five shuffled folds on standardised features, in a process of its own, so that
-compiling is counted. Imports and loading the data are not. The score is the accuracy, or R² for a
-regression. For noisy classes it is the log loss, which shows overfitting sooner.
+compiling is counted. "Again" is a second cross-validation in that process. Imports and loading the
+data are not counted. The score is the accuracy, or R² for a regression. For noisy classes it is the
+log loss, which shows overfitting sooner.
 """
 
 import statistics
@@ -69,22 +70,23 @@ def cross_validate(library: str, table: str, seed: int) -> tuple[float, float]:
     return float(scores.mean()), time.perf_counter() - started
 
 
-def in_a_new_process(library: str, table: str, seed: int) -> tuple[float, float]:
+def in_a_new_process(library: str, table: str, seed: int) -> tuple[float, ...]:
     with start("-m", __spec__.name, library, table, str(seed)) as process:
         figures = read_answer(library, process)
-    return figures["score"], figures["seconds"]
+    return figures["score"], figures["seconds"], figures["again"]
 
 
 def main() -> None:
-    print("| | Score | scikit-learn's | Seconds | scikit-learn's | Speed ratio |")
-    print("|---|---:|---:|---:|---:|---:|")
+    print("| | Score | scikit-learn's | Seconds | scikit-learn's | Speed ratio | Again |")
+    print("|---|---:|---:|---:|---:|---:|---:|")
     for table, score in SCORES.items():
         runs = [[in_a_new_process(x, table, seed) for x in LIBRARIES] for seed in range(SEEDS)]
         scores = [statistics.mean(run[at][0] for run in runs) for at in (0, 1)]
         ours, theirs = (statistics.median(run[at][1] for run in runs) for at in (0, 1))
+        again = [statistics.median(run[at][2] for run in runs) for at in (0, 1)]
         cells = [
             *(f"{-x if score == 'neg_log_loss' else x:.3f}" for x in scores),
-            *(f"{x:.2f}" for x in (ours, theirs, theirs / ours)),
+            *(f"{x:.2f}" for x in (ours, theirs, theirs / ours, again[1] / again[0])),
         ]
         name = table.replace("_", " ") + {"r2": ", R²", "neg_log_loss": ", log loss"}.get(score, "")
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
@@ -92,7 +94,8 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        score, seconds = cross_validate(sys.argv[1], sys.argv[2], int(sys.argv[3]))
-        answer(score=score, seconds=seconds)
+        job = sys.argv[1], sys.argv[2], int(sys.argv[3])
+        score, seconds = cross_validate(*job)
+        answer(score=score, seconds=seconds, again=cross_validate(*job)[1])
     else:
         main()
