@@ -167,7 +167,7 @@ HAS_NAN = Call(has_nan, "fresh", lowers="has_nan")
 ALONG_AXIS = Call(None, "fresh", lowers="along_axis")
 """`function(array, axis=axis)`, for argmax, argmin, argsort, cumsum, cumprod or count_nonzero."""
 EINSUM = Call(np.einsum, "fresh")
-"""`(subscripts, *arrays)`, unless that gives a view."""
+"""`(subscripts, *arrays)`, unless that gives a view or becomes matrix products."""
 
 # Linear algebra, on stacks of small matrices.
 

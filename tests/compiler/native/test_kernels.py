@@ -199,6 +199,16 @@ def test_a_large_matrix_and_a_vector(data, dtype, threads):
     check(lambda x, v, w: (x @ v + w, w @ x, (x @ v) @ x), x, v, w, threads=threads)
 
 
+@MORE
+@given(st.data(), st.lists(st.text("abcd", max_size=3), min_size=2, max_size=3), FLOATS)
+def test_einsum_of_plain_arrays(data, terms, dtype):
+    letters = sorted(set("".join(terms)))
+    lengths = {x: data.draw(st.sampled_from([1, 3, 17])) for x in letters}
+    result = data.draw(st.permutations(letters))[: data.draw(st.integers(0, len(letters)))]
+    operands = [np.asarray(data.draw(arrays([lengths[x] for x in term], dtype))) for term in terms]
+    check(lambda *xs: [np.einsum(f"{','.join(terms)}->{''.join(result)}", *xs)], *operands)
+
+
 def test_large_products_go_to_blas(monkeypatch):
     monkeypatch.setattr(products, "LARGE_PRODUCT", products.SMALL_PRODUCT)
     x = np.random.default_rng(0).integers(-3, 4, (2, 90, 91)).astype(float)

@@ -14,8 +14,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.conversion import value_of
+from ...core.mode import use_mode
 from ...ops.common import axes_of
 from ...ops.decompositions import family_in, permutation
+from ...ops.linalg.einsum import einsum
 from ...ops.stand_ins import Proxy, actual
 from ...ops.trees import maker, map_leaves
 from .. import calls
@@ -238,8 +240,18 @@ def _vdot(a: Any, b: Any) -> Any:
 def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     if type(subscripts) is not str or len(operands) < 2:  # With one operand, it may be a view.
         return NotImplemented
-    options = {"optimize": optimize} if optimize else {}
-    return record(calls.EINSUM, subscripts, *map(as_operand, operands), kwargs=options)
+    arrays, options = [*map(_array, operands)], {"optimize": optimize} if optimize else {}
+    if any(x.dtype.char not in "fdFD" for x in arrays):
+        return record(calls.EINSUM, subscripts, *arrays, kwargs=options)
+    with use_mode(observers=()):  # Matrix products, as for Tensors, but it is no op of the graph.
+        total = einsum(subscripts, *arrays)
+    if not total.ndim:
+        return total[()]
+    # Later calls must see the layout that NumPy gives.
+    numpys = np.einsum(subscripts, *actuals(arrays), **options)
+    result = _new_like(np.empty_like, Track(total._track.recorder, numpys, None).proxy)
+    result[...] = total
+    return result
 
 
 @_family(np.argmax, np.argmin, np.argsort, np.cumsum, np.cumprod, np.count_nonzero)
