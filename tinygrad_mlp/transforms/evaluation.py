@@ -46,10 +46,8 @@ class Evaluation:
         # Fresh nodes keep this derivative apart from any other that involves the same Tensors.
         kind = kind_of([f, *passed])
         sources = [inexact(as_kind(x, kind)) for x in leaves(given)]
-        leaves_made = [None if x.is_recorded else _leaf(x) for x in sources]
+        self.variables = [x.clone() if x.is_recorded else _leaf(x) for x in sources]
         with use_mode(recording=True, inside_transform=True):
-            pairs = zip(sources, leaves_made, strict=True)
-            self.variables = [x.clone() if leaf is None else leaf for x, leaf in pairs]
             arguments = list(args)
             clones = [x.clone() for x in self.variables]  # f may update them.
             copies, handed = rebuild(given, clones), list(map(node_of, clones))
@@ -64,9 +62,7 @@ class Evaluation:
         self.result, self._aux = opened(result if has_aux else (result, None))
         if self.result is None:
             raise TypeError("the function returned None. Return the value to differentiate.")
-        self.argument = (
-            given[0] if type(argnums) is int or not np.iterable(argnums) else tuple(given)
-        )
+        self.argument = tuple(given) if np.iterable(argnums) else given[0]
         self.outputs = [as_tensor(leaf) for leaf in leaves(self.result)]
         self.kind = kind_of([*self.variables, *self.outputs])
         for leaf, node in zip(leaves(given), handed, strict=True):
@@ -75,7 +71,7 @@ class Evaluation:
 
         aux = [x for x in leaves(self._aux) if isinstance(x, Tensor)]
         self.recorded = mode.recording and (
-            any(leaf is None for leaf in leaves_made)
+            any(x.is_recorded for x in sources)
             or _needs_graph(self.outputs + aux + leaves(vector), self.variables)
         )
         given_tensors = any(isinstance(leaf, Tensor) for leaf in (*passed, *leaves(vector)))

@@ -267,7 +267,7 @@ class Survey:
             else:
                 self._our_global(function, use)
         for name in reading.imports if is_users else ():
-            self._import(name, function.__globals__.get("__package__"), function)
+            self._import(name, function)
 
     def variable(self, entries: dict[str, Any], name: str, label: str) -> Place:
         """Of a module."""
@@ -295,7 +295,8 @@ class Survey:
         elif value is getattr or value is setattr or value is vars:
             self.names.add(MEMBERS)
 
-    def _import(self, name: str, package: str | None, function: types.FunctionType) -> None:
+    def _import(self, name: str, function: types.FunctionType) -> None:
+        package = function.__globals__.get("__package__")
         if name.startswith(".") and not package:
             return  # The statement will raise.
         parts = importlib.util.resolve_name(name, package).split(".")

@@ -134,6 +134,11 @@ def _new_like(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
     return track.proxy
 
 
+def _blank(traced: Any, like: Any) -> Any:
+    """An empty array in the trace of `traced`, laid out as a real one."""
+    return _new_like(np.empty_like, Track(traced._track.recorder, like, None).proxy)
+
+
 # Views.
 
 
@@ -209,9 +214,7 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
     if mode != "constant" or np.ndim(constant_values) != 0 or isinstance(pad_width, dict):
         return NotImplemented
     pad_width = _concrete(pad_width)
-    result = _new_like(
-        np.empty_like, Track(array._track.recorder, np.pad(actual(array), pad_width), None).proxy
-    )
+    result = _blank(array, np.pad(actual(array), pad_width))
     result[...] = constant_values
     starts = np.broadcast_to(pad_width, (array.ndim, 2))[:, 0].tolist()
     result[tuple(slice(s, s + n) for s, n in zip(starts, array.shape, strict=True))] = array
@@ -248,8 +251,7 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
     if not total.ndim:
         return total[()]
     # Later calls must see the layout that NumPy gives.
-    numpys = np.einsum(subscripts, *actuals(arrays), **options)
-    result = _new_like(np.empty_like, Track(total._track.recorder, numpys, None).proxy)
+    result = _blank(total, np.einsum(subscripts, *actuals(arrays), **options))
     result[...] = total
     return result
 

@@ -19,7 +19,6 @@ from ...core.conversion import Array, value_of
 from ...core.mode import current_mode
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
-from ...ops.kinds import as_tensor
 from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
 from ...transforms import vjp
@@ -164,8 +163,6 @@ def _run(sweep: Sweep, inputs: Sequence[Array]) -> tuple[Array, Arrays]:
 
 
 def _forward(*inputs: Array, sweep: Sweep, stepwise: Any) -> Any:
-    if any(type(x) is not np.ndarray for x in inputs):
-        return value_of(stepwise(*map(as_tensor, inputs)))
     states, saved = _run(sweep, inputs)
     if current_mode().recording:
         _saved_for_result.add(states, saved)

@@ -43,7 +43,9 @@ class Elementary:
     def expm1(self) -> Register:
         """Within two units."""
         low = self._pick(self._is("olt", self.x, -40), -40, self.x)
-        result = self._expm1(self._at_most(low, self.overflow))
+        turns, rest = self._exp_parts(self._at_most(low, self.overflow))
+        half = self._power_of_two(self.code.binary("sub", turns, self._integer(1)))
+        result = self._do("fmul", self._fma(half, rest, self._do("fsub", half, 0.5)), 2)
         return self._pick(self._is("olt", self._size(), self.limits.eps / 4), self.x, result)
 
     def tanh(self) -> Register:
@@ -95,11 +97,6 @@ class Elementary:
         turns, rest = self._reduced(x, _LN2)
         factors = [1 / math.factorial(n) for n in range(2, 14 if self.is_double else 8)]
         return turns, self._fma(self._do("fmul", rest, rest), self._series(rest, factors), rest)
-
-    def _expm1(self, x: Register) -> Register:
-        turns, rest = self._exp_parts(x)
-        half = self._power_of_two(self.code.binary("sub", turns, self._integer(1)))
-        return self._do("fmul", self._fma(half, rest, self._do("fsub", half, 0.5)), 2)
 
     def _log(self, x: Register, correction: Operand) -> Register:
         """With x = 2ⁿ · (1 + f), log(1 + f) is 2 · artanh(s) for s = f / (2 + f)."""

@@ -1,10 +1,9 @@
-"""Indices: one with arrays in it, as a gather or scatter takes it, and those of extremes."""
+"""An index with arrays in it, as the view and the offsets of a gather or scatter."""
 
 from typing import Any
 
 import numpy as np
 
-from ....ops.common import kept_shape
 from ..loops import Number, View
 from .task_list import INDEX, TaskList
 
@@ -53,15 +52,3 @@ def _offsets(tasks: TaskList, entry: Any, length: int, stride: int) -> View:
     above = tasks.predicate(np.greater_equal, positions, size)
     tasks.forbid(tasks.predicate(np.logical_or, below, above))
     return offsets
-
-
-def first_extreme(tasks: TaskList, ufunc: np.ufunc, x: View, axis: int, out: View) -> View:
-    """`argmax` or `argmin`: the least position that holds the extreme, or a NaN."""
-    kept = kept_shape(x.shape, axis)
-    tasks.reduce(ufunc, extreme := View.new(kept, x.dtype, x.layout), x)
-    is_nan, is_extreme = tasks.predicate(np.not_equal, x, x), tasks.predicate(np.equal, x, extreme)
-    wins = tasks.predicate(np.logical_or, is_extreme, is_nan)
-    positions = View.holding(np.indices(x.shape, INDEX, sparse=True)[axis])
-    positions = tasks.apply(np.where, INDEX, wins, positions, Number(x.shape[axis], INDEX))
-    tasks.reduce(np.minimum, first := View.new(kept, INDEX, x.layout), positions)
-    return tasks.map(None, out, first.reshaped(out.shape))

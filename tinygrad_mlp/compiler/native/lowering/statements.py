@@ -16,21 +16,15 @@ from ...calls import checks_number, is_basic
 from ...numpy_backend.buffers import last_uses
 from ...program import Program, Value
 from ..codegen.arithmetic import COMPARISONS, DTYPES, is_inlined
-from ..loops import Check, Fallback, Number, Op, Running, Task, View
-from .indexing import first_extreme, locate
+from ..loops import Check, Fallback, Number, Op, Task, View
+from .along_axis import lower_along_axis
+from .indexing import locate
 from .layouts import Layouts, like
 from .linear_algebra import lower_cholesky, lower_determinant, lower_solve
 from .products import lower_product, needs_blas
 from .python_numbers import lower_python, require_equal
 from .repetition import LoopFrame
 from .task_list import INDEX, NoLowering, TaskList
-
-_ALONG_AXIS: dict[Any, np.ufunc] = {
-    np.argmax: np.maximum,
-    np.argmin: np.minimum,
-    np.cumsum: np.add,
-    np.cumprod: np.multiply,
-}
 
 
 @dataclass
@@ -212,21 +206,8 @@ class _Lowering:
         return out
 
     def _lower_along_axis(self, value: Value) -> View:
-        if value.function not in _ALONG_AXIS or not value.args[0].shape:
-            raise NoLowering
-        ufunc, x, axis = (
-            _ALONG_AXIS[value.function],
-            self._array(value.args[0]),
-            value.kwargs["axis"],
-        )
-        if axis is None:
-            x, axis = self.tasks.copied(x).reshaped((value.args[0].size,)), 0
-        if ufunc in (np.maximum, np.minimum):
-            return first_extreme(self.tasks, ufunc, x, axis, like(value))
-        x, out = x if x.dtype == value.dtype else self.tasks.copied(x, value.dtype), like(value)
-        source, result = (view.through(lambda a: np.moveaxis(a, axis, -1)) for view in (x, out))
-        self.tasks.append(Running(ufunc, [source], [result]))
-        return out
+        x, axis = self._array(value.args[0]), value.kwargs["axis"]
+        return lower_along_axis(self.tasks, value.function, x, axis, like(value))
 
     def _lower_solve(self, value: Value) -> View:
         a, *b = map(self._array, value.args)
@@ -302,8 +283,8 @@ class _Lowering:
         _check_integers_fit(args, dtypes[0])
         if len(set(dtypes)) > 1 or dtypes[0] not in DTYPES:
             raise NoLowering
-        operands = [self.layouts.to_match(out, x) for x in operands]
         if is_inlined(ufunc, dtypes[0]):
+            operands = [self.layouts.to_match(out, x) for x in operands]
             return self.tasks.map(ufunc, out, *operands, dtype=dtypes[0])
         exponent = operands[-1].value.item() if isinstance(operands[-1], Number) else 0
         if ufunc is np.power and dtypes[0].kind == "f" and is_small_whole(exponent):
