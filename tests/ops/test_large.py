@@ -153,3 +153,9 @@ def test_a_compiled_add_at_checks_its_rows():
     assert add(np.array([0, 0]), np.ones((2, 4))).tolist() == [[2] * 4, [0] * 4]
     with pytest.raises(IndexError):
         add(np.array([0, 2**62]), np.ones((2, 4)))
+
+
+def test_a_sum_of_many_rows_reports_overflow_as_numpy_does():
+    x = tg.Tensor(np.full((200, 3), 3e38, np.float32))
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="overflow"):
+        x.sum(1)

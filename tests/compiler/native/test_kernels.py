@@ -209,6 +209,12 @@ def test_einsum_of_plain_arrays(data, terms, dtype):
     check(lambda *xs: [np.einsum(f"{','.join(terms)}->{''.join(result)}", *xs)], *operands)
 
 
+def test_a_long_product_with_a_vector_keeps_its_digits_in_float32():
+    x, v = np.full((4, 2_000_000), 0.1, np.float32), np.full(2_000_000, 1.1, np.float32)
+    found = tg.jit(lambda x, v: x @ v, backend="native")(x, v)
+    np.testing.assert_allclose(found, 220_000, 2e-4)  # One running total is off by 1e-3.
+
+
 def test_large_products_go_to_blas(monkeypatch):
     monkeypatch.setattr(products, "LARGE_PRODUCT", products.SMALL_PRODUCT)
     x = np.random.default_rng(0).integers(-3, 4, (2, 90, 91)).astype(float)

@@ -60,12 +60,13 @@ def _shapes_for(x: Any, axis: Axes) -> tuple[Shape, Shape] | None:
 
 def sums(x: Any, axis: Axes, keepdims: bool = True, out: Any = None) -> Any:
     """`np.add.reduce`."""
-    if (shapes := _shapes_for(x, axis)) is None:
-        options = {} if out is None else {"out": out}
-        return _add_up(x, axis, keepdims=keepdims, **options)
-    total = np.einsum("ijk->ik", x.reshape(shapes[0])).reshape(shapes[1])
-    total = total if keepdims else total.squeeze(axis)
-    return total if out is None else np.positive(total, out=out)
+    if shapes := _shapes_for(x, axis):
+        total = np.einsum("ijk->ik", x.reshape(shapes[0])).reshape(shapes[1])
+        if np.isfinite(total).all():  # Otherwise NumPy's own may have to warn, or to raise.
+            total = total if keepdims else total.squeeze(axis)
+            return total if out is None else np.positive(total, out=out)
+    options = {} if out is None else {"out": out}
+    return _add_up(x, axis, keepdims=keepdims, **options)
 
 
 def maxima(x: Any, axis: Axes) -> Any:
