@@ -11,7 +11,7 @@ from tests.viz.reading import leaf, lesson, named, number
 from tinygrad_mlp import Tensor, nn, viz
 from tinygrad_mlp.nn import functional as F
 from tinygrad_mlp.nn.layers import normalization
-from tinygrad_mlp.viz.page import rules
+from tinygrad_mlp.viz.graph import rules
 
 OTHERS = {"sigmoid": F.sigmoid, "relu": F.relu, "step": F.step, "linear": F.linear}
 OTHERS["astype"] = lambda x: x.astype(np.float32)

@@ -2,8 +2,10 @@
 
 from .computations import draw, draw_model
 from .drawing import Drawing
+from .exploring import explore
 from .network import draw_network
 from .plots import plot_activations, plot_decision_boundary, plot_gradients, plot_loss
+from .steps import Step, Steps
 from .watching.findings import Finding
 from .watching.run import Run, watch
 
@@ -11,9 +13,12 @@ __all__ = [
     "Drawing",
     "Finding",
     "Run",
+    "Step",
+    "Steps",
     "draw",
     "draw_model",
     "draw_network",
+    "explore",
     "plot_activations",
     "plot_decision_boundary",
     "plot_gradients",

@@ -12,7 +12,6 @@ from .dot.markup import cell, line_key, table, text
 from .dot.source import digraph
 from .drawing import Drawing
 from .numbers import counted, format_number, subscript
-from .page.document import picture_page
 from .palette import BLUE, INK, LINE, MUTED, VERMILION, tint
 
 _COLUMN_GAP, _ROW_GAP = 2.1, 0.58  # Inches.
@@ -73,7 +72,7 @@ def draw_network(mlp: nn.Module, *, max_neurons: int = 10, legend: bool = True) 
     if legend:
         dot.graph_attr.update(label=f"<{_legend(scale)}>", labelloc="b")
     source = str(dot.source)
-    return Drawing(source, lambda: picture_page(source, type(mlp).__name__))
+    return Drawing(source, type(mlp).__name__)
 
 
 def _layers(mlp: nn.Module) -> list[_Layer]:

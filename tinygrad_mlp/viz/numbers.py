@@ -24,11 +24,12 @@ class Numbers:
     shape: Shape
     corner: Array
     peak: float  # The largest magnitude; NaN if any element is.
+    digits: int | None = None  # Significant ones, if the user has chosen how many.
     _statistics: dict[str, str] | None = None  # Kept if the corner is not the whole array.
 
     @staticmethod
     @np.errstate(all="ignore")
-    def of(value: Any) -> Numbers | None:
+    def of(value: Any, digits: int | None = None) -> Numbers | None:
         """None for an array that is missing, dropped or empty."""
         if value is None or isinstance(value, Dropped) or np.size(value) == 0:
             return None
@@ -36,31 +37,37 @@ class Numbers:
         floats = _floats(array)
         peak = float(np.abs(floats).max())
         if array.size <= KEPT_SIZE:
-            return Numbers(array.shape, array.copy(), peak)
+            return Numbers(array.shape, array.copy(), peak, digits)
         kept = (*[1] * array.ndim, *_CORNER)[-array.ndim :]
         corner = array[tuple(map(slice, kept))]
-        return Numbers(array.shape, corner.copy(), peak, _statistics(floats, array.dtype))
+        statistics = _statistics(floats, array.dtype, digits or 3)
+        return Numbers(array.shape, corner.copy(), peak, digits, statistics)
 
     @functools.cached_property
     def statistics(self) -> dict[str, str]:
         """Those of a small array are seldom shown, so they wait until they are asked for."""
-        return self._statistics or _statistics(_floats(self.corner), self.corner.dtype)
+        floats = _floats(self.corner)
+        return self._statistics or _statistics(floats, self.corner.dtype, self.digits or 3)
 
     @property
     def is_whole(self) -> bool:
         return self.corner.shape == self.shape
 
-    def single(self, digits: int = 4) -> str | None:
+    def single(self, digits: int | None = None) -> str | None:
         """The only element, if there is just one."""
+        digits = digits or self.digits or 4
         return format_number(self.corner.item(), digits) if math.prod(self.shape) == 1 else None
 
     def matrices(self) -> dict[tuple[int, ...], list[list[str]]]:
         """The elements in their true shape: rows of the last two axes, by index of the others."""
         if not self.shape:  # Large graphs are mostly scalars, which need no aligning.
-            return {(): [[format_number(self.corner.item())]]}
-        peak = float(np.abs(_floats(self.corner)).max())
-        texts = np.array(_aligned(self.corner.ravel().tolist(), peak)).reshape(self.corner.shape)
-        texts = np.atleast_2d(texts)
+            return {(): [[self.single() or ""]]}
+        elements = self.corner.ravel().tolist()
+        if self.digits:
+            written = [format_number(x, self.digits) for x in elements]
+        else:
+            written = _aligned(elements, float(np.abs(_floats(self.corner)).max()))
+        texts = np.atleast_2d(np.reshape(written, self.corner.shape))
         found = {index: texts[index].tolist() for index in np.ndindex(texts.shape[:-2])}
         height, width = (1, 1, *self.shape)[-2:]
         for rows in found.values():
@@ -92,7 +99,7 @@ def _aligned(elements: list[float], peak: float) -> list[str]:
 
 
 @np.errstate(all="ignore")
-def _statistics(array: Array, dtype: np.dtype[Any]) -> dict[str, str]:
+def _statistics(array: Array, dtype: np.dtype[Any], digits: int) -> dict[str, str]:
     finite = array[np.isfinite(array)]
     found = {}
     if finite.size:
@@ -101,9 +108,10 @@ def _statistics(array: Array, dtype: np.dtype[Any]) -> dict[str, str]:
         cancels = finite.min() < 0 < finite.max()
         # A mean that is only the rounding error of terms that cancel would mislead.
         is_rounding = dtype.kind == "f" and cancels and abs(mean) < np.finfo(dtype).eps
-        found["mean"] = "≈ 0" if is_rounding else format_number(mean * scale, 3)
-        found["std"] = format_number((finite / scale).std() * scale, 3)
-        found["min"], found["max"] = format_number(finite.min(), 3), format_number(finite.max(), 3)
+        found["mean"] = "≈ 0" if is_rounding else format_number(mean * scale, digits)
+        found["std"] = format_number((finite / scale).std() * scale, digits)
+        found["min"] = format_number(finite.min(), digits)
+        found["max"] = format_number(finite.max(), digits)
     for label, mask in (("zeros", array == 0), ("NaNs", np.isnan(array)), ("±∞", np.isinf(array))):
         if count := np.count_nonzero(mask):
             found[label] = f"{count:,}"
@@ -134,7 +142,10 @@ def format_number(number: complex, digits: int = 4) -> str:
         mantissa, exponent = f"{number:.{digits - 1}e}".split("e")
         text = f"{float(mantissa):.{digits}g}e{int(exponent)}"
     else:
-        text = f"{number + 0.0:.{digits}g}".replace("e+0", "e").replace("e+", "e")
+        text = f"{number + 0.0:.{digits}g}"
+        if "e" in text and abs(float(text)) < 1000:  # 120 to two digits is not 1.2e2.
+            text = f"{float(text):g}"
+        text = text.replace("e+0", "e").replace("e+", "e")
     return text.replace("inf", "∞").replace("-", "−")
 
 

@@ -3,22 +3,24 @@
 import itertools
 import math
 from typing import Literal, NamedTuple, TypeVar
+from xml.etree import ElementTree
 
 import numpy as np
 
 from ...core.memory import KEPT_SIZE
-from ..graph.notation import describe_options, literal, op_name
+from ..graph.notation import built_in_name, describe_options, literal, op_name
 from ..graph.structure import Vertex
 from ..numbers import Numbers, format_number
 from ..palette import GRADIENT, INK, MUTED, ORIGIN, VERMILION
 from .legend import gradient_stroke
 from .markup import cell, table, text
+from .strip import strip
 
 Detail = Literal["values", "statistics", "shapes"]
 
 _Item = TypeVar("_Item")
 
-_LONGEST_VECTOR, _LONGEST_SIDE = 6, 16
+_LONGEST_VECTOR, _LONGEST_SIDE, _LONGEST_HEADING = 6, 16, 28
 _DIGIT_WIDTH = 5.9  # Points, at the size that numbers are set in.
 # The step-through page finds these parts of a card by their tooltips.
 _VALUE, _GRADIENT = {"tooltip": "value"}, {"tooltip": "gradient"}
@@ -33,22 +35,37 @@ class _Section(NamedTuple):
     tooltip: dict[str, str]
 
 
-def card(vertex: Vertex, formula: str | None, detail: Detail) -> str:
-    """The label of a vertex: its heading, then its shape, value and gradient."""
+def card(vertex: Vertex, formula: str | None, detail: Detail, room: int = 0) -> str:
+    """The label of a vertex: its heading, then its shape, value and gradient.
+
+    With `room`, each number gets that many characters, and the card's size depends on no number.
+    """
     if (number := literal(vertex)) is not None:
         return text(number, MUTED, 10.5)
     rows = [cell(line, cellpadding=1) for line in _heading(vertex, formula)]
-    rows += [cell(text(line, MUTED, 9)) for line in _captions(vertex, detail)]
+    rows += [cell(text(line, MUTED, 9)) for line in _captions(vertex, detail, formula)]
     if detail == "shapes":
         numbers = _peaks(vertex)
     elif math.prod(vertex.shape) > (1 if detail == "statistics" else KEPT_SIZE):
         numbers = _statistics(vertex)
     else:
-        numbers = _elements(vertex)
+        numbers = _elements(vertex, room)
     if vertex.twins and detail != "shapes":
         numbers += _peaks(vertex)
+    if over_time := strip(vertex.peaks):
+        numbers += [cell(height=4), cell(over_time, **_GRADIENT)]
     rows += [cell(height=2), *numbers] if numbers else []
-    return table([row] for row in rows + _origin(vertex) + _alarms(vertex))
+    rows += [] if room else _origin(vertex) + _alarms(vertex)
+    return table([row] for row in rows)
+
+
+def without(label: str, parts: set[str]) -> str:
+    """A card whose "value" or "gradient" cannot be seen, but still takes its room."""
+    root = ElementTree.fromstring(label)
+    for part in [each for each in root.iter("td") if each.get("tooltip") in parts]:
+        for each in part.iter():
+            each.attrib |= dict.fromkeys(each.attrib.keys() & {"color", "bgcolor"}, "transparent")
+    return ElementTree.tostring(root, "unicode", short_empty_elements=False).replace("></br>", "/>")
 
 
 def _heading(vertex: Vertex, formula: str | None) -> list[str]:
@@ -56,23 +73,32 @@ def _heading(vertex: Vertex, formula: str | None) -> list[str]:
     if vertex.is_leaf and not name:
         return [text(op, MUTED, 10.5)]
     if vertex.is_leaf or not name:
-        first, second = name or formula or op, vertex.title if vertex.is_leaf else None
+        first, second = name or formula or op, _role(vertex)
     elif vertex.kind == "module":
         first, second = f"{name}: {op}", None
+    elif formula and len(name + formula) > _LONGEST_HEADING:
+        return [text(line, size=12, bold=True) for line in (name, f"= {formula}")]
     else:
         first, second = (f"{name} = {formula}", None) if formula else (name, op)
     return [text(first, size=12, bold=True), *([text(second, size=10.5)] if second else [])]
 
 
+def _role(vertex: Vertex) -> str | None:
+    """Such as "bias", unless the name says so already."""
+    is_named_so = (vertex.name or "").startswith(vertex.title or "")
+    return vertex.title if vertex.is_leaf and not is_named_so else None
+
+
 def _short_name(vertex: Vertex) -> str | None:
     """The name, without the path that the box around it already gives."""
-    is_repeated = any(call.repeats > 1 for call in vertex.scope)  # The path is only the first's.
-    if vertex.name and vertex.scope and (is_repeated or vertex.kind in ("parameter", "constant")):
-        return vertex.name.removeprefix(f"{vertex.scope[-1].path.partition(' to ')[0]}.")
+    modules = vertex.modules
+    is_repeated = any(call.repeats > 1 for call in modules)  # The path is only the first's.
+    if vertex.name and modules and (is_repeated or vertex.kind in ("parameter", "constant")):
+        return vertex.name.removeprefix(f"{modules[-1].path.partition(' to ')[0]}.")
     return vertex.name
 
 
-def _captions(vertex: Vertex, detail: Detail) -> list[str]:
+def _captions(vertex: Vertex, detail: Detail, formula: str | None) -> list[str]:
     if vertex.kind == "omitted":
         return vertex.remarks
     layout = [str(vertex.shape)] if vertex.shape else []
@@ -82,7 +108,8 @@ def _captions(vertex: Vertex, detail: Detail) -> list[str]:
         layout.append("wrapped")
     updated = "updated after its first use" * vertex.was_updated
     repeated = "the first repeat" * (bool(vertex.twins) and detail != "shapes")
-    lines = [describe_options(vertex), *vertex.remarks, repeated, updated, "  ".join(layout)]
+    options = "" if formula and built_in_name(vertex.op) == "index" else describe_options(vertex)
+    lines = [options, *vertex.remarks, repeated, updated, "  ".join(layout)]
     return [line for line in lines if line]
 
 
@@ -116,12 +143,12 @@ def _sections(vertex: Vertex) -> list[_Section]:
     return sections
 
 
-def _elements(vertex: Vertex) -> list[str]:
+def _elements(vertex: Vertex, room: int) -> list[str]:
     """The value above the gradient, with their columns in line."""
     sections = _sections(vertex)
     grids = [_grid(section.numbers) for section in sections]
     columns = itertools.zip_longest(*[row for grid in grids for row in grid], fillvalue="")
-    widths = [int(max(map(len, column)) * _DIGIT_WIDTH + 9) for column in columns]
+    widths = [int(max(room, *map(len, column)) * _DIGIT_WIDTH + 9) for column in columns]
     found: list[str] = []
     for section, grid in zip(sections, grids, strict=True):
         cells = [
@@ -193,6 +220,7 @@ def _alarms(vertex: Vertex) -> list[str]:
     """A banner for each kind of trouble in the gradient, or in a folded module's parameters."""
     rows = []
     strokes = [gradient_stroke(each.grad.peak) for each in vertex.measured() if each.grad]
+    strokes += [gradient_stroke(peak) for peak in vertex.peaks]
     for stroke in dict.fromkeys(strokes):
         if stroke.alarm:
             fill = {"zero": MUTED, "vanishing": GRADIENT}.get(stroke.alarm, stroke.colour)

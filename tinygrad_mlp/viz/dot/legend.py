@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..graph.structure import Graph
+from ..graph.structure import Graph, Vertex
 from ..numbers import format_number
 from ..palette import BLUE, GRADIENT, GREEN, INK, LINE, MUTED, ORANGE, SKY, VERMILION, blend, tint
 from .markup import cell, line_key, table, text
@@ -14,6 +14,7 @@ LOOKS = {
     "parameter": {"fillcolor": tint(ORANGE, 0.25), "color": "#b87700", "style": "filled"},
     "constant": {"fillcolor": "#ffffff", "color": LINE, "style": "filled,dashed"},
     "op": {"fillcolor": "#ffffff", "color": MUTED, "style": "filled,rounded"},
+    "state": {"fillcolor": tint(GRADIENT, 0.06), "color": GRADIENT, "style": "filled,rounded"},
     "module": {"fillcolor": "#e9edf2", "color": INK, "style": "filled,rounded"},
     "output": {"fillcolor": tint(GREEN, 0.16), "color": GREEN, "style": "filled,rounded,bold"},
     "omitted": {"fillcolor": "#f5f7fa", "color": MUTED, "style": "filled,rounded,dashed"},
@@ -53,9 +54,9 @@ def gradient_stroke(peak: float | None) -> Stroke:
     return Stroke(colour, round(0.7 + 3.3 * level**2, 2))
 
 
-def footer(graph: Graph, legend: bool) -> str | None:
+def footer(graph: Graph, legend: bool, drawn: list[Vertex]) -> str | None:
     """The legend and the notes. As the graph's label, they add no nodes to it."""
-    lines = _legend(graph) if legend else []
+    lines = _legend(graph, drawn) if legend else []
     notes = list(graph.notes)
     if any((v.grad and v.grad_is_stored) or v.value_is_stored for v in graph.vertices):
         notes.append("* As stored now: a later backward() or update may have changed it.")
@@ -64,8 +65,8 @@ def footer(graph: Graph, legend: bool) -> str | None:
     return table([[cell(height=8)], *rows]) if rows else None
 
 
-def _legend(graph: Graph) -> list[str]:
-    roles = {vertex.role for vertex in graph.vertices} - {"omitted"}
+def _legend(graph: Graph, drawn: list[Vertex]) -> list[str]:
+    roles = {vertex.role for vertex in drawn} - {"omitted"}
     keys, width = [], 0
     for role, look in LOOKS.items():
         if role in roles:

@@ -15,7 +15,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..graph.notation import give_names
+from ..graph.notation import show_symbols
 from ..graph.structure import Call, Edge, Graph, Vertex, shared_scope
 
 # A rank is one row, or column, of Graphviz's layout. The limits are empirical choices.
@@ -30,12 +30,11 @@ _Use = tuple[Edge, Vertex]
 
 def tag_edges(graph: Graph) -> None:
     """If there are too many long or crowded edges, mark them and name their sources."""
-    tagged = _long_edges(graph) + _crowded_edges(graph)
-    for edge in tagged:
+    for edge in _long_edges(graph) + _crowded_edges(graph):
         edge.is_tagged = True
-    if tagged:
-        give_names(graph, {edge.source for edge in tagged})
-        graph.notes.append("A name without a box stands for a long edge from that node.")
+    if sources := {edge.source for edge, _ in graph.edges() if edge.is_tagged}:
+        show_symbols(sources)
+        graph.notes.append("A name without a box stands for an edge from the node of that name.")
 
 
 def lines_into(user: Vertex) -> list[list[Edge]]:
@@ -75,7 +74,8 @@ def _crowded_edges(graph: Graph) -> list[Edge]:
 
 def _long_edges(graph: Graph) -> list[Edge]:
     heights = graph.heights()
-    lengths = {edge: heights[edge.source] - heights[user] for edge, user in graph.edges()}
+    lines = [(edge, user) for edge, user in graph.edges() if not edge.is_tagged]
+    lengths = {edge: heights[edge.source] - heights[user] for edge, user in lines}
     if sum(length - 1 for length in lengths.values()) <= _MOST_CROSSED_RANKS:
         return []
     return [edge for edge, length in lengths.items() if length > _LONGEST_EDGE]

@@ -4,8 +4,10 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..numbers import counted
+from .costs import describe_cost
 from .notation import op_name
 from .origins import origin_among
 from .repeats import collapse_repeats
@@ -17,15 +19,28 @@ _AROUND_AN_ORIGIN = 2  # How many vertices stay on either side of it.
 _TOO_TALL, _READABLE = 40, 24
 
 
-def fold_to_fit(whole: Graph, depth: int | None, max_nodes: int, *, may_be_tall: bool) -> Graph:
-    """`whole`, folded at `depth`, and further if it is still too large. It may change `whole`."""
+class Choice(NamedTuple):
+    """Which modules the user wants as single nodes, by their paths."""
+
+    depth: int | None = None
+    folded: frozenset[str] = frozenset()
+    unfolded: frozenset[str] = frozenset()  # With the modules around them.
+
+    def folds(self, call: Call, level: int) -> bool:
+        is_deep = self.depth is not None and level >= self.depth
+        is_named = bool(call.paths) and self.folded.issuperset(call.paths)
+        return self.unfolded.isdisjoint(call.paths) and (is_deep or is_named)
+
+
+def fold_to_fit(whole: Graph, choice: Choice, max_nodes: int, *, may_be_tall: bool) -> Graph:
+    """`whole`, folded as chosen, and further if it is still too large. It may change `whole`."""
 
     def is_within(graph: Graph, rows: int) -> bool:
         is_short = may_be_tall or max(graph.heights().values()) < rows
         return is_short and len(graph.vertices) <= max_nodes
 
-    as_asked = whole if depth is None else _fold_modules(whole, lambda _, level: level == depth)
-    if is_within(as_asked, _TOO_TALL) or not any(len(x.scope) > 1 for x in whole.vertices):
+    as_asked = whole if choice == Choice() else _fold_modules(whole, choice.folds)
+    if all(len(x.modules) < 2 for x in whole.vertices if x.scope) or is_within(as_asked, _TOO_TALL):
         return as_asked
 
     sizes = Counter(vertex.function for vertex in whole.vertices)
@@ -33,9 +48,12 @@ def fold_to_fit(whole: Graph, depth: int | None, max_nodes: int, *, may_be_tall:
         if vertex.function is not None and sizes[vertex.function] > 1:
             vertex.scope = (*vertex.scope, vertex.function)
     graph = collapse_repeats(whole)
-    levels = {call: level for x in graph.vertices for level, call in enumerate(x.scope)}
-    parents = {x.scope[at]: x.scope[at - 1] for x in graph.vertices for at in range(len(x.scope))}
-    opened = {call for call, level in levels.items() if level == 0 and not call.is_layer}
+    scopes = dict.fromkeys(vertex.modules for vertex in graph.vertices)
+    levels = {call: level for scope in scopes for level, call in enumerate(scope)}
+    parents = {inner: outer for scope in scopes for outer, inner in itertools.pairwise(scope)}
+    may_open = [call for call, level in levels.items() if not choice.folds(call, level)]
+    opened = {call for call in may_open if levels[call] == 0 and not call.is_layer}
+    opened.update(call for call in levels if choice.unfolded.intersection(call.paths))
 
     def folded(but: set[Call]) -> Graph:
         return _fold_modules(graph, lambda call, _: call not in but)
@@ -47,8 +65,8 @@ def fold_to_fit(whole: Graph, depth: int | None, max_nodes: int, *, may_be_tall:
     # Level by level, open the containers and one block of each class, whose inside stands for the
     # others'. If room is left at the end, open the rest.
     for shows_all in (False, True):
-        for level in range(1, max(levels.values()) + 1 if depth is None else depth):
-            calls = [c for c in levels if levels[c] == level and parents[c] in opened]
+        for level in range(1, max(levels.values()) + 1):
+            calls = [c for c in may_open if levels[c] == level and parents[c] in opened]
             calls = [call for call in calls if call not in opened and not call.is_layer]
             open_if_they_fit([call for call in calls if shows_all or call.is_container])
             firsts = {call.type_name: call for call in reversed(calls) if not call.is_container}
@@ -63,7 +81,7 @@ def fold_to_fit(whole: Graph, depth: int | None, max_nodes: int, *, may_be_tall:
 def _fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph:
     """The outermost calls that are folded, given their depth, become one vertex each."""
     calls = {
-        vertex: next((c for depth, c in enumerate(vertex.scope) if is_folded(c, depth)), None)
+        vertex: next((c for depth, c in enumerate(vertex.modules) if is_folded(c, depth)), None)
         for vertex in graph.vertices
     }
     members = defaultdict[Call, list[Vertex]](list)
@@ -81,7 +99,7 @@ def _fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph
         last = group[-1]
         sources = dict.fromkeys(edge.source for vertex in group for edge in vertex.inputs)
         parameters = [source for source in sources if source.kind == "parameter"]
-        remarks = [call.describe_parameters()] * bool(call.parameter_count)
+        remarks = [call.describe_parameters()] * bool(call.parameter_count) + describe_cost(call)
         if parameters and all("frozen" in parameter.remarks for parameter in parameters):
             remarks.append("frozen")
         if call.path and call.is_layer and call.repeats == 1:
@@ -96,6 +114,8 @@ def _fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph
             name=call.path or None,
             title=call.title,
             op=None,
+            step=last.step if last.step is group[0].step else None,
+            history=[],
             options={},
             scope=last.scope[: last.scope.index(call)],
             is_output=any(vertex.is_output for vertex in group),

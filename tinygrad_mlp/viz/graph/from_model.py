@@ -23,11 +23,16 @@ from ...ops.kinds import as_kind, kind_of, size_of
 from ...ops.modes import enable_grad, observing
 from ...ops.slots import node_of
 from ...ops.trees import leaves, maker
+from .costs import RUNS, give_costs
 from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
 
 
 def graph_of_model(
-    model: nn.Module, inputs: Sequence[Any], loss: Callable[..., Any] | None, targets: Any
+    model: nn.Module,
+    inputs: Sequence[Any],
+    loss: Callable[..., Any] | None,
+    targets: Any,
+    with_costs: bool = False,
 ) -> Graph:
     """Run `model(*inputs)`, then `loss` if there is one, and leave the model as it was."""
     with Rehearsal(model), use_mode(watchers=()):
@@ -48,6 +53,9 @@ def graph_of_model(
                 outputs = [target] + [v for v in outputs if v not in tracer.ancestors([target])]
         if target and target.node and current_mode().observers:
             differentiate(*start(target.node, None))  # Observers see no other backward pass here.
+    if with_costs:  # The model may have updated its arguments in place, so each run gets new ones.
+        runs = iter([[*map(_Tracer(model).enter, inputs, names)] for _ in range(RUNS)])
+        give_costs(model, lambda: model(*next(runs)), tracer.vertices)
     for output in outputs:
         output.is_output = not output.is_leaf
 
@@ -90,7 +98,7 @@ def _call_of(path: str, module: nn.Module) -> Call:
     is_ours = type(module).__module__.startswith(__name__.partition(".")[0] + ".")
     is_plain = module.named_parameters(recurse=False) or not module.named_children()
     is_layer, is_container = is_ours and bool(is_plain), isinstance(module, nn.Sequential)
-    return Call(path, type(module).__name__, count, is_layer, is_container)
+    return Call(path, type(module).__name__, count, is_layer, is_container, paths=(path,))
 
 
 class _Tracer(Observer):

@@ -3,8 +3,8 @@
 import functools
 import itertools
 import re
-from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,6 @@ _INFIX = {  # The pattern, its precedence, and the least that each operand needs
 }
 # The edge from an operand with such a name needs no "2nd" or "3rd" on it.
 _SELF_EXPLANATORY = {"weight", "bias", "targets", "labels", "mask"}
-_LONGEST_FORMULA = 20  # In characters.
 _HIDDEN_OPTIONS = {  # Details of the implementation, and what the result's shape shows.
     "avg_pool2d": {"divisor"},
     "broadcast_to": {"shape"},
@@ -71,7 +70,9 @@ def atom(text: str) -> Expression:
 def literal(vertex: Vertex) -> str | None:
     """The number as text, if the vertex is a nameless scalar constant."""
     is_literal = vertex.kind == "constant" and not vertex.name and vertex.shape == ()
-    return vertex.value.single() if is_literal and vertex.value else None
+    if not (is_literal and vertex.value):
+        return None
+    return vertex.value.single(max(vertex.value.digits or 0, 4))  # y − 0.99 must not read y − 1.
 
 
 def display_name(vertex: Vertex) -> str:
@@ -95,13 +96,42 @@ def give_roles(graph: Graph) -> None:
             (vertex.title,) = found
 
 
-def give_names(graph: Graph, vertices: Container[Vertex]) -> None:
-    """Call the nameless among `vertices` t₁, t₂, ..., except for lone numbers."""
+def give_symbols(graph: Graph) -> None:
+    """Give each vertex but a lone number a symbol: t₁, t₂, ... in order, or c₁ for a constant."""
     taken = {vertex.name for vertex in graph.vertices}
-    names = (name for n in itertools.count(1) if (name := f"t{subscript(n)}") not in taken)
-    for vertex in graph.vertices:
-        if vertex in vertices and vertex.kind != "omitted" and not (vertex.name or literal(vertex)):
-            vertex.name = next(names)
+
+    def numbered(letter: str) -> Iterator[str]:
+        return (name for n in itertools.count(1) if (name := letter + subscript(n)) not in taken)
+
+    unused, constants = numbered("t"), numbered("c")
+    vertices = [x for x in graph.vertices if x.kind not in ("omitted", "state") and not literal(x)]
+    for vertex in dict.fromkeys([*vertices, *filter(None, [graph.target])]):
+        if vertex.name or (vertex.is_leaf and vertex.title):
+            vertex.symbol = vertex.name or vertex.title
+        elif vertex.is_output:
+            is_loss = op_name(vertex).endswith(("loss", "error", "entropy", "logits"))
+            vertex.symbol = "loss" if is_loss else "output"
+        else:
+            vertex.symbol = next(constants if vertex.kind == "constant" else unused)
+    counts, seen = Counter(vertex.symbol for vertex in vertices), Counter[str]()
+    for vertex in vertices:
+        if vertex.symbol and counts[vertex.symbol] > 1:
+            seen[vertex.symbol] += 1
+            vertex.symbol += f"₍{subscript(seen[vertex.symbol])}₎"
+    by_serial = {vertex.serial: vertex for vertex in vertices}
+    for state in [vertex for vertex in graph.vertices if vertex.kind == "state"]:
+        result = by_serial.get(state.carried or -1)
+        state.symbol = f"prev({result.symbol})" if result else next(unused)
+
+
+def show_symbols(vertices: Iterable[Vertex | None]) -> None:
+    """Make their symbols their names. A picture of a model needs only a few."""
+    for vertex in filter(None, vertices):
+        vertex.name = vertex.symbol or vertex.name
+
+
+def is_infix(vertex: Vertex) -> bool:
+    return built_in_name(vertex.op) in _INFIX
 
 
 def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
@@ -113,24 +143,6 @@ def apply(vertex: Vertex, operands: Sequence[Expression]) -> Expression:
         return Expression(f"{op_name(vertex)}({', '.join(each.text for each in operands)})")
     pattern, precedence, needs = _INFIX[name]
     return Expression(pattern.format(*map(Expression.within, operands, needs)), precedence)
-
-
-def formulas(graph: Graph) -> dict[Vertex, str]:
-    """Ops in terms of named tensors, such as `w · x + b`, wherever that comes out short."""
-    known: dict[Vertex, Expression] = {}
-    found = {}
-    for vertex in graph.vertices:
-        operands = [known[edge.source] for edge in vertex.inputs if edge.source in known]
-        is_plain = vertex.kind == "op" and not vertex.scope and has_plain_operands(vertex)
-        if is_plain and len(operands) == len(vertex.inputs):
-            expression = apply(vertex, operands)
-            if len(expression.text) <= _LONGEST_FORMULA:
-                found[vertex] = expression.text
-                if not describe_options(vertex):  # Nested, it would lose its options.
-                    known[vertex] = expression
-        if (vertex.name or literal(vertex)) and vertex.kind != "module":
-            known[vertex] = atom(display_name(vertex))
-    return found
 
 
 def has_plain_operands(vertex: Vertex) -> bool:
@@ -145,11 +157,7 @@ def order_matters(vertex: Vertex) -> bool:
         return False
     names = [edge.source.title or edge.source.name or "" for edge in operands[1:]]
     roles = {name.rpartition(".")[2].partition("_")[0] for name in names}  # As in cell.weight_ih.
-    return not (
-        roles
-        and roles <= {*_SELF_EXPLANATORY, *operand_roles(vertex)}
-        and built_in_name(vertex.op) not in _INFIX
-    )
+    return is_infix(vertex) or not (roles and roles <= {*_SELF_EXPLANATORY, *operand_roles(vertex)})
 
 
 def describe_options(vertex: Vertex) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+from .costs import total
 from .origins import origin_among
 from .structure import Call, Edge, Graph, Origin, Vertex
 
@@ -123,8 +124,10 @@ def _box(blocks: list[list[_Part]], depth: int) -> Call:
     return replace(
         calls[0][0],
         path=first if first == last else f"{first} to {last}",
+        paths=tuple(path for block in calls for call in block for path in call.paths),
         type_name=", ".join(call.type_name for call in calls[0]),
         parameter_count=sum(call.parameter_count for call in calls[0]),
+        cost=total(costs) if (costs := [call.cost for call in calls[0] if call.cost]) else None,
         is_layer=len(blocks[0]) == 1 and calls[0][0].is_layer,
         is_container=len(blocks[0]) > 1 or calls[0][0].is_container,
         repeats=len(blocks),

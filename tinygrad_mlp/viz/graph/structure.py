@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -14,21 +15,34 @@ from ...core.node import Node
 from ...core.primitive import Primitive
 from ..numbers import Numbers, counted
 
-Kind = Literal["input", "parameter", "constant", "op", "module", "omitted"]
+Kind = Literal["input", "parameter", "constant", "op", "state", "module", "omitted"]
+
+
+class Cost(NamedTuple):
+    """Of a module's forward pass."""
+
+    multiplications: int = 0
+    uncounted: int = 0  # The number of ops whose multiplications are not known.
+    seconds: float = 0.0
+    saved_bytes: int = 0
 
 
 @dataclass(eq=False)
 class Call:
-    """One call of a module. A module that runs twice gets two boxes."""
+    """One call of a module. A module that runs twice gets two boxes. So does a loop, or a row."""
 
     path: str
     type_name: str
-    parameter_count: int
+    parameter_count: int = 0
     is_layer: bool = False  # One of the library's own, whose inside is rarely of interest.
     is_container: bool = False
     repeats: int = 1  # How many equal blocks the box stands for.
     arrangement: str = ""  # Of those: "in turn" or "side by side".
     shares_weights: bool = False  # Whether they are calls of one module.
+    paths: tuple[str, ...] = ()  # Of all the modules that it stands for.
+    kind: Literal["module", "loop", "row"] = "module"
+    number: int = 0  # Of a row, in the order of reading.
+    cost: Cost | None = None  # Of one of the repeats.
 
     @property
     def title(self) -> str:
@@ -45,10 +59,12 @@ class Origin(NamedTuple):
     fault: str
     op: str | None  # None if it was given.
     is_in_gradient: bool
+    step: int | None = None  # Of a loop that is drawn once.
 
     def describe(self, with_op: bool) -> str:
         where = f"in {self.op}" if with_op and self.op else "here"
-        return f"{self.fault}{' grad' * self.is_in_gradient} starts {where}"
+        when = f", in step {self.step:,}" if self.step else ""
+        return f"{self.fault}{' grad' * self.is_in_gradient} starts {where}{when}"
 
 
 @dataclass(eq=False)
@@ -68,18 +84,23 @@ class Vertex:
     is_output: bool = False
     was_updated: bool = False  # A leaf whose uses saw different values. It shows the first.
 
+    symbol: str | None = None  # What formulas call it. No other vertex has the same.
     title: str | None = None  # In place of the op's name, or of a leaf's kind.
     remarks: list[str] = field(default_factory=list)
     parameters: list[Vertex] = field(default_factory=list)  # Those that are folded into it.
     function: Call | None = None  # The call of `nn.functional` that it is part of.
     sole_op: Primitive | None = None  # Of a folded module that is no more than one op.
     twins: list[Vertex] = field(default_factory=list)  # Itself, in the other repeats of its block.
+    step: Call | None = None  # The step of a loop that it belongs to, when that is unrolled.
+    carried: int | None = None  # Of a loop's state: the `serial` of what the next step gets.
+    history: list[Node | None] = field(default_factory=list)  # That, at each step.
 
     # Its copies keep it, so a parameter that is folded into several nodes is known to be one.
     serial: int = field(default_factory=itertools.count().__next__)
 
     value: Numbers | None = None
     grad: Numbers | None = None
+    peaks: list[float | None] = field(default_factory=list)  # Of the gradients of `history`.
     value_is_stored: bool = False  # Read from the Tensor as it is now, not from the graph.
     grad_is_stored: bool = False  # Rests on what an earlier `backward()` left behind.
 
@@ -96,6 +117,10 @@ class Vertex:
     @property
     def is_leaf(self) -> bool:
         return self.kind in ("input", "parameter", "constant")
+
+    @property
+    def modules(self) -> tuple[Call, ...]:
+        return tuple(call for call in self.scope if call.kind == "module")
 
     def measured(self) -> list[Vertex]:
         """Those whose gradients it shows."""
@@ -122,6 +147,9 @@ class Graph:
     vertices: list[Vertex]  # Operands come before their results.
     target: Vertex | None = None  # The scalar whose gradients are worked out.
     notes: list[str] = field(default_factory=list)
+    why_missing: str = ""  # The cause and the remedy, if the recorded graph has lost numbers.
+    # For a node that ran many steps at once: the last node of those steps, taken one by one.
+    replays: dict[Node, Node] = field(default_factory=dict)
 
     def edges(self) -> Iterator[tuple[Edge, Vertex]]:
         return ((edge, vertex) for vertex in self.vertices for edge in vertex.inputs)
@@ -140,11 +168,11 @@ class Graph:
         return ids | {edge: f"e{i}" for i, (edge, _) in enumerate(self.edges())}
 
     def copy(self) -> Graph:
-        copies = {vertex: replace(vertex) for vertex in self.vertices}
+        copies = {vertex: copy.copy(vertex) for vertex in self.vertices}
         for vertex in copies.values():
             vertex.inputs = [replace(edge, source=copies[edge.source]) for edge in vertex.inputs]
         target = self.target and (copies.get(self.target) or replace(self.target))
-        return Graph(list(copies.values()), target, list(self.notes))
+        return Graph(list(copies.values()), target, list(self.notes), self.why_missing)
 
 
 def shared_scope(*scopes: tuple[Call, ...]) -> tuple[Call, ...]:

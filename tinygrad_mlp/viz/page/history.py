@@ -16,7 +16,7 @@ from ..watching.findings import Finding
 from ..watching.plane import MOST_NEURONS, NEURON_SIZE, Frame, Replay, signed_colours
 from ..watching.samples import EVEN_STEPS, Distribution, Record, Track, spread, ticks
 from .document import page
-from .equations import Json
+from .terms import Json
 
 _MOST_BYTES = 4_000_000  # A notebook's escaping adds to it, and the whole must stay under 5 MB.
 _MOST_PLANE_FRAMES = 100

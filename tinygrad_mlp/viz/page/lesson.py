@@ -1,45 +1,24 @@
 """What the step-through page shows at each step, and about each node, as data for its script."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..dot.source import Style, to_dot
-from ..graph.notation import describe_options, give_names, literal, op_name
+from ..graph.equations import symbol_of
+from ..graph.notation import describe_options, literal, op_name
+from ..graph.rules import COMPLEX_GRADIENT
 from ..graph.structure import Graph, Vertex
-from ..numbers import format_number, subscript
-from .document import picture_page
-from .equations import Json, remark, section, symbol_of
-from .rules import COMPLEX_GRADIENT
+from ..numbers import format_number
 from .steps import BackwardPass, forward_sections, origin_remarks, title_of, value_term
+from .terms import Json, remark, section
 
-
-def graph_page(graph: Graph, style: Style) -> str:
-    graph = _with_names(graph)
-    title = f"Graph of {graph.target.name if graph.target else 'a computation'}"
-    return picture_page(to_dot(graph, style), title, Lesson(graph).as_json())
-
-
-def _with_names(graph: Graph) -> Graph:
-    """A copy in which every vertex has a name that no other has, except for lone numbers."""
-    graph = graph.copy()
-    for vertex in [*graph.vertices, *filter(None, [graph.target])]:
-        if vertex.is_output and not vertex.name:
-            is_loss = op_name(vertex).endswith(("loss", "error", "entropy", "logits"))
-            vertex.name = "loss" if is_loss else "output"
-    give_names(graph, set(graph.vertices))
-    counts, seen = Counter(vertex.name for vertex in graph.vertices), Counter[str]()
-    for vertex in graph.vertices:
-        if vertex.name and counts[vertex.name] > 1:
-            seen[vertex.name] += 1
-            vertex.name += f"₍{subscript(seen[vertex.name])}₎"
-    return graph
+NO_LESSON: Json = {"steps": [], "nodes": {}, "parameters": []}
+"""For a picture that only pans and zooms."""
 
 
 class Lesson:
     """Builds a panel of text for each step of the two passes, and one for each vertex.
 
-    A panel has a title and sections. A section has a heading and terms: see `equations.term`.
+    A panel has a title and sections. A section has a heading and terms: see `terms.term`.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -61,6 +40,7 @@ class Lesson:
             "nodes": {self.ids[vertex]: self._inspect(vertex) for vertex in vertices},
             "parameters": self._parameters(),
             "origin": self._origin(),
+            "why_missing": self.graph.why_missing,
         }
 
     def _step(self, phase: str, title: str, sections: list[Json], **parts: Sequence[Any]) -> Json:

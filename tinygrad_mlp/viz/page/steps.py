@@ -3,9 +3,20 @@
 import math
 from collections import defaultdict
 
+from ..graph.equations import (
+    Form,
+    Symbol,
+    call_of,
+    filled,
+    formula_of,
+    meaning_of,
+    operands_of,
+    plain,
+    symbol_of,
+    written,
+)
 from ..graph.notation import (
     PRODUCT,
-    apply,
     atom,
     built_in_name,
     describe_options,
@@ -13,22 +24,10 @@ from ..graph.notation import (
     literal,
     op_name,
 )
+from ..graph.rules import NOTATION, contribution, definition, has_derivative, local_rule
 from ..graph.structure import Edge, Graph, Vertex
 from ..numbers import Numbers, format_number
-from .equations import (
-    Form,
-    Json,
-    Symbol,
-    enough_digits,
-    filled,
-    plain,
-    remark,
-    section,
-    symbol_of,
-    term,
-    written,
-)
-from .rules import DEFINITIONS, NOTATION, contribution, definition, has_derivative, local_rule
+from .terms import Json, enough_digits, remark, section, term
 
 _MOST_ADDENDS = 4  # A longer sum of contributions is not written out.
 _LONGEST_SUM = 6  # Of the products that are written out for one element of a matrix product.
@@ -37,15 +36,13 @@ _LONGEST_SUM = 6  # Of the products that are written out for one element of a ma
 def title_of(vertex: Vertex) -> str:
     if vertex.is_leaf or vertex.kind == "omitted":
         return op_name(vertex) if vertex.kind == "omitted" else symbol_of(vertex).text
-    is_linear = built_in_name(vertex.op) == "linear"
-    right = (is_linear and _definition(vertex)) or _call(vertex, _operands(vertex))
-    return f"{symbol_of(vertex).text} = {plain(right)}"
+    return f"{symbol_of(vertex).text} = {plain(formula_of(vertex))}"
 
 
 def forward_sections(vertex: Vertex) -> list[Json]:
     if vertex.kind == "omitted":
         return [section("", [*map(remark, vertex.remarks), *origin_remarks(vertex, False)])]
-    call, meaning = _call(vertex, _operands(vertex)), _definition(vertex)
+    call, meaning = call_of(vertex, operands_of(vertex)), meaning_of(vertex)
     forms = [[symbol_of(vertex)], None if built_in_name(vertex.op) == "linear" else call, meaning]
     label = describe_options(vertex) or _which(vertex)
     terms = [term(label, *forms, _with_numbers(vertex), numbers=vertex.value)]
@@ -90,28 +87,8 @@ def _single_operands(vertex: Vertex) -> list[Numbers] | None:
     return numbers if len(numbers) == len(sources) else None
 
 
-def _operands(vertex: Vertex) -> list[Symbol]:
-    return [symbol_of(edge.source) for edge in vertex.inputs]
-
-
-def _call(vertex: Vertex, operands: list[Symbol]) -> Form:
-    if built_in_name(vertex.op) == "index" and len(operands) == 1:
-        index = describe_options(vertex).removeprefix("index=").replace("\0", "")
-        index = index if index.startswith("[") else f"[{index}]"
-        return written(lambda stand_ins: stand_ins[0].within() + index, operands)
-    return written(lambda stand_ins: apply(vertex, stand_ins).text, operands)
-
-
-def _definition(vertex: Vertex) -> Form | None:
-    operands, template = _operands(vertex), definition(vertex)
-    if built_in_name(vertex.sole_op) == "linear" and len(operands) == 1:  # A folded nn.Linear.
-        operands += map(symbol_of, vertex.parameters)
-        template = DEFINITIONS.get(("linear", len(operands)))
-    return filled(template, dict(zip("abc", operands, strict=False))) if template else None
-
-
 def _with_numbers(vertex: Vertex) -> Form | None:
-    numbers, op, digits = _single_operands(vertex), vertex.op, 4
+    numbers, op, digits = _single_operands(vertex), vertex.op, None
     if numbers is None or op is None or vertex.value is None:
         return None
     if built_in_name(op) and op.elementwise and len(numbers) == len(op.rules):
@@ -119,7 +96,7 @@ def _with_numbers(vertex: Vertex) -> Form | None:
     operands = [Symbol(each.single(digits) or "") for each in numbers]
     if built_in_name(op) == "linear" and (template := definition(vertex)):
         return filled(template.replace("ᵀ", ""), dict(zip("abc", operands, strict=False)))
-    return _call(vertex, operands)
+    return call_of(vertex, operands)
 
 
 def _first_element(vertex: Vertex) -> list[Json]:
@@ -136,15 +113,17 @@ def _first_element(vertex: Vertex) -> list[Json]:
     right = right if name == "linear" or right.ndim == 1 else right.swapaxes(-1, -2)
     pairs = zip(*[x.reshape(-1, left.shape[-1])[0].tolist() for x in (left, right)], strict=True)
 
+    digits = vertex.value.digits
+
     def number(x: complex) -> str:
-        return atom(format_number(x)).within()
+        return atom(format_number(x, digits or 4)).within()
 
     addends = [f"{number(a)} · {number(b)}" for a, b in pairs] + [number(b.item(0)) for b in bias]
     index = f"[{', '.join('0' * len(vertex.shape))}]" * bool(vertex.shape)
     label = f"for example: a row of {symbol_of(sources[0]).text} times a "
     label += f"{'row' if name == 'linear' else 'column'} of {symbol_of(sources[1]).text}"
-    forms = [Symbol(symbol_of(vertex).text + index)], [Symbol(" + ".join(addends))]
-    return [term(label, *forms, numbers=Numbers.of(vertex.value.corner.flat[0]))]
+    forms = [symbol_of(vertex)._replace(shape=()), Symbol(index)], [Symbol(" + ".join(addends))]
+    return [term(label, *forms, numbers=Numbers.of(vertex.value.corner.flat[0], digits))]
 
 
 class BackwardPass:
@@ -159,7 +138,7 @@ class BackwardPass:
                     self.paths[edge.source].append((edge, user))
 
     def gradient(self, vertex: Vertex) -> Symbol:
-        return Symbol(_derivative(self.output, symbol_of(vertex).text), vertex.shape)
+        return _derivative(self.output, symbol_of(vertex).text)._replace(shape=vertex.shape)
 
     def gradient_term(self, vertex: Vertex, label: str = "") -> Json:
         return term(label, [self.gradient(vertex)], numbers=vertex.grad, gradient=True)
@@ -183,13 +162,13 @@ class BackwardPass:
         via = symbol_of(user).text
         if sum(other.source is edge.source for other in user.inputs) > 1:
             via += f", operand {user.inputs.index(edge) + 1}"
-        return Symbol(f"{whole.text} (via {via})", whole.shape)
+        return Symbol(f"{whole.text} (via {via})", whole.shape, (*whole.names, via))
 
     def _chain_rule(self, edge: Edge, vertex: Vertex) -> list[Json]:
         """The local rule of one edge, and the contribution that it gives."""
         left = [self._share(edge, vertex)]
         if edge.source.kind == "omitted":
-            left = [Symbol(left[0].text, edge.share.shape if edge.share else ())]
+            left = [left[0]._replace(shape=edge.share.shape if edge.share else ())]
         if vertex.op is None or edge.position is None:
             how = f"through all of {op_name(vertex)}" if vertex.op is None else "of all its uses"
             return [term(f"contribution {how}", left, numbers=edge.share, gradient=True)]
@@ -199,7 +178,7 @@ class BackwardPass:
         derivative = _derivative(symbol_of(vertex).text, operand)
         read = dict(zip("abc", [e.source for e in vertex.inputs], strict=False), y=vertex)
         symbols = {key: symbol_of(each) for key, each in read.items()}
-        symbols |= {"g": self.gradient(vertex), "d": Symbol(derivative, vertex.shape)}
+        symbols |= {"g": self.gradient(vertex), "d": derivative._replace(shape=vertex.shape)}
         template = local_rule(vertex, edge.position)
         summed = ", summed over the broadcast axes" * (edge.source.shape != vertex.shape)
 
@@ -217,7 +196,8 @@ class BackwardPass:
             label = f"chain rule, by the rule of {vertex.op.name}"
             return [term(label, left, numbers=edge.share, gradient=True)]
         if template is None:
-            symbols["d"] = Symbol(derivative, (math.prod(vertex.shape), math.prod(left[0].shape)))
+            sides = math.prod(vertex.shape), math.prod(left[0].shape)
+            symbols["d"] = derivative._replace(shape=sides)
             label = f"chain rule, by the rule of {vertex.op.name}, with the elements in a row"
             terms = [
                 term(label, left, filled("{g} @ {d}", symbols), numbers=edge.share, gradient=True)
@@ -261,8 +241,8 @@ class BackwardPass:
         return [*earlier, total] if len(paths) <= _MOST_ADDENDS else [total, *earlier]
 
 
-def _derivative(of: str, by: str) -> str:
-    return f"∂{atom(of).within()}/∂{atom(by).within()}"
+def _derivative(of: str, by: str) -> Symbol:
+    return Symbol(f"∂{atom(of).within()}/∂{atom(by).within()}", names=(of, by))
 
 
 def _sum_of(symbols: list[Symbol]) -> Form:

@@ -14,9 +14,9 @@ from ... import nn
 from ...core.conversion import Array
 from ...core.errors import warn
 from ...core.mode import current_mode, use_mode
-from ..drawing import save_file
 from ..numbers import counted, listed
 from ..page.history import history_page
+from ..rendering import save_file
 from .figure import animation, figure
 from .findings import Finding
 from .plane import Plane, Replay

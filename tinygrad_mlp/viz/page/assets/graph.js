@@ -1,19 +1,19 @@
 // The step-through page. lesson.py writes its data.
-const { steps, nodes, parameters, origin } = data;
 const [canvas, picture] = [byId("canvas"), byId("picture")];
-const svg = picture.querySelector("svg");
+let steps, nodes, parameters, origin, whyMissing, svg, size; // `load` sets them.
 
 // Panning and zooming
 
-const READABLE = 0.9;
-const size = svg.viewBox.baseVal;
+const READABLE = 0.75;
 const view = { x: 0, y: 0, scale: 1 };
 let chosenScale = null; // The reader's own, if they have zoomed since the last Fit.
+let isFitted = true; // Until the picture is moved, it follows the size of the window.
 let resting = null;
 
 const fittingScale = () => Math.min(canvas.clientWidth / size.width, canvas.clientHeight / size.height, 2);
 
 function move(dx, dy) {
+  isFitted = false;
   view.x += dx;
   view.y += dy;
   picture.style.transform = `translate(${view.x}px, ${view.y}px) scale(${view.scale})`;
@@ -41,7 +41,10 @@ function fit() {
   Object.assign(view, { x: 0, y: 0, scale: fittingScale() });
   move((canvas.clientWidth - view.scale * size.width) / 2, (canvas.clientHeight - view.scale * size.height) / 2);
   chosenScale = null;
+  isFitted = true;
 }
+
+new ResizeObserver(() => isFitted && fit()).observe(canvas);
 
 function bringIntoView(node) {
   const wasTooSmall = chosenScale === null && view.scale < READABLE;
@@ -94,6 +97,7 @@ canvas.addEventListener("pointerup", (event) => {
 });
 canvas.addEventListener("pointercancel", (event) => pointers.delete(event.pointerId));
 canvas.addEventListener("wheel", (event) => {
+  if (window.parent !== window && !event.ctrlKey && !event.metaKey) return; // It scrolls the notebook.
   event.preventDefault();
   const frame = canvas.getBoundingClientRect();
   markAsMoving();
@@ -122,23 +126,27 @@ function sliceElement({ index, rows }) {
   return element("div", "slice", ...(index ? [element("span", "label", index)] : []), matrix);
 }
 
-function termElement({ label, forms, matrices, statistics, gradient, missing, alarm, step }) {
+function termElement({ label, forms, matrices, statistics, gradient, missing, alarm, step, latex }) {
   const parts = forms.map((form, index) => {
     const isResult = index === forms.length - 1 && index > 0 && !matrices && !missing;
     return element("span", isResult ? "result" : "", index ? "= " : "", ...form.map(symbolElement));
   });
   if (matrices) parts.push(element("div", "tensor", "=", element("div", "slices", ...matrices.map(sliceElement))));
-  if (missing) parts.push(element("span", "missing", "(the graph has not kept these numbers)"));
+  if (missing) parts.push(element("span", "missing", `(${whyMissing || "The graph has not kept these numbers."})`));
   const lines = [element("div", "label", step === undefined ? label : link(label, () => goTo(step)))];
   lines.push(element("div", "equation", ...parts));
+  if (latex) lines.push(element("code", "latex", latex));
   if (statistics) lines.push(element("div", "label", statistics.map((pair) => pair.join(" ")).join(", ")));
   return element("div", `term${gradient ? " gradient" : ""}${alarm ? " alarm" : ""}`, ...lines);
 }
 
 function fillPanel(phase, title, blocks, isAside) {
-  const back = isAside ? [link("Back to the step", () => goTo(player.current))] : [];
+  const links = isAside ? [link("Back to the step", () => goTo(player.current))] : [];
+  if (blocks.some((block) => block.querySelector(".latex"))) {
+    links.push(link("LaTeX", () => panel.classList.toggle("with-latex")));
+  }
   const hadFocus = panel.contains(document.activeElement);
-  panel.replaceChildren(element("div", "phase", phase, ...back), element("h1", "", title), ...blocks);
+  panel.replaceChildren(element("div", "phase", element("span", "", phase), ...links), element("h1", "", title), ...blocks);
   if (hadFocus) panel.focus();
   for (const matrix of [...panel.querySelectorAll(".matrix")].filter((x) => x.scrollWidth > x.clientWidth + 1)) {
     matrix.classList.add("scrolls");
@@ -165,7 +173,7 @@ function showStep(index, follows = true) {
   const step = steps[index];
   const soFar = (key) => new Set(steps.slice(0, index + 1).flatMap((each) => each[key] ?? []));
   const [values, gradients] = [soFar("values"), soFar("gradients")];
-  for (const part of svg.querySelectorAll(".node:not(.tag), .edge")) {
+  for (const part of svg.querySelectorAll(".node:not(.tag), .slope, .edge")) {
     const ids = [part.id, ...part.classList]; // A line that stands for several edges has their ids as classes.
     part.classList.toggle("no-value", !ids.some((id) => values.has(id)));
     part.classList.toggle("no-gradient", !ids.some((id) => gradients.has(id)));
@@ -174,8 +182,8 @@ function showStep(index, follows = true) {
   }
   document.body.dataset.phase = step.phase;
   showPanel(PHASES[step.phase], step, false);
-  const focus = step.active ?? step.values;
-  if (follows && focus.length) bringIntoView(byId(focus[0]));
+  const focus = (step.active ?? step.values).map(byId).find(Boolean);
+  if (follows && focus) bringIntoView(focus);
   return `${index} / ${steps.length - 1}`;
 }
 
@@ -226,33 +234,57 @@ function setUpFinding() {
     const found = search(input.value.trim());
     showList("SEARCH", `${found.length} found`, found);
   });
-  input.addEventListener("keydown", ({ key }) => {
-    const [first] = key === "Enter" && input.value.trim() ? search(input.value.trim()) : [];
+  input.addEventListener("keydown", (event) => {
+    const [first] = event.key === "Enter" && input.value.trim() ? search(input.value.trim()) : [];
     if (first) reveal(first);
-    if (first || key === "ArrowDown") (panel.querySelector(".entry button") ?? panel).focus();
+    if (!first && event.key !== "ArrowDown") return;
+    event.preventDefault();
+    (panel.querySelector(".entry button") ?? panel).focus();
   });
+  // In a list, the arrows go from entry to entry, and from the first back to the search.
+  for (const [key, by] of [["ArrowDown", 1], ["ArrowUp", -1]]) {
+    const scroll = keys.get(key);
+    bind(null, [key], () => {
+      const entries = [...panel.querySelectorAll(".entry button")];
+      const next = entries.indexOf(document.activeElement) + by;
+      entries.length ? (next < 0 ? input : entries[next])?.focus() : scroll();
+    });
+  }
   bind(null, ["/"], () => input.select());
   bind(null, ["Escape"], () => (input.blur(), goTo(player.current)));
-  byId("parameters").hidden = !parameters.length;
   bind("parameters", ["p"], () => {
     showList("PARAMETERS", `${parameters.length} in all`, parameters);
     panel.focus();
   });
-  byId("origin").hidden = !origin;
-  if (origin) {
-    byId("origin").textContent = `First ${origin.fault}`;
-    bind("origin", ["n"], () => (chosenScale = null, goTo(origin.step), bringIntoView(byId(origin.node))));
-  }
+  bind("origin", ["n"], () => {
+    if (!origin) return;
+    chosenScale = null;
+    goTo(origin.step);
+    bringIntoView(byId(origin.node));
+  });
+}
+
+// Take up the picture that is in the page now, with its lesson.
+function load(lesson) {
+  ({ steps, parameters, origin, why_missing: whyMissing } = lesson);
+  svg = picture.querySelector("svg");
+  size = svg.viewBox.baseVal;
+  svg.querySelectorAll("title").forEach((title) => title.remove()); // Graphviz's ids, as tooltips.
+  svg.setAttribute("width", size.width);
+  svg.setAttribute("height", size.height);
+  // A number that stands in a formula has no node.
+  nodes = Object.fromEntries(Object.entries(lesson.nodes).filter(([id]) => byId(id)));
   for (const id of Object.keys(nodes)) {
     byId(id).tabIndex = 0;
     byId(id).addEventListener("keydown", (event) => event.key === "Enter" && inspect(id));
     byId(id).addEventListener("keyup", (event) => event.key === "Tab" && bringIntoView(byId(id)));
   }
+  byId("parameters").hidden = !parameters.length;
+  byId("origin").hidden = !origin;
+  byId("origin").textContent = `First ${origin?.fault}`;
 }
 
-svg.querySelectorAll("title").forEach((title) => title.remove()); // Graphviz's ids, as tooltips.
-svg.setAttribute("width", size.width);
-svg.setAttribute("height", size.height);
+load(data);
 document.body.classList.toggle("picture-only", !steps.length);
 const player = steps.length && new Player(steps.length, showStep, (index) => PAUSE_MS[steps[index].phase]);
 if (player) setUpFinding();

@@ -28,7 +28,7 @@ function bind(id, names, action) {
 }
 
 function belongsToTheFocus({ key, target }) {
-  if (target.type === "search") return key !== "Escape";
+  if (target.tagName === "INPUT" && target.id !== "slider") return key !== "Escape";
   if (key === " ") return target.tagName === "BUTTON";
   return key.match(/^Arrow(Left|Right)$/) && target.classList.contains("scrolls");
 }
@@ -40,6 +40,9 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   action();
 });
+
+// A button that was clicked gives up the focus, or it would take Space for another click.
+document.addEventListener("click", ({ detail, target }) => detail && target.closest("button")?.blur());
 
 // The panel scrolls by keyboard wherever the focus is, and says when it goes on.
 
@@ -59,14 +62,18 @@ new ResizeObserver(updateMore).observe(panel);
 class Player {
   // `show(index)` draws a step and returns its caption. `delay(index)` is in milliseconds.
   constructor(count, show, delay) {
-    Object.assign(this, { last: count - 1, show, delay, current: 0, timer: null });
-    byId("slider").max = this.last;
+    Object.assign(this, { show, delay, current: 0, timer: null });
+    this.setCount(count);
     byId("slider").addEventListener("input", (event) => this.goTo(Number(event.target.value)));
     bind("first", ["Home"], () => this.goTo(0));
     bind("previous", ["ArrowLeft"], () => this.goTo(this.current - 1));
     bind("play", [" "], () => (this.timer === null ? this.play() : this.pause()));
     bind("next", ["ArrowRight"], () => this.goTo(this.current + 1));
     bind("last", ["End"], () => this.goTo(this.last));
+  }
+
+  setCount(count) {
+    this.last = byId("slider").max = count - 1;
   }
 
   moveTo(index) {

@@ -6,9 +6,9 @@ These are for reading only: every number beside them comes from the op's real ru
 
 import re
 
-from ..graph.notation import built_in_name, has_plain_operands, literal
-from ..graph.structure import Vertex
 from ..numbers import format_number, superscript
+from .notation import built_in_name, has_plain_operands, literal
+from .structure import Vertex
 
 DEFINITIONS = {
     ("linear", 2): "{a} @ {b}ᵀ",

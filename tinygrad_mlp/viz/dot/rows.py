@@ -1,0 +1,62 @@
+"""Laying a graph out in rows: one for each step of a loop, or as many as fit a slide.
+
+Each row is a box, and an edge from another row comes from a tag. So Graphviz lays each out alone,
+and stacks them. When the direction is "TB" or "BT", they are columns.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+
+from ..graph.structure import Call, Edge, Graph, Vertex
+
+
+def rows_of_steps(graph: Graph) -> dict[Vertex, Call]:
+    """A row for each step, and one for each stretch of ops between loops."""
+    ops = [vertex for vertex in graph.vertices if not vertex.is_leaf]
+    rows: dict[Vertex, Call] = {}
+    for step, members in itertools.groupby(ops, lambda vertex: vertex.step):
+        row = Call("", step.title if step else "", kind="row", number=len(rows))
+        rows |= dict.fromkeys(members, row)
+    return rows if any(vertex.step for vertex in ops) else {}
+
+
+def rows_of_equal_length(graph: Graph, count: int) -> dict[Vertex, Call]:
+    """Up to `count` rows. Each cut is made where few tensors cross it."""
+    heights = {vertex: height for vertex, height in graph.heights().items() if not vertex.is_leaf}
+    length = max(heights.values(), default=0) + 1
+    if (count := min(count, length)) < 2:
+        return {}
+    lowest_use = dict(heights)
+    for edge, user in graph.edges():
+        if edge.source in heights:
+            lowest_use[edge.source] = min(lowest_use[edge.source], heights[user])
+    crossing = Counter(at for x, top in heights.items() for at in range(lowest_use[x], top))
+    slack = length // count // 5
+    cuts = []  # Each is the height of a row's first ops.
+    for middle in [round(length * row / count) - 1 for row in range(1, count)]:
+        near = range(middle - slack, middle + slack + 1)
+        cuts.append(min(near, key=lambda at: (crossing[at], abs(at - middle))))
+    rows = [Call("", "", kind="row", number=number) for number in range(count)]
+    return {vertex: rows[sum(height <= at for at in cuts)] for vertex, height in heights.items()}
+
+
+def put_in_rows(graph: Graph, rows: dict[Vertex, Call]) -> None:
+    """Box the ops, each leaf with its first user. Tag the edges that leave a row."""
+    rows = dict(rows)
+    for edge, user in graph.edges():
+        rows.setdefault(edge.source, rows[user])
+    for edge, user in graph.edges():
+        edge.is_tagged = rows[edge.source] is not rows[user]
+    first = next(iter(rows.values()))
+    for vertex in graph.vertices:
+        vertex.scope = (rows.get(vertex, first), *vertex.scope)
+
+
+def exits_of(graph: Graph) -> dict[Vertex, list[Edge]]:
+    """The results that another row reads, with those edges. Each ends in a tag of its own."""
+    exits = defaultdict[Vertex, list[Edge]](list)
+    has_rows = any(call.kind == "row" for call in graph.vertices[0].scope)
+    for edge, user in graph.edges() if has_rows else ():
+        if edge.source.scope[0] is not user.scope[0] and not edge.source.is_leaf:
+            exits[edge.source].append(edge)
+    return exits

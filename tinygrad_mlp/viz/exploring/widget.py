@@ -1,0 +1,104 @@
+"""The explorer in a notebook. The page sends requests, and gets a view back for each."""
+
+import itertools
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import anywidget
+import traitlets
+
+from ..numbers import counted
+from ..page.document import asset, inline, picture_page, svg_element
+from .function import Function, Point, Run, as_input
+
+
+class Explorer(anywidget.AnyWidget):
+    """What `viz.explore` returns. Code can do all that its controls do."""
+
+    _esm = asset("widget.js")
+    _frame = traitlets.Unicode().tag(sync=True)
+    _view = traitlets.Unicode().tag(sync=True)
+
+    def __init__(self, function: Function) -> None:
+        run = function.run(function.start)  # If that fails, there is no widget.
+        page = picture_page(run.svg, "Explorer", run.lesson, "explore")
+        super().__init__(_frame=inline(page, "Explorer", 560))
+        self.rate = 0.1
+        """The learning rate."""
+        self.trained = function.parameters or list(function.start)
+        """The names of the inputs that descent changes."""
+        self._function, self._point, self._descents = function, function.start, 0
+        self._view_numbers = itertools.count()
+        self._show(run)
+        self.on_msg(self._answer)
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """A copy of the inputs as they are now. Assign a dict to change some of them."""
+        return {name: x.copy() if x.ndim else x.item() for name, x in self._point.items()}
+
+    @values.setter
+    def values(self, changes: Mapping[str, Any]) -> None:
+        arrays = {name: as_input(name, value) for name, value in changes.items()}
+        shapes = {name: array.shape for name, array in self._point.items()}
+        if wrong := [name for name, array in arrays.items() if shapes.get(name) != array.shape]:
+            raise ValueError(f"{wrong[0]} is not among the inputs, whose shapes are {shapes}.")
+        self._go_to(self._point | arrays, 0)
+
+    def descend(self, steps: int = 1) -> None:
+        """Take steps of gradient descent, at `rate`, on the inputs in `trained`."""
+        point = self._point
+        for _ in range(steps):
+            point = self._function.descended(point, self.trained, self.rate)
+        self._go_to(point, self._descents + steps)
+
+    def _go_to(self, point: Point, descents: int) -> None:
+        run = self._function.run(point)
+        self._point, self._descents = point, descents
+        self._show(run)
+
+    def _answer(self, _widget: object, request: dict[str, Any], _buffers: object) -> None:
+        """Every request gets a view, since the page sends no other until then."""
+        self.rate, self.trained = request["rate"], request["trained"]
+        start = self._function.start if request["resets"] else self._point
+        self._point = {name: array.copy() for name, array in start.items()}
+        for name, index, value in request["edits"]:
+            self._point[name].flat[index] = value
+        self._descents *= not (request["resets"] or request["edits"])
+        try:
+            self.descend(request["descents"])
+        except Exception as error:  # `f` may fail at this point and work at the next.
+            self._show(None, f"{type(error).__name__}: {error}")
+
+    def _show(self, run: Run | None, failure: str = "") -> None:
+        view = {
+            "number": next(self._view_numbers),  # An equal view would not be sent.
+            "inputs": [self._control(name) for name in self._point],
+            "rate": self.rate,
+            "status": failure,
+        }
+        if run is not None:
+            after = f", after {counted(self._descents, 'step')}" * bool(self._descents)
+            view |= {
+                "picture": svg_element(run.svg),
+                "lesson": run.lesson,
+                "status": run.result + after,
+            }
+            self._svg = run.svg.decode()
+        self._view = json.dumps(view, separators=(",", ":"))
+
+    def _control(self, name: str) -> dict[str, Any]:
+        array = self._point[name]
+        return {
+            "name": name,
+            "elements": array.ravel().tolist(),
+            "columns": array.shape[-1] if array.ndim else 1,
+            "is_scalar": array.ndim == 0,
+            "is_trained": name in self.trained,
+        }
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """With the picture too, for a viewer that runs no widgets."""
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        return data | {"image/svg+xml": self._svg}, metadata

@@ -1,0 +1,131 @@
+"""Finding the loops in a graph: equal steps with the same weights, each fed by the one before.
+
+A graph keeps no trace of the code that made it, so a `for`, a `tg.scan` and a cell that is called
+again and again all look alike. They show as a period in the sequence of ops.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .structure import Graph, Vertex, shared_scope
+
+_LONGEST_STEP = 200  # In ops.
+_MOST_MULTIPLES = 4  # Of the shortest period. A step of two chains has each op twice, say.
+_FEWEST_STEPS, _FEWEST_OPS = 3, 8  # x · x · x · x is better seen whole.
+
+
+class Feed(NamedTuple):
+    """Where the steps get one operand from: the op at `place` in this step or the last one."""
+
+    kind: Literal["this step", "last step", "outside"]
+    place: int = 0
+
+
+class Loop(NamedTuple):
+    steps: list[list[Vertex]]  # The ops of each.
+    feeds: list[list[Feed]]  # For each op of a step, and each of its operands.
+
+    @property
+    def carried(self) -> list[int]:
+        """The places of the results that the next step reads."""
+        return sorted({x.place for feeds in self.feeds for x in feeds if x.kind == "last step"})
+
+
+def find_loops(graph: Graph) -> list[Loop]:
+    """Those that cover the most come first, so of two nested loops the outer one is found."""
+    ops = [vertex for vertex in graph.vertices if not vertex.is_leaf]
+    places = {vertex: place for place, vertex in enumerate(ops)}
+    loops, taken, tries = [], np.zeros(len(ops), bool), Counter[tuple[int, int]]()
+    for start, stop, period in sorted(_periodic_runs(ops), key=lambda run: run[0] - run[1]):
+        tries[start, stop] += 1
+        if tries[start, stop] > _MOST_MULTIPLES or taken[start + period : stop - period].any():
+            continue
+        # A loop's first step differs in what it reads, so the run may begin anywhere within it.
+        starts = [at for at in range(max(start - period, 0), start + period) if not taken[at]]
+        trials = {at: _loop_at(ops, places, at, period, _FEWEST_STEPS) for at in starts}
+        scores = [((stop - at) // period, -len(x.carried), at) for at, x in trials.items() if x]
+        if not scores:
+            continue
+        count, _, first = max(scores)
+        count -= bool(taken[first + (count - 1) * period : first + count * period].any())
+        loop = _loop_at(ops, places, first, period, count)
+        if loop and len(loop.steps) * period >= _FEWEST_OPS:
+            loops.append(loop)
+            taken[first : first + len(loop.steps) * period] = True
+    return loops
+
+
+def _is_given(vertex: Vertex) -> bool:
+    """Whether it is a leaf that a picture must not lose: a weight, or anything with a name."""
+    return vertex.is_leaf and (vertex.kind != "constant" or vertex.name is not None)
+
+
+def _form(vertex: Vertex) -> Hashable:
+    modules = [call.path for call in vertex.scope]
+    return vertex.op, vertex.title, vertex.shape, len(vertex.inputs), *modules
+
+
+def _periodic_runs(ops: list[Vertex]) -> Iterator[tuple[int, int, int]]:
+    """The start, stop and period of each stretch in which the ops and their weights repeat."""
+    known: dict[Hashable, int] = {}
+    keys = [(_form(x), *[_is_given(e.source) and e.source for e in x.inputs]) for x in ops]
+    kinds = np.array([known.setdefault(key, len(known)) for key in keys])
+    for period in range(1, min(_LONGEST_STEP, len(ops) // _FEWEST_STEPS) + 1):
+        is_equal = np.concatenate([[False], kinds[period:] == kinds[:-period], [False]])
+        starts, stops = np.flatnonzero(np.diff(is_equal)).reshape(-1, 2).T
+        is_long = stops - starts >= max(period, _FEWEST_OPS - 2 * period)
+        for start, stop in zip(starts[is_long].tolist(), stops[is_long].tolist(), strict=True):
+            yield start, stop + period, period
+
+
+def _loop_at(
+    ops: list[Vertex], places: dict[Vertex, int], first: int, period: int, most: int
+) -> Loop | None:
+    """The loop that begins at this op, with as many steps as are wired alike, up to `most`."""
+    steps = [ops[first : first + period]]
+
+    def feeds_of(start: int) -> list[list[Feed]] | None:
+        found: list[list[Feed]] = []
+        for vertex, model in zip(ops[start : start + period], steps[0], strict=False):
+            offsets = [places.get(edge.source, -1) - start for edge in vertex.inputs]
+            if _form(vertex) != _form(model) or any(first - start <= x < -period for x in offsets):
+                return None
+            found.append([_feed(offset, start - first, period) for offset in offsets])
+        return found if len(found) == period else None
+
+    feeds = feeds_of(first + period)
+    if feeds is None or not (loop := Loop(steps, feeds)).carried:
+        return None
+    # The first step gets from outside what the others get from the step before.
+    outside = [[Feed("outside") if x.kind == "last step" else x for x in row] for row in feeds]
+    if feeds_of(first) != outside:
+        return None
+    for start in range(first + period, first + most * period, period):
+        step = ops[start : start + period]
+        if feeds_of(start) != feeds or not _have_the_same_weights(steps[0], step, feeds):
+            break
+        steps.append(step)
+    if len(steps) < _FEWEST_STEPS:
+        return None
+    # A step may not end inside a call of a module.
+    around = shared_scope(steps[0][0].scope, steps[-1][-1].scope)
+    return loop if shared_scope(steps[0][-1].scope, steps[1][0].scope) == around else None
+
+
+def _feed(offset: int, ops_before: int, period: int) -> Feed:
+    """For an operand that is `offset` ops after the start of its step."""
+    if offset < -ops_before:
+        return Feed("outside")
+    return Feed("this step" if offset >= 0 else "last step", offset % period)
+
+
+def _have_the_same_weights(one: list[Vertex], other: list[Vertex], feeds: list[list[Feed]]) -> bool:
+    return all(
+        a.source is b.source or not (_is_given(a.source) or _is_given(b.source))
+        for first, later, row in zip(one, other, feeds, strict=True)
+        for a, b, feed in zip(first.inputs, later.inputs, row, strict=True)
+        if feed.kind == "outside"
+    )
