@@ -1,104 +1,114 @@
 """The classic diagram of neurons and weights."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .. import nn
-from ..core.conversion import Array, value_of
-from ..nn.module import method_of
+from ..core.tensor import Tensor
+from .chain import Layer, layers_in, run_example
 from .dot.markup import cell, line_key, table, text
 from .dot.source import digraph
 from .drawing import Drawing
 from .numbers import counted, format_number, subscript
 from .page.document import picture_page
-from .palette import BLUE, INK, LINE, MUTED, VERMILION, tint
+from .palette import FAINT, GRADIENT, INK, LINE, MUTED, NEGATIVE, POSITIVE, tint
 
-_COLUMN_GAP, _ROW_GAP = 2.1, 0.58  # Inches.
-
-
-@dataclass
-class _Layer:
-    weight: Array
-    bias: Array | None
-    followers: list[str]  # The modules after it, such as ReLU.
+_CIRCLE = {"shape": "circle", "fixedsize": "shape", "margin": "0", "color": INK, "style": "filled"}
+_MOST_LABELS = 8  # Of the weights between two layers. More would cover each other.
 
 
-def draw_network(mlp: nn.Module, *, max_neurons: int = 10, legend: bool = True) -> Drawing:
+def draw_network(
+    mlp: nn.Module,
+    x: Any = None,
+    *,
+    loss: Callable[..., Tensor] | None = None,
+    targets: Any = None,
+    max_neurons: int = 10,
+    legend: bool = True,
+) -> Drawing:
     """The neurons of a chain of Linear layers, or of a Perceptron, with a line for each weight.
 
-    Blue is positive and orange negative, the width follows the size, and a neuron shows its bias.
+    Orange is positive and blue negative, the width follows the size, and a neuron shows its bias.
     A layer of more than `max_neurons` shows its first and last neurons and counts the rest.
+
+    Given one example `x`, a neuron shows its activation, and in purple the gradient of
+    `loss(output, targets)`, or without `loss` that of a single output. A small network also shows
+    each weight and bias with its gradient. The model runs in eval mode, and is left as it was.
     """
+    if not isinstance(mlp, nn.Module):
+        raise TypeError(f"draw_network takes an nn.Module, not {type(mlp).__name__}.")
     if max_neurons < 2:
         raise ValueError(f"max_neurons must be at least 2, not {max_neurons}.")
-    layers = _layers(mlp)
-    if any(np.iscomplexobj(layer.weight) for layer in layers):
-        raise TypeError("complex weights have no sign to be coloured by. Use draw_model.")
-    sizes = [layers[0].weight.shape[1], *[len(layer.weight) for layer in layers]]
-    columns = [_slots(size, max_neurons) for size in sizes]
-    top = (max(map(len, columns)) - 1) / 2
+    if loss is None and targets is not None:
+        raise ValueError("targets need a loss to go with them, such as loss=F.mse_loss.")
+    if loss is not None and (x is None or not callable(loss)):
+        raise TypeError("loss must be a function, such as F.mse_loss, and needs an example x.")
+    if x is None:
+        modules = [module for _, module in mlp.named_modules(remove_duplicate=False)]
+        layers, loss_value = layers_in(mlp, modules), None
+    else:
+        layers, loss_value = run_example(mlp, x, loss, targets)
+    columns = [_slots(layer.size, max_neurons) for layer in layers]
+    rows, most_lines = max(map(len, columns)), max(len(a) * len(b) for a, b in pairwise(columns))
+    has_labels = x is not None and most_lines <= _MOST_LABELS
+    row_gap = 0.58 if x is None else 1.65 if has_labels else 1.02  # Inches.
+    slide_width = 16 / 9 * (rows * row_gap + 1)
+    column_gap = 2.1 if x is None else max(3.5, (slide_width - 1.3) / (len(layers) - 1))
 
     dot = digraph(layout="neato", splines="line", outputorder="edgesfirst")
     dot.node_attr.update(shape="plain")
 
-    def place(name: str, label: str, column: int, row: float, **look: str) -> None:
-        dot.node(name, f"<{label}>", pos=f"{column * _COLUMN_GAP:g},{row * _ROW_GAP:g}!", **look)
+    def place(name: str, label: str, column: float, height: float, **look: str) -> None:
+        dot.node(name, f"<{label}>", pos=f"{column * column_gap:g},{height:g}!", **look)
 
-    for column, (slots, layer) in enumerate(zip(columns, [None, *layers], strict=True)):
-        place(f"caption{column}", _caption(column, sizes, layer), column, top + 1.1)
-        for slot, neuron in enumerate(slots):
-            row = (len(slots) - 1) / 2 - slot
+    def height_of(column: int, neuron: int | None) -> float:
+        return ((len(columns[column]) - 1) / 2 - columns[column].index(neuron)) * row_gap
+
+    top = (rows - 1) / 2 * row_gap + (0.638 if x is None else 0.85)
+    for column, layer in enumerate(layers):
+        place(f"caption{column}", _caption(column, layers), column, top)
+        for neuron in columns[column]:
+            name, height = f"{column}_{neuron}", height_of(column, neuron)
             if neuron is None:
-                lines = ("⋮", f"{sizes[column] - max_neurons:,} more")
+                lines = ("⋮", f"{layer.size - max_neurons:,} more")
                 rest = table([cell(text(line, MUTED, 9))] for line in lines)
-                place(f"rest{column}", rest, column, row)
-            else:
-                label, look = _neuron(neuron, layer)
-                place(f"n{column}_{neuron}", label, column, row, **look)
+                place(f"rest{column}", rest, column, height)
+                continue
+            label, look = _neuron(neuron, layer) if x is None else _active_neuron(neuron, layer)
+            place(f"n{name}", label, column, height, **look)
+            if x is not None and column == 0:
+                place(
+                    f"x{name}", text(f"x{subscript(neuron)}", size=14), -0.72 / column_gap, height
+                )
+            elif has_labels and "bias" in layer.values:
+                place(f"b{name}", _numbers(layer, "bias", neuron, 11), column, height - 0.69)
 
     weights = [
-        (f"n{column}_{source}", f"n{column + 1}_{neuron}", float(layer.weight[neuron, source]))
-        for column, layer in enumerate(layers)
-        for neuron in columns[column + 1]
-        for source in columns[column]
-        if neuron is not None and source is not None
+        (float(layer.values["weight"][head, tail]), column, tail, head)
+        for column, layer in enumerate(layers[1:])
+        for head in columns[column + 1]
+        for tail in columns[column]
+        if head is not None and tail is not None
     ]
-    scale = max((abs(w) for *_, w in weights if np.isfinite(w)), default=0) or 1.0
-    for tail, head, weight in sorted(weights, key=lambda edge: abs(edge[2])):  # Strong ones on top.
+    scale = max((abs(w) for w, *_ in weights if np.isfinite(w)), default=0) or 1.0
+    for weight, column, tail, head in sorted(weights, key=lambda w: abs(w[0])):  # Strong on top.
         colour, width, style = _stroke(weight / scale)
-        look = {"color": colour, "penwidth": f"{width:.2f}", "style": style}
-        dot.edge(tail, head, dir="none", tooltip=format_number(weight), **look)
+        look = {"color": colour, "penwidth": f"{width:.2f}", "style": style, "dir": "none"}
+        ends = f"n{column}_{tail}", f"n{column + 1}_{head}"
+        dot.edge(*ends, tooltip=format_number(weight), **look)
+        if has_labels:  # Nearer to the wider layer, the labels are evenly spaced.
+            left, right = len(columns[column]), len(columns[column + 1])
+            along = 1 / (right + 1) if left > right else left / (left + 1)
+            height = (1 - along) * height_of(column, tail) + along * height_of(column + 1, head)
+            label = _numbers(layers[column + 1], "weight", (head, tail), 11, bgcolor="white")
+            place(f"w{column + 1}_{head}_{tail}", label, column + along, height)
     if legend:
-        dot.graph_attr.update(label=f"<{_legend(scale)}>", labelloc="b")
+        dot.graph_attr.update(label=f"<{_legend(scale, layers, loss_value)}>", labelloc="b")
     source = str(dot.source)
     return Drawing(source, lambda: picture_page(source, type(mlp).__name__))
-
-
-def _layers(mlp: nn.Module) -> list[_Layer]:
-    if not isinstance(mlp, nn.Module):
-        raise TypeError(f"draw_network takes an nn.Module, not {type(mlp).__name__}.")
-    if isinstance(mlp, nn.Perceptron):
-        return [_Layer(value_of(mlp.weight)[None], value_of(mlp.bias)[None], ["step"])]
-    layers: list[_Layer] = []
-    for path, module in mlp.named_modules(remove_duplicate=False):
-        if isinstance(module, nn.Linear):
-            if layers and module.weight.shape[1] != len(layers[-1].weight):
-                raise ValueError(
-                    f"layer {path} takes {module.weight.shape[1]} inputs, but the one before gives "
-                    f"{len(layers[-1].weight)}. For a model that is not a chain, use draw_model."
-                )
-            layers.append(_Layer(value_of(module.weight), getattr(module.bias, "data", None), []))
-        elif any(weight.ndim > 1 for _, weight in module.named_parameters(recurse=False)):
-            kind = type(module).__name__
-            raise ValueError(f"{path or kind} has weights but is not Linear. Use draw_model.")
-        elif layers and isinstance(mlp, nn.Sequential) and not method_of(module, "children")():
-            function = getattr(module, "function", None)
-            layers[-1].followers.append(getattr(function, "__name__", type(module).__name__))
-    if not layers:
-        raise ValueError(f"{type(mlp).__name__} has no Linear layer. Use draw_model.")
-    return layers
 
 
 def _slots(size: int, most: int) -> list[int | None]:
@@ -108,22 +118,40 @@ def _slots(size: int, most: int) -> list[int | None]:
     return [*range((most + 1) // 2), None, *range(size - most // 2, size)]
 
 
-def _caption(column: int, sizes: list[int], layer: _Layer | None) -> str:
-    title = "input" if layer is None else "output" if column == len(sizes) - 1 else "hidden"
-    count = counted(sizes[column], "feature" if layer is None else "neuron")
-    details = ", ".join([count, *(layer.followers if layer else [])])
+def _caption(column: int, layers: list[Layer]) -> str:
+    title = "input" if column == 0 else "output" if column == len(layers) - 1 else "hidden"
+    count = counted(layers[column].size, "neuron" if column else "feature")
+    details = ", ".join([count, *layers[column].followers])
     return table([[cell(text(title, size=12, bold=True))], [cell(text(details, MUTED))]])
 
 
-def _neuron(index: int, layer: _Layer | None) -> tuple[str, dict[str, Any]]:
-    look = {"shape": "circle", "fixedsize": "shape", "width": "0.46", "margin": "0", "color": INK}
-    look.update(style="filled", fillcolor="#eef1f5" if layer is None else "white")
-    if layer is None:
-        return text(f"x{subscript(index)}"), look
-    if layer.bias is None:
+def _neuron(index: int, layer: Layer) -> tuple[str, dict[str, str]]:
+    look = {**_CIRCLE, "width": "0.46", "fillcolor": "white"}
+    if not layer.values:
+        return text(f"x{subscript(index)}"), {**look, "fillcolor": "#eef1f5"}
+    if "bias" not in layer.values:
         return text(" "), look
-    bias = float(layer.bias[index])
+    bias = float(layer.values["bias"][index])
     return text(format_number(round(bias, 2), 2), size=9), {**look, "tooltip": format_number(bias)}
+
+
+def _active_neuron(index: int, layer: Layer) -> tuple[str, dict[str, str]]:
+    activations = np.nan_to_num(layer.values["activation"], posinf=0, neginf=0)
+    relative = float(activations[index] / max(np.abs(activations).max(), 1))
+    fill = tint(POSITIVE if relative > 0 else NEGATIVE, 0.5 * abs(relative))
+    look = {**_CIRCLE, "width": "0.94", "fillcolor": fill}
+    if index in layer.dead:
+        look.update(style="filled,dashed", fillcolor=FAINT, color=MUTED)
+    return _numbers(layer, "activation", index, 13), look
+
+
+def _numbers(layer: Layer, name: str, index: Any, size: float, **look: Any) -> str:
+    """A value, above its gradient if there is one."""
+    prefix = {"weight": "w = ", "bias": "b = ", "activation": ""}[name]
+    lines = [text(prefix + format_number(float(layer.values[name][index]), 3), size=size)]
+    if layer.grads:
+        lines.append(text(f"∇ {format_number(float(layer.grads[name][index]), 3)}", GRADIENT, 11))
+    return table(([cell(line)] for line in lines), **look)
 
 
 def _stroke(relative: float) -> tuple[str, float, str]:
@@ -132,13 +160,20 @@ def _stroke(relative: float) -> tuple[str, float, str]:
         return INK, 2, "dashed"
     if relative == 0:
         return LINE, 0.5, "dotted"
-    colour = tint(BLUE if relative > 0 else VERMILION, 0.2 + 0.8 * abs(relative) ** 0.7)
+    colour = tint(POSITIVE if relative > 0 else NEGATIVE, 0.2 + 0.8 * abs(relative) ** 0.7)
     return colour, 0.4 + 3.6 * abs(relative), "solid"
 
 
-def _legend(scale: float) -> str:
+def _legend(scale: float, layers: list[Layer], loss: float | None) -> str:
     keys = [cell(text("weight:", MUTED, 9))]
     for relative in (-1, -0.25, 0.25, 1):
         keys += line_key(*_stroke(relative), format_number(relative * scale, 2))
-    keys.append(cell(text("     in a neuron: its bias", MUTED, 9)))
-    return table([[cell(height=10)], [cell(table([keys]))]])
+    shown = "activation" if layers[0].values else "bias"
+    keys.append(cell(text(f"     in a neuron: its {shown}", MUTED, 9)))
+    if any(layer.dead for layer in layers):
+        keys.append(cell(text("     dashed: dead for this input", MUTED, 9)))
+    rows = [[cell(height=10)], [cell(table([keys]))]]
+    if layers[0].grads:
+        of = "the output" if loss is None else f"the loss (loss = {format_number(loss)})"
+        rows.insert(1, [cell(text(f"∇: gradient of {of}", GRADIENT, 11), cellpadding=4)])
+    return table(rows)

@@ -12,7 +12,10 @@ VERMILION = "#d55e00"
 PINK = "#cc79a7"
 SKY = "#56b4e9"
 YELLOW = "#f0e442"
-SERIES = (BLUE, ORANGE, GREEN, VERMILION, PINK, SKY, YELLOW, INK, LINE, "#882255")
+
+NEGATIVE, POSITIVE = BLUE, ORANGE
+SERIES = (NEGATIVE, POSITIVE, GREEN, VERMILION, PINK, SKY, YELLOW, INK, LINE, "#882255")
+"""It begins with the signs, since a negative score means class 0 and a positive one class 1."""
 
 GRADIENT = "#5e35b1"
 """Whatever is purple is about gradients."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.conversion import Array
 from ...extras import require
-from ..palette import BLUE, ORANGE
+from ..palette import NEGATIVE, POSITIVE
 from ..watching.findings import Finding
 from ..watching.plane import MOST_NEURONS, NEURON_SIZE, Frame, Replay, signed_colours
 from ..watching.samples import EVEN_STEPS, Distribution, Record, Track, spread, ticks
@@ -101,7 +101,7 @@ def _plane(replay: Replay, frames: list[Frame]) -> Json:
         "limits": [_rounded(replay.lows), _rounded(replay.highs)],
         "axes": replay.axis_names,
         "key": replay.key(),
-        "signs": [BLUE, ORANGE],
+        "signs": [NEGATIVE, POSITIVE],
         "neuronSize": NEURON_SIZE,
         "columns": [
             {"title": column.title, "count": column.count, "shown": len(column.maps)}

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...extras import require
-from ..palette import BLUE, FAINT, GREEN, INK, LINE, MUTED, ORANGE, ORIGIN
+from ..palette import BLUE, FAINT, GREEN, INK, LINE, MUTED, NEGATIVE, ORIGIN, POSITIVE
 from ..plots import add_legend, styled
 from .findings import Finding
 from .plane import Frame, Replay, signed_colours
@@ -231,7 +231,7 @@ def _network(ax: Axes, frame: Frame, largest_weight: float, aspect: float) -> No
         for (to, source), weight in np.ndenumerate(column.strengths(largest_weight)):
             (x0, y0), (x1, y1), t = middle(at - 1, source), middle(at, to), np.linspace(0, 1, 16)
             curve = x0 + 0.43 + t * (x1 - x0 - 0.86), y0 + (y1 - y0) * t * t * (3 - 2 * t)
-            colour, size = ORANGE if weight > 0 else BLUE, abs(weight)
+            colour, size = POSITIVE if weight > 0 else NEGATIVE, abs(weight)
             ax.plot(*curve, color=colour, linewidth=0.3 + 3 * size, alpha=0.25 + 0.7 * size)
     ax.set(xlim=(-gap / 3, gap * (len(columns) - 2 / 3)), ylim=(-rows / 2, rows / 2 + 1.3))
     ax.set_axis_off()

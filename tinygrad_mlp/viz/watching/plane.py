@@ -23,7 +23,7 @@ from ...ops.slots import Contents, node_of, owner_of, set_contents
 from ...ops.trees import leaves
 from ..graph.notation import built_in_name
 from ..numbers import counted, root_mean_square
-from ..palette import BLUE, MUTED, ORANGE, SERIES, rgb
+from ..palette import MUTED, NEGATIVE, POSITIVE, SERIES, rgb
 from ..plots import (
     checked_classes,
     checked_points,
@@ -314,8 +314,8 @@ def _columns(outputs: list[Output]) -> list[Column]:
 
 
 def signed_colours(values: Array) -> Array:
-    """Blue at −1, white at 0 and orange at 1, as RGB."""
-    return _tinted(np.where(values[..., None] > 0, rgb(ORANGE), rgb(BLUE)), np.abs(values))
+    """The sign's colour as RGB, from white at 0 to full strength at ±1."""
+    return _tinted(np.where(values[..., None] > 0, rgb(POSITIVE), rgb(NEGATIVE)), np.abs(values))
 
 
 def _tinted(colours: Array, strength: Array) -> Array:
