@@ -16,9 +16,9 @@ def visit(browser, tmp_path):
     """Opens a drawing or a run offline. Any script error or further request fails the test."""
     contexts, errors, requests = [], [], []
 
-    def visit(saver, phone=False):
+    def visit(saver, phone=False, **options):
         size = {"width": 375, "height": 700} if phone else {"width": 1200, "height": 700}
-        options = {"viewport": size, "has_touch": phone, "is_mobile": phone}
+        options = {"viewport": size, "has_touch": phone, "is_mobile": phone, **options}
         contexts.append(browser.new_context(offline=True, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: errors.append(error))

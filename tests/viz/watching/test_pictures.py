@@ -9,14 +9,16 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 from PIL import Image
 
 import tinygrad_mlp as tg
-from tests.viz.reading import AWKWARD_NAMES, lesson, number
+from tests.viz.reading import AWKWARD_NAMES, Picture, lesson, number
 from tests.viz.watching import patients
 from tinygrad_mlp import nn, viz
 from tinygrad_mlp.nn import functional as F
-from tinygrad_mlp.viz.palette import MUTED, SERIES
+from tinygrad_mlp.viz.palette import MUTED, NEGATIVE, POSITIVE, SERIES, rgb, tint
 
 
 def watched(model, data, *points, steps=40, **options):
@@ -288,7 +290,84 @@ def test_on_a_phone_findings_come_first_and_lead_to_their_layer(visit):
     assert page.locator("header").bounding_box()["height"] < 60
     page.locator("text=Show").nth(1).tap()
     assert page.inner_text("#counter") == f"step {run.findings[1].step}"
-    assert 0 < page.locator("#layer0").bounding_box()["y"] < 100
+    assert is_uncovered(page.locator("#layer0 h2"))
+
+
+SCREENS = [
+    {"phone": True, "viewport": {"width": 390, "height": 844}, "device_scale_factor": 3},
+    {"phone": True, "viewport": {"width": 844, "height": 390}, "device_scale_factor": 2},
+    {"viewport": {"width": 1920, "height": 1080}},
+]
+
+
+def is_uncovered(locator):
+    """Whether the element is what the screen shows near each of its corners."""
+    return locator.evaluate("""(element) => {
+        const { left, right, top, bottom } = element.getBoundingClientRect();
+        const isAt = (x, y) => element.contains(document.elementFromPoint(x, y));
+        return [left + 2, right - 2].every((x) => isAt(x, top + 4) && isAt(x, bottom - 2));
+    }""")
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("screen", SCREENS)
+def test_show_brings_the_findings_own_chart_into_view(visit, screen):
+    run = patients.examine(patients.SICK["Adam kills ReLUs"][1], seed=0)
+    page = visit(run, **screen)
+    assert [finding.kind for finding in run.findings] == ["rate too high", "dead"]
+    for at, title in enumerate(["update ÷ weights", "dead units"]):
+        page.locator("text=Show").nth(at).click()
+        section = page.locator("section[id]", has_text=f"Layer {run.findings[at].layer}")
+        chart = section.locator("figure.evidence", has_text=title)
+        assert is_uncovered(chart.locator(".plot")) and is_uncovered(section.locator("h2"))
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("screen", SCREENS)
+def test_axis_names_and_neuron_titles_are_whole_and_legible(visit, screen):
+    x, y = tg.data.moons(20)
+    names = ["petal length (cm)", "the width of the sepal at its widest point, in centimetres"]
+    model = nn.MLP([2, *[8] * 6, 2], "sigmoid")
+    page = visit(watched(model, (x, y), pd.DataFrame(x, columns=names), y, steps=2), **screen)
+    labels = page.locator(".boundary .name, .titles span").all()
+    assert [label.inner_text() for label in labels[:2]] == names[::-1] and len(labels) == 2 + 7
+    for label in labels:
+        label.evaluate("(label) => label.scrollIntoView({ block: 'center' })")
+        assert is_uncovered(label) and label.evaluate("(x) => x.scrollWidth <= x.clientWidth")
+        assert label.evaluate("(x) => parseFloat(getComputedStyle(x).fontSize)") >= 11
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("screen", SCREENS)
+def test_the_canvas_has_a_pixel_for_each_of_the_screens(visit, screen):
+    page = visit(watched(nn.Linear(2, 2), tg.data.moons(9), steps=2), **screen)
+    is_sharp = """() => {
+        const { width, height, clientWidth, clientHeight } = document.querySelector("canvas");
+        const ratio = devicePixelRatio;
+        return width === clientWidth * ratio && height === clientHeight * ratio;
+    }"""
+    page.wait_for_function(is_sharp, timeout=5000)
+    page.set_viewport_size({"width": 320, "height": 600})
+    page.wait_for_function(is_sharp, timeout=5000)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("sign", "colour"), [(1, POSITIVE), (-1, NEGATIVE)])
+def test_a_sign_has_one_colour_in_every_picture(sign, colour, tmp_path):
+    model, x = nn.Linear(2, 1), np.array([[1.0, 2.0], [2.0, 1.0]])
+    model.weight.data = [[sign, sign]]
+    with viz.watch(model) as run:
+        model(x).sum().backward()
+    assert {line.colour for line in Picture(viz.draw_network(model)).edges} == {colour}
+    assert f'fillcolor="{tint(colour, 0.5)}"' in viz.draw_network(nn.Linear(1, 1), [sign]).source
+    plane = lesson(run, tmp_path)["plane"]
+    assert plane["signs"][sign > 0] == colour
+    output_map = pixels(plane["frames"][-1]["neurons"])[12, 24 + 12]
+    assert np.sign(output_map[0] - output_map[2]) == np.sign(rgb(colour)[0] - rgb(colour)[2])
+    figure = run.save(tmp_path / "run.svg").read_text("utf-8")  # The GIF has the same diagram.
+    assert re.findall(r"stroke: (#\w+); stroke-opacity: 0.95", figure) == [colour] * 2
+    ax = viz.plot_decision_boundary(model, x, [0, 1], ax=Figure().subplots(), threshold=0)
+    assert to_hex(ax.collections[int(sign > 0)].get_facecolor()[0]) == tint(colour, 0.2)
 
 
 @pytest.mark.browser

@@ -1,6 +1,11 @@
 // The page of a watched run. history.py writes its data.
 const { frames, layers, plane } = data;
 const COLOURS = { activations: "#0072b2", weights: "#b87700", gradients: "#5e35b1", idle: "#d55e00", update: "#009e73" };
+// The chart of a layer that shows each kind of finding. For other kinds, it is that of the updates.
+const EVIDENCE = {
+  dead: "idle", saturated: "idle", "equal units": "weights", shrinking: "weights",
+  exploding: "gradients", vanishing: "gradients", "not cleared": "gradients", "not finite": "gradients",
+};
 const painters = []; // Each is called with the present step.
 
 const isKnown = (value) => value !== null && value !== undefined;
@@ -38,11 +43,11 @@ function plot(className, ...shapes) {
   return element("div", `plot ${className}`, svg);
 }
 
-function figure(title, current, ...children) {
+function figure(className, title, current, ...children) {
   const value = element("b");
   const isLost = (step) => data.brokeAt && step >= data.brokeAt;
   if (current) painters.push((step) => (value.textContent = current(step).replace("–", isLost(step) ? "not finite" : "–")));
-  return element("figure", "", element("figcaption", "", title, value), ...children);
+  return element("figure", className, element("figcaption", "", title, value), ...children);
 }
 
 // The stretches of a series that have no gap, each as points "x,y".
@@ -103,16 +108,23 @@ function distribution(name, { samples, rms }) {
   const curves = timePlot(data.sampled, { lines: [[quantile(2), colour]], bands, format });
   const title = name === "gradients" ? "|gradients|, log scale" : name;
   const bars = samples.some(isKnown) ? [histogram(samples, colour, format)] : [];
-  return figure(title, valueAt(rms, (x) => `RMS ${number(x)}`), curves, ...bars);
+  return figure(name, title, valueAt(rms, (x) => `RMS ${number(x)}`), curves, ...bars);
 }
 
 // Sections
 
-function findingSection({ headline, evidence, remedy, step, layer }) {
-  const show = link("Show", () => {
-    seek(step);
-    byId(`layer${layers.findIndex(({ name }) => name === layer)}`)?.scrollIntoView();
-  });
+function showEvidence({ kind, step, layer }) {
+  seek(step);
+  const section = byId(`layer${layers.findIndex(({ name }) => name === layer)}`);
+  const chart = (kind !== "uphill" && section?.querySelector(`.${EVIDENCE[kind] ?? "update"}`)) || panel.querySelector(".loss");
+  panel.querySelector(".evidence")?.classList.remove("evidence");
+  chart.classList.add("evidence");
+  chart.scrollIntoView({ block: "center" });
+}
+
+function findingSection(finding) {
+  const { headline, evidence, remedy } = finding;
+  const show = link("Show", () => showEvidence(finding));
   const lines = [element("p", "", element("b", "", "Evidence: "), `${evidence}.`), element("p", "", element("b", "", "Remedy: "), `${remedy} `, show)];
   return element("section", "finding", element("h2", "", headline), ...lines);
 }
@@ -128,25 +140,25 @@ function key(entries) {
 function overviewSection() {
   const { steps, values, isLog } = data.loss;
   const curve = timePlot(steps, { lines: [[isLog ? logs(values) : values, COLOURS.activations]], format: isLog ? power : number });
-  const charts = [figure(isLog ? "loss, log scale" : "loss", (step) => number(values[latest(steps, step)]), curve)];
+  const charts = [figure("loss", isLog ? "loss, log scale" : "loss", (step) => number(values[latest(steps, step)]), curve)];
   const shown = layers.filter(({ colour }) => colour);
   const byLayer = { "RMS gradient by layer": (layer) => layer.gradients.rms, "update ÷ weights by layer": (layer) => layer.update };
   for (const [title, series] of Object.entries(byLayer)) {
     const lines = shown.map((layer) => [logs(series(layer)), layer.colour]);
     const named = shown.length > 6 ? [shown[0], shown[shown.length >> 1], shown.at(-1)] : shown;
     const legend = key(named.map(({ colour, name }) => [colour, `layer ${name}`]));
-    charts.push(figure(`${title}, log scale`, null, timePlot(data.sampled, { lines, format: power }), legend));
+    charts.push(figure("", `${title}, log scale`, null, timePlot(data.sampled, { lines, format: power }), legend));
   }
   return element("section", "charts overview", ...charts);
 }
 
 function layerSection(layer, index) {
   const updates = timePlot(data.sampled, { lines: [[logs(layer.update), COLOURS.update]], format: power });
-  const last = element("div", "", figure("update ÷ weights, log scale", valueAt(layer.update, number), updates));
+  const last = element("div", "", figure("update", "update ÷ weights, log scale", valueAt(layer.update, number), updates));
   if (layer.idle) {
     const curve = timePlot(data.sampled, { lines: [[layer.idle.shares, COLOURS.idle]], format: percent, limits: [0, 1] });
     curve.style.height = "2rem";
-    last.append(figure(`${layer.idle.name} units`, valueAt(layer.idle.shares, percent), curve));
+    last.append(figure("idle", `${layer.idle.name} units`, valueAt(layer.idle.shares, percent), curve));
   }
   const charts = ["activations", "weights", "gradients"].map((name) => distribution(name, layer[name]));
   const heading = element("h2", "", `Layer ${layer.name}`, element("span", "label", layer.facts));
@@ -166,59 +178,61 @@ function boundaryFigure() {
     shape("circle", { cx, cy, fill, r: plane.points.length > 50 ? 0.009 : 0.02, stroke: "#1f2933", "stroke-width": 0.0015 }));
   const made = plot("", image, ...dots);
   const [[left, bottom], [right, top]] = plane.limits;
-  made.append(tick("x", 0, number(left)), tick("x", 0.5, plane.axes[0]), tick("x end", 1, number(right)));
-  made.append(tick("y", 0, number(top)), tick("y", 0.5, plane.axes[1]), tick("y", 1, number(bottom)));
+  made.append(tick("x", 0, number(left)), tick("x end", 1, number(right)), tick("y", 0, number(top)), tick("y", 1, number(bottom)));
+  const axes = element("div", "axes", element("span", "name y", plane.axes[1]), made, element("span", "name x", plane.axes[0]));
   painters.push((step) => image.setAttribute("href", planeAt(step).picture));
-  const boundary = figure("the model's output", (step) => `at step ${planeAt(step).step.toLocaleString("en")}`, made, key(plane.key));
-  boundary.className = "boundary";
-  return boundary;
+  return figure("boundary", "the model's output", (step) => `at step ${planeAt(step).step.toLocaleString("en")}`, axes, key(plane.key));
 }
 
+// The canvas is drawn at the size that it has on the screen. Its titles are HTML, so that they wrap.
 function networkFigure() {
-  const [BOX, ROW, COLUMN, TOP] = [64, 76, 210, 56];
   const { columns, neuronSize } = plane;
   const rows = Math.max(...columns.map(({ shown }) => shown));
-  const canvas = Object.assign(element("canvas"), { width: COLUMN * columns.length, height: TOP + ROW * rows, role: "img" });
-  canvas.ariaLabel = "A heat map of each neuron over the plane";
+  const titles = columns.map(({ title, count }) => element("span", "", element("b", "", title), count));
+  const canvas = Object.assign(element("canvas"), { role: "img", ariaLabel: "A heat map of each neuron over the plane" });
+  const diagram = element("div", "diagram", element("div", "titles", ...titles), canvas);
+  diagram.style.cssText = `--columns: ${columns.length}; --rows: ${rows}`;
   const context = canvas.getContext("2d");
-  const corner = (column, row) => [COLUMN * (column + 0.5) - BOX / 2, TOP + ROW * (row + (rows - columns[column].shown) / 2)];
+  const sheet = new Image();
+  let frame, box;
+
+  function corner(column, row) {
+    const place = row + (rows - columns[column].shown) / 2;
+    return [(canvas.width * (column + 0.5)) / columns.length - box / 2, (canvas.height * (place + 0.5)) / rows - box / 2];
+  }
 
   function drawWeights(matrix, column) {
     matrix?.forEach((weights, to) => weights.forEach((weight, from) => {
       const [[x0, y0], [x1, y1]] = [corner(column - 1, from), corner(column, to)];
-      const [middle, strength] = [(x0 + BOX + x1) / 2, Math.abs(weight) / 99];
-      Object.assign(context, { strokeStyle: plane.signs[+(weight > 0)], lineWidth: 0.6 + 7 * strength, globalAlpha: 0.25 + 0.7 * strength });
-      context.stroke(new Path2D(`M${x0 + BOX},${y0 + BOX / 2}C${middle},${y0 + BOX / 2} ${middle},${y1 + BOX / 2} ${x1},${y1 + BOX / 2}`));
+      const [middle, strength] = [(x0 + box + x1) / 2, Math.abs(weight) / 99];
+      Object.assign(context, { strokeStyle: plane.signs[+(weight > 0)], lineWidth: box * (0.01 + 0.1 * strength), globalAlpha: 0.25 + 0.7 * strength });
+      context.stroke(new Path2D(`M${x0 + box},${y0 + box / 2}C${middle},${y0 + box / 2} ${middle},${y1 + box / 2} ${x1},${y1 + box / 2}`));
     }));
   }
 
-  function draw(frame, sheet) {
-    context.reset();
+  function draw() {
+    if (!sheet.complete) return;
+    [canvas.width, canvas.height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
+    box = (0.85 * canvas.height) / rows;
     frame.weights.forEach(drawWeights);
-    Object.assign(context, { globalAlpha: 1, lineWidth: 1.5, strokeStyle: "#616e7c", textAlign: "center" });
-    columns.forEach(({ title, count, shown }, column) => {
-      for (const [text, font, fillStyle, y] of [[title, "bold 20px", "#1f2933", 20], [count, "18px", "#616e7c", 42]]) {
-        Object.assign(context, { font: `${font} Helvetica, Arial, sans-serif`, fillStyle });
-        context.fillText(text, COLUMN * (column + 0.5), y, COLUMN - 10);
-      }
+    Object.assign(context, { globalAlpha: 1, lineWidth: devicePixelRatio, strokeStyle: "#616e7c" });
+    columns.forEach(({ shown }, column) => {
       for (let row = 0; row < shown; row++) {
         const inSheet = [column * neuronSize + 0.5, row * neuronSize + 0.5, neuronSize - 1, neuronSize - 1];
-        context.drawImage(sheet, ...inSheet, ...corner(column, row), BOX, BOX);
-        context.strokeRect(...corner(column, row), BOX, BOX);
+        context.drawImage(sheet, ...inSheet, ...corner(column, row), box, box);
+        context.strokeRect(...corner(column, row), box, box);
       }
     });
   }
 
-  let wanted = null;
+  sheet.onload = draw;
+  new ResizeObserver(draw).observe(canvas);
   painters.push((step) => {
-    const [frame, sheet] = [(wanted = planeAt(step)), new Image()];
-    sheet.onload = () => frame === wanted && draw(frame, sheet);
+    frame = planeAt(step);
     sheet.src = frame.neurons;
   });
   const legend = key([[plane.signs[0], "negative"], [plane.signs[1], "positive"]]);
-  const network = figure("what each neuron computes, and the weights between them", null, canvas, legend);
-  network.className = "network";
-  return network;
+  return figure("network", "what each neuron computes, and the weights between them", null, diagram, legend);
 }
 
 panel.append(element("h1", "", data.title), ...data.findings.map(findingSection));
