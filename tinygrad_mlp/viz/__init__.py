@@ -4,6 +4,7 @@ from .computations import draw, draw_model
 from .drawing import Drawing
 from .network import draw_network
 from .plots import plot_activations, plot_decision_boundary, plot_gradients, plot_loss
+from .symbolic.formulas import formula
 from .watching.findings import Finding
 from .watching.run import Run, watch
 
@@ -14,6 +15,7 @@ __all__ = [
     "draw",
     "draw_model",
     "draw_network",
+    "formula",
     "plot_activations",
     "plot_decision_boundary",
     "plot_gradients",

@@ -15,10 +15,11 @@ from .._arguments import check_broadcast, in_dtype
 from .common import Classification, LossObserver, WeightedLoss, paired, reduced
 
 _LOG_FLOOR = -100  # As in PyTorch: a certain and wrong prediction costs 100, not infinity.
+NEGLIGIBLE = math.exp(_LOG_FLOOR)
 
 
 def _negligible(p: Any) -> Any:
-    return p < max(math.exp(_LOG_FLOOR), float(np.finfo(p.dtype).tiny))
+    return p < max(NEGLIGIBLE, float(np.finfo(p.dtype).tiny))
 
 
 def _floored_log(p: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Formulas, from running the forward functions and rules of a graph on symbols."""
