@@ -6,6 +6,7 @@ from .exploring import explore
 from .network import draw_network
 from .plots import plot_activations, plot_decision_boundary, plot_gradients, plot_loss
 from .steps import Step, Steps
+from .symbolic.formulas import formula
 from .watching.findings import Finding
 from .watching.run import Run, watch
 
@@ -19,6 +20,7 @@ __all__ = [
     "draw_model",
     "draw_network",
     "explore",
+    "formula",
     "plot_activations",
     "plot_decision_boundary",
     "plot_gradients",
