@@ -32,6 +32,7 @@ from .ops.pytorch.sorting import *
 from .ops.pytorch.unary import *
 from .ops.random import Generator, manual_seed
 from .transforms import (
+    custom_vjp,
     fixed_point,
     grad,
     hessian,
@@ -65,7 +66,7 @@ __all__ += ["export_onnx", "finfo", "fit", "grad", "gradients", "hessian", "hvp"
 __all__ += ["inference_mode", "is_grad_enabled", "jacobian", "jit", "jvp", "linalg", "load"]
 __all__ += ["manual_seed", "nn", "no_grad", "optim", "pack", "primitive", "recompute"]
 __all__ += ["register_ufunc", "save", "set_grad_enabled", "testing", "value_and_grad", "viz", "vjp"]
-__all__ += ["fixed_point", "odeint", "scan", "vmap"]
+__all__ += ["custom_vjp", "fixed_point", "odeint", "scan", "vmap"]
 
 # Constructors.
 __all__ += ["arange", "as_tensor", "empty", "empty_like", "eye", "from_numpy", "full", "full_like"]

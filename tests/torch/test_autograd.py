@@ -64,6 +64,44 @@ def test_a_gradient_need_not_be_the_true_one(torch):
     assert x.grad.tolist() == [-2, -2]
 
 
+def test_what_a_backward_may_return(torch):
+    class Shift(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, bias, unused, note):
+            ctx.save_for_backward(x, None, x * 0 + 2)
+            return 2 * x + bias, note, x.argmax()
+
+        @staticmethod
+        def backward(ctx, grad, *others):
+            _, nothing, two = ctx.saved_tensors
+            assert nothing is None and not torch.is_grad_enabled()
+            return grad * two, grad, None, None, None  # Not summed, and one None too many.
+
+    x, bias = torch.ones(2, 3, requires_grad=True), torch.ones(3, requires_grad=True)
+    y, note, index = Shift.apply(x, bias, 2 * bias, "note")
+    for _ in range(2):
+        y.sum().backward(retain_graph=True)
+    assert (x.grad.tolist(), bias.grad.tolist()) == ([[4] * 3] * 2, [4] * 3)
+    assert note == "note" and not index.requires_grad
+
+
+def test_a_random_forward_runs_once_and_its_mask_is_a_constant(torch):
+    class Drop(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x, mask := (torch.rand(50) > 0.5).float())
+            return x * x * mask
+
+        @staticmethod
+        def backward(ctx, grad):
+            x, mask = ctx.saved_tensors
+            return grad * 2 * x * mask if x.sum().item() else None
+
+    y = Drop.apply(x := torch.ones(50, requires_grad=True))
+    (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+    assert torch.equal(torch.autograd.grad(slope.sum(), x)[0], 2 * y)
+
+
 def composed(a, b):
     exp, both = functions(ours)
     first, second, _ = both(exp(a), b)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..ops.trees import map_leaves
+from ..transforms.nesting import Template
 from .program import Mismatch
 
 
@@ -58,4 +59,4 @@ def outline(result: Any) -> Any:
         return result.shape, result.dtype, result.flags.writeable
     if isinstance(result, list | tuple):
         return type(result), list(map(outline, result))
-    return type(result)
+    return result if type(result) is Template else type(result)

@@ -12,7 +12,7 @@ from ..core.conversion import Shape, as_array, value_of, wide
 from ..core.errors import NotDifferentiableError
 from ..core.masks import finite, reach_of_nan
 from ..core.memory import dropped
-from ..core.mode import Observer, Options
+from ..core.mode import Observer, Options, context_variable
 from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor, wrap
@@ -22,12 +22,17 @@ from .trees import leaves, maker
 
 OnComplex = Literal["holomorphic", "conjugated"] | None
 
+keeps_gradients = context_variable("keeps_gradients", False)
+"""Whether the running code was written for arrays, so that its `.item()` does not mean "detach"."""
+
 
 class CustomOp(Primitive):
     """An op whose calls and results are checked, and which may have several outputs."""
 
+    is_custom = True
+
     def __init__(self, forward: Callable[..., Any], *rules: Rule | None, **traits: Any) -> None:
-        super().__init__(forward, *rules, reach=_reach, **traits)
+        super().__init__(forward, *rules, reach=custom_reach, **traits)
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
         if len(inputs) != len(self.rules) and not self.variadic:
@@ -65,7 +70,7 @@ def _is_recorded_complex(x: Any) -> bool:
     return isinstance(x, Tensor) and x._data.dtype.kind == "c" and x.is_recorded
 
 
-def _reach(node: Node, position: int, reached: Any) -> Any:
+def custom_reach(node: Node, position: int, reached: Any) -> Any:
     """`reach_of_nan`, for a rule that may be elementwise without saying so, or take no NaN."""
     saved = [finite(x) for x in (node.value, *node.args)]
     try:
@@ -163,7 +168,7 @@ def is_adapted(op: Primitive | None) -> bool:
 
 def is_custom(op: Primitive | None) -> bool:
     """Whether the op's rules were written by a user."""
-    return isinstance(op, CustomOp)
+    return getattr(op, "is_custom", False)
 
 
 class OpaqueOps(Observer):
@@ -185,11 +190,14 @@ class Isolated:
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
-            raise RuntimeError(
-                f"{self.role} writes to an argument, which other ops still need. Write "
-                "`a = a * b` in place of `a *= b`, or work on a copy."
-            ) from error
-        return maker(result)(map(_copied, result)) if isinstance(result, tuple) else _copied(result)
+            raise self.write_error() from error
+        return maker(result)(map(copied, result)) if isinstance(result, tuple) else copied(result)
+
+    def write_error(self) -> Exception:
+        return RuntimeError(
+            f"{self.role} writes to an argument, which other ops still need. Write `a = a * b` in "
+            "place of `a *= b`, or work on a copy."
+        )
 
     def unguarded(self, /, *args: Any, **options: Any) -> Any:
         """The bare call. For a node with several outputs, it joins them."""
@@ -265,7 +273,7 @@ def _can_stretch(shape: Shape, stretched: Shape, involved: tuple[Shape, ...]) ->
     return True
 
 
-def _copied(x: Any) -> Any:
+def copied(x: Any) -> Any:
     return x.copy("K") if isinstance(x, np.ndarray) else x
 
 

@@ -17,7 +17,10 @@ from ..core.primitive import Primitive
 from .trees import maker
 
 LAYOUT = "output layout"
-"""The option under which a node has its `Layout`. It is no identifier, so no function has it."""
+"""The option under which a node has its `Layout`, and that of a `JointOp` its saved values too.
+
+It is no identifier, so no function has it.
+"""
 
 
 @dataclasses.dataclass(frozen=True)

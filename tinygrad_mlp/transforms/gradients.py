@@ -186,16 +186,16 @@ def _first_order_only(
         share = call(node, position, grad, arrays)  # A recorded `grad` is enough for tg.jvp.
     except Exception:
         share, lost = call(node, position, value_of(grad), arrays), [*lost, grad]
-    return _opaque(share, *lost, message=message)
+    return opaque(share, *lost, message=message)
 
 
 def _opaque_rule(grad: Any, out: Any, position: int, inputs: Any, message: str) -> Any:
     if position > 0:
         raise NotDifferentiableError(message)
-    return _opaque(grad, *inputs[1:], message=message)
+    return opaque(grad, *inputs[1:], message=message)
 
 
-_opaque: Primitive = Primitive(
+opaque: Primitive = Primitive(
     _unchanged, _opaque_rule, name="opaque", variadic=True, on_complex="conjugated"
 )
 """`opaque(x, *lost)` is `x`, which depends on `lost` in a way that the graph does not hold."""

@@ -3,11 +3,13 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
 
+from ..core.conversion import StandIn
 from ..core.tensor import Tensor
 from ..ops.common import inexact, is_complex, operand
 from ..ops.kinds import size_of
@@ -60,6 +62,48 @@ def closed(tree: Any) -> Any:
         copied.update((key, closed(value)) for key, value in tree.items())
         return copied
     return maker(tree)(map(closed, tree))
+
+
+class _Place(int):
+    """Where a leaf of a Template is, in the list of its numbers."""
+
+
+class Template:
+    """A nesting with its arrays and numbers taken out, and any other leaves left in."""
+
+    def __init__(self, tree: Any) -> None:
+        self.tree = tree
+        inert = _Place | str | bytes | type | np.dtype | slice | range | EllipsisType | None
+        self.has_objects = not all(isinstance(x, inert) for x in leaves(tree))
+        """Whether there are leaves that may hold arrays, out of sight."""
+
+    @classmethod
+    def of(cls, tree: Any, values: list[Any], merge: bool = True) -> "Template":
+        """It appends the numbers to `values`. With `merge`, only those that are not there yet."""
+        places = {id(x): at for at, x in reversed([*enumerate(values)])}
+
+        def take(x: Any) -> Any:
+            kind = getattr(getattr(x, "dtype", None), "kind", "O")
+            is_array = hasattr(x, "__array__") and kind in "biufc"
+            if not (is_array or isinstance(x, int | float | complex | StandIn)):
+                return x
+            if not merge or isinstance(x, int) or id(x) not in places:  # Equal ints are one object.
+                places[id(x)] = len(values)
+                values.append(x)
+            return _Place(places[id(x)])
+
+        return cls(closed(map_leaves(take, opened(tree))))
+
+    def filled(self, values: Sequence[Any]) -> Any:
+        return closed(
+            map_leaves(lambda x: values[x] if type(x) is _Place else x, opened(self.tree))
+        )
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is Template and not self.has_objects and self.tree == other.tree
+
+    def __hash__(self) -> int:
+        return len(leaves(self.tree))
 
 
 def wraps(

@@ -20,6 +20,9 @@ from ...ops.custom import OpaqueOps, is_adapted, is_custom
 from ...ops.grads import GradObserver
 from ...ops.slots import node_of, owner_of
 from ...ops.stand_ins import Proxy
+from ...ops.trees import leaves
+from ...transforms.joint import JointOp
+from ...transforms.nesting import Template
 from ...transforms.subgraph import Composite
 from .. import calls
 from ..guarding.places import ABSENT, Place
@@ -63,7 +66,7 @@ class OpTracer(GradObserver, OpaqueOps):
         `run` calls `function` through any observers that the traced code has entered.
         """
         recorder = self._recorder
-        if not recorder.is_recording or isinstance(op, Composite):
+        if not recorder.is_recording or isinstance(op, Composite | JointOp):
             return run(*args, **options)
         if is_adapted(op):
             self.opaque.add(op)
@@ -92,6 +95,11 @@ class OpTracer(GradObserver, OpaqueOps):
     def _as_one_call(
         self, op: Primitive, function: Any, result: Any, args: Any, options: Any
     ) -> Any:
+        if any(type(x) is Template and x.has_objects for x in leaves((options, result))):
+            raise Uncompilable(
+                f"{op.name} needs real arrays, and takes or saves an object. Keep to arrays, "
+                "numbers and strings, in tuples, lists and dicts"
+            )
         if is_custom(op):
             if op in self._survey.ops:
                 _check_apart(op, self._survey)

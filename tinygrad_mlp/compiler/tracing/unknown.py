@@ -7,6 +7,7 @@ import numpy as np
 
 from ...ops.stand_ins import Proxy, actual
 from ...ops.trees import leaves, maker, map_leaves
+from ...transforms.nesting import Template
 from .. import calls
 from ..opaque import Opaque, outline
 from ..program import Uncompilable, Value
@@ -69,7 +70,7 @@ class _Results:
             ]
             parts = enumerate(zip(result, values, strict=True))
             return maker(result)([self.unpack(*part, (*path, at)) for at, part in parts])
-        if value is None and type(result) is not np.ndarray:
+        if type(result) is Template or (value is None and type(result) is not np.ndarray):
             return result
         if isinstance(result, str):
             raise Uncompilable(at_line("prints a traced value", "Return it, and print it outside"))

@@ -9,19 +9,18 @@ forward function fills it in, and returns what else its backward function needs.
 of the input and of h.
 """
 
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...core.conversion import Array, value_of
-from ...core.mode import current_mode
-from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ...ops.linalg.contractions import as_rows
 from ...ops.reducing.summing import column_sums
 from ...transforms import vjp
+from ...transforms.joint import JointOp
+from ...transforms.recomputation import is_recomputing
 
 Arrays = tuple[Array, ...]
 
@@ -143,17 +142,6 @@ LSTM = Sweep(_lstm_forward, _lstm_backward)
 GRU = Sweep(_gru_forward, _gru_backward)
 
 
-class _Notes(dict[int, Any]):
-    """What would otherwise be computed again, by the `id` of an array and while that lives."""
-
-    def add(self, array: Any, note: Any) -> None:
-        weakref.finalize(array, self.pop, id(array), None)
-        self[id(array)] = note
-
-
-_saved_for_result, _shares_for_grad = _Notes(), _Notes()
-
-
 @np.errstate(all="ignore")  # If anything is not finite, the steps are taken instead.
 def _run(sweep: Sweep, inputs: Sequence[Array]) -> tuple[Array, Arrays]:
     from_input, weight, bias, *first = inputs
@@ -162,34 +150,24 @@ def _run(sweep: Sweep, inputs: Sequence[Array]) -> tuple[Array, Arrays]:
     return states, sweep.forward(states, from_input, weight, bias)
 
 
-def _forward(*inputs: Array, sweep: Sweep, stepwise: Any) -> Any:
+def _forward(*inputs: Array, sweep: Sweep, stepwise: Any) -> tuple[Array, list[Any]]:
     states, saved = _run(sweep, inputs)
-    if current_mode().recording:
-        _saved_for_result.add(states, saved)
-    return states
+    return states, [None if is_recomputing() else saved]
 
 
-def _shares(grad: Any, out: Any, inputs: Any, sweep: Sweep, stepwise: Any) -> Any:
+def _backward(grad: Any, out: Any, inputs: Any, saved: Any, sweep: Sweep, stepwise: Any) -> Any:
     if any(type(x) is not np.ndarray for x in (grad, out, *inputs)):
         shares = vjp(lambda given: stepwise(*given))(tuple(inputs), grad)
         is_recorded = isinstance(out, Tensor) or isinstance(grad, Tensor)
         return shares if is_recorded else [*map(value_of, shares)]
-    if (saved := _saved_for_result.pop(id(out), None)) is None:
-        saved = _run(sweep, inputs)[1]
-    to_input, to_hidden = sweep.backward(grads := grad.copy(), out, inputs[1], *saved)
+    gates = _run(sweep, inputs)[1] if saved[0] is None else saved[0]
+    to_input, to_hidden = sweep.backward(grads := grad.copy(), out, inputs[1], *gates)
     rows = as_rows(to_hidden)
     return to_input, rows.T @ as_rows(out[0, :-1]), column_sums(rows), *grads[:, 0]
 
 
-def _rule(grad: Any, out: Any, position: int, inputs: Any, sweep: Sweep, stepwise: Any) -> Any:
-    known_out, shares = _shares_for_grad.get(id(grad), (None, ()))
-    if known_out is not out:  # One backward pass serves all the inputs.
-        _shares_for_grad.add(grad, (out, shares := _shares(grad, out, inputs, sweep, stepwise)))
-    return shares[position]
-
-
 _ROLES = (None, "weight", "bias", "first h", "first c")
-_swept = Primitive(_forward, _rule, name="recurrence", variadic=True, roles=_ROLES)
+_swept = JointOp(_forward, _backward, name="recurrence", roles=_ROLES)
 
 
 def all_states(sweep: Sweep, stepwise: Callable[..., Any], *inputs: Tensor) -> Tensor | None:

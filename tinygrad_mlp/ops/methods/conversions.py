@@ -17,6 +17,7 @@ from ...core.mode import current_mode
 from ...core.tensor import Tensor
 from ..array_api import for_scipy, namespace
 from ..callers import refuse_library
+from ..custom import keeps_gradients
 from ..grads import stored_grad
 from ..protocols import array_function, array_ufunc
 
@@ -33,11 +34,11 @@ class Conversions:
         """The only element, as a Python float, integer or boolean."""
         if self._data.size != 1:
             raise ValueError(f"a Tensor of shape {self.shape} is not one number. Use .numpy().")
-        return self._data.item()
+        return _bare(self).item()
 
     def tolist(self: Tensor) -> list[Any] | Any:
         """The value as nested lists of Python numbers, or as one number if there are no axes."""
-        return self._data.tolist()
+        return _bare(self).tolist()
 
     def __float__(self: Tensor) -> float:
         """The only element. It raises if that drops a gradient, which `item` does not."""
@@ -152,6 +153,12 @@ class Conversions:
             refuse_library()
             raise NotDifferentiableError("a masked array would lose the gradient. Use np.where.")
         return np.False_
+
+
+def _bare(x: Tensor) -> Any:
+    if keeps_gradients.get() and x.is_recorded:
+        raise NotDifferentiableError(".item() and .tolist() drop a gradient. Keep to arrays.")
+    return x._data
 
 
 def _only_element(x: Tensor) -> Any:

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 
 from ...core import tensor as plain
+from ...core.backward import unbroadcast
 from ...core.conversion import as_array, value_of
 from ...core.errors import NotDifferentiableError
+from ...core.memory import dropped
 from ...core.mode import current_mode, use_mode
 from ...core.tensor import wrap
-from ...ops import outputs as several
 from ...ops.aliases import Function as Decorated
-from ...ops.custom import CustomOp, checked_share
+from ...ops.custom import keeps_gradients
 from ...ops.kinds import as_kind
-from ...ops.modes import no_grad
+from ...ops.modes import no_grad, set_to
 from ...ops.slots import node_of
+from ...ops.trees import leaves, map_leaves
+from ...transforms import custom_vjp
 from ..tensors import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -76,88 +79,70 @@ class Function:
         results = result if isinstance(result, tuple) else (result,)
         if not any(ctx.needs_input_grad):
             return result
-        recorded = _Call(cls, ctx, inputs, results).record(inputs, results)
+        recorded = _recorded(cls, ctx, inputs, results)
         return recorded if isinstance(result, tuple) else recorded[0]
 
 
-class _Call:
-    """One use of a Function. Its node holds every Tensor, so they are freed as any op's are.
+def _recorded(op: type[Function], ctx: FunctionCtx, inputs: Any, results: Any) -> tuple[Any, ...]:
+    """The results in the graph. They and the saved Tensors go in as inputs, for it to hold."""
+    outputs = {
+        at: y
+        for at, y in enumerate(results)
+        if isinstance(y, plain.Tensor) and y.dtype.kind in "fc"
+        if not any(y is x for x in ctx._without_gradient)
+    }
+    saved, ctx.saved_tensors, ctx._without_gradient = ctx.saved_tensors, (), ()
+    if not outputs:
+        return tuple(results)
+    own = [x if isinstance(x, plain.Tensor) else None for x in inputs]
+    # A saved input or output comes back with its graph. As in PyTorch, any other is a constant.
+    others = [x for x in saved if not any(x is y for y in (*own, *outputs.values()))]
+    identities = [id(x) for x in (*own, *outputs.values(), *others)]
+    places, positions = [identities.index(id(x)) for x in saved], [*outputs]
+    layouts = [(y.shape, y.dtype) if isinstance(y, plain.Tensor) else None for y in results]
+    likes = [x if x is None else dropped(x.shape, x.dtype) for x in own]
 
-    The node's inputs are the op's own, then the other saved Tensors, then the outputs as computed.
-    """
+    def forward(*arrays: Any) -> Any:
+        *given, (computed, constants) = arrays
+        out = [y.copy() for y in computed]
+        return out if len(out) > 1 else out[0], [(*given, *out, *constants)[at] for at in places]
 
-    def __init__(self, op: type[Function], ctx: FunctionCtx, inputs: Any, results: Any) -> None:
-        self.op, self.ctx, self.count = op, ctx, len(inputs)
-        self.differentiable = [
-            position
-            for position, y in enumerate(results)
-            if isinstance(y, plain.Tensor) and y.dtype.kind in "fc"
-            if not any(y is x for x in ctx._without_gradient)
-        ]
-        self.layouts = [
-            (y.shape, y.dtype) if isinstance(y, plain.Tensor) else None for y in results
-        ]
-        self.saved: list[int] = []  # Places among the node's inputs, and then its outputs.
-        self.latest: tuple[Any, tuple[Any, ...]] = (None, ())
-
-    def record(self, inputs: Any, results: Any) -> tuple[Any, ...]:
-        ctx, count = self.ctx, len(self.differentiable)
-        saved, ctx.saved_tensors, ctx._without_gradient = ctx.saved_tensors, (), ()
-        if not count:
-            return tuple(results)
-        own = [x if isinstance(x, plain.Tensor) else None for x in inputs]
-        outputs = [results[position] for position in self.differentiable]
-        others = [x for x in saved if not any(x is y for y in (*own, *outputs))]
-        # A saved input or output comes back with its graph, which higher derivatives need.
-        places = [id(x) for x in (*own, *others)] + [0] * count + [id(y) for y in outputs]
-        self.saved = [places.index(id(x)) for x in saved]
-
-        def forward(*arrays: Any, **options: Any) -> Any:
-            if several.LAYOUT in options:  # The node's op is called again, as in a check.
-                return several.join(arrays[-count:], self.op.__name__)[0]
-            return arrays[-count:] if count > 1 else arrays[-1].copy()
-
-        constants = [x if x is None else x.detach() for x in (*others, *outputs)]
-        op = CustomOp(
-            forward, self.rule, name=self.op.__name__, variadic=True, on_complex="conjugated"
-        )
-        made = op(*own, *constants)
-        recorded = dict(zip(self.differentiable, made if count > 1 else [made], strict=True))
-        return tuple(recorded.get(position, y) for position, y in enumerate(results))
-
-    def rule(self, grad: Any, out: Any, position: int, inputs: Any, **options: Any) -> Any:
-        if self.latest[0] is not grad:  # One call of `backward` serves all the inputs.
-            self.latest = grad, self._shares(grad, out, inputs, options.get(several.LAYOUT))
-        share = self.latest[1][position]
-        if not any(self.ctx.needs_input_grad[position + 1 :]):
-            self.latest = (None, ())
-        if share is None:
-            return np.zeros(inputs[position].shape, inputs[position].dtype)
-        share = as_kind(share, plain.Tensor) if isinstance(grad, plain.Tensor) else value_of(share)
-        return checked_share(share, self.op.__name__, position, (out, *inputs))
-
-    def _shares(self, grad: Any, out: Any, inputs: Any, layout: Any) -> tuple[Any, ...]:
-        grads, outs = (
-            [x] if layout is None else layout.split(x, several.output) for x in (grad, out)
-        )
-        saved = [(*inputs, *outs)[place] for place in self.saved]
-        by_output = dict(zip(self.differentiable, grads, strict=True))
-        given = [
-            by_output.get(at, like and np.zeros(*like)) for at, like in enumerate(self.layouts)
-        ]
-        self.ctx.saved_tensors = tuple(map(_own, saved))
+    def backward(grad: Any, kept: Any) -> Any:
+        grads = dict(zip(positions, leaves(grad), strict=True))
+        given = [grads.get(at, like and np.zeros(*like)) for at, like in enumerate(layouts)]
+        recording = any(isinstance(x, plain.Tensor) for x in (*given, *kept))
+        ctx.saved_tensors = tuple(map(_own, kept))
         try:
-            with use_mode(recording=isinstance(grad, plain.Tensor)):
-                shares = self.op.backward(self.ctx, *map(_own, given))
+            with use_mode(recording=recording), set_to(keeps_gradients, False):
+                shares = op.backward(ctx, *map(_own, given))
+                shares = [*shares] if isinstance(shares, tuple | list) else [shares]
+                while len(shares) > len(likes) and shares[-1] is None:
+                    shares.pop()
+                if len(shares) != len(likes):
+                    raise ValueError(
+                        f"{op.__name__}.backward returned {len(shares)} gradient(s) for "
+                        f"{len(likes)} input(s). Return one for each, or None if it has none."
+                    )
+                return *map(_fitted, shares, likes, ctx.needs_input_grad), None
         finally:
-            self.ctx.saved_tensors = ()
-        shares = tuple(shares) if isinstance(shares, tuple | list) else (shares,)
-        if len(shares) < self.count or any(x is not None for x in shares[self.count :]):
-            raise ValueError(
-                f"{self.op.__name__}.backward returned {len(shares)} gradient(s) for {self.count} "
-                "input(s). Return one for each, with None for those that have none."
-            )
-        return shares
+            ctx.saved_tensors = ()
+
+    constants = map_leaves(lambda x: x if x is None else x.detach(), ([*outputs.values()], others))
+    made = custom_vjp(forward, backward, op.__name__)(*own, constants)
+    recorded = dict(zip(positions, leaves(made), strict=True))
+    return tuple(recorded.get(at, y) for at, y in enumerate(results))
+
+
+def _fitted(share: Any, like: Any, is_needed: bool) -> Any:
+    """Unlike `custom_vjp`, PyTorch takes None for zeros, and a shape that the input expands to."""
+    if not is_needed:
+        return None
+    if share is None:
+        return np.zeros(like.shape, like.dtype)
+    share = as_kind(share, plain.Tensor) if current_mode().recording else as_array(value_of(share))
+    pairs = zip(like.shape[::-1], share.shape[::-1], strict=False)
+    expands = share.ndim >= like.ndim and all(size in (1, other) for size, other in pairs)
+    return unbroadcast(share, like) if expands and share.shape != like.shape else share
 
 
 def _own(x: Any) -> Any:

@@ -21,6 +21,7 @@ from ...ops.custom import OpaqueOps
 from ...ops.modes import listening
 from ...ops.slots import DATA, GRAD, NODE, node_of, owner_of
 from ...ops.trees import map_leaves
+from ..joint import JointOp
 from ..subgraph import Composite
 from .array import Batched, Level, batch_of, for_each_example, innermost, is_at
 
@@ -74,7 +75,7 @@ class Batcher(Observer):
         self.around, self.stream = current_mode().observers, random.stream.get()
 
     def forward(self, op: Primitive, run: Run, args: Sequence[Any], options: Options) -> Any:
-        if innermost((args, options)) is not self.level:
+        if not self._is_batched(op, args, options):
             return run(*args, **options)
 
         on_one = observed(self.around, "forward", op, op.forward)
@@ -83,13 +84,17 @@ class Batcher(Observer):
     def rule(self, node: Node, run: Run, args: Sequence[Any], options: Options, at: int) -> Any:
         op = node.op
         assert op is not None
-        # A rule on Tensors is made of ops, which each come here.
-        is_recorded = any(issubclass(type(x), Tensor) for x in args)
-        if is_recorded or isinstance(op, Composite) or innermost((args, options)) is not self.level:
+        if not self._is_batched(op, args, options):
             return run(*args, **options)
 
         on_one = observed(self.around, "rule", node, rule_for(node, at), at)
         return self._attempt(op, run, on_one, args, options)
+
+    def _is_batched(self, op: Primitive, args: Sequence[Any], options: Options) -> bool:
+        if innermost((args, options)) is not self.level or isinstance(op, Composite | JointOp):
+            return False
+        # A function on Tensors is made of ops, which each come here.
+        return not any(issubclass(type(x), Tensor) for x in args)
 
     def _attempt(
         self, op: Primitive, run: Run, on_one: Callable[..., Any], args: Any, options: Options
@@ -126,7 +131,7 @@ class Batcher(Observer):
             for x in inputs:
                 if isinstance(x, Tensor) and not is_at(self.level, value_of(x)):
                     self.outside.note_value(x)
-        node, level = node_of(result), innermost([value_of(result), options])
+        node, level = node_of(result), innermost([*map(value_of, (result, *inputs)), options])
         is_plain = node is not None and (level is None or level.depth < self.level.depth)
         if node and is_plain and all(x is None or self.is_unmapped(x) for x in node.parents):
             self.unmapped.add(node)
