@@ -380,6 +380,13 @@ def test_an_infinite_saved_value_that_is_masked_out():
     assert found.tolist() == [0, 0, 0.25]
 
 
+def test_a_row_of_nan_that_the_loss_does_not_use():
+    x, gain, bias = point()
+    x[1] = np.nan
+    found = slopes_of(lambda *inputs: layer_norm(*inputs)[:1])(x, gain, bias)
+    assert_agree(found[1:], slopes_of(plain_norm)(x[:1], gain, bias)[1:])
+
+
 def ctc_paths(scores, labels):
     table = np.full(scores.shape, -np.inf)
     table[0, :2] = scores[0, :2]
@@ -464,6 +471,13 @@ def test_later_writes_to_an_input_or_a_buffer_change_nothing():
     assert x.grad.tolist() == [4, 6]
 
 
+def test_a_write_is_found_while_tracing():
+    op = tg.custom_vjp(lambda x: (np.add.at(x, 0, 1) or x, x), np.multiply)
+    for transform in (tg.jit, tg.vmap):
+        with pytest.raises(RuntimeError, match="writes to an argument"):
+            transform(op)(np.ones((2, 2)))
+
+
 def doubled(x):
     x *= 2
     return x
@@ -534,3 +548,15 @@ def test_a_drawing_has_one_node_with_the_name():
     source = viz.draw(layer_norm(*variables(point())).sum()).source
     assert "layer_norm" in source and source.count(" -> ") == 4
     assert not any(word in source for word in ("sqrt", "layout", "raised"))
+
+
+def test_a_drawing_folds_repeated_blocks():
+    class Block(tg.nn.Linear):
+        def forward(self, x):
+            return layer_norm(super().forward(x), *point()[1:])
+
+    def mentions(count):
+        model = tg.nn.Sequential(*[Block(3, 3) for _ in range(count)])
+        return viz.draw(model, point()[0]).source.count("layer_norm")
+
+    assert 0 < mentions(12) == mentions(24)

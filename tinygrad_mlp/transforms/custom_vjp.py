@@ -1,19 +1,21 @@
 """`custom_vjp`: a user's forward and backward functions, as one `JointOp` for each call."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..core.conversion import as_array, value_of
-from ..core.masks import anywhere, finite
+from ..core.conversion import all_examples, as_array, value_of
+from ..core.masks import anywhere, finite, is_spoiled
 from ..core.mode import current_mode, observed
 from ..core.node import Node, clock
 from ..core.tensor import Tensor, wrap
 from ..ops.custom import CustomOp, Isolated, copied, custom_reach, keeps_gradients
 from ..ops.modes import set_to
 from ..ops.slots import node_of
+from ..ops.stand_ins import actual
 from ..ops.trees import CONTAINERS, leaves, map_leaves, rebuild
 from .gradients import opaque
 from .joint import JointOp
@@ -44,30 +46,48 @@ def custom_vjp(
     if not (callable(forward) and callable(backward)):
         raise TypeError("custom_vjp takes two functions: forward, then backward.")
     name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
-    halves = _half(forward, "forward", name), _half(backward, "backward", name)
+    op = functools.wraps(forward, updated=())(paired_op(forward, backward, name, _OnCopies))
+    op.__name__ = op.__qualname__ = name
+    return op
+
+
+def paired_op(forward: Any, backward: Any, name: str, kind: "type[Flat]") -> Callable[..., Any]:
+    """`custom_vjp`. With `Flat` for its `kind`, the functions are trusted to write to no array."""
+    # As an op of its own, each is traced and batched if it can be, and else called as it is.
+    halves = (
+        CustomOp(kind(forward, f"the forward function of {name}"), name=name),
+        CustomOp(kind(backward, f"the backward function of {name}"), name=name),
+    )
 
     def op(*inputs: Any, **options: Any) -> Any:
         values: list[Any] = []
         call = _Call(name, *halves, Template.of(inputs, values, merge=False), values)
-        joint = JointOp(call.forward, call.backward, name=name, reach=_reach)
-        joint.is_custom = True
-        return joint(*values, **options)
+        return _UsersOp(call)(*values, **options)
 
-    op.__name__, op.__qualname__, op.__doc__ = name, name, forward.__doc__
     return op
 
 
-class _Flat(Isolated):
-    """A user's function, as `jit` and `vmap` can call it: on the numbers of Templates."""
+class _UsersOp(JointOp):
+    """Those of one `custom_vjp` are equal, so that a drawing can fold the blocks that use it."""
+
+    is_custom = True
+
+    def __init__(self, call: "_Call") -> None:
+        super().__init__(call.forward, call.backward, call.name, reach=_reach)
+        self._source = call.forward_op
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is _UsersOp and self._source is other._source
+
+    def __hash__(self) -> int:
+        return hash(self._source)
+
+
+class Flat(Isolated):
+    """A function, as `jit` and `vmap` can call it: on the numbers of Templates."""
 
     def __call__(self, *values: Any, template: Template) -> Any:
-        # Copies, since `np.add.at` and SciPy's `overwrite_a` write even to a read-only array.
-        copies = [*map(_copy, values)]
-        result = super().__call__(*copies, template=template)
-        for x, copy in zip(map(value_of, values), map(value_of, copies), strict=True):
-            if type(x) is np.ndarray and x.tobytes() != copy.tobytes():
-                raise self.write_error()
-        return result
+        return self.unguarded(*values, template=template)
 
     def unguarded(self, *values: Any, template: Template) -> Any:
         (args, options), known = template.filled(values), list(values)
@@ -87,13 +107,17 @@ class _Flat(Isolated):
         return result, *new
 
 
-def _copy(x: Any) -> Any:
-    return wrap(copied(value_of(x)), node_of(x)) if isinstance(x, Tensor) else copied(x)
+class _OnCopies(Flat):
+    """`np.add.at` and SciPy's `overwrite_a` write even to an array that is read-only."""
 
-
-def _half(function: Callable[..., Any], role: str, name: str) -> CustomOp:
-    """As an op of its own, it is traced and batched if it can be, and else called as it is."""
-    return CustomOp(_Flat(function, f"the {role} function of {name}"), name=name)
+    def __call__(self, *values: Any, template: Template) -> Any:
+        copies = [*map(_copy, values)]
+        result = Isolated.__call__(self, *copies, template=template)
+        for pair in zip(values, copies, strict=True):
+            x, copy = (actual(all_examples(value_of(each))) for each in pair)
+            if type(x) is np.ndarray and (x != copy).any() and x.tobytes() != copy.tobytes():
+                raise self.write_error()
+        return result
 
 
 def _run(half: CustomOp, /, *args: Any, **options: Any) -> Any:
@@ -110,11 +134,12 @@ class _Call:
     def __init__(
         self, name: str, forward: CustomOp, backward: CustomOp, inputs: Template, values: list[Any]
     ) -> None:
-        self.name, self._forward, self._backward, self._inputs = name, forward, backward, inputs
+        self.name, self._inputs = name, inputs
+        self.forward_op, self.backward_op = forward, backward
         self._is_needed = [isinstance(x, Tensor) and x.is_recorded for x in values]
 
     def forward(self, /, *inputs: Any, **options: Any) -> tuple[Any, list[Any]]:
-        result = _run(self._forward, *self._inputs.filled(inputs), **options)
+        result = _run(self.forward_op, *self._inputs.filled(inputs), **options)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise TypeError(
                 f"the forward function of {self.name} must return a pair (out, saved). If there is "
@@ -130,6 +155,10 @@ class _Call:
 
     def backward(self, grad: Any, out: Any, inputs: Any, saved: Any, /, **options: Any) -> Any:
         if not any(map(_is_tensor, leaves(out))):
+            if current_mode().reached is not None and any(map(is_spoiled, saved)):
+                # `core.masks` has cleaned the inputs that are cut off. So clean what they spoiled.
+                again = self.forward(*inputs, **options)[1]
+                saved = [*map(_mended, saved, again)] if len(again) == len(saved) else saved
             return self._shares(grad, out, inputs, saved, options)
         try:
             if saved[0].has_objects or any(map(_is_inexact, saved[1:])):
@@ -170,7 +199,7 @@ class _Call:
     def _shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> list[Any]:
         grad = rebuild(out, map(_like, leaves(grad), leaves(out)))
         values = [*inputs, *leaves([out, options]), *saved[1:]]
-        given = _run(self._backward, grad, saved[0].filled(values))
+        given = _run(self.backward_op, grad, saved[0].filled(values))
         given = given if isinstance(given, tuple | list) else (given,)
         places = self._inputs.filled(range(len(inputs)))
         if len(given) != len(places):
@@ -219,6 +248,15 @@ def _paired(like: Any, grads: Any) -> list[tuple[Any, Any]]:
 
 def _is_tensor(x: Any) -> bool:
     return isinstance(x, Tensor)
+
+
+def _copy(x: Any) -> Any:
+    return wrap(copied(value_of(x)), node_of(x)) if _is_tensor(x) else copied(x)
+
+
+def _mended(x: Any, again: Any) -> Any:
+    is_mendable = is_spoiled(x) and np.shape(again) == x.shape
+    return np.where(np.isfinite(x), x, again) if is_mendable else x
 
 
 def _is_inexact(x: Any) -> bool:

@@ -25,8 +25,6 @@ class JointOp(Primitive):
     follow what the two call, and never take them as a whole.
     """
 
-    is_custom = False
-
     def __init__(
         self, forward: Callable[..., Any], backward: Callable[..., Any], name: str, **traits: Any
     ) -> None:

@@ -19,7 +19,7 @@ from ...ops.kinds import as_kind
 from ...ops.modes import no_grad, set_to
 from ...ops.slots import node_of
 from ...ops.trees import leaves, map_leaves
-from ...transforms import custom_vjp
+from ...transforms.custom_vjp import Flat, paired_op
 from ..tensors import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -128,7 +128,7 @@ def _recorded(op: type[Function], ctx: FunctionCtx, inputs: Any, results: Any) -
             ctx.saved_tensors = ()
 
     constants = map_leaves(lambda x: x if x is None else x.detach(), ([*outputs.values()], others))
-    made = custom_vjp(forward, backward, op.__name__)(*own, constants)
+    made = paired_op(forward, backward, op.__name__, Flat)(*own, constants)
     recorded = dict(zip(positions, leaves(made), strict=True))
     return tuple(recorded.get(at, y) for at, y in enumerate(results))
 
