@@ -555,8 +555,5 @@ def test_a_drawing_folds_repeated_blocks():
         def forward(self, x):
             return layer_norm(super().forward(x), *point()[1:])
 
-    def mentions(count):
-        model = tg.nn.Sequential(*[Block(3, 3) for _ in range(count)])
-        return viz.draw(model, point()[0]).source.count("layer_norm")
-
-    assert 0 < mentions(12) == mentions(24)
+    model = tg.nn.Sequential(*[Block(3, 3) for _ in range(24)])  # A short one is drawn in full.
+    assert viz.draw_model(model, point()[0]).source.count("layer_norm") == 1
