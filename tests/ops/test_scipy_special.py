@@ -86,7 +86,7 @@ def test_every_function_has_a_domain():
 
 
 def test_the_docs_list_every_function():
-    page = (Path(__file__).parents[2] / "docs" / "scipy.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "functions.md").read_text("utf-8")
     whole, partial = re.findall(r"^\| Family .*?\n\n", page, re.DOTALL | re.MULTILINE)
     for table, has_gaps in [(whole, False), (partial, True)]:
         expected = {name.lstrip("_") for name in SLOPES if (None in SLOPES[name]) == has_gaps}

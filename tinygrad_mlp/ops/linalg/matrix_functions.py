@@ -14,7 +14,11 @@ from .triangular import check_matrices, solve_triangular
 
 
 def expm(a: ArrayLike) -> Tensor:
-    """The exponential of each matrix in `a`, of shape (..., n, n), by scaling and squaring."""
+    """The exponential of each matrix in `a`, of shape (..., n, n), by scaling and squaring.
+
+    One compiled program serves all 1-norms up to 2¹⁶, the next those up to 2³², and so on. A
+    `tg.scan` whose steps lie on both sides of such a limit branches between them.
+    """
     matrix: Any = as_tensor(a) * 1.0
     check_matrices(matrix, "expm", square=True)
     if is_half(matrix):

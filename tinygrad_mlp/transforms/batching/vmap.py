@@ -30,7 +30,8 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) -> Callab
 
     `in_axes` has the axis for all arguments, or a tuple with one for each, or None for one that
     every example gets whole. Keyword arguments are mapped along axis 0. `out_axes` says where that
-    axis goes in each result, or is None for a result that is the same for all.
+    axis goes in each result, or is None for a result that is the same for all. Both may be
+    nested like the arguments and results. An update of a mapped argument stays inside `f`.
 
     >>> vmap(np.dot, in_axes=(0, None))(np.array([[1, 2], [3, 4]]), np.array([10, 1]))
     array([12, 34])

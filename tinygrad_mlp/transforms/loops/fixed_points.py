@@ -24,7 +24,8 @@ def fixed_point(
 
     It ends once a step moves no element by more than `tol` times its size, and raises if that takes
     over `max_steps`. `x0` may be nested. The result can be differentiated, to any order, in `args`
-    and in what `f` closes over, wherever it started.
+    and in what `f` closes over, wherever it started. In float32, `tol` is at least four units in
+    the last place.
 
     >>> float(fixed_point(lambda x, a: (x + a / x) / 2, 1.0, 9.0))
     3.0

@@ -32,10 +32,12 @@ def odeint(
     """Solve dy/dt = `f(y, t, *args)` from `y0` at `t[0]`. Gives y at each of the times `t`.
 
     `y0` is a number, an array, a list of numbers or a nesting of arrays, and `f` may return a list.
-    The result can be differentiated in `y0`, `t`, `args` and whatever `f` closes over.
+    The result can be differentiated in `y0`, `t`, `args` and whatever `f` closes over. It is a
+    Tensor if an argument is one, or if `f` returns one, as a network does.
 
     "dopri5" chooses its steps so that each one's error stays below `atol + rtol * abs(y)`. It
     raises if the solution diverges, or `max_steps` do not reach the end, as in a stiff problem.
+    Errors are measured by their root mean square, and y is interpolated to order 4.
     "rk4" takes one step from each time to the next, and checks no error.
 
     >>> odeint(lambda y, t, rate: -rate * y, 1.0, [0.0, 1.0, 2.0], 0.5).round(5)

@@ -28,7 +28,10 @@ def scan(
     dicts and dataclasses, or None. Without `xs`, pass `length`. With `reverse`, the loop starts at
     the last row, and each `y` still lands in the row of its `x`.
 
-    Under `tg.jit`, `f` is compiled once, however long the loop is.
+    A Python number in `init` takes the dtype that it meets. No steps give `(init, None)`.
+
+    Under `tg.jit`, `f` is compiled once, however long the loop is. The call that is traced keeps
+    each step's whole carry for a gradient, and later calls only what that reads.
 
     >>> scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
