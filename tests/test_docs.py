@@ -45,7 +45,7 @@ def pytest_files(page):
 
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_code_runs(page, tmp_path):
-    if page.name == "onnx.md":
+    if page.name in ("tables.md", "guide-table.md"):
         pytest.importorskip("onnxruntime")  # Some platforms have no wheel of it.
     run_page(page, tmp_path)
 

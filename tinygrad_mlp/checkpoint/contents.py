@@ -1,4 +1,14 @@
-"""What a checkpoint holds, and how it is put back: all of it, or none."""
+"""What a checkpoint holds, and how it is put back: all of it, or none.
+
+The training record has these fields, and an old file's `floors` is ignored:
+- `optimizer`: its `class` name, and the `state` and `param_groups` of its state dict.
+- `parameters`: for each of the optimiser's, its key in the model, or else its value.
+- `schedules`: the `last_epoch` under each description, such as "StepLR(step_size=10, gamma=0.1)".
+  Of equal schedules it has the latest. The optional `schedule_records` is in `schedules.py`.
+- `random`: the state of NumPy's PCG64 generator.
+- `fit`, only from `tg.fit`: the `history`, the states of the loader's `generators`, and `best`,
+  which is null or holds an `epoch` and its `weights`.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping

@@ -1,7 +1,11 @@
 """An optimiser's schedules in a checkpoint: a list of records under each description.
 
 An attribute that has changed since the schedule was made is state, and is restored. The others are
-settings, for which the program that resumes has the last word.
+settings, for which the program that resumes has the last word. Equal schedules resume in the order
+in which they are made.
+
+A record has `last_epoch`, and all or none of these: the `rates` last given, or null; the encoded
+`attributes`; the names of those that `changed`; and which of those were changed `in_place`.
 """
 
 import contextlib

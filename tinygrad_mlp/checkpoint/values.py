@@ -1,6 +1,10 @@
 """Python values as JSON that keeps their types. Arrays and Tensors are left for the file.
 
-JSON has no tuples or sets, and only text as keys. So each container becomes `[type, items]`.
+JSON has no tuples or sets, and only text as keys. So each container becomes `[type, items]`,
+with a dict's items as tuples. A complex number is `["complex", [real, imaginary]]`, and a NumPy
+value `["array" or "scalar", items, dtype, shape]`. In a file, `{"$value": ...}` holds such a value,
+and `{"$array": key}` stands for a stored array or, with `"tensor": true`, a Tensor. The object of
+`save(obj, path)` is stored as the value `[obj]`.
 """
 
 from collections import Counter

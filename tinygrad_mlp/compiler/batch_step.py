@@ -24,6 +24,7 @@ class BatchStep(Compiled[..., Any]):
 
     If `is_optional`, a step runs as it is, with no warning, unless compiling would lose nothing.
     One that needs a new trace more often than once in `steps_per_trace` ends up as it is too.
+    Compiling would lose prints, logs, warnings, a stored Tensor's graph and a debugger's stops.
     """
 
     def __init__(

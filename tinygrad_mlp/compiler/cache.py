@@ -245,8 +245,11 @@ def jit(f: Callable[..., Any] | None = None, *, backend: str = "numpy") -> Any:
     """Compile `f`: a training step, an inference call, a `tg.grad`, or any code on Tensors.
 
     The result does what `f` does, without Tensors or a graph in between, or it warns and runs
-    `f` as it is. Its `.source` is the NumPy program that it
-    runs. `backend="native"` turns that program into machine code.
+    `f` as it is. Its `.source` is the NumPy program that it runs, or raises with the reason why
+    there is none. `backend="native"` turns that program into machine code.
+
+    Each call compares what `f` reads from outside: all of a dict, a list or a plain array, and the
+    attributes in use of any other object. So keep large data in Tensors, or pass it in.
 
     Use it as `jit(f)`, `@jit` or `@jit(backend="native")`.
     """

@@ -1,4 +1,18 @@
-"""Multilayer perceptrons with scikit-learn's interface. They need the `sklearn` extra."""
+"""Multilayer perceptrons with scikit-learn's interface. They need the `sklearn` extra.
+
+As in scikit-learn, a batch is divided by its own weight, so weights do nothing in a batch of one
+row. With weights, a `loss` of your own must have a `reduction` or give a value for each row.
+Weights that a `module` reuses are copied for each fit. These things differ from scikit-learn:
+
+- Early stopping stratifies any classes that allow it.
+- A setting that is changed after a fit takes effect in `partial_fit` and a warm start, or raises if
+  the network was built for it. A warm start waits `n_iter_no_change` epochs anew.
+- The regressor starts from smaller weights on large targets, and with the "poisson" loss.
+- L-BFGS searches anew if it stalls on a steep slope.
+- Predictions are dense, also for sparse labels. A single class has one column of probabilities.
+- Two checks of `check_estimator`, that a weight of 2 equals a repeated row to 1e-7, pass only with
+  `dtype=np.float64` or L-BFGS.
+"""
 
 import contextlib
 

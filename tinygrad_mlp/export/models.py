@@ -17,7 +17,8 @@ def export_onnx(path: str | os.PathLike[str], model: Any, *example_inputs: Any) 
 
     `model` is a Module, one of `tinygrad_mlp.estimators`, or a fitted pipeline or search that ends
     in one. The examples give the inputs' other sizes and dtypes; with float32 examples, the weights
-    are float32 too. Other arguments are fixed as they are.
+    are float32 too. Other arguments are fixed as they are. Equally long examples share one free
+    axis if the model combines them.
 
     What a file could not repeat raises `ExportError`, with your line. The model is left as it was.
     """

@@ -35,7 +35,8 @@ class LBFGS(Optimizer):
     One `step(closure)` makes up to `max_iter` moves and about `max_eval` calls of the closure. It
     stops sooner if the gradient is within `tolerance_grad`, or the weights or the loss change by
     less than `tolerance_change`. Each move is `lr` times the Newton step or, with
-    `line_search_fn="strong_wolfe"`, as long as a search from there finds good.
+    `line_search_fn="strong_wolfe"`, as long as a search from there finds good. The search shares
+    the `max_eval` calls, by default 1.25 × `max_iter`, so raise it if `max_iter` is small.
     """
 
     _has_flat_state = True

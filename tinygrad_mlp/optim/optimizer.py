@@ -37,7 +37,8 @@ class Optimizer:
 
     A subclass gives `update_parameter`, and `initial_state` if it keeps any. Or, as in PyTorch, it
     gives `step`, and fills `state[parameter]`, which starts as an empty dict. The two hooks
-    get a complex parameter as real numbers, with its two parts along a last axis.
+    get a complex parameter as real numbers, with its two parts along a last axis. State for all
+    parameters together goes under a name, as in `state["calls"]`.
     """
 
     _optional_state: frozenset[str] = frozenset()  # Keys that a saved state may lack.
@@ -202,7 +203,11 @@ class Optimizer:
         return {"state": state, "param_groups": groups}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Take options and state from a `state_dict()`, ours or PyTorch's: all or nothing."""
+        """Take options and state from a `state_dict()`, ours or PyTorch's: all or nothing.
+
+        Parameters are matched by name if both sides come from `named_parameters()`, and otherwise
+        by position. Older PyTorch saves Adam and AdamW alike, so load AdamW's state into `AdamW`.
+        """
         stage_state(self, state_dict).load()
 
     def __getstate__(self) -> Any:

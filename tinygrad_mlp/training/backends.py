@@ -1,4 +1,8 @@
-"""What `fit`'s `jit` argument means, and how "auto" decides."""
+"""What `fit`'s `jit` argument means, and how "auto" decides.
+
+It counts the steps of all `epochs`, also in a resumed run. With `patience`, it counts only those of
+the epochs so far and that many more.
+"""
 
 import importlib
 from typing import Literal, NamedTuple

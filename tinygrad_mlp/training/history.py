@@ -11,6 +11,7 @@ class History(dict[str, list[float]]):
     """One value per epoch under "loss", "val_loss", and each metric's name with and without "val_".
 
     With `patience`, `best_epoch` is the index in these lists of the epoch whose weights were kept.
+    With a scheduler, "lr" is the rate during each epoch or, for OneCycleLR, after it.
     """
 
     best_epoch: int | MaybeNone = None

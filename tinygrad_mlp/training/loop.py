@@ -61,9 +61,11 @@ def fit(
     """Train `model` to lower `loss(model(x), y)`, and return the history.
 
     - `x`, `y`: arrays, lists, Tensors or pandas objects, with a row for each sample. A tuple or a
-      dict as `x` holds several inputs, which the model gets by position or by name.
+      dict as `x` holds several inputs, which the model gets by position or by name. A list
+      is always rows, and so is a tuple that stacks into one row for each target: use a dict there.
     - Or `x` is a DataLoader or another iterable of batches `(x, y)` or `(x1, x2, ..., y)`. Then `y`
-      is left out, or is the target's position or its key in dict batches.
+      is left out, or is the target's position or its key in dict batches. A batch's `x` may hold
+      several inputs too. Its number of rows is that of its target, whatever the inputs' shapes.
     - `sample_weight`: a weight for each row, or its position or key in each batch. A batch's loss
       is then the mean of weight × row's loss. `loss` must take `reduction`, or keep the row axis.
     - `batch_size`: None for all rows at once. `drop_last` leaves out a smaller last batch.

@@ -1,4 +1,8 @@
-"""How many threads to use, and starting them. They come from Python's own C interface."""
+"""How many threads to use, and starting them. They come from Python's own C interface.
+
+OpenBLAS's threads spin for 0.1 s after a large product, and ours get only the cores that are left.
+So a program that calls BLAS leaves the threads to it. The child of a fork starts its own.
+"""
 
 import ctypes
 import functools
