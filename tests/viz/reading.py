@@ -62,6 +62,8 @@ class Picture:
         self.groups = {self._title(g): g for g in self._groups("node") if texts(g)}
         self.nodes = [texts(g) for g in self.groups.values()]
         self.headings = [lines[0] for lines in self.nodes]
+        cards = [g for g in self.groups.values() if "tag" not in g.get("class").split()]
+        self.results = {texts(g)[0].partition(" = ")[0] for g in cards}
         self.boxes = [texts(g) for g in self._groups("cluster")]
         self.edges = [self._line(g) for g in self._groups("edge") if "trunk" not in g.get("class")]
         self.text = "\n".join(texts(self.root))
@@ -84,11 +86,12 @@ class Picture:
         return Line(*ends, "".join(texts(group)).strip(), *look, "stroke-dasharray" in path.attrib)
 
     def group(self, heading):
-        """The one node with this heading, or with this name before an equals sign."""
+        """The one node with this heading, or with this on one side of its equals sign."""
         (group,) = (
             group
             for group in self.groups.values()
-            if texts(group)[0] == heading or texts(group)[0].startswith(f"{heading} = ")
+            if heading in (texts(group)[0], *texts(group)[0].split(" = "))
+            if "tag" not in group.get("class").split() or heading not in self.results
         )
         return group
 

@@ -15,7 +15,7 @@ def test_a_card_shows_both_parts_or_statistics_of_magnitudes():
     z, many = leaf(3 - 4j, "z"), leaf(np.full(99, 3 + 4j), "many")
     picture = Picture(viz.draw(abs(z * 2j) + many.real.sum()))
     assert picture.part("z", "value") + picture.part("z", "gradient") == ["3−4i", "1.2−1.6i"]
-    assert "0+2i" in picture.headings
+    assert "t₁ = z · (0+2i)" in picture.headings
     assert "mean |z|" in picture.node("many")
     assert picture.part("many", "value") == ["5", "0", "5", "5"]
 

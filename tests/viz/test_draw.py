@@ -21,7 +21,7 @@ from tinygrad_mlp.ops.elementwise import arithmetic
 def test_a_square_has_two_edges():
     x = leaf(3.0, "x")
     picture = Picture(viz.draw(x * x))
-    assert [edge[:2] for edge in picture.edges] == [("x", "x · x")] * 2
+    assert [edge[:2] for edge in picture.edges] == [("x", "output = x · x")] * 2
     assert picture.grad("x") == [6]
 
 
@@ -29,7 +29,7 @@ def test_eight_doublings_are_nine_tensors():
     y = leaf(1.0, "y")
     for _ in range(8):
         y = y + y
-    picture = Picture(viz.draw(y))
+    picture = Picture(viz.draw(y, unroll=True))
     assert (len(picture.nodes), len(picture.edges), picture.grad("y")) == (9, 16, [256])
 
 
@@ -37,9 +37,9 @@ def test_eight_doublings_are_nine_tensors():
 def test_names_appear_as_typed(name):
     op = tg.primitive(np.sin, lambda grad, out, x: grad * np.cos(x), name=name)
     picture = Picture(viz.draw(named(name, op(leaf(1.0, name) * np.ones(1)).sum())))
-    assert picture.headings[0] == name
-    assert sum(heading.startswith(name) for heading in picture.headings) >= 3
-    assert f"gradient of {name}," in picture.text
+    assert picture.headings[0] == f"{name}₍₁₎"
+    assert sum(name in " ".join(node) for node in picture.nodes) >= 3
+    assert f"gradient of {name}₍₂₎," in picture.text
     tags = {element.tag.removeprefix(SVG) for element in picture.root.iter()}
     assert tags <= {"svg", "g", "title", "text", "a", "path", "polygon", "polyline"}
 
@@ -60,8 +60,8 @@ def test_odd_names_are_spelt_out(name, lines):
 def test_kinds_look_distinct_and_have_a_legend():
     w = nn.Parameter(2.0, name="w")
     h = named("h", w * leaf(1.0, "x"))
-    picture = Picture(viz.draw(named("y", h + 5)))
-    outlines = [picture.group(heading)[1] for heading in ("x", "w", "5", "h", "y")]
+    picture = Picture(viz.draw(named("y", h + np.ones(1))))
+    outlines = [picture.group(heading)[1] for heading in ("x", "w", "c₁", "h", "y")]
     assert len({(outline.get("fill"), outline.get("stroke")) for outline in outlines}) == 5
     assert {"input", "parameter", "constant", "op", "output"} <= set(picture.text.split("\n"))
     assert "parameter" not in viz.draw(h, legend=False).source
@@ -216,13 +216,31 @@ def test_several_outputs_share_their_nodes():
 
 def test_operand_order():
     a, b = leaf(1.0, "a"), leaf(2.0, "b")
-    assert "b − a" in Picture(viz.draw(b - a)).headings
-    assert "a / (a · b)" in Picture(viz.draw(a / (a * b))).headings
-    assert "(−a)²" in Picture(viz.draw((-a) ** 2)).headings
-    edges = Picture(viz.draw(leaf(5.0) - a)).edges
-    assert {edge.tail: edge.label for edge in edges} == {"input": "1st", "a": "2nd"}
-    assert [edge.label for edge in Picture(viz.draw(leaf(5.0) * a)).edges] == ["", ""]
-    assert all(edge.label for edge in Picture(viz.draw(a - leaf(2.0, "a"))).edges)
+    assert "output = b − a" in Picture(viz.draw(b - a)).headings
+    assert {"t₁ = a · b", "output = a / t₁"} < {*Picture(viz.draw(a / (a * b))).headings}
+    assert "output = t₁ − a" in Picture(viz.draw(leaf(5.0) - a)).headings
+    assert "output = a₍₁₎ − a₍₂₎" in Picture(viz.draw(a - leaf(2.0, "a"))).headings
+    assert not any(edge.label for edge in Picture(viz.draw(b - a)).edges)
+    too_long = Picture(viz.draw(leaf(5.0, "x" * 50) - a))
+    assert {edge.tail: edge.label for edge in too_long.edges} == {"x" * 50: "1st", "a": "2nd"}
+
+
+def test_a_picture_has_the_formulas_of_the_steps_numbered_in_order():
+    x = leaf([1.0, 2.0], "x")
+    drawing = viz.draw((((x[0] * x[1] - x.sum()) / 3 - 1) ** 2) * x[0] - 2)
+    formulas = [step.title for step in drawing.steps() if step.phase == "forward"]
+    assert {*Picture(drawing).headings} == {"x", *formulas}
+    assert formulas[3:8] == [
+        "t₄ = sum(x)",
+        "t₅ = t₃ − t₄",
+        "t₆ = t₅ / 3",
+        "t₇ = t₆ − 1",
+        "t₈ = t₇²",
+    ]
+
+
+def test_a_number_that_is_not_finite_keeps_its_node():
+    assert "NaN" in Picture(viz.draw(leaf(1.0, "x") * np.nan)).headings
 
 
 def test_roles_come_from_the_op_and_not_from_its_name():
@@ -237,12 +255,12 @@ def test_nameless_operands_of_layers_and_losses_show_their_roles():
     model = nn.Linear(2, 3)
     picture = Picture(viz.draw(F.cross_entropy(model(np.ones((1, 2))), [0])))
     assert {*picture.headings} == {
-        "constant",
+        "c₁",
         "weight",
         "bias",
-        "linear",
+        "t₁ = c₁ @ weightᵀ + bias",
         "labels",
-        "cross_entropy",
+        "loss",
     }
     assert not any(edge.label for edge in picture.edges)
 
@@ -251,7 +269,7 @@ def test_nameless_operands_of_layers_and_losses_show_their_roles():
     ("exponent", "formula"), [(3, "(x + 1)³"), (10, "(x + 1)¹⁰"), (0.5, "(x + 1) ^ 0.5")]
 )
 def test_whole_exponents_are_raised(exponent, formula):
-    assert formula in Picture(viz.draw((leaf(1.0, "x") + 1) ** exponent)).headings
+    assert f"output = {formula}" in Picture(viz.draw(leaf(1.0, "x + 1") ** exponent)).headings
 
 
 def test_only_a_graph_that_has_lost_arrays_says_how_to_keep_them():
@@ -263,7 +281,7 @@ def test_only_a_graph_that_has_lost_arrays_says_how_to_keep_them():
 
 def test_a_users_op_does_not_borrow_a_built_in_sign():
     add = tg.primitive(np.subtract, lambda g, *_: g, lambda g, *_: -g, name="add")
-    assert "add(a, b)" in Picture(viz.draw(add(leaf(1.0, "a"), leaf(2.0, "b")))).headings
+    assert "output = add(a, b)" in Picture(viz.draw(add(leaf(1.0, "a"), leaf(2.0, "b")))).headings
 
 
 def test_a_broken_rule_is_reported_in_the_picture():
@@ -368,8 +386,8 @@ def test_a_huge_graph_is_cut_and_says_so():
     y = leaf(0.0, "x")
     for _ in range(25_000):
         y = y + 1
-    picture = Picture(viz.draw(named("y", y), max_nodes=41))
-    assert len(picture.nodes) == 41
+    picture = Picture(viz.draw(named("y", y), max_nodes=41, unroll=True))
+    assert len(picture.nodes) == 22  # The other 19 are numbers, which stand in formulas.
     assert picture.node("49,961 nodes left out")[1:] == ["24,981 × add", "24,980 × constant"]
     assert "49,961 of 50,001 nodes" in picture.text
     assert (picture.grad("x"), picture.value("y")) == ([1], [25_000])
@@ -389,9 +407,9 @@ def test_long_edges_of_a_long_loop_become_tags(tmp_path):
     w, h = leaf(1.0, "w"), leaf(1.0)
     for _ in range(60):
         h = h * w
-    drawing = viz.draw(h)
+    drawing = viz.draw(h, unroll=True)
     picture = Picture(drawing)
-    assert picture.nodes.count(["w"]) == 57 and "stands for a long edge" in picture.text
+    assert picture.nodes.count(["w"]) == 57 and "stands for an edge" in picture.text
     assert ["w", "value", "1", "grad", "60"] in picture.nodes
     assert "60 paths meet" in drawing.save(tmp_path / "page.html").read_text("utf-8")
 
@@ -400,8 +418,8 @@ def test_long_edges_of_a_long_loop_become_tags(tmp_path):
 def test_tags_stand_beside_the_nodes_of_a_long_single_row(steps, branches, beside):
     w, h = leaf(1.0, "w"), leaf(1.0)
     for _ in range(steps):
-        h = h * w + h * w if branches else h * w
-    picture = Picture(viz.draw(h, direction="TB", max_nodes=1000))
+        h = h * w + h * leaf(1.0) if branches else h * w
+    picture = Picture(viz.draw(h, direction="TB", max_nodes=2000, unroll=True))
     levels = {}
     for name, group in picture.groups.items():
         heights = [float(text.get("y")) for text in group.iter(f"{SVG}text")]
@@ -456,13 +474,13 @@ def test_arrays_that_no_rule_reads_are_drawn_all_the_same():
 def test_dropped_constants_of_one_shape_stay_apart():
     loss = ((leaf(np.ones(100)) + np.ones(100)) * np.arange(100.0)).sum()
     loss.backward()
-    assert Picture(viz.draw(loss)).headings.count("constant") == 2
+    assert Picture(viz.draw(loss)).results >= {"c₁", "c₂"}
 
 
 def test_a_nan_that_began_in_a_dropped_array_is_not_blamed_on_a_later_op():
     with np.errstate(invalid="ignore"):
         loss = (np.log(leaf(-np.ones(100))) + 1).sum()
-    assert "starts here" in " ".join(Picture(viz.draw(loss)).node("log"))
+    assert "starts here" in " ".join(Picture(viz.draw(loss)).node("log(t₁)"))
     loss.backward()
     text = Picture(viz.draw(loss)).text
     assert "holds NaN" in text and "starts" not in text

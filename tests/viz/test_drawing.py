@@ -108,7 +108,9 @@ assert pictures == list(map(picture, drawings)) * 3
 def test_importing_viz_needs_no_extra():
     script = "import sys, tinygrad_mlp.viz; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"matplotlib", "pygraphviz", "graphviz"} & set(modules)
+    assert not {"matplotlib", "pygraphviz", "graphviz", "sympy", "anywidget", "pypdf"} & set(
+        modules
+    )
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ def test_resnet_18_shows_each_stage_and_the_inside_of_one_block():
     picture = Picture(viz.draw_model(model, images, loss=F.cross_entropy, targets=[0, 1]))
     assert fits_two_screens(picture)
     assert "layer1.0 to layer1.1: BasicBlock × 2" in [box[0] for box in picture.boxes]
-    assert {"conv2: Conv2d", "add", "layer4.1: BasicBlock", "fc: Linear"} <= {*picture.headings}
+    assert {"conv2: Conv2d", "layer4.1: BasicBlock", "fc: Linear"} <= {*picture.headings}
 
 
 @pytest.mark.parametrize("depth", [None, 2, 3])
@@ -91,7 +91,9 @@ class UNet(nn.Module):
 
 def test_blocks_with_inputs_of_their_own_are_not_taken_for_repeats():
     picture = Picture(viz.draw_model(UNet(), np.ones(3)))
-    assert sum(heading.startswith("up.") for heading in picture.headings) == 20
+    assert (
+        sum(heading.endswith(": Linear") and "up." in heading for heading in picture.headings) == 20
+    )
 
 
 def banners(picture):
@@ -102,8 +104,8 @@ def test_the_origin_of_a_nan_is_marked_apart_from_what_it_reached():
     with np.errstate(all="ignore"):
         scores = np.exp(leaf([1000.0, 1.0], "z"))
         picture = Picture(viz.draw((scores / scores.sum())[0]))
-    assert banners(picture) == [("exp(z)", " ▶ ∞ starts here ")]
-    assert "holds NaN" in picture.nodes[-1] and "holds ∞" in picture.node("sum(exp(z))")
+    assert banners(picture) == [("t₁ = exp(z)", " ▶ ∞ starts here ")]
+    assert "holds NaN" in picture.nodes[-1] and "holds ∞" in picture.node("sum(t₁)")
 
 
 def test_a_masks_infinity_is_no_origin():
@@ -119,7 +121,7 @@ def test_an_origin_is_never_hidden_among_the_nodes_left_out(max_nodes):
     y = leaf(1.0)
     for step in range(300):
         y = np.sqrt(y - y.item()) + 1 if step == 150 else y + 0.5
-    picture = Picture(viz.draw(y, max_nodes=max_nodes))
+    picture = Picture(viz.draw(y, max_nodes=max_nodes, unroll=True))
     ((heading, banner),) = banners(picture)
     assert "sqrt" in heading + banner and len(picture.nodes) <= max_nodes
 
@@ -142,6 +144,6 @@ class Shared(nn.Module):
 
 
 def test_a_function_is_one_node_and_shared_weights_say_so():
-    picture = Picture(viz.draw_model(Shared(), np.ones((1, 1, 2, 2))))
+    picture = Picture(viz.draw_model(Shared(), np.ones((1, 1, 2, 2)), unroll=True))
     assert "interpolate" in picture.headings and "in turn, 2 parameters, shared" in picture.text
     assert "shares wte.weight" in viz.draw_model(small_gpt(), TOKENS).source

@@ -133,7 +133,7 @@ def test_a_linear_step_is_a_whole_equation_with_shapes(tmp_path):
     forward, backward = (step(data, "y = x @ Wᵀ + b", phase) for phase in ("forward", "backward"))
     assert terms(forward)[0]["forms"] == [
         [["y", "(3, 18)"]],
-        [["x", "(3, 2)"], " @ ", ["W", "(18, 2)"], "ᵀ + ", ["b", "(18,)"]],
+        [["x", "(3, 2)"], " @ ", ["Wᵀ", "(2, 18)"], " + ", ["b", "(18,)"]],
     ]
     assert equations(forward)[1] == "y[0, 0] = 1 · 3 + 2 · (−4) + 1 = −4"
     assert np.shape(rows(term(backward, "∂L/∂y"))) == (3, 18)
@@ -186,10 +186,9 @@ def titles(drawing, folder):
     return [s["title"] for s in lesson(drawing, folder)["steps"] if s["phase"] == "forward"]
 
 
-def test_made_up_names_avoid_the_users_and_stay_out_of_the_drawing(tmp_path):
+def test_made_up_names_avoid_the_users(tmp_path):
     drawing = viz.draw(np.sin(np.exp(leaf(1.0, "t₁"))))
     assert titles(drawing, tmp_path) == ["t₂ = exp(t₁)", "output = sin(t₂)"]
-    assert "t₂" not in drawing.source
 
 
 def test_names_read_as_names(tmp_path):
@@ -239,3 +238,8 @@ def test_a_convolution_names_its_image_and_an_index_its_slice(tmp_path):
     drawing = viz.draw(named("y", F.conv2d(image, leaf(np.ones((1, 1, 2, 2)), "k")))[:, 0])
     assert titles(drawing, tmp_path) == ["y = conv2d(img, k)", "output = y[:, 0]"]
     assert "over each window" in str(lesson(drawing, tmp_path)["steps"][1])
+
+
+def test_an_exponent_stays_with_its_tensor(tmp_path):
+    data = lesson(viz.draw(named("y", leaf([1.0, 2.0], "x") ** 3).sum()), tmp_path)
+    assert terms(data["steps"][1])[0]["forms"][1] == [["x³", "(2,)"]]

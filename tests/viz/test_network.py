@@ -196,3 +196,15 @@ def test_a_run_that_is_no_chain_is_refused(forward):
 def test_wrong_arguments_are_explained(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         viz.draw_network(Xor(), **options)
+
+
+def test_a_model_that_reorders_its_neurons_is_refused():
+    class Reversed(nn.Module):
+        def __init__(self):
+            self.first, self.last = nn.Linear(2, 3), nn.Linear(3, 1)
+
+        def forward(self, x):
+            return self.last(np.tanh(self.first(x))[:, ::-1])
+
+    with pytest.raises(ValueError, match="changes the order"):
+        viz.draw_network(Reversed(), [1.0, 2.0])

@@ -199,6 +199,7 @@ def test_tab_reaches_the_panel_and_then_a_wide_matrix_which_scrolls(visit):
     page.focus("#slider")
     page.keyboard.press("Tab")
     assert page.evaluate("document.activeElement.id") == "panel"
+    page.keyboard.press("Tab")  # To the link that shows LaTeX.
     page.keyboard.press("Tab")
     assert (
         page.evaluate("document.activeElement.querySelectorAll('tr:first-child td').length") == 18
@@ -357,3 +358,54 @@ def test_on_a_phone(visit):
     assert gesture([300], [250], [200])["x"] == pytest.approx(start["x"] - 100)
     assert gesture([150, 230], [130, 250], [110, 270])["scale"] == pytest.approx(2 * start["scale"])
     assert panel(page).startswith("START")  # Neither was a tap.
+
+
+def test_space_plays_after_a_click_on_next(page):
+    page.clock.install()
+    page.click("#next")
+    page.keyboard.press("Space")
+    assert page.inner_text("#play") == "Pause"
+
+
+def test_the_arrows_reach_every_search_hit_and_come_back(visit):
+    page = visit(viz.draw(leaf(1.0, "w1") * leaf(2.0, "w2") * leaf(3.0, "w3")))
+    page.fill("#search", "w")
+    reached = []
+    for _ in range(3):
+        page.keyboard.press("ArrowDown")
+        reached.append(page.evaluate("document.activeElement.textContent"))
+    assert reached == ["w1", "w2", "w3"]
+    for _ in range(3):
+        page.keyboard.press("ArrowUp")
+    assert page.evaluate("document.activeElement.id") == "search"
+
+
+def test_a_step_without_its_numbers_gives_the_remedy(visit):
+    loss = np.tanh(leaf(np.ones(100), "x")).sum()
+    loss.backward()
+    page = visit(viz.draw(loss))
+    page.click("#next")
+    assert "draw before it, or pass it retain_graph=True" in panel(page)
+
+
+def test_a_link_shows_the_latex(page):
+    page.click("#last")
+    assert "frac" not in panel(page)
+    page.click("text=LaTeX")
+    assert r"\frac{\partial L}{\partial x}" in panel(page)
+
+
+def test_a_local_derivative_shows_from_its_step_on(visit):
+    page = visit(viz.draw(np.tanh(leaf(1.0, "x")), derivatives=True))
+    assert not page.locator(".slope text").first.is_visible()
+    page.click("#last")
+    assert page.locator(".slope text").first.is_visible()
+
+
+def test_a_long_graph_is_wrapped_so_that_fit_is_no_thin_line(visit):
+    y = leaf(1.0, "x")
+    for _ in range(60):
+        y = np.sin(y)
+    page = visit(viz.draw(y))
+    page.click("#fit")
+    assert page.locator("#v30").bounding_box()["height"] > 15

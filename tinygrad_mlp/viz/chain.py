@@ -9,7 +9,7 @@ import numpy as np
 from .. import nn
 from ..core.conversion import Array, as_numbers, value_of
 from ..core.mode import Observer, Options, Run, use_mode
-from ..core.node import ancestry
+from ..core.node import Node, ancestry
 from ..core.tensor import Tensor, wrap
 from ..nn.module import given_to, method_of
 from ..nn.rehearsal import Rehearsal
@@ -147,11 +147,20 @@ def _ops_between(source: Tensor, z: Tensor, activation: Tensor, size: int) -> li
         if after.intersection(node.parents):
             after.add(node)
             ops.append(built_in_name(node.op) or "custom")
+            if size > 1 and _reorders(node):
+                raise _no_chain(f"{ops[-1]} changes the order of a layer's neurons")
     if end in around:
         raise _no_chain("a value goes around one of its layers")
     if not (end and end in after) or {"linear", "matmul"} & {*ops} or size_of(activation) != size:
         raise _no_chain("the neurons of a layer do not lead straight to the next, or to the output")
     return [op for op in ops if op not in ("astype", "copy", "index", "reshape")]
+
+
+def _reorders(node: Node) -> bool:
+    if built_in_name(node.op) == "index" and (source := node.parents[0]):
+        places = np.arange(source.size).reshape(source.shape)[node.options["index"]]
+        return bool(np.any(np.diff(np.ravel(places)) <= 0))
+    return built_in_name(node.op) in ("roll", "concatenate", "stack", "assign")
 
 
 def _no_chain(cause: str) -> ValueError:

@@ -129,8 +129,9 @@ def draw_model(
     choice = Choice(depth, _paths_of(fold, model, "fold"), frozenset(around))
     whole = graph_of_model(model, inputs, loss, targets, costs)
     graphs = finished(whole, choice, max_nodes, whole.target is not None, digits, unroll)
+    carried = {vertex.carried for vertex in graphs.picture.vertices}
     for vertex in graphs.picture.vertices:  # A layer is known by its name, but a − b needs symbols.
-        if derivatives or vertex.kind == "state":
+        if derivatives or vertex.kind == "state" or vertex.serial in carried:
             show_symbols([vertex])
         if is_infix(vertex) and order_matters(vertex):
             show_symbols(edge.source for edge in vertex.inputs)

@@ -1,12 +1,13 @@
 """A finished drawing: its DOT text, and the files and notebook output made from it."""
 
+import base64
 import os
 from collections.abc import Callable
 from pathlib import Path
 
 from .page.document import picture_page
 from .page.lesson import NO_LESSON
-from .rendering import render, save_file
+from .rendering import render, save_file, size_of
 from .steps import Steps
 
 _SUFFIXES = (".svg", ".png", ".pdf", ".html", ".dot", ".gv")
@@ -43,6 +44,13 @@ class Drawing:
 
     def _repr_svg_(self) -> str:
         return render(self.source, "svg").decode()
+
+    def _repr_html_(self) -> str:
+        """Unlike a bare SVG, it shrinks to a notebook's width, as far as it stays readable."""
+        svg = render(self.source, "svg")
+        style = f"max-width: 100%; min-width: {0.55 * size_of(svg)[0]:.0f}pt"
+        address = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+        return f'<img alt="Graph" style="{style}" src="{address}">'
 
     def __repr__(self) -> str:
         return "<Drawing: .save('graph.svg') writes it, .source is its DOT text>"

@@ -1,13 +1,12 @@
 """A graph with its rows and tags, and how many rows suit a page of a given shape."""
 
 import math
-import re
 
 from .dot.routing import tag_edges
 from .dot.rows import put_in_rows, rows_of_equal_length, rows_of_steps
 from .dot.source import Style, to_dot
 from .graph.structure import Graph
-from .rendering import render
+from .rendering import render, size_of
 
 
 def laid_out(graph: Graph, rows: int | None = None) -> Graph:
@@ -33,11 +32,6 @@ def rows_for(graph: Graph, style: Style, aspect: float) -> int | None:
     guess = math.floor(math.sqrt(too_long))  # Each row makes it both shorter and thicker.
     counts: list[int | None] = [1, *range(max(guess, 2), guess + 3 if too_long > 1 else 0)]
     # Fewer rows read better, so each further one has to earn its place.
-    best = max(counts, key=lambda rows: scale(rows) * 0.97 ** (rows or 1))
+    best = max(counts, key=lambda rows: scale(rows) * (rows or 1) ** -0.15)
     has_steps = any(vertex.step for vertex in graph.vertices)
     return None if has_steps and scale(None) > 0.7 * scale(best) else best
-
-
-def size_of(svg: bytes) -> tuple[float, float]:
-    width, height = re.findall(rb'<svg width="([\d.]+)pt" height="([\d.]+)pt"', svg)[0]
-    return float(width), float(height)

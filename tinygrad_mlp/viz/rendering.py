@@ -4,6 +4,7 @@ import ctypes
 import functools
 import io
 import os
+import re
 import shutil
 import threading
 from collections.abc import Callable
@@ -34,6 +35,8 @@ def render(source: str, format: str, dpi: float = 144) -> bytes:
     """DOT text as an SVG, PNG or PDF, by the Graphviz in pygraphviz, or else a `dot` on PATH."""
     if format == "png":
         source = source.replace("{", f"{{ dpi={dpi:.2f}", 1)
+    elif format == "pdf":  # It is for a slide or a paper, not a printer.
+        source = source.replace("{", "{ margin=0", 1)
     try:
         pygraphviz = require("pygraphviz", extra="viz", purpose="Rendering a drawing")
     except ImportError as error:
@@ -53,6 +56,12 @@ def render(source: str, format: str, dpi: float = 144) -> bytes:
             return bytes(graph.draw(format=format, prog="dot"))
         finally:
             graph.close()
+
+
+def size_of(svg: bytes) -> tuple[float, float]:
+    """The width and height, in points."""
+    width, height = re.findall(rb'<svg width="([\d.]+)pt" height="([\d.]+)pt"', svg)[0]
+    return float(width), float(height)
 
 
 @functools.cache

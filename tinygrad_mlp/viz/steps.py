@@ -7,12 +7,12 @@ from pathlib import Path
 from .dot.source import Style, to_dot
 from .graph.notation import show_symbols
 from .graph.structure import Graph
-from .layout import laid_out, rows_for, size_of
+from .layout import laid_out, rows_for
 from .page.document import inline, picture_page
 from .page.lesson import Lesson
 from .page.slides import GRAPH_ASPECT, slides
 from .page.terms import Json
-from .rendering import render, save_file
+from .rendering import render, save_file, size_of
 
 _SUFFIXES = (".html", ".pdf", ".gif", ".tex")
 _THINNEST = 6  # A longer picture would be no more than a line when it is fitted into the page.

@@ -8,6 +8,7 @@ import itertools
 from collections import Counter, defaultdict
 
 from ..graph.structure import Call, Edge, Graph, Vertex
+from .routing import lines_into
 
 
 def rows_of_steps(graph: Graph) -> dict[Vertex, Call]:
@@ -56,7 +57,8 @@ def exits_of(graph: Graph) -> dict[Vertex, list[Edge]]:
     """The results that another row reads, with those edges. Each ends in a tag of its own."""
     exits = defaultdict[Vertex, list[Edge]](list)
     has_rows = any(call.kind == "row" for call in graph.vertices[0].scope)
-    for edge, user in graph.edges() if has_rows else ():
-        if edge.source.scope[0] is not user.scope[0] and not edge.source.is_leaf:
-            exits[edge.source].append(edge)
+    for user in graph.vertices if has_rows else ():
+        for edge, *others in lines_into(user):  # Not for a line that stands for a crowd.
+            if edge.source.scope[0] is not user.scope[0] and not (edge.source.is_leaf or others):
+                exits[edge.source].append(edge)
     return exits

@@ -126,7 +126,7 @@ class _Writer:
         exits = exits_of(self.graph)
         for vertex, edges in exits.items():
             tag = {"id": f"exit{self.ids[vertex]}", "label": f"<{_tag_label(edges[:1])}>", **_TAG}
-            nodes.append((vertex.scope[:1], tag))
+            nodes.append((vertex.scope, tag))
         _add_nodes(self.dot, nodes, 0, self.style)
         self._add_edges()
         for vertex, edges in exits.items():

@@ -30,7 +30,7 @@ Point = dict[str, Array]
 
 _STYLE = Style(legend=False, derivatives=True, room=9)  # As in −1.234e−5.
 _MOST_WITH_DERIVATIVES = 30  # Nodes. A larger picture would be too small to read.
-_ASPECT = 2.1  # Of the room that a notebook leaves for the picture.
+_ASPECT = 2.4  # Of the room that a notebook leaves for the picture.
 
 
 class Run(NamedTuple):

@@ -10,7 +10,10 @@ import traitlets
 
 from ..numbers import counted
 from ..page.document import asset, inline, picture_page, svg_element
+from ..rendering import size_of
 from .function import Function, Point, Run, as_input
+
+_PIXELS = 1000  # The usual width of a notebook.
 
 
 class Explorer(anywidget.AnyWidget):
@@ -23,7 +26,10 @@ class Explorer(anywidget.AnyWidget):
     def __init__(self, function: Function) -> None:
         run = function.run(function.start)  # If that fails, there is no widget.
         page = picture_page(run.svg, "Explorer", run.lesson, "explore")
-        super().__init__(_frame=inline(page, "Explorer", 560))
+        width, height = size_of(run.svg)
+        rows = sum(x.size / (x.shape[-1] if x.ndim else 3) for x in function.start.values())
+        pixels = min(max(height * min(_PIXELS / width, 1.5), 360), 680) + 80 + 30 * min(rows, 7)
+        super().__init__(_frame=inline(page, "Explorer", round(pixels)))
         self.rate = 0.1
         """The learning rate."""
         self.trained = function.parameters or list(function.start)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ... import nn
-from ...core.conversion import value_of
 from ...core.mode import Observer, Options, Run, use_mode
 from ...nn.rehearsal import Rehearsal
 from ...ops.custom import is_custom
@@ -30,7 +29,7 @@ _UNCOUNTED = {
 def give_costs(model: nn.Module, run: Callable[[], Any], vertices: Sequence[Vertex]) -> None:
     """Give each call around `vertices` its cost. `run` calls the model once more, for the clock."""
     seconds = _seconds_for_a_call(model, run)
-    seen = {id(_memory_of(value_of(x))) for _, x in model.named_parameters()}
+    seen = {id(_memory_of(vertex.array)) for vertex in vertices if vertex.kind == "parameter"}
     costs = defaultdict[Call, list[Cost]](list)
     for vertex in vertices:
         if not vertex.is_leaf:
@@ -70,7 +69,8 @@ def _multiplications(vertex: Vertex) -> int | None:
     name, size = vertex.op.name if vertex.op else vertex.title, math.prod(vertex.shape)
     shapes = [edge.source.shape for edge in vertex.inputs]
     if name == "recurrence":
-        return math.prod(shapes[0][:-1]) * math.prod(shapes[1])
+        gates, hidden = shapes[1]  # All gates but one multiply something, element by element.
+        return math.prod(shapes[0][:-1]) * (gates * hidden + gates - hidden)
     if is_custom(vertex.op) or name in _UNCOUNTED:
         return None
     if name in ("linear", "matmul"):

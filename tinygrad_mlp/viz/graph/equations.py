@@ -82,9 +82,13 @@ def formulas(graph: Graph) -> dict[Vertex, str]:
         for vertex in graph.vertices
         if vertex.kind == "op" and has_plain_operands(vertex)
         if is_infix(vertex) or not vertex.modules
-        if all(edge.source.name or literal(edge.source) for edge in vertex.inputs)
+        if all(_has_symbol(edge.source) for edge in vertex.inputs)
     }
     return {vertex: text for vertex, text in found.items() if len(text) <= _LONGEST_FORMULA}
+
+
+def _has_symbol(vertex: Vertex) -> bool:
+    return bool(vertex.name or literal(vertex)) or vertex.kind == "omitted"
 
 
 def written(write: Callable[[list[Expression]], str], symbols: Sequence[Symbol]) -> Form:

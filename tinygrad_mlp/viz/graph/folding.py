@@ -125,7 +125,11 @@ def _fold_modules(graph: Graph, is_folded: Callable[[Call, int], bool]) -> Graph
             origin=origin_among([*group, *[source for source in sources if source in hidden]]),
         )
         merged_into.update(dict.fromkeys(group, module))
-    return _merge(graph, merged_into, hidden)
+    folded = _merge(graph, merged_into, hidden)
+    serials = {vertex.serial: module.serial for vertex, module in merged_into.items()}
+    for state in [vertex for vertex in folded.vertices if vertex.carried is not None]:
+        state.carried = serials.get(state.carried or -1, state.carried)
+    return folded
 
 
 def cut(graph: Graph, max_nodes: int) -> Graph:

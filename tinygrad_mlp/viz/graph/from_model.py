@@ -24,7 +24,7 @@ from ...ops.modes import enable_grad, observing
 from ...ops.slots import node_of
 from ...ops.trees import leaves, maker
 from .costs import RUNS, give_costs
-from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge, shared_scope
+from .structure import Call, Edge, Graph, Vertex, constant, is_drawable, operand_edge
 
 
 def graph_of_model(
@@ -64,7 +64,7 @@ def graph_of_model(
     graph = Graph(vertices, target if target and target.node else None)
     if target is not None and graph.target is None:
         graph.notes.append("The loss depends on nothing that has a gradient.")
-    _place_leaves(graph)
+    graph.place_leaves()
     return graph
 
 
@@ -244,13 +244,3 @@ class _Tracer(Observer):
 
 def _is_mapped(x: Any) -> bool:
     return isinstance(x, Tensor) and isinstance(value_of(x), Mapped)
-
-
-def _place_leaves(graph: Graph) -> None:
-    """Put each parameter and constant in the innermost box that holds all its uses."""
-    placed = set()
-    for edge, user in graph.edges():
-        leaf = edge.source
-        if leaf.kind in ("parameter", "constant"):
-            leaf.scope = shared_scope(leaf.scope, user.scope) if leaf in placed else user.scope
-            placed.add(leaf)

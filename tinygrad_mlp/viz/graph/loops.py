@@ -33,6 +33,18 @@ class Loop(NamedTuple):
         """The places of the results that the next step reads."""
         return sorted({x.place for feeds in self.feeds for x in feeds if x.kind == "last step"})
 
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether something goes on through all the steps, and not just into the next."""
+        reads: list[set[int]] = []  # For each op, the last step's results that it depends on.
+        for feeds in self.feeds:
+            own = {x.place for x in feeds if x.kind == "last step"}
+            reads.append(own.union(*[reads[x.place] for x in feeds if x.kind == "this step"]))
+        lasting = set(self.carried)
+        for _ in self.carried:
+            lasting = {place for place in lasting if reads[place] & lasting}
+        return bool(lasting)
+
 
 def find_loops(graph: Graph) -> list[Loop]:
     """Those that cover the most come first, so of two nested loops the outer one is found."""
@@ -97,7 +109,7 @@ def _loop_at(
         return found if len(found) == period else None
 
     feeds = feeds_of(first + period)
-    if feeds is None or not (loop := Loop(steps, feeds)).carried:
+    if feeds is None or not (loop := Loop(steps, feeds)).is_recurrent:
         return None
     # The first step gets from outside what the others get from the step before.
     outside = [[Feed("outside") if x.kind == "last step" else x for x in row] for row in feeds]

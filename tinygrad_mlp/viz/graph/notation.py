@@ -113,15 +113,21 @@ def give_symbols(graph: Graph) -> None:
             vertex.symbol = "loss" if is_loss else "output"
         else:
             vertex.symbol = next(constants if vertex.kind == "constant" else unused)
+    _tell_apart(vertices)
+    by_serial = {vertex.serial: vertex for vertex in vertices}
+    states = [vertex for vertex in graph.vertices if vertex.kind == "state"]
+    for state in states:
+        result = by_serial.get(state.carried or -1)
+        state.symbol = f"prev({result.symbol})" if result else next(unused)
+    _tell_apart(states)
+
+
+def _tell_apart(vertices: list[Vertex]) -> None:
     counts, seen = Counter(vertex.symbol for vertex in vertices), Counter[str]()
     for vertex in vertices:
         if vertex.symbol and counts[vertex.symbol] > 1:
             seen[vertex.symbol] += 1
             vertex.symbol += f"₍{subscript(seen[vertex.symbol])}₎"
-    by_serial = {vertex.serial: vertex for vertex in vertices}
-    for state in [vertex for vertex in graph.vertices if vertex.kind == "state"]:
-        result = by_serial.get(state.carried or -1)
-        state.symbol = f"prev({result.symbol})" if result else next(unused)
 
 
 def show_symbols(vertices: Iterable[Vertex | None]) -> None:

@@ -141,6 +141,7 @@ def _put_in(box: Call, results: list[Vertex], depth: int, *, replaces_a_call: bo
     calls = {vertex.scope[depth] for vertex in results if len(vertex.scope) > depth}
     leaves = [x for x in sources if x.is_leaf and calls.intersection(x.scope[depth : depth + 1])]
     for vertex in {*results, *leaves}:
+        vertex.step = None  # It stands for all the steps.
         vertex.scope = (*vertex.scope[:depth], box, *vertex.scope[depth + replaces_a_call :])
 
 

@@ -33,7 +33,9 @@ def rolled(graph: Graph, loops: list[Loop]) -> Graph:
     vertices = [each for x, own in copies.items() for each in (*states.get(x, ()), own)]
     used = {edge.source for vertex in vertices for edge in vertex.inputs}
     vertices = [x for x in vertices if x in used or x.kind != "constant"]
-    return Graph(vertices, graph.target and shown[graph.target], list(graph.notes))
+    result = Graph(vertices, graph.target and shown[graph.target], list(graph.notes))
+    result.place_leaves()
+    return result
 
 
 def _roll(loop: Loop, shown: dict[Vertex, Vertex], last_of: dict[Vertex, Vertex]) -> list[Vertex]:
@@ -63,7 +65,7 @@ def _roll(loop: Loop, shown: dict[Vertex, Vertex], last_of: dict[Vertex, Vertex]
         for at, feed in enumerate(feeds):
             edges = [each.inputs[at] for each in own]
             if feed.kind == "outside":
-                vertex.inputs += _from_outside(vertex, edges, shown, last_of)
+                vertex.inputs += _from_outside(edges, shown, last_of)
             elif feed.kind == "this step":
                 vertex.inputs.append(replace(edges[-1], source=shown[edges[-1].source]))
             else:
@@ -77,16 +79,15 @@ def _roll(loop: Loop, shown: dict[Vertex, Vertex], last_of: dict[Vertex, Vertex]
 
 
 def _from_outside(
-    user: Vertex, edges: list[Edge], shown: dict[Vertex, Vertex], last_of: dict[Vertex, Vertex]
+    edges: list[Edge], shown: dict[Vertex, Vertex], last_of: dict[Vertex, Vertex]
 ) -> list[Edge]:
     """For the same operand of every step: a weight, or something new at each."""
     sources, last = {edge.source for edge in edges}, edges[-1]
     if len(sources) == 1 and last.source not in last_of:
         return [replace(last, source=shown[last.source], uses=[x for e in edges for x in e.uses])]
     if all(source.kind == "constant" for source in sources):
-        each = shown[last.source]
-        each.remarks, each.scope = ["new at each step"], user.scope
-        return [replace(last, source=each)]
+        shown[last.source].remarks = ["new at each step"]
+        return [replace(last, source=shown[last.source])]
     if len({shown[source] for source in sources}) == 1 and last.source not in last_of:
         return [replace(last, source=shown[last.source], count=len(sources))]
     return [replace(edge, position=None) for edge in _merged(edges, shown, last_of)]

@@ -162,6 +162,15 @@ class Graph:
                 heights[edge.source] = max(heights[edge.source], heights[user] + 1)
         return heights
 
+    def place_leaves(self) -> None:
+        """Put each parameter and constant in the innermost box that holds all its uses."""
+        placed = set()
+        for edge, user in self.edges():
+            leaf, scope = edge.source, user.scope[:-1] if user.kind == "state" else user.scope
+            if leaf.kind in ("parameter", "constant"):
+                leaf.scope = shared_scope(leaf.scope, scope) if leaf in placed else scope
+                placed.add(leaf)
+
     def ids(self) -> dict[Vertex | Edge, str]:
         """What the DOT text and the step-through page call each vertex and edge."""
         ids: dict[Vertex | Edge, str] = {x: f"v{i}" for i, x in enumerate(self.vertices)}

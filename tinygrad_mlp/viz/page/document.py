@@ -40,5 +40,6 @@ def svg_element(svg: bytes) -> str:
 def inline(page: str, title: str, height: int) -> str:
     """A page in a notebook's output. Its frame keeps its style, keys and script to itself."""
     style = f"width: 100%; height: {height}px; border: 1px solid #e4e7eb; box-sizing: border-box"
+    style += "; resize: vertical"
     attributes = f'title="{title}" sandbox="allow-scripts" style="{style}"'
     return f'<iframe {attributes} srcdoc="{html.escape(page)}"></iframe>'

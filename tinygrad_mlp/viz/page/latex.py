@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.equations import Form, Symbol
+from ..graph.equations import Form, Symbol, plain
 
 _SIGNS = {
     "−": "-",
@@ -29,7 +29,7 @@ _TOKENS = re.compile(
     r"(?P<mantissa>[0-9.]+)e(?P<decade>−?[0-9]+)"
     r"|(?P<raised>[⁰¹²³⁴⁵⁶⁷⁸⁹]+)"
     r"|(?P<function>[^\W\d_ᵀΣ]\w*)(?=\()"
-    r"|(?P<words> ?[A-Za-z]{2,}(?: [A-Za-z]+(?![\w(]))* ?)"
+    r"|(?P<words> ?[A-Za-z]{2,}(?![\w(])(?: [A-Za-z]+(?![\w(]))* ?)"
     r"|.",
     re.DOTALL,
 )
@@ -37,7 +37,7 @@ _CAPITALS = set("ΓΔΘΛΞΠΣΥΦΨΩ")  # LaTeX writes the other Greek ones a
 
 
 def equation_as_latex(forms: Sequence[Form], matrices: Sequence[dict[str, Any]]) -> str:
-    sides = [_raised("".join(map(_symbol, form))) for form in forms]
+    sides = [*map(_side, forms)]
     slices = [
         (f"{each['index']}\\colon " if each["index"] else "")
         + r"\begin{bmatrix} "
@@ -46,6 +46,14 @@ def equation_as_latex(forms: Sequence[Form], matrices: Sequence[dict[str, Any]])
         for each in matrices
     ]
     return " = ".join(filter(None, [*sides, r",\; ".join(slices)]))
+
+
+def _side(form: Form) -> str:
+    latex = _raised("".join(map(_symbol, form)))
+    texts = [plain(form), *[symbol.text for symbol in form if symbol.names]]
+    if r"\frac" in latex and all(text.count("(") == text.count(")") for text in texts):
+        latex = latex.replace("(", r"\left(").replace(")", r"\right)")
+    return re.sub(r"(?<!\\) +", " ", latex)
 
 
 def _symbol(symbol: Symbol) -> str:

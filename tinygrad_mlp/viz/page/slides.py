@@ -5,17 +5,19 @@ Graphviz sets both halves, and each is scaled to fit its part of the slide.
 
 import io
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...extras import require
 from ..dot.markup import cell, table, text
 from ..dot.source import Moment, Style, digraph, to_dot
 from ..graph.structure import Graph
-from ..layout import laid_out, rows_for, size_of
+from ..layout import laid_out, rows_for
 from ..palette import BLUE, FAINT, GRADIENT, INK, MUTED, ORIGIN
-from ..rendering import as_gif, render
+from ..rendering import as_gif, render, size_of
 from .terms import Json
 
 
@@ -40,8 +42,9 @@ _WIDTH, _HEIGHT = 960, 540
 _FRAMES = _Frame(6, 6, 624, 528, 2.0, True), _Frame(630, 6, 324, 528, 1.0, False)
 GRAPH_ASPECT = _FRAMES[0].width / _FRAMES[0].height
 _PIXELS = 4 / 3  # For each point of a GIF.
-_LINE = 38  # Characters.
+_LINE = 44  # Characters.
 _MOST_STEPS = 200
+_SMALLEST_SCALE, _PAD = 0.75, 29  # The latter is the white around a graph, in points.
 _PHASES = {"start": "START", "forward": "FORWARD PASS", "backward": "BACKWARD PASS"}
 _MILLISECONDS = {"start": 1500, "forward": 1500, "backward": 3000}
 
@@ -63,13 +66,39 @@ def slides(graph: Graph, style: Style, lesson: Json, format: str) -> bytes:
 def _halves(graph: Graph, style: Style, lesson: Json) -> Iterator[tuple[str, str]]:
     """The DOT text of each slide's graph and panel."""
     graph = laid_out(graph, rows_for(graph, style, GRAPH_ASPECT))
+    camera = _Camera(to_dot(graph, style))
     values, gradients = set[str](), set[str]()
     for number, step in enumerate(lesson["steps"]):
         values.update(step.get("values", ()))
         gradients.update(step.get("gradients", ()))
         moment = Moment(step["phase"] == "backward", set(step.get("active", ())), values, gradients)
         counter = f"{number} / {len(lesson['steps']) - 1}"
-        yield to_dot(graph, style, moment), _panel(step, counter, lesson["why_missing"])
+        picture = camera.on(to_dot(graph, style, moment), step.get("active", ()))
+        yield picture, _panel(step, counter, lesson["why_missing"])
+
+
+class _Camera:
+    """If the whole graph would be too small to read, it shows the part around each step."""
+
+    def __init__(self, source: str) -> None:
+        (_, _, *size), *lines = map(str.split, render(source, "plain").decode().splitlines())
+        self.size = 72 * np.array(size[:2], float) + _PAD
+        nodes = [line for line in lines if line[:1] == ["node"] and line[1][1:].isdigit()]
+        self.boxes = {x[1]: 72 * np.array(x[2:6], float).reshape(2, 2) for x in nodes}
+        self.window = np.array([_FRAMES[0].width, _FRAMES[0].height])
+        self.is_needed = min(self.window / self.size) < _SMALLEST_SCALE
+        self.centre = np.full(2, np.inf)
+
+    def on(self, source: str, active: Sequence[str]) -> str:
+        if not (self.is_needed and active):
+            return source
+        middle, size = self.boxes[active[0]]
+        if np.any(abs(middle - self.centre) + 1.5 * size > self.window / 2):  # Else it stays still.
+            spare = np.maximum(self.size - self.window, 0) / 2
+            whole = (self.size - _PAD) / 2
+            self.centre = np.clip(middle, whole - spare, whole + spare)
+        view = ",".join(f"{x:.0f}" for x in (*self.window, 1, *self.centre))
+        return source.replace("{", f'{{ viewport="{view}"', 1)
 
 
 def _pdf(halves: Iterator[tuple[str, str]]) -> bytes:
@@ -123,17 +152,31 @@ def _term(term: Json, why_missing: str) -> list[str]:
         fits = len(lines[-1] + side) + 3 <= _LINE
         lines[-1:] = [f"{lines[-1]} = {side}"] if fits else [lines[-1], f"   = {side}"]
     rows += [row for line in lines for row in _lines(line, colour, 15)]
-    for matrix in term.get("matrices", ()):
-        cells = [[cell(text(x, colour, 13), align="right") for x in row] for row in matrix["rows"]]
-        numbers = cell(table(cells, cellspacing=3, border=1, sides="LR", color=colour))
-        sign = cell(text(f"   = {matrix['index']} ", colour, 15), align="right")
-        rows.append(cell(table([[sign, numbers]])))
+    rows += [_matrix(matrix, colour) for matrix in term.get("matrices", ())]
     rows += _lines(", ".join(map(" ".join, term.get("statistics", ()))), MUTED, 11)
     return rows + _lines(why_missing * term.get("missing", False), MUTED, 11)
 
 
+def _matrix(matrix: Json, colour: str) -> str:
+    """Its size is fixed, or Graphviz would stretch it across the panel."""
+    sign = f"   = {matrix['index']}"
+    widths = [8 * max(map(len, column)) + 12 for column in zip(*matrix["rows"], strict=True)]
+    rows = [
+        [
+            cell(text(x, colour, 13), align="right", width=w)
+            for x, w in zip(row, widths, strict=True)
+        ]
+        for row in matrix["rows"]
+    ]
+    numbers = cell(table(rows, cellpadding=2), border=1, sides="LR", color=colour)
+    size = {"width": sum(widths) + 7 * len(sign) + 8, "height": 22 * len(rows) + 4}
+    both = table([[cell(text(sign, colour, 15)), numbers]], fixedsize="true", align="left", **size)
+    return cell(both, align="left")
+
+
 def _lines(content: str, colour: str, size: int, *, bold: bool = False) -> list[str]:
-    lines = textwrap.wrap(content, _LINE * 15 // size)
+    indent = " " * 6 * content.startswith(" ")
+    lines = textwrap.wrap(content, _LINE * 15 // size, subsequent_indent=indent)
     return [
         cell(text(line, colour, size, bold=bold), align="left", cellpadding=1) for line in lines
     ]

@@ -11,6 +11,7 @@ import numpy as np
 from ...extras import require
 from ..palette import BLUE, FAINT, GREEN, INK, LINE, MUTED, NEGATIVE, ORIGIN, POSITIVE
 from ..plots import add_legend, styled
+from ..rendering import as_gif
 from .findings import Finding
 from .plane import Frame, Replay, signed_colours
 from .samples import EVEN_STEPS, Record, position, spread, ticks
@@ -81,16 +82,7 @@ def animation(record: Record, replay: Replay | None) -> bytes:
         sheet.canvas.draw()
         sheet.set_layout_engine("none")
         pictures.append(image.fromarray(np.array(sheet.canvas.buffer_rgba())).convert("RGB"))
-    # With one palette, each frame need hold only what has changed.
-    palette = image.fromarray(np.vstack(spread(pictures, 4))).quantize(255)
-    first, *rest = [x.quantize(palette=palette, dither=0) for x in reversed(pictures)]
-    shades = np.reshape(palette.getpalette(), (-1, 3))
-    shades[shades.min(axis=1) >= 250] = 255  # Or the background would come out a faint grey.
-    for picture in (first, *rest):
-        picture.putpalette(shades.ravel().tolist())
-    file, durations = io.BytesIO(), [120] * len(rest) + [2500]
-    first.save(file, "gif", save_all=True, append_images=rest, duration=durations, loop=0)
-    return file.getvalue()
+    return as_gif(pictures[::-1], [120] * (len(pictures) - 1) + [2500])
 
 
 def _sheet(size: tuple[float, float]) -> Any:

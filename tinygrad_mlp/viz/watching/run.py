@@ -1,7 +1,6 @@
 """`watch`, and the run that it records."""
 
 import contextlib
-import html
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,6 +14,7 @@ from ...core.conversion import Array
 from ...core.errors import warn
 from ...core.mode import current_mode, use_mode
 from ..numbers import counted, listed
+from ..page.document import inline
 from ..page.history import history_page
 from ..rendering import save_file
 from .figure import animation, figure
@@ -95,10 +95,7 @@ class Run:
     def _repr_html_(self) -> str | None:
         if not self._record().sampled:
             return None
-        page = html.escape(self._content(".html").decode())
-        style = "width: 100%; height: 720px; border: 1px solid #e4e7eb"
-        attributes = f'title="Training" sandbox="allow-scripts" style="{style}"'
-        return f'<iframe {attributes} srcdoc="{page}"></iframe>'
+        return inline(self._content(".html").decode(), "Training", 720)
 
     def __repr__(self) -> str:
         record, findings = self._record(), self.findings

@@ -47,6 +47,7 @@ function fit() {
 new ResizeObserver(() => isFitted && fit()).observe(canvas);
 
 function bringIntoView(node) {
+  if (!canvas.clientWidth) return; // A notebook may load the page before it shows it.
   const wasTooSmall = chosenScale === null && view.scale < READABLE;
   const { width, height } = node.getBBox();
   const whole = 0.95 * Math.min(canvas.clientWidth / width, canvas.clientHeight / height);
