@@ -218,6 +218,12 @@ def looping(x):
         (lambda x: np.linalg.inv(x[:, :, :3]), "inv", "np.linalg.inv"),
         (lambda x: scipy.special.gamma(x), "the ufunc gamma", "special.gamma"),
         (lambda x: x[:, 0, :1].squeeze(), "squeeze", "squeeze()"),
+        (lambda x: x.squeeze(), "batch of one row", "x.squeeze()"),
+        (lambda x: np.squeeze(x[:, 0, 0]), "batch of one row", "np.squeeze"),
+        (lambda x: np.cov(x[:, 0]), "batch of one row", "np.cov"),
+        (lambda x: x.squeeze(dim=0), "on the batch size", "dim=0"),
+        (lambda x: np.nan_to_num(x.numpy() / 0, copy=False), "these arguments", "nan_to_num"),
+        (tg.primitive(lambda x: np.clip(y := 2 * x, 0, 1, out=y), None), "these arguments", "clip"),
         (tg.primitive(lambda x: np.std(x, where=x > 0), None), "these arguments", "np.std"),
         (lambda x: tg.fixed_point(np.cos, x), "number of steps", "tg.fixed_point"),
         (lambda x: tg.odeint(lambda y, t: -y, x, [0, 1]), "number of steps", "tg.odeint"),
@@ -335,3 +341,18 @@ def test_bad_arguments(tmp_path):
         tg.export_onnx(nn.ReLU(), np.ones(3), tmp_path / "model.onnx")
     with pytest.raises(ValueError, match="needs an example"):
         tg.export_onnx(tmp_path / "model.onnx", nn.ReLU())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[:, :1].squeeze(-1),
+        lambda x: x.squeeze(dim=1),
+        lambda x: x.sum(axis=0, keepdims=True).squeeze(),
+        lambda x: np.atleast_2d(x[:, 0]),
+        lambda x: np.atleast_2d(x.numpy()),
+        lambda x: np.real_if_close(x.numpy()),
+    ],
+)
+def test_axes_of_length_one_are_right_for_one_row(function, tmp_path):
+    assert_exports(Function(function), floats((2,)), tmp_path)

@@ -287,9 +287,10 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return QUESTIONS[function](*args, **kwargs)
     expected = function(*example_of(args), **example_of(kwargs))
     first = args[0] if args else next(iter(kwargs.values()))
+    # Even if NumPy hands the example back: it may have written to it, or do more to a single row.
+    found = _translated(function, args, kwargs)
     if is_symbolic(first) and expected is first.example and isinstance(expected, np.ndarray):
         return first
-    found = _translated(function, args, kwargs)
     if expected is None:  # It has written to an argument.
         return None
 

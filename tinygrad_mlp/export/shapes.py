@@ -89,6 +89,7 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> Any:
 
 
 rule(np.real)(lambda val: val)
+rule(np.real_if_close)(lambda a, tol=100: a)
 
 # Views.
 
