@@ -64,6 +64,22 @@ def test_choices_of_speed_change_nothing(name, options):
 
 
 @every_variant
+def test_pytorch_s_switches_must_be_off(name, options):
+    remedies = {"differentiable": r"Write p - lr \* grad"}
+    if name not in ("SGD", "Adagrad"):
+        remedies["capturable"] = "CUDA graphs.*Leave it out"
+    build = getattr(optim, name)
+    plain = build(parameters(), **options)
+    other = build(parameters(), **options, **dict.fromkeys(remedies, False))
+    take_steps(plain)
+    take_steps(other)
+    assert_equal(values(other), values(plain))
+    for switch, remedy in remedies.items():
+        with pytest.raises(NotImplementedError, match=remedy):
+            build(parameters(), **options, **{switch: True})
+
+
+@every_variant
 def test_a_closure_is_recorded_under_no_grad_and_its_loss_returned(name, options):
     w = Tensor(3.0, True)
     with no_grad():
@@ -230,7 +246,6 @@ def test_closure_and_zero_grad():
         (lambda p: optim.SGD(p, lr="0.1"), "must be a number"),
         (lambda p: optim.SGD(p, momentum=-1), "momentum"),
         (lambda p: optim.SGD(p, nesterov=True), "nesterov needs"),
-        (lambda p: optim.Adam(p, capturable=True), "capturable"),
         (lambda p: optim.Adagrad(p, lr_decay=-1), "lr_decay"),
         (lambda p: optim.Adadelta(p, rho=1.5), "rho"),
         (lambda p: optim.Adam(p, betas=(0.9, 1)), r"betas\[1\].*below 1"),

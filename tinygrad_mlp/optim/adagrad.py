@@ -5,7 +5,7 @@ import numpy as np
 from ..core.conversion import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State
-from .options import Group, check_options
+from .options import Group, check_options, check_switches
 from .updates import descent_gradient, lift_subnormals, update_average, zero_state
 
 
@@ -27,7 +27,9 @@ class Adagrad(Optimizer):
         *,
         maximize: bool = False,
         fused: bool | None = None,
+        differentiable: bool = False,
     ) -> None:
+        check_switches(differentiable=differentiable)
         defaults = {
             "lr": lr,
             "lr_decay": lr_decay,
@@ -75,7 +77,10 @@ class Adadelta(Optimizer):
         foreach: bool | None = None,
         *,
         maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        check_switches(capturable, differentiable)
         defaults = {
             "lr": lr,
             "rho": rho,

@@ -7,7 +7,7 @@ import numpy as np
 from ..core.conversion import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State
-from .options import Group, as_non_negative, check_options
+from .options import Group, as_non_negative, check_options, check_switches
 from .updates import descent_gradient, round_off_subnormals, update_average, zero_state
 
 _BLOCK_BYTES = 1 << 17
@@ -32,7 +32,10 @@ class Adam(Optimizer):
         decoupled_weight_decay: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        check_switches(capturable, differentiable)
         defaults = {
             "lr": lr,
             "betas": betas,
@@ -107,7 +110,10 @@ class AdamW(Adam):
         maximize: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        check_switches(capturable, differentiable)
         options = (lr, betas, eps, weight_decay, amsgrad)
         super().__init__(params, *options, maximize=maximize, decoupled_weight_decay=True)
 

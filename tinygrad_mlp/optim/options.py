@@ -74,6 +74,19 @@ def check_options(group: Group, *names: str) -> None:
             group[name] = as_non_negative(name, value)
 
 
+def check_switches(capturable: bool = False, differentiable: bool = False) -> None:
+    """PyTorch's optimisers have these two, which must be off here."""
+    if capturable:
+        raise NotImplementedError(
+            "capturable is for CUDA graphs, and there is no GPU. Leave it out."
+        )
+    if differentiable:
+        raise NotImplementedError(
+            "a step is never recorded, so it cannot be differentiable. Write p - lr * grad, with "
+            "gradients from tg.grad or from autograd.grad(..., create_graph=True)."
+        )
+
+
 def check_keys(
     group: Mapping[str, Any], options: Collection[str], kind: str, takes_any_label: bool
 ) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from ..core.conversion import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State
-from .options import Group, check_options
+from .options import Group, check_options, check_switches
 from .updates import (
     descent_gradient,
     lift_subnormals,
@@ -33,7 +33,10 @@ class RMSprop(Optimizer):
         *,
         maximize: bool = False,
         foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
     ) -> None:
+        check_switches(capturable, differentiable)
         defaults = {
             "lr": lr,
             "alpha": alpha,

@@ -3,7 +3,7 @@
 from ..core.conversion import Array
 from ..core.tensor import Tensor
 from .optimizer import Optimizer, Parameters, State
-from .options import Group, check_options
+from .options import Group, check_options, check_switches
 from .updates import descent_gradient, round_off_subnormals, zero_state
 
 
@@ -28,7 +28,9 @@ class SGD(Optimizer):
         maximize: bool = False,
         foreach: bool | None = None,
         fused: bool | None = None,
+        differentiable: bool = False,
     ) -> None:
+        check_switches(differentiable=differentiable)
         defaults = {
             "lr": lr,
             "momentum": momentum,

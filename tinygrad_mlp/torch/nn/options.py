@@ -16,18 +16,17 @@ _LACKING: dict[str, tuple[Any, str]] = {
     "reduce": (None, "For reduce=False, pass reduction='none'. Leave out reduce=True."),
     "size_average": (None, "Pass reduction='mean' for True, and reduction='sum' for False."),
     **dict.fromkeys(["foreach", "norm_type"], (_ANY, "")),  # They change no result.
-    **dict.fromkeys(["capturable", "sparse"], (False, "Leave it out.")),
     **dict.fromkeys(["static_k", "static_v"], (None, "Use F.scaled_dot_product_attention.")),
     "_freeze": (False, "Write nn.Embedding.from_pretrained(weight)."),
     "_weight": (None, "Write nn.Embedding.from_pretrained(weight, freeze=False)."),
     "antialias": (False, "To shrink an image smoothly, pass mode='area'."),
     "assign": (False, "Leave it out: the values are copied into the model's own Tensors."),
-    "differentiable": (False, "Write p - lr * grad, with autograd.grad(..., create_graph=True)."),
     "enable_gqa": (False, "Pass key.repeat_interleave(groups, dim=-3), and the same of value."),
     "epoch": (None, "Call step() once for each epoch."),
     "max_norm": (None, "After each step, rescale the rows of the weight under torch.no_grad()."),
     "out": (None, "Write out.copy_() of the result."),
     "scale_grad_by_freq": (False, "Divide the rows of weight.grad by the indices' bincount."),
+    "sparse": (False, "Leave it out."),
     "weight": (None, "Pass reduction='none', and weight the losses yourself."),
 }
 

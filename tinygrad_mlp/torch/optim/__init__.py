@@ -75,27 +75,22 @@ class LBFGS(optim.LBFGS, Optimizer):
 
 class SGD(_WithTensorState, optim.SGD, Optimizer):
     __doc__ = optim.SGD.__doc__
-    __init__ = accepting(optim.SGD.__init__, "differentiable")
 
 
 class Adadelta(_WithTensorState, optim.Adadelta, Optimizer):
     __doc__ = optim.Adadelta.__doc__
-    __init__ = accepting(optim.Adadelta.__init__, "capturable differentiable")
 
 
 class Adagrad(_WithTensorState, optim.Adagrad, Optimizer):
     __doc__ = optim.Adagrad.__doc__
-    __init__ = accepting(optim.Adagrad.__init__, "differentiable")
 
 
 class Adam(_WithTensorState, optim.Adam, Optimizer):
     __doc__ = optim.Adam.__doc__
-    __init__ = accepting(optim.Adam.__init__, "capturable differentiable")
 
 
 class AdamW(_WithTensorState, optim.AdamW, Optimizer):
     __doc__ = optim.AdamW.__doc__
-    __init__ = accepting(optim.AdamW.__init__, "capturable differentiable")
 
 
 class RMSprop(_WithTensorState, optim.RMSprop, Optimizer):
