@@ -363,7 +363,7 @@ def test_python_state_that_moves_on_runs_uncompiled(jit, make):
 
 def test_the_cache_is_bounded_and_tracing_backs_off(traces):
     compiled = tg.jit(lambda x: x.sum())
-    with pytest.warns(UserWarning, match="differ at each call"):
+    with pytest.warns(UserWarning, match=r"differ at each call\. Pad arrays"):
         assert [compiled(np.ones(n)) for n in range(100)] == list(range(100))
     assert len(compiled._variants) == cache.CACHE_SIZE
     assert len(traces) == cache.CACHE_SIZE + 2

@@ -366,3 +366,19 @@ def test_nonsense_is_refused_before_training(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         tg.fit(model, optimizer=optimizer, **options)
     assert_equal(everything(model, optimizer)[:2], before)
+
+
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"x": X, "y": Y, "validation": [(X, Y, W)]},
+        {"x": [(X, Y)], "validation": DataLoader(TensorDataset(X, Y, W), batch_size=8)},
+        {"x": [(X, Y, W)]},
+    ],
+)
+def test_an_extra_part_of_a_batch_is_explained(data, jit):
+    model = nn.Linear(X.shape[1], 1)
+    optimizer = optim.SGD(model.parameters())
+    with pytest.raises(TypeError, match="Leave extra parts out"):
+        tg.fit(model, **data, loss=F.mse_loss, optimizer=optimizer, epochs=1, jit=jit)

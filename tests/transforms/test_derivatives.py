@@ -186,3 +186,18 @@ def test_numbers_are_immutable_as_in_plain_python():
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+@pytest.mark.parametrize(
+    "matrix", [np.zeros((3, 2)), np.ones((3, 2)), [[1, 2], [2, 4], [3, 6]], [[0, 1, 2], [0, 3, 5]]]
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_qr_has_no_derivative_at_deficient_rank(matrix, dtype):
+    with pytest.raises(np.linalg.LinAlgError, match="qr: a column is a combination"):
+        tg.grad(lambda a: np.linalg.qr(a).Q.sum())(np.array(matrix, dtype))
+
+
+def test_a_tiny_column_does_not_lower_the_rank_for_qr():
+    a = np.array([[1, 2], [3, 1], [0, 1]]) * [1, 1e-20]
+    slope = tg.grad(lambda a: np.log(np.abs(np.diag(np.linalg.qr(a).R))).sum())(a)
+    assert_allclose(slope, a @ np.linalg.inv(a.T @ a))

@@ -497,3 +497,15 @@ def test_a_weight_gradient_that_is_not_finite_equals_the_loop():
     with np.errstate(all="ignore"):
         mapped, expected = (each(tg.grad(loss), (None, 0))(w, x) for each in (tg.vmap, looped))
     np.testing.assert_array_equal(mapped.data, expected.data)
+
+
+def test_a_mapped_value_as_the_key_of_a_dict_is_explained():
+    table, keys = {0: 3.0, 1: 5.0, (0, 1): 7.0}, np.array([1, 0])
+    for lookup in (lambda i: table[i], lambda i: table[i, 1]):
+        with pytest.raises(TypeError, match=r"by identity.*Index a Tensor"):
+            tg.vmap(lookup)(keys)
+    with pytest.raises(KeyError, match="other"):
+        tg.vmap(lambda i: table["other"])(keys)
+    assert tg.vmap(lambda i: Tensor([3.0, 5.0])[i])(keys).tolist() == [5, 3]
+    with pytest.warns(tg.UsageWarning, match="loops"):
+        assert tg.vmap(lambda i: table[int(i)])(keys).tolist() == [5, 3]

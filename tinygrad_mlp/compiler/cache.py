@@ -180,7 +180,11 @@ class Compiled(Generic[P, Result]):
     def _what_differs(self, args: Any, kwargs: Any, mode: Any, how_often: str) -> str:
         name = self._variants and self._variants[0].guards.first_failure(args, kwargs, mode)
         if not name:
-            return f"its arguments, settings, branches or masks differ {how_often}"
+            return (
+                f"its arguments, settings, branches or masks differ {how_often}. Pad arrays to a "
+                "few shapes, pass an integer that changes as an array, and use np.where in place "
+                "of `if` and x[mask]"
+            )
         return (
             f"`{name}` differs {how_often}. Pass it as a float or an array (by itself, or in a "
             "tuple, list or dict), or update a Tensor in place. If it is not used, take it out: a "

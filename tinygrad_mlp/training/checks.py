@@ -1,5 +1,7 @@
 """What `fit` makes sure of before it trains."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import warn
@@ -76,3 +78,18 @@ def check_cycle(scheduler: LRScheduler | None, steps: int) -> None:
             f"OneCycleLR has {scheduler.total_steps - scheduler.last_epoch} step(s) left, but fit "
             f"steps it after each of {steps} batches. Make one with total_steps={steps}."
         )
+
+
+@contextlib.contextmanager
+def explaining_inputs() -> Iterator[None]:
+    """If Python refuses the arguments of `forward`, say where they came from."""
+    try:
+        yield
+    except TypeError as error:
+        if ".forward() " in str(error):
+            error.add_note(
+                "The model gets every part of a batch but the target, which is the last unless y "
+                "names it. Leave extra parts out, also of validation batches. Weights go in "
+                "validation=(x, y, weights), or in all batches at the position sample_weight."
+            )
+        raise

@@ -20,7 +20,7 @@ from ..optim.interrupts import Interrupts, deferred_interrupt
 from ..optim.lr_scheduler import LRScheduler, OneCycleLR, ReduceLROnPlateau
 from ..optim.options import as_non_negative
 from .backends import Jit, check_jit, choose_backend
-from .checks import check_cycle, check_parts, check_rate
+from .checks import check_cycle, check_parts, check_rate, explaining_inputs
 from .evaluation import Evaluation, Forward, in_mode
 from .history import EarlyStopping, History
 from .inputs import Batch, Batches, Samples, training_and_validation
@@ -133,7 +133,7 @@ def fit(
             forward, held_out, val_loss, functions, reports_loss=True, reduction=reduction
         )
     if evaluations:  # Faulty validation data or a faulty metric should not cost an epoch.
-        with preserved_random_state(), np.errstate(all="ignore"):
+        with explaining_inputs(), preserved_random_state(), np.errstate(all="ignore"):
             try:
                 evaluations["" if held_out is None else "val_"]()
             except Exception as error:
@@ -192,7 +192,7 @@ def fit(
         check_cycle(scheduler, (epochs - history.epochs) * per_epoch)
     bar = _progress_bar(progress, per_epoch, done=history.epochs, epochs=epochs)
     try:
-        with deferred_interrupt() as interrupts:
+        with explaining_inputs(), deferred_interrupt() as interrupts:
             while history.epochs < epochs and not (stopping and stopping.is_due(history)):
                 run_epoch(interrupts)
                 interrupts.raise_if_pending()

@@ -91,7 +91,10 @@ def _share(function: Any, a: Any, b: Any, /, *args: Any, **kwargs: Any) -> Any:
             _is_within(*tracks) or _is_within(*tracks[::-1]) or not any(map(_is_picked, tracks))
         )
     if not is_fixed:
-        tracks[0].recorder.stop(f"the answer of np.{function.__name__} may differ at each call")
+        tracks[0].recorder.stop(
+            f"the answer of np.{function.__name__} may differ at each call. Ask it outside the "
+            "function, and pass the answer in"
+        )
     return _ask(function, a, b, *args, **kwargs)
 
 

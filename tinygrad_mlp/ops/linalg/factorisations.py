@@ -78,6 +78,13 @@ def _completed(vectors: Any, full: Any) -> Any:
 
 def _qr_rule(grad: Any, out: Any, a: Any) -> Any:
     (q, r), (grad_q, grad_r) = _factors(out, a.shape[-2]), _factors(grad, a.shape[-2])
+    sizes = np.abs(value_of(r))
+    rounding = 4 * np.finfo(sizes.dtype).eps * sizes.max(axis=-2, initial=0)
+    if anywhere(np.diagonal(sizes, 0, -2, -1) <= rounding):
+        raise np.linalg.LinAlgError(
+            "qr: a column is a combination of those before it, so the factors have no derivative. "
+            "Drop that column, or add a small diagonal to the matrix."
+        )
     half = _lower_half(r @ adjoint(grad_r) - adjoint(grad_q) @ q)
     return adjoint(np.linalg.solve(r, adjoint(grad_q + q @ (half + adjoint(half)))))
 
