@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.common import along
-from ..ops.decompositions import DECOMPOSITIONS, permutation
+from ..ops.common import along, permutation
+from ..ops.decompositions import DECOMPOSITIONS
 from .array import Symbolic, example_of, has_symbolic, lift, node, reuse, rule
 from .graph import INT, refusal
 from .sizes import Size, as_shape, broadcast_shapes, common, is_same, larger, least, smaller
@@ -160,12 +160,11 @@ def _windows(x: Any, window_shape: Any, axis: Any = None) -> Any:
 
 @rule(np.split, np.array_split)
 def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
-    cuts, axis = indices_or_sections, axis % ary.ndim
+    cuts = indices_or_sections
     if not np.ndim(example_of(cuts)):
         each, extra = divmod(ary.shape[axis], cuts)
         cuts = [at * each + smaller(at, extra) for at in range(1, cuts)]
-    bounds = zip([None, *cuts], [*cuts, None], strict=True)
-    return [ary[along(axis, slice(start, stop))] for start, stop in bounds]
+    return DECOMPOSITIONS[np.array_split](ary, list(cuts), axis)
 
 
 # Copies.

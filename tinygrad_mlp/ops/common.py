@@ -128,6 +128,12 @@ def axes_of(axis: Axes, ndim: int) -> tuple[int, ...]:
     return tuple(normalize_axis_tuple(axis, ndim))
 
 
+def permutation(function: Any, ndim: int, /, *args: Any, **kwargs: Any) -> tuple[int, ...]:
+    """The order in which a function such as `np.transpose` leaves the axes."""
+    # Axis i has length i, so the shape of NumPy's result is the permutation.
+    return tuple(function(np.empty(tuple(range(ndim))), *args, **kwargs).shape)
+
+
 def kept_shape(shape: Shape, axis: Axes) -> Shape:
     """The shape that reducing over `axis` gives with `keepdims=True`."""
     if type(axis) is int and 0 <= axis < len(shape):

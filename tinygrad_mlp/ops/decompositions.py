@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from ..core.conversion import StandIn
-from .common import along, axes_of
+from .common import along, axes_of, permutation
 from .structure import rearranging
 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
@@ -62,12 +62,6 @@ def _array(x: Any) -> Any:
 @_decomposes(np.swapaxes, np.moveaxis, np.rollaxis, np.matrix_transpose)
 def _as_transpose(function: Any, a: Any, /, *args: Any, **kwargs: Any) -> Any:
     return np.transpose(a, permutation(function, a.ndim, *args, **kwargs))
-
-
-def permutation(function: Any, ndim: int, /, *args: Any, **kwargs: Any) -> tuple[int, ...]:
-    """The order in which a function such as `np.transpose` leaves the axes."""
-    # Axis i has length i, so the shape of NumPy's result is the permutation.
-    return tuple(function(np.empty(tuple(range(ndim))), *args, **kwargs).shape)
 
 
 @_decomposes(np.expand_dims)
@@ -132,9 +126,7 @@ def _roll(function: Any, a: Any, shift: Any, axis: Any = None) -> Any:
     is_one_axis = type(axis) is int or (axis is None and np.ndim(a) == 1)
     if type(shift) is not int or not is_one_axis or not np.size(a):
         return NotImplemented
-    axis = normalize_axis_index(axis or 0, a.ndim)
-    cut = -shift % a.shape[axis]
-    return np.concatenate([a[along(axis, slice(cut, None))], a[along(axis, slice(cut))]], axis)
+    return rearranging.rolled.forward(a, shift, normalize_axis_index(axis or 0, a.ndim))
 
 
 @_decomposes(np.take)

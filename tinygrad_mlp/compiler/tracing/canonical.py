@@ -15,8 +15,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...core.conversion import value_of
 from ...core.mode import use_mode
-from ...ops.common import axes_of
-from ...ops.decompositions import family_in, permutation
+from ...ops.common import axes_of, permutation
+from ...ops.decompositions import family_in
 from ...ops.linalg.einsum import einsum
 from ...ops.stand_ins import Proxy, actual
 from ...ops.trees import maker, map_leaves

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...core.primitive import Primitive
-from ..common import Axes, implements, operand, refuse
+from ..common import Axes, implements, operand, permutation, refuse
 from ..kinds import size_of
 from ..views import is_contiguous, view
 
@@ -82,13 +82,12 @@ def _dummy_array(shape: tuple[int, ...]) -> Any:
 
 @implements(np.moveaxis)
 def moveaxis(a: Any, source: Any, destination: Any) -> Any:
-    # Axis i of the dummy has length i, so the shape of NumPy's result is the permutation.
-    return transpose(a, np.moveaxis(_dummy_array(tuple(range(a.ndim))), source, destination).shape)
+    return transpose(a, permutation(np.moveaxis, a.ndim, source, destination))
 
 
 @implements(np.rollaxis)
 def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
-    return transpose(a, np.rollaxis(_dummy_array(tuple(range(a.ndim))), axis, start).shape)
+    return transpose(a, permutation(np.rollaxis, a.ndim, axis, start))
 
 
 @implements(np.squeeze)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...ops.decompositions import permutation
+from ...ops.common import permutation
 from ...ops.trees import map_leaves
 from . import indexing, products
 from .array import RULES, Batched, Level, aligned, batch_of, is_at
