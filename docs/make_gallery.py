@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -37,6 +38,23 @@ def two_paths() -> viz.Drawing:
     w = nn.Parameter(1.5, name="w")
     h = named("h", w * x)
     return viz.draw(named("loss", named("a", np.tanh(h)) * named("b", np.exp(h))))
+
+
+def two_two_two() -> viz.Drawing:
+    weights = [nn.Parameter(0.1 + 0.05 * n, name=f"w{n}") for n in range(1, 9)]
+    biases = [nn.Parameter(0.25 * n, name=f"b{n}") for n in range(1, 5)]
+    w, b, (x1, x2) = iter(weights), iter(biases), (Tensor(0.5, name="x1"), Tensor(0.1, name="x2"))
+    h1, h2 = (named(f"h{n}", F.sigmoid(next(w) * x1 + next(w) * x2 + next(b))) for n in (1, 2))
+    y1, y2 = (named(f"y{n}", F.sigmoid(next(w) * h1 + next(w) * h2 + next(b))) for n in (1, 2))
+    loss = named("loss", (y1 - 0.01) ** 2 + (y2 - 0.99) ** 2)
+    return viz.draw(loss, derivatives=True, aspect=16 / 9, digits=3)
+
+
+def recurrent(steps: int, **options: Any) -> viz.Drawing:
+    h, w, b = Tensor(1.5, name="x"), nn.Parameter(-0.8, name="w"), nn.Parameter(2.0, name="b")
+    for _ in range(steps):
+        h = np.tanh(w * h + b)
+    return viz.draw(h, **options)
 
 
 def matrices() -> viz.Drawing:
@@ -74,7 +92,7 @@ def long_chain() -> viz.Drawing:
     h = Tensor(1.0, requires_grad=True, name="h₀")
     for _ in range(49_999):
         h = np.sin(h)
-    return viz.draw(h, max_nodes=7)
+    return viz.draw(h, max_nodes=7, unroll=True)
 
 
 class Residual(nn.Module):
@@ -94,10 +112,10 @@ class Classifier(nn.Module):
         return self.head(self.block(x))
 
 
-def classifier(depth: int | None) -> viz.Drawing:
+def classifier(**options: Any) -> viz.Drawing:
     x, labels = tg.randn(16, 64).requires_grad_(), tg.randint(0, 10, (16,))
     return viz.draw_model(
-        Classifier(), x, loss=F.cross_entropy, targets=labels, depth=depth, direction="LR"
+        Classifier(), x, loss=F.cross_entropy, targets=labels, direction="LR", **options
     )
 
 
@@ -168,13 +186,19 @@ def screenshot(page_file: Path, path: Path, height: int, *keys: str) -> None:
 
 DRAWINGS = {
     "graph.svg": neuron,
+    "slide.svg": two_two_two,
+    "loop.svg": lambda: recurrent(30),
+    "unrolled.svg": lambda: recurrent(3, unroll=True),
+    "example.svg": lambda: viz.draw_network(
+        nn.MLP([2, 3, 1], "tanh"), [1.0, -0.5], loss=F.mse_loss, targets=1.0
+    ),
     "matrices.svg": matrices,
     "statistics.svg": large_tensors,
     "gradient_graph.svg": gradient_graph,
     "trouble.svg": trouble,
     "long.svg": long_chain,
-    "model.svg": lambda: classifier(depth=None),
-    "model_folded.svg": lambda: classifier(depth=1),
+    "model.svg": classifier,
+    "model_folded.svg": lambda: classifier(depth=1, costs=True),
     "gpt.svg": gpt,
     "network.svg": trained_network,
     "network_wide.svg": lambda: viz.draw_network(nn.MLP([784, 128, 64, 10]), max_neurons=6),

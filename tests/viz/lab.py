@@ -30,8 +30,10 @@ def jupyterlab(browser, cells, folder, height):
     homes = {f"JUPYTER_{x}_DIR": str(folder / x) for x in ("CONFIG", "DATA", "RUNTIME")}
     environment = os.environ | homes | {"PYTHONPATH": str(Path(__file__).parents[2])}
     token = f"--IdentityProvider.token={secrets.token_hex()}"
-    command = [sys.executable, "-m", "jupyterlab", *OPTIONS, token, "--log-level=ERROR"]
-    with subprocess.Popen(command, cwd=folder, env=environment) as server:
+    command = [sys.executable, "-m", "jupyterlab", *OPTIONS, token]
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stderr=subprocess.DEVNULL
+    ) as server:
         try:
             while not any(folder.glob("RUNTIME/jpserver-*-open.html")):
                 assert server.poll() is None, "JupyterLab did not start"

@@ -13,6 +13,6 @@ def test_one_script_makes_every_picture_and_a_page_shows_each(tmp_path):
 
     runpy.run_path(str(DOCS / "make_gallery.py"))["main"](tmp_path)
     assert pictures(tmp_path) == pictures(DOCS / "images") - {"benchmarks.svg"}
-    pages = [DOCS / "gallery.md", *DOCS.glob("tutorial-*.md")]
+    pages = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
     text = "".join(page.read_text("utf-8") for page in pages)
     assert [name for name in pictures(tmp_path) if f"images/{name}" not in text] == []

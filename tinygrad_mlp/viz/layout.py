@@ -18,14 +18,17 @@ def laid_out(graph: Graph, rows: int | None = None) -> Graph:
     return graph
 
 
-def rows_for(graph: Graph, style: Style, aspect: float) -> int | None:
-    """The number of rows with which the picture comes out largest on a page of that shape."""
+def rows_for(graph: Graph, style: Style, aspect: float, enough: float = 1) -> int | None:
+    """The number of rows with which the picture comes out largest on a page of that shape.
+
+    A picture that is no more than `enough` points wide gains nothing by getting narrower.
+    """
     sizes: dict[int | None, tuple[float, float]] = {}
 
     def scale(rows: int | None) -> float:
         if rows not in sizes:
             sizes[rows] = size_of(render(to_dot(laid_out(graph, rows), style), "svg"))
-        return min(aspect / sizes[rows][0], 1 / sizes[rows][1])
+        return min(aspect / max(sizes[rows][0], enough), 1 / sizes[rows][1])
 
     scale(1)
     too_long = (sizes[1][0] / sizes[1][1] / aspect) ** (1 if style.is_sideways else -1)

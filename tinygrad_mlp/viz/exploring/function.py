@@ -30,7 +30,7 @@ Point = dict[str, Array]
 
 _STYLE = Style(legend=False, derivatives=True, room=9)  # As in −1.234e−5.
 _MOST_WITH_DERIVATIVES = 30  # Nodes. A larger picture would be too small to read.
-_ASPECT = 2.4  # Of the room that a notebook leaves for the picture.
+_ASPECT, _WIDTH = 2.4, 850  # Of the room that a notebook leaves for the picture. In points.
 
 
 class Run(NamedTuple):
@@ -75,7 +75,7 @@ class Function:
         graph.notes = []  # They come and go, which would move the picture.
         if self._layout is None or self._layout[0] != len(graph.vertices):
             style = replace(_STYLE, derivatives=len(graph.vertices) <= _MOST_WITH_DERIVATIVES)
-            self._layout = len(graph.vertices), style, rows_for(graph, style, _ASPECT)
+            self._layout = len(graph.vertices), style, rows_for(graph, style, _ASPECT, _WIDTH)
         _, style, rows = self._layout
         svg = render(to_dot(laid_out(graph, rows), style), "svg")
         name = graph.target.name if graph.target else "output"

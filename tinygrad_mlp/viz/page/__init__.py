@@ -1,4 +1,5 @@
 """Stage 3: the two pages, which share `document` and its assets.
 
-`lesson` is the step-through page, and `history` is the page of a watched run.
+`lesson` is the step-through page, which `slides` and `latex` also set. `history` is the page of a
+watched run.
 """

@@ -65,7 +65,7 @@ def slides(graph: Graph, style: Style, lesson: Json, format: str) -> bytes:
 
 def _halves(graph: Graph, style: Style, lesson: Json) -> Iterator[tuple[str, str]]:
     """The DOT text of each slide's graph and panel."""
-    graph = laid_out(graph, rows_for(graph, style, GRAPH_ASPECT))
+    graph = laid_out(graph, rows_for(graph, style, GRAPH_ASPECT, _FRAMES[0].width))
     camera = _Camera(to_dot(graph, style))
     values, gradients = set[str](), set[str]()
     for number, step in enumerate(lesson["steps"]):

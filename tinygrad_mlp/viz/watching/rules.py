@@ -1,7 +1,7 @@
 """The rules that read a record for what is wrong with the training.
 
 A symptom alone is seldom a fault: a network that has solved its task is often saturated, and its
-gradients are tiny. So most rules also ask what the loss did. docs/watching.md has their table.
+gradients are tiny. So most rules also ask what the loss did.
 """
 
 import math
