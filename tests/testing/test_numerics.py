@@ -207,7 +207,7 @@ def test_a_rule_with_a_wrong_derivative_fails_at_second_order_only():
 
 def test_third_order():
     gradcheck(lambda x: np.tanh(x) * x.sum(), BASE, order=3)
-    cosine = tg.primitive(np.cos, lambda g, out, x: -g * np.sin(tg.Tensor(x.tolist()).numpy()))
+    cosine = tg.primitive(np.cos, lambda g, out, x: -g * np.sin((x * tg.ones(())).detach()))
     sine = tg.primitive(np.sin, lambda g, out, x: g * cosine(x))
     gradcheck(sine, BASE, order=2)
     assert failure(sine, BASE, order=3).order == 3

@@ -85,7 +85,7 @@ def test_what_a_backward_may_return(torch):
     assert note == "note" and not index.requires_grad
 
 
-def test_a_random_forward_runs_once_and_its_mask_is_a_constant(torch):
+def test_a_random_mask_is_a_constant(torch):
     class Drop(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x):
@@ -100,6 +100,98 @@ def test_a_random_forward_runs_once_and_its_mask_is_a_constant(torch):
     y = Drop.apply(x := torch.ones(50, requires_grad=True))
     (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
     assert torch.equal(torch.autograd.grad(slope.sum(), x)[0], 2 * y)
+
+
+def function_of(torch, forward, backward):
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type("Op", (torch.autograd.Function,), methods).apply
+
+
+def sine_that_keeps(slope_of, place):
+    """Its backward function reads cos(x), which forward computes with `slope_of`."""
+
+    def forward(ctx, x):
+        slope = slope_of(x)
+        if place == "saved":
+            ctx.save_for_backward(slope)
+        else:
+            ctx.slope = {"attribute": slope, "list": [slope], "closure": lambda: slope}[place]
+        return x.sin()
+
+    def backward(ctx, grad):
+        if place in ("saved", "list"):
+            return grad * (ctx.saved_tensors or ctx.slope)[0]
+        return grad * (ctx.slope() if place == "closure" else ctx.slope)
+
+    return function_of(ours, forward, backward)
+
+
+@pytest.mark.parametrize("place", ["saved", "attribute", "list", "closure"])
+def test_higher_orders_go_through_an_intermediate(place):
+    sine = sine_that_keeps(ours.cos, place)
+    tg.testing.gradcheck(sine, ours.tensor([0.3, -0.5]), order=3)
+    curvature = tg.jit(tg.hessian(lambda x: tg.vmap(sine)(x).sum()))
+    for x in ours.tensor([[0.3, -0.5], [1.0, 2.0], [0.0, 3.0]]):
+        assert ours.allclose(curvature(x), -x.sin().diag())
+
+
+def test_higher_orders_go_through_an_output_on_ctx():
+    def forward(ctx, x):
+        ctx.out = x.exp()
+        return ctx.out
+
+    exp = function_of(ours, forward, lambda ctx, grad: grad * ctx.out)
+    assert tg.hessian(exp)(ours.tensor(0.0)).item() == 1
+
+
+@pytest.mark.parametrize(
+    ("slope_of", "cause"),
+    [
+        (lambda x: x.cos().item(), "item"),
+        (lambda x: x.cos().detach(), "detach"),
+        (lambda x: ours.as_tensor(np.cos(x.numpy())), "numpy"),
+        (ours.no_grad()(ours.cos), "no_grad"),
+        (lambda x: x.cos() + 1e-3 * ours.randn(1000).abs().sum(), "other values"),
+    ],
+)
+def test_an_intermediate_that_cannot_be_recorded_raises_only_if_needed(slope_of, cause):
+    sine = sine_that_keeps(slope_of, "attribute")
+    x, weight = (ours.tensor(1.0, requires_grad=True) for _ in range(2))
+    (slope,) = ours.autograd.grad(weight * sine(x), x, create_graph=True)
+    assert ours.allclose(ours.autograd.grad(slope, weight, retain_graph=True)[0], slope)
+    with pytest.raises(TypeError, match=f"Op has a first derivative only.*{cause}"):
+        slope.backward()
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float32"])
+def test_masks_and_constants_leave_a_surrogate_gradient_alone(torch, dtype):
+    def forward(ctx, x):
+        ctx.save_for_backward((x.abs() < 1).to(getattr(torch, dtype)))
+        ctx.scale, ctx.shape, ctx.ones = 1.5, x.shape, torch.ones(2)
+        return x.sign()
+
+    sign = function_of(torch, forward, lambda c, g: g * c.saved_tensors[0] * c.scale * c.ones)
+    x = torch.tensor([0.5, 2.0], requires_grad=True)
+    (slope,) = torch.autograd.grad((sign(x) ** 2).sum(), x, create_graph=True)
+    assert torch.autograd.grad(slope.sum(), x)[0].tolist() == [4.5, 0]
+
+
+def test_a_recorded_gradient_updates_no_state_twice():
+    def forward(ctx, x, count, layer):
+        count += 1
+        if layer is not None:
+            layer.calls += 1
+        ctx.save_for_backward(x.cos() * ours.rand(()))
+        return x.sin()
+
+    op = function_of(ours, forward, lambda ctx, grad: (grad * ctx.saved_tensors[0], None, None))
+    x, count, layer = ours.ones((), requires_grad=True), ours.zeros(()), ours.nn.Identity()
+    layer.calls, draws = 0, []
+    for create_graph in (False, True):
+        ours.manual_seed(0)
+        ours.autograd.grad(op(x, count, None) + op(x, count, layer), x, create_graph=create_graph)
+        draws.append(ours.rand(()).item())
+    assert (count.item(), layer.calls) == (4, 2) and draws[0] == draws[1]
 
 
 def composed(a, b):

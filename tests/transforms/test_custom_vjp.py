@@ -1,9 +1,11 @@
 """`tg.custom_vjp`: a forward function that saves values, and one backward function."""
 
 import collections
+import copy
 import dataclasses
 import gc
 import itertools
+import math
 import tracemalloc
 import weakref
 
@@ -249,6 +251,38 @@ def noisy_square(x):
 def test_a_second_derivative_that_would_be_wrong_raises(forward, backward, cause):
     with pytest.raises(TypeError, match=f"{FIRST_ONLY}.*{cause}"):
         tg.hessian(tg.custom_vjp(forward, backward))(2.0)
+
+
+@pytest.mark.parametrize(
+    "bare", [lambda x: x.item(), lambda x: np.asarray(x.data), float, copy.copy, copy.deepcopy]
+)
+def test_a_rule_that_drops_a_gradient_has_no_second_derivative(bare):
+    for sine in (
+        tg.primitive(np.sin, lambda grad, out, x: grad * np.cos(bare(x))),
+        tg.custom_vjp(lambda x: (np.sin(x), x), lambda grad, x: grad * np.cos(bare(x))),
+    ):
+        x = tg.Tensor(1.0, requires_grad=True)
+        (y := sine(x * 1)).backward(retain_graph=True)  # From now on, float() takes its nodes.
+        slope = tg.gradients(y, x, create_graph=True)
+        assert_allclose(slope.item(), math.cos(1))
+        with pytest.raises(TypeError, match=FIRST_ONLY):
+            tg.gradients(slope, x)
+
+
+def test_a_rule_may_round_and_format():
+    def rule(grad, out, x):
+        assert f"{x:.1f}" == "2.5"
+        return grad * 2 * x * int(x)
+
+    assert tg.hessian(tg.primitive(lambda x: x * x * int(x), rule))(2.5) == 4
+
+
+def test_forward_may_read_a_graph_of_its_own():
+    def forward(x):
+        (y := np.sin(inner := tg.Tensor(x, requires_grad=True))).backward()
+        return y.item(), inner.grad
+
+    assert_allclose(tg.grad(tg.custom_vjp(forward, np.multiply))(1.0), math.cos(1))
 
 
 @dataclasses.dataclass

@@ -23,7 +23,12 @@ from .trees import leaves, maker
 OnComplex = Literal["holomorphic", "conjugated"] | None
 
 keeps_gradients = context_variable("keeps_gradients", False)
-"""Whether the running code was written for arrays, so that its `.item()` does not mean "detach"."""
+"""Whether a user's code runs on Tensors for a higher derivative, which must lose no path."""
+
+
+def check_may_detach(x: Tensor, how: str) -> None:
+    if keeps_gradients.get() and x._node is not None:
+        raise NotDifferentiableError(f"{how} drops a gradient.")
 
 
 class CustomOp(Primitive):
@@ -185,12 +190,15 @@ class Isolated:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         options = {key: _read_only(value) for key, value in options.items()}
+        token = keeps_gradients.set(any(isinstance(x, Tensor) for x in args))
         try:
             result = self.unguarded(*map(_read_only, args), **options)
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
             raise self.write_error() from error
+        finally:
+            keeps_gradients.reset(token)
         return maker(result)(map(copied, result)) if isinstance(result, tuple) else copied(result)
 
     def write_error(self) -> Exception:

@@ -17,6 +17,7 @@ from ..core.errors import warn
 from ..core.node import ancestry
 from ..core.tensor import initial_data, wrap
 from ..ops.aliases import MaybeNone
+from ..ops.custom import check_may_detach
 from ..ops.device import Device, check_device
 from ..ops.grads import stored_grad, zero_grad
 from ..ops.kinds import as_kind
@@ -189,10 +190,12 @@ class Tensor(Operators, Methods, plain.Tensor):
 
     def detach(self) -> Tensor:
         """The same memory, cut off from the graph."""
+        check_may_detach(self, ".detach() or .data")
         return memory.share(wrap(self._data, None, Tensor), self)
 
     def numpy(self, *, force: builtins.bool = False) -> Array:
         """The same memory, as an array."""
+        check_may_detach(self, ".numpy()")
         return memory.as_numpy(self)
 
     def is_contiguous(self) -> builtins.bool:

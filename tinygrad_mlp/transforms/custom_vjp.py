@@ -1,7 +1,7 @@
 """`custom_vjp`: a user's forward and backward functions, as one `JointOp` for each call."""
 
+import abc
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,8 +12,8 @@ from ..core.masks import anywhere, finite, is_spoiled
 from ..core.mode import current_mode, observed
 from ..core.node import Node, clock
 from ..core.tensor import Tensor, wrap
-from ..ops.custom import CustomOp, Isolated, copied, custom_reach, keeps_gradients
-from ..ops.modes import set_to
+from ..ops.custom import CustomOp, Isolated, copied, custom_reach
+from ..ops.random import preserved_random_state
 from ..ops.slots import node_of
 from ..ops.stand_ins import actual
 from ..ops.trees import CONTAINERS, leaves, map_leaves, rebuild
@@ -46,38 +46,90 @@ def custom_vjp(
     if not (callable(forward) and callable(backward)):
         raise TypeError("custom_vjp takes two functions: forward, then backward.")
     name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
-    op = functools.wraps(forward, updated=())(paired_op(forward, backward, name, _OnCopies))
+    halves = (
+        CustomOp(_OnCopies(forward, f"the forward function of {name}"), name=name),
+        CustomOp(_OnCopies(backward, f"the backward function of {name}"), name=name),
+    )
+
+    @functools.wraps(forward, updated=())
+    def op(*inputs: Any, **options: Any) -> Any:
+        values: list[Any] = []
+        call = _Call(*halves, Template(inputs, values, merge=False), values)
+        return UsersOp(call, halves)(*values, **options)
+
     op.__name__ = op.__qualname__ = name
     return op
 
 
-def paired_op(forward: Any, backward: Any, name: str, kind: "type[Flat]") -> Callable[..., Any]:
-    """`custom_vjp`. With `Flat` for its `kind`, the functions are trusted to write to no array."""
-    # As an op of its own, each is traced and batched if it can be, and else called as it is.
-    halves = (
-        CustomOp(kind(forward, f"the forward function of {name}"), name=name),
-        CustomOp(kind(backward, f"the backward function of {name}"), name=name),
-    )
+class Call(abc.ABC):
+    """One call of a user's op, with the arguments of `JointOp`. Its node holds the arrays."""
 
-    def op(*inputs: Any, **options: Any) -> Any:
-        values: list[Any] = []
-        call = _Call(name, *halves, Template.of(inputs, values, merge=False), values)
-        return _UsersOp(call)(*values, **options)
+    name: str
+    remedy: str  # For a second derivative that cannot be had.
 
-    return op
+    @abc.abstractmethod
+    def forward(self, /, *inputs: Any, **options: Any) -> tuple[Any, list[Any]]: ...
+
+    @abc.abstractmethod
+    def shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> list[Any]:
+        """Each input's gradient, with the saved values as constants."""
+
+    @abc.abstractmethod
+    def recorded_shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> Any:
+        """The same on Tensors, with the right derivatives. If it cannot, it raises."""
+
+    def backward(self, grad: Any, out: Any, inputs: Any, saved: Any, /, **options: Any) -> Any:
+        if not _is_tensor(leaves(out)[0]):
+            return self.shares(grad, out, inputs, saved, options)
+        try:
+            return self.recorded_shares(grad, out, inputs, saved, options)
+        except Exception as cause:  # A function that is simply broken fails again on arrays.
+            message = f"{self.name} has a first derivative only. {self.remedy} The cause: {cause}"
+        lost = [*filter(_is_tensor, inputs)]
+        out, inputs = map_leaves(value_of, (out, inputs))
+        try:
+            shares = self.shares(grad, out, inputs, saved, options)  # This is enough for tg.jvp.
+        except Exception:
+            shares = self.shares(map_leaves(value_of, grad), out, inputs, saved, options)
+            lost += filter(_is_tensor, leaves(grad))
+        return [x if x is None else opaque(x, *lost, message=message) for x in shares]
 
 
-class _UsersOp(JointOp):
-    """Those of one `custom_vjp` are equal, so that a drawing can fold the blocks that use it."""
+class Rerun:
+    """A second run of `forward`, on Tensors, which records how its saved values were made."""
+
+    def __init__(self, forward: Callable[..., Any], inputs: Sequence[Any]) -> None:
+        self._inputs = [x.clone() if _is_tensor(x) else x for x in inputs]
+        self._since = next(clock)
+        with preserved_random_state():
+            self._out, self.saved = forward(*self._inputs)
+
+    def check(self, first: Sequence[Any], again: Sequence[Any], grad: Any, shares: Any) -> None:
+        """Raise unless it has saved the same numbers, and its steps give these shares too."""
+        if len(again) != len(first) or any(map(_differ, again, first)):
+            raise ValueError("run again, forward saves other values. Pass random numbers to it.")
+        # Code such as a bisection gives right values, but records a wrong derivative for them.
+        seeds = [*map(value_of, leaves(grad))]
+        steps = Subgraph(leaves(self._out), self._since)
+        found = steps.pull_back(seeds, [*map(node_of, self._inputs)])
+        for share, other in zip(shares, found, strict=True):
+            if share is not None and _differ(share, 0 if other is None else other, *seeds):
+                raise ValueError(
+                    "the steps of forward have another derivative than backward gives."
+                )
+
+
+class UsersOp(JointOp):
+    """Those of one `source` are equal, so that a drawing can fold the blocks that use it."""
 
     is_custom = True
 
-    def __init__(self, call: "_Call") -> None:
+    def __init__(self, call: Call, source: Any) -> None:
         super().__init__(call.forward, call.backward, call.name, reach=_reach)
-        self._source = call.forward_op
+        self._source = source
 
     def __eq__(self, other: Any) -> bool:
-        return type(other) is _UsersOp and self._source is other._source
+        return type(other) is UsersOp and self._source is other._source
 
     def __hash__(self) -> int:
         return hash(self._source)
@@ -86,25 +138,19 @@ class _UsersOp(JointOp):
 class Flat(Isolated):
     """A function, as `jit` and `vmap` can call it: on the numbers of Templates."""
 
-    def __call__(self, *values: Any, template: Template) -> Any:
-        return self.unguarded(*values, template=template)
-
     def unguarded(self, *values: Any, template: Template) -> Any:
         (args, options), known = template.filled(values), list(values)
-        arrays = [*map(value_of, values)]
-        with set_to(keeps_gradients, True):
-            result = Template.of(self.function(*args, **options), known)
-        if any(map(operator.is_not, arrays, map(value_of, values))):  # A Tensor takes a new array.
+        tensors = [(x, value_of(x)) for x in values if _is_tensor(x)]
+        result = Template(self.function(*args, **options), known)
+        if any(value_of(x) is not array for x, array in tensors):  # A write gives it a new one.
             raise self.write_error()
         new = known[len(values) :]
-        if not any(isinstance(x, Tensor) for x in values):
-            if any(isinstance(x, Tensor) and x.is_recorded for x in new):
-                raise TypeError(
-                    f"{self.role} uses a Tensor that needs a gradient and is not an input of the "
-                    "op. Pass it as a positional input, or call .detach() on it."
-                )
-            new = [*map(value_of, new)]
-        return result, *new
+        if not tensors and any(_is_tensor(x) and x.is_recorded for x in new):
+            raise TypeError(
+                f"{self.role} uses a Tensor that needs a gradient and is not an input of the "
+                "op. Pass it as a positional input, or call .detach() on it."
+            )
+        return result, *(new if tensors else map(value_of, new))
 
 
 class _OnCopies(Flat):
@@ -112,34 +158,36 @@ class _OnCopies(Flat):
 
     def __call__(self, *values: Any, template: Template) -> Any:
         copies = [*map(_copy, values)]
-        result = Isolated.__call__(self, *copies, template=template)
-        for pair in zip(values, copies, strict=True):
-            x, copy = (actual(all_examples(value_of(each))) for each in pair)
-            if type(x) is np.ndarray and (x != copy).any() and x.tobytes() != copy.tobytes():
-                raise self.write_error()
+        result = super().__call__(*copies, template=template)
+        if any(map(_is_changed, values, copies)):
+            raise self.write_error()
         return result
 
 
-def _run(half: CustomOp, /, *args: Any, **options: Any) -> Any:
+def run_as_op(op: CustomOp, /, *args: Any, **options: Any) -> Any:
+    """Call the op's `Flat` function. It is traced and batched if it can be, or else taken whole."""
     values: list[Any] = []
-    template = Template.of((args, options), values, merge=False)
-    run = observed(current_mode().observers, "forward", half, half.forward)
+    template = Template((args, options), values, merge=False)
+    run = observed(current_mode().observers, "forward", op, op.forward)
     result, *new = run(*values, template=template)
     return result.filled([*values, *new])
 
 
-class _Call:
-    """One call of the op. It holds no arrays: those are the node's."""
+class _Call(Call):
+    remedy = (
+        "For higher orders, write its backward function in NumPy, and either its forward function "
+        "too, or save only inputs and outputs."
+    )
 
     def __init__(
-        self, name: str, forward: CustomOp, backward: CustomOp, inputs: Template, values: list[Any]
+        self, forward: CustomOp, backward: CustomOp, inputs: Template, values: Any
     ) -> None:
-        self.name, self._inputs = name, inputs
-        self.forward_op, self.backward_op = forward, backward
-        self._is_needed = [isinstance(x, Tensor) and x.is_recorded for x in values]
+        self.name, self._inputs = forward.name, inputs
+        self._forward, self._backward = forward, backward
+        self._is_needed = [_is_tensor(x) and x.is_recorded for x in values]
 
     def forward(self, /, *inputs: Any, **options: Any) -> tuple[Any, list[Any]]:
-        result = _run(self.forward_op, *self._inputs.filled(inputs), **options)
+        result = run_as_op(self._forward, *self._inputs.filled(inputs), **options)
         if not (isinstance(result, tuple) and len(result) == 2):
             raise TypeError(
                 f"the forward function of {self.name} must return a pair (out, saved). If there is "
@@ -151,68 +199,41 @@ class _Call:
         # A saved input or output is taken from the node, where it has its place in the graph.
         known = [*inputs, *leaves([out, options])]
         count = len(known)
-        return out, [Template.of(saved, known), *known[count:]]
+        return out, [Template(saved, known), *known[count:]]
 
     def backward(self, grad: Any, out: Any, inputs: Any, saved: Any, /, **options: Any) -> Any:
-        if not any(map(_is_tensor, leaves(out))):
-            if current_mode().reached is not None and any(map(is_spoiled, saved)):
-                # `core.masks` has cleaned the inputs that are cut off. So clean what they spoiled.
-                again = self.forward(*inputs, **options)[1]
-                saved = [*map(_mended, saved, again)] if len(again) == len(saved) else saved
-            return self._shares(grad, out, inputs, saved, options)
-        try:
-            if saved[0].has_objects or any(map(_is_inexact, saved[1:])):
-                return self._through_forward(grad, out, inputs, saved, options)
-            return self._shares(grad, out, inputs, saved, options)
-        except Exception as cause:  # A function that is simply broken fails again on arrays.
-            message = (
-                f"{self.name} has a first derivative only. For higher orders, write its backward "
-                "function in NumPy, and either its forward function too, or save only inputs and "
-                f"outputs. The cause: {cause}"
-            )
-        lost = [*filter(_is_tensor, inputs)]
-        out, inputs = map_leaves(value_of, (out, inputs))
-        try:
-            shares = self._shares(grad, out, inputs, saved, options)  # This is enough for tg.jvp.
-        except Exception:
-            shares = self._shares(map_leaves(value_of, grad), out, inputs, saved, options)
-            lost += filter(_is_tensor, leaves(grad))
-        return [x if x is None else opaque(x, *lost, message=message) for x in shares]
+        is_cleaned = current_mode().reached is not None and not _is_tensor(leaves(out)[0])
+        if is_cleaned and any(map(is_spoiled, saved)):
+            # `core.masks` has cleaned the inputs that are cut off. So clean what they spoiled.
+            again = self.forward(*inputs, **options)[1]
+            saved = [*map(_mended, saved, again)] if len(again) == len(saved) else saved
+        return super().backward(grad, out, inputs, saved, **options)
 
-    def _through_forward(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> Any:
-        """The shares, with the saved values computed again as functions of the inputs."""
-        own, since = [x.clone() if _is_tensor(x) else x for x in inputs], next(clock)
-        again, recorded = self.forward(*own, **options)
-        if len(recorded) != len(saved) or any(map(_differ, recorded[1:], saved[1:])):
-            raise ValueError("run again, forward saves other values. Pass random numbers to it.")
-        shares = self._shares(grad, out, inputs, recorded, options)
-        # Code such as a bisection gives right values, but records a wrong derivative for them.
-        seeds = [*map(value_of, leaves(grad))]
-        found = Subgraph(leaves(again), since).pull_back(seeds, [*map(node_of, own)])
-        for share, other in zip(shares, found, strict=True):
-            if share is not None and _differ(share, 0 if other is None else other, *seeds):
-                raise ValueError(
-                    "the steps of forward have another derivative than backward gives."
-                )
+    def recorded_shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> Any:
+        if not may_vary(saved[0], saved[1:]):
+            return self.shares(grad, out, inputs, saved, options)
+        rerun = Rerun(functools.partial(self.forward, **options), inputs)
+        shares = self.shares(grad, out, inputs, rerun.saved, options)
+        rerun.check(saved[1:], rerun.saved[1:], grad, shares)
         return shares
 
-    def _shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> list[Any]:
-        grad = rebuild(out, map(_like, leaves(grad), leaves(out)))
-        values = [*inputs, *leaves([out, options]), *saved[1:]]
-        given = _run(self.backward_op, grad, saved[0].filled(values))
+    def shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> list[Any]:
+        outputs = leaves(out)
+        grad = rebuild(out, map(_like, leaves(grad), outputs))
+        values = [*inputs, *outputs, *leaves(options), *saved[1:]]
+        given = run_as_op(self._backward, grad, saved[0].filled(values))
         given = given if isinstance(given, tuple | list) else (given,)
-        places = self._inputs.filled(range(len(inputs)))
-        if len(given) != len(places):
+        if len(given) != len(places := self._inputs.tree):
             raise ValueError(
                 f"the backward function of {self.name} returned {len(given)} gradient(s) for "
                 f"{len(places)} input(s). Return a tuple with one for each, and None for those "
                 "that need none."
             )
         shares: list[Any] = [None] * len(inputs)
-        for number, pair in enumerate(zip(opened(places), opened(given), strict=True)):
-            for at, share in _paired(*pair):
-                if type(at) is int and self._is_needed[at]:
-                    shares[at] = self._checked(share, number, inputs[at], [*inputs, *leaves(out)])
+        for number, pair in enumerate(zip(places, given, strict=True)):
+            for at, share in _paired(*map(opened, pair)):
+                if isinstance(at, int) and self._is_needed[at]:
+                    shares[at] = self._checked(share, number, inputs[at], [*inputs, *outputs])
         return shares
 
     def _checked(self, share: Any, number: int, x: Any, involved: Sequence[Any]) -> Any:
@@ -222,16 +243,22 @@ class _Call:
                 f"{start} None for input {number}, which needs a gradient. Return one, nested as "
                 "the input is, or zeros if that is meant. Or else .detach() the input."
             )
-        if np.shape(share) != x.shape:
+        share = share if hasattr(share, "dtype") else as_array(share)
+        if share.shape != x.shape:
             raise ValueError(
-                f"{start} shape {np.shape(share)} for input {number}, which has shape {x.shape}. "
+                f"{start} shape {share.shape} for input {number}, which has shape {x.shape}. "
                 "If forward broadcast that input, sum its gradient over the axes that it was "
                 "copied along, as in db.sum(0). Check the order of the gradients too."
             )
-        share = share if hasattr(share, "dtype") else as_array(share)
-        if share.dtype.kind not in ("biufc" if any(map(np.iscomplexobj, involved)) else "biuf"):
+        kind = share.dtype.kind
+        if not (kind in "biuf" or (kind == "c" and any(map(np.iscomplexobj, involved)))):
             raise TypeError(f"{start} {share.dtype} for input {number}. Return real numbers.")
-        return share.real if share.dtype.kind == "c" != x.dtype.kind else share
+        return share.real if kind == "c" != x.dtype.kind else share
+
+
+def may_vary(template: Template, values: Sequence[Any]) -> bool:
+    """Whether these saved values could have a derivative in the inputs."""
+    return template.has_objects or any(map(_is_inexact, values))
 
 
 def _paired(like: Any, grads: Any) -> list[tuple[Any, Any]]:
@@ -252,6 +279,14 @@ def _is_tensor(x: Any) -> bool:
 
 def _copy(x: Any) -> Any:
     return wrap(copied(value_of(x)), node_of(x)) if _is_tensor(x) else copied(x)
+
+
+def _is_changed(x: Any, copy: Any) -> bool:
+    if type(x) is not np.ndarray:
+        x, copy = (actual(all_examples(value_of(each))) for each in (x, copy))
+    if type(x) is not np.ndarray or not np.count_nonzero(x != copy):
+        return False
+    return bool(x.tobytes() != copy.tobytes())  # Slower, but a NaN equals itself here.
 
 
 def _mended(x: Any, again: Any) -> Any:

@@ -64,40 +64,50 @@ def closed(tree: Any) -> Any:
     return maker(tree)(map(closed, tree))
 
 
+def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`map_leaves`, which goes into dataclasses too."""
+    if type(tree) in (tuple, list):
+        return type(tree)([_mapped(function, item) for item in tree])
+    if isinstance(tree, CONTAINERS):
+        return map_leaves(functools.partial(_mapped, function), tree)
+    if type(tree) is _Place or (fields := _opened_leaf(tree)) is tree:
+        return function(tree)
+    return closed(map_leaves(function, fields))
+
+
 class _Place(int):
     """Where a leaf of a Template is, in the list of its numbers."""
+
+
+_NUMBERS = (int, float, complex, StandIn)
+_INERT = (_Place, str, bytes, type, np.dtype, slice, range, EllipsisType, type(None))
 
 
 class Template:
     """A nesting with its arrays and numbers taken out, and any other leaves left in."""
 
-    def __init__(self, tree: Any) -> None:
-        self.tree = tree
-        inert = _Place | str | bytes | type | np.dtype | slice | range | EllipsisType | None
-        self.has_objects = not all(isinstance(x, inert) for x in leaves(tree))
-        """Whether there are leaves that may hold arrays, out of sight."""
-
-    @classmethod
-    def of(cls, tree: Any, values: list[Any], merge: bool = True) -> "Template":
+    def __init__(self, tree: Any, values: list[Any], merge: bool = True) -> None:
         """It appends the numbers to `values`. With `merge`, only those that are not there yet."""
-        places = {id(x): at for at, x in reversed([*enumerate(values)])}
+        places = {id(x): at for at, x in reversed([*enumerate(values)])} if merge else {}
 
         def take(x: Any) -> Any:
             kind = getattr(getattr(x, "dtype", None), "kind", "O")
-            is_array = hasattr(x, "__array__") and kind in "biufc"
-            if not (is_array or isinstance(x, int | float | complex | StandIn)):
+            if not ((kind in "biufc" and hasattr(x, "__array__")) or isinstance(x, _NUMBERS)):
                 return x
             if not merge or isinstance(x, int) or id(x) not in places:  # Equal ints are one object.
                 places[id(x)] = len(values)
                 values.append(x)
             return _Place(places[id(x)])
 
-        return cls(closed(map_leaves(take, opened(tree))))
+        self.tree = _mapped(take, tree)
+
+    @property
+    def has_objects(self) -> bool:
+        """Whether there are leaves that may hold arrays, out of sight."""
+        return not all(isinstance(x, _INERT) for x in leaves(self.tree))
 
     def filled(self, values: Sequence[Any]) -> Any:
-        return closed(
-            map_leaves(lambda x: values[x] if type(x) is _Place else x, opened(self.tree))
-        )
+        return _mapped(lambda x: values[x] if type(x) is _Place else x, self.tree)
 
     def __eq__(self, other: Any) -> bool:
         return type(other) is Template and not self.has_objects and self.tree == other.tree

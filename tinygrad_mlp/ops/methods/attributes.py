@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ...core.conversion import Array, Shape, as_gradient, as_numbers, value_of
 from ...core.tensor import Tensor, wrap
 from ..aliases import MaybeNone
+from ..custom import check_may_detach
 from ..device import CPU, device
 from ..grads import stored_grad, zero_grad
 from ..updates import copied_from
@@ -23,6 +24,7 @@ class Attributes:
     @property
     def data(self: Tensor) -> Array:
         """The array itself. A write into it changes no gradient of what is already computed."""
+        check_may_detach(self, ".data")
         return lend(self)
 
     @data.setter

@@ -14,10 +14,10 @@ from numpy.typing import DTypeLike
 from ...core.conversion import Array
 from ...core.errors import NotDifferentiableError, warn
 from ...core.mode import current_mode
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, wrap
 from ..array_api import for_scipy, namespace
 from ..callers import refuse_library
-from ..custom import keeps_gradients
+from ..custom import check_may_detach
 from ..grads import stored_grad
 from ..protocols import array_function, array_ufunc
 
@@ -28,17 +28,20 @@ if TYPE_CHECKING:
 class Conversions:
     def numpy(self: Tensor, *, force: bool = False) -> Array:
         """A copy of the value, as an array. PyTorch's `force` is never needed."""
+        check_may_detach(self, ".numpy()")
         return self._data.copy()
 
     def item(self: Tensor) -> float | Any:
         """The only element, as a Python float, integer or boolean."""
         if self._data.size != 1:
             raise ValueError(f"a Tensor of shape {self.shape} is not one number. Use .numpy().")
-        return _bare(self).item()
+        check_may_detach(self, ".item() or float()")
+        return self._data.item()
 
     def tolist(self: Tensor) -> list[Any] | Any:
         """The value as nested lists of Python numbers, or as one number if there are no axes."""
-        return _bare(self).tolist()
+        check_may_detach(self, ".tolist()")
+        return self._data.tolist()
 
     def __float__(self: Tensor) -> float:
         """The only element. It raises if that drops a gradient, which `item` does not."""
@@ -50,7 +53,7 @@ class Conversions:
 
     def __int__(self: Tensor) -> int:
         """The only element, rounded towards 0."""
-        return int(self.item())
+        return int(wrap(self._data).item())  # Rounding has no gradient to drop.
 
     def __index__(self: Tensor) -> int:
         """A single integer, as a position in a list or a bound of a range."""
@@ -62,7 +65,7 @@ class Conversions:
 
     def __format__(self: Tensor, spec: str) -> str:
         """The only element in a format, as in `f"{loss:.3f}"`."""
-        return format(self.item(), spec) if spec else repr(self)
+        return format(wrap(self._data).item(), spec) if spec else repr(self)
 
     def __repr__(self: Tensor) -> str:
         """The value, with the dtype if it is not a default, the name, and the op that made it."""
@@ -79,6 +82,7 @@ class Conversions:
 
     def __getstate__(self: Tensor) -> tuple[Any, ...]:
         """What a pickle or a copy holds. A computed Tensor leaves its graph behind."""
+        check_may_detach(self, "the copy module")
         is_leaf = self._node is not None and self._node.op is None
         return self._data, stored_grad(self), self._name, is_leaf, getattr(self, "__dict__", {})
 
@@ -153,12 +157,6 @@ class Conversions:
             refuse_library()
             raise NotDifferentiableError("a masked array would lose the gradient. Use np.where.")
         return np.False_
-
-
-def _bare(x: Tensor) -> Any:
-    if keeps_gradients.get() and x.is_recorded:
-        raise NotDifferentiableError(".item() and .tolist() drop a gradient. Keep to arrays.")
-    return x._data
 
 
 def _only_element(x: Tensor) -> Any:

@@ -10,16 +10,16 @@ from ...core import tensor as plain
 from ...core.backward import unbroadcast
 from ...core.conversion import as_array, value_of
 from ...core.errors import NotDifferentiableError
-from ...core.memory import dropped
-from ...core.mode import current_mode, use_mode
+from ...core.mode import Observer, current_mode, use_mode
 from ...core.tensor import wrap
 from ...ops.aliases import Function as Decorated
-from ...ops.custom import keeps_gradients
+from ...ops.custom import CustomOp, checked_share, keeps_gradients
 from ...ops.kinds import as_kind
-from ...ops.modes import no_grad, set_to
+from ...ops.modes import no_grad, observing, set_to
 from ...ops.slots import node_of
-from ...ops.trees import leaves, map_leaves
-from ...transforms.custom_vjp import Flat, paired_op
+from ...ops.trees import leaves
+from ...transforms.custom_vjp import Call, Flat, Rerun, UsersOp, may_vary, run_as_op
+from ...transforms.nesting import Template
 from ..tensors import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
@@ -53,11 +53,18 @@ class FunctionCtx:
             raise NotImplementedError("backward gets zeros for an unused output. Leave this out.")
 
 
+_CTX_FIELDS = {*vars(FunctionCtx(()))}
+
+
 class Function:
     """A custom op. Define the static methods `forward(ctx, *inputs)` and `backward(ctx, *grads)`.
 
     `backward` gets a gradient for each output, and returns one or None for each input. Call the op
     with `apply`. With `setup_context(ctx, inputs, output)`, `forward` gets no `ctx`.
+
+    If `forward` keeps floats other than its inputs and outputs, `create_graph=True` runs it again
+    to record them. So a second derivative is right, or raises, where PyTorch's takes them for
+    constants.
     """
 
     forward: Callable[..., Any]
@@ -71,78 +78,145 @@ class Function:
     def apply(cls, *inputs: Any) -> Any:
         """Run `forward`, and record one node whose rule is `backward`."""
         ctx = FunctionCtx(inputs)
-        with no_grad():
-            if cls.setup_context is None:
-                result = cls.forward(ctx, *inputs)
-            else:
-                cls.setup_context(ctx, inputs, result := cls.forward(*inputs))
-        results = result if isinstance(result, tuple) else (result,)
+        with no_grad(), set_to(keeps_gradients, False):
+            result = _run_forward(cls, ctx, inputs)
         if not any(ctx.needs_input_grad):
             return result
-        recorded = _recorded(cls, ctx, inputs, results)
+        results = result if isinstance(result, tuple) else (result,)
+        recorded = _Call(cls, ctx, inputs, results).record(inputs, results)
         return recorded if isinstance(result, tuple) else recorded[0]
 
 
-def _recorded(op: type[Function], ctx: FunctionCtx, inputs: Any, results: Any) -> tuple[Any, ...]:
-    """The results in the graph. They and the saved Tensors go in as inputs, for it to hold."""
-    outputs = {
-        at: y
-        for at, y in enumerate(results)
-        if isinstance(y, plain.Tensor) and y.dtype.kind in "fc"
-        if not any(y is x for x in ctx._without_gradient)
-    }
-    saved, ctx.saved_tensors, ctx._without_gradient = ctx.saved_tensors, (), ()
-    if not outputs:
-        return tuple(results)
-    own = [x if isinstance(x, plain.Tensor) else None for x in inputs]
-    # A saved input or output comes back with its graph. As in PyTorch, any other is a constant.
-    others = [x for x in saved if not any(x is y for y in (*own, *outputs.values()))]
-    identities = [id(x) for x in (*own, *outputs.values(), *others)]
-    places, positions = [identities.index(id(x)) for x in saved], [*outputs]
-    layouts = [(y.shape, y.dtype) if isinstance(y, plain.Tensor) else None for y in results]
-    likes = [x if x is None else dropped(x.shape, x.dtype) for x in own]
+def _run_forward(op: type[Function], ctx: FunctionCtx, inputs: tuple[Any, ...]) -> Any:
+    if op.setup_context is None:
+        return op.forward(ctx, *inputs)
+    op.setup_context(ctx, inputs, result := op.forward(*inputs))
+    return result
 
-    def forward(*arrays: Any) -> Any:
-        *given, (computed, constants) = arrays
-        out = [y.copy() for y in computed]
-        return out if len(out) > 1 else out[0], [(*given, *out, *constants)[at] for at in places]
 
-    def backward(grad: Any, kept: Any) -> Any:
-        grads = dict(zip(positions, leaves(grad), strict=True))
-        given = [grads.get(at, like and np.zeros(*like)) for at, like in enumerate(layouts)]
-        recording = any(isinstance(x, plain.Tensor) for x in (*given, *kept))
-        ctx.saved_tensors = tuple(map(_own, kept))
+class _Call(Call):
+    """The node's inputs are the op's own, then the other saved Tensors, then the outputs."""
+
+    remedy = (
+        "For higher orders, save only inputs, outputs, and masks as booleans, and compute the rest "
+        "in backward."
+    )
+
+    def __init__(self, op: type[Function], ctx: FunctionCtx, inputs: Any, results: Any) -> None:
+        self.op, self.name, self.ctx = op, op.__name__, ctx
+        self.places: list[int] = []  # Of the saved Tensors, among the node's inputs.
+        self.settings = [None if isinstance(x, plain.Tensor) else x for x in inputs]
+        self.input_ids = {*map(id, leaves(inputs))}
+        self.likes = [(y.shape, y.dtype) if isinstance(y, plain.Tensor) else None for y in results]
+        self.differentiable = [
+            at
+            for at, y in enumerate(results)
+            if isinstance(y, plain.Tensor) and y.dtype.kind in "fc"
+            if not any(y is x for x in ctx._without_gradient)
+        ]
+
+    def record(self, inputs: Any, results: Any) -> tuple[Any, ...]:
+        """The results in the graph."""
+        saved, self.ctx.saved_tensors, self.ctx._without_gradient = self.ctx.saved_tensors, (), ()
+        if not self.differentiable:
+            return tuple(results)
+        own = [x if isinstance(x, plain.Tensor) else None for x in inputs]
+        outputs = [results[at] for at in self.differentiable]
+        others = [x for x in saved if not any(x is y for y in (*own, *outputs))]
+        identities = [id(x) for x in (*own, *others, *outputs)]
+        self.places = [identities.index(id(x)) for x in saved]
+        constants = [x if x is None else plain.Tensor.detach(x) for x in (*others, *outputs)]
+        made = UsersOp(self, self.op)(*own, *constants)
+        recorded = dict(zip(self.differentiable, leaves(made), strict=True))
+        return tuple(recorded.get(at, y) for at, y in enumerate(results))
+
+    def forward(self, /, *inputs: Any, **options: Any) -> tuple[Any, list[Any]]:
+        out = inputs[-len(self.differentiable) :]
+        return out if len(out) > 1 else out[0].copy(), []
+
+    def shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> list[Any]:
+        # A saved input or output comes back with its graph.
+        held = [*inputs[: -len(self.differentiable)], *leaves(out)]
+        return self._backward(self.ctx, grad, [held[at] for at in self.places], inputs)
+
+    def recorded_shares(self, grad: Any, out: Any, inputs: Any, saved: Any, options: Any) -> Any:
+        count = len(self.settings)
+        others = {  # The saved Tensors that are neither inputs nor outputs.
+            number: inputs[at]
+            for number, at in enumerate(self.places)
+            if count <= at < len(inputs) - len(self.differentiable)
+        }
+        template, first = _intermediates(self.ctx, others.values(), self.input_ids)
+        if may_vary(template, first) and not hasattr(self.op.backward, "is_once_differentiable"):
+            rerun = Rerun(self._record_forward, inputs[:count])
+            ctx, input_ids = rerun.saved
+            tensors = ctx.saved_tensors
+            template, again = _intermediates(ctx, [tensors[at] for at in others], input_ids)
+            if template.has_objects or any(map(node_of, again)):  # Else they are constants.
+                shares = self._backward(ctx, grad, tensors, inputs)
+                rerun.check(first, again, grad, shares[:count])
+                return shares
+        return self.shares(grad, out, inputs, saved, options)
+
+    def _record_forward(self, *tensors: Any) -> tuple[Any, Any]:
+        """The outputs of a new run, then its `ctx` and the ids of its inputs."""
+        is_mutable = any(isinstance(x, list | dict | np.ndarray) for x in self.settings)
+        if is_mutable or Template(self.settings, []).has_objects:
+            raise TypeError("forward takes a list or another object that a second run may change.")
+        pairs = zip(tensors, self.settings, strict=True)
+        ctx = FunctionCtx(inputs := tuple(other if x is None else _own(x) for x, other in pairs))
+        ctx.needs_input_grad = self.ctx.needs_input_grad
+        with set_to(keeps_gradients, True), observing(_NoCuts()):
+            result = _run_forward(self.op, ctx, inputs)
+        results = result if isinstance(result, tuple) else (result,)
+        return [results[at] for at in self.differentiable], (ctx, {*map(id, leaves(inputs))})
+
+    def _backward(self, ctx: FunctionCtx, grad: Any, tensors: Any, inputs: Any) -> list[Any]:
+        run = functools.partial(self._call_backward, ctx)
+        if current_mode().observers:  # For foreign code, `vmap` takes one example at a time.
+            run = functools.partial(run_as_op, CustomOp(Flat(run, self.name), name=self.name))
+        given, count = run(leaves(grad), tensors), len(self.settings)
+        if len(given) < count or any(x is not None for x in given[count:]):
+            raise ValueError(
+                f"{self.name}.backward returned {len(given)} gradient(s) for {count} input(s). "
+                "Return one for each, or None if it has none."
+            )
+        shares: list[Any] = [None] * len(inputs)
+        for at, x in enumerate(inputs[:count]):
+            if ctx.needs_input_grad[at]:  # PyTorch takes None for zeros, and a broadcast shape.
+                share = np.zeros(x.shape, x.dtype) if given[at] is None else given[at]
+                shares[at] = unbroadcast(checked_share(share, self.name, at, (None, *inputs)), x)
+        return shares
+
+    def _call_backward(self, ctx: FunctionCtx, grads: Any, tensors: Any) -> list[Any]:
+        by_output = dict(zip(self.differentiable, grads, strict=True))
+        given = [by_output.get(at, like and np.zeros(*like)) for at, like in enumerate(self.likes)]
+        recording = any(isinstance(x, plain.Tensor) for x in (*grads, *tensors))
+        ctx.saved_tensors = tuple(map(_own, tensors))
         try:
             with use_mode(recording=recording), set_to(keeps_gradients, False):
-                shares = op.backward(ctx, *map(_own, given))
-                shares = [*shares] if isinstance(shares, tuple | list) else [shares]
-                while len(shares) > len(likes) and shares[-1] is None:
-                    shares.pop()
-                if len(shares) != len(likes):
-                    raise ValueError(
-                        f"{op.__name__}.backward returned {len(shares)} gradient(s) for "
-                        f"{len(likes)} input(s). Return one for each, or None if it has none."
-                    )
-                return *map(_fitted, shares, likes, ctx.needs_input_grad), None
+                shares = self.op.backward(ctx, *map(_own, given))
         finally:
             ctx.saved_tensors = ()
-
-    constants = map_leaves(lambda x: x if x is None else x.detach(), ([*outputs.values()], others))
-    made = paired_op(forward, backward, op.__name__, Flat)(*own, constants)
-    recorded = dict(zip(positions, leaves(made), strict=True))
-    return tuple(recorded.get(at, y) for at, y in enumerate(results))
+        shares = shares if isinstance(shares, tuple | list) else [shares]
+        convert = functools.partial(as_kind, kind=plain.Tensor) if recording else value_of
+        return [x if x is None else convert(x) for x in shares]
 
 
-def _fitted(share: Any, like: Any, is_needed: bool) -> Any:
-    """Unlike `custom_vjp`, PyTorch takes None for zeros, and a shape that the input expands to."""
-    if not is_needed:
-        return None
-    if share is None:
-        return np.zeros(like.shape, like.dtype)
-    share = as_kind(share, plain.Tensor) if current_mode().recording else as_array(value_of(share))
-    pairs = zip(like.shape[::-1], share.shape[::-1], strict=False)
-    expands = share.ndim >= like.ndim and all(size in (1, other) for size, other in pairs)
-    return unbroadcast(share, like) if expands and share.shape != like.shape else share
+def _intermediates(ctx: FunctionCtx, tensors: Any, input_ids: set[int]) -> tuple[Template, Any]:
+    """A Template of these Tensors and of the attributes that are no inputs, and its numbers."""
+    attributes = [x for name, x in vars(ctx).items() if name not in _CTX_FIELDS]
+    made = [x for x in leaves(attributes) if id(x) not in input_ids]
+    values: list[Any] = []
+    return Template([*tensors, *made], values, merge=False), values
+
+
+class _NoCuts(Observer):
+    """A value that is computed under `no_grad` must not pass for a constant."""
+
+    def computed(self, op: Any, inputs: Any, options: Any, result: Any) -> None:
+        if not current_mode().recording and any(map(node_of, inputs)):
+            raise NotDifferentiableError("no_grad in forward drops a gradient.")
 
 
 def _own(x: Any) -> Any:
@@ -161,4 +235,5 @@ def once_differentiable(backward: Decorated) -> Decorated:
             )
         return backward(ctx, *grads)
 
+    checked.is_once_differentiable = True  # type: ignore[attr-defined]
     return checked  # type: ignore[return-value]
