@@ -95,7 +95,7 @@ def test_a_random_mask_is_a_constant(torch):
         @staticmethod
         def backward(ctx, grad):
             x, mask = ctx.saved_tensors
-            return grad * 2 * x * mask if x.sum().item() else None
+            return grad * 2 * x * mask if x.sum() > 0 else None
 
     y = Drop.apply(x := torch.ones(50, requires_grad=True))
     (slope,) = torch.autograd.grad(y.sum(), x, create_graph=True)
@@ -133,6 +133,21 @@ def test_higher_orders_go_through_an_intermediate(place):
     curvature = tg.jit(tg.hessian(lambda x: tg.vmap(sine)(x).sum()))
     for x in ours.tensor([[0.3, -0.5], [1.0, 2.0], [0.0, 3.0]]):
         assert ours.allclose(curvature(x), -x.sin().diag())
+
+
+def test_a_backward_that_detaches_has_a_first_derivative_only():
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.sin()
+
+    def backward(ctx, grad):
+        return grad * ours.from_numpy(np.cos(ctx.saved_tensors[0].detach().numpy()))
+
+    x = ours.tensor([0.0], requires_grad=True)
+    (slope,) = ours.autograd.grad(function_of(ours, forward, backward)(x), x, create_graph=True)
+    assert slope.item() == 1
+    with pytest.raises(TypeError, match=r"first derivative only.*detach"):
+        slope.backward()
 
 
 def test_higher_orders_go_through_an_output_on_ctx():

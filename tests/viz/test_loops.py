@@ -163,4 +163,4 @@ def test_rolling_any_loop_keeps_every_leaf_and_its_gradient(body, count, aspect)
     rolled, unrolled = (Picture(viz.draw(loss, unroll=x, aspect=aspect)) for x in (False, True))
     leaves = {name for name in unrolled.results if name[0] in "wx"}
     assert leaves == {name for name in rolled.results if name[0] in "wx"}
-    assert all(rolled.node(name) == unrolled.node(name) for name in leaves)
+    assert all(rolled.grad(name) == unrolled.grad(name) for name in leaves)

@@ -194,7 +194,7 @@ class _Call(Call):
         recording = any(isinstance(x, plain.Tensor) for x in (*grads, *tensors))
         ctx.saved_tensors = tuple(map(_own, tensors))
         try:
-            with use_mode(recording=recording), set_to(keeps_gradients, False):
+            with use_mode(recording=recording), set_to(keeps_gradients, recording):
                 shares = self.op.backward(ctx, *map(_own, given))
         finally:
             ctx.saved_tensors = ()

@@ -84,6 +84,8 @@ def _from_outside(
     """For the same operand of every step: a weight, or something new at each."""
     sources, last = {edge.source for edge in edges}, edges[-1]
     if len(sources) == 1 and last.source not in last_of:
+        if last.source.is_leaf and last.source.node:  # Its gradient is not the last step's alone.
+            shown[last.source].remarks = [*last.source.remarks, "shared by all steps"]
         return [replace(last, source=shown[last.source], uses=[x for e in edges for x in e.uses])]
     if all(source.kind == "constant" for source in sources):
         shown[last.source].remarks = ["new at each step"]
