@@ -10,7 +10,7 @@ import tinygrad_mlp as tg
 from tests.testing.test_checking import caught
 from tinygrad_mlp import nn, testing
 from tinygrad_mlp.core.conversion import value_of
-from tinygrad_mlp.core.errors import NotDifferentiableError
+from tinygrad_mlp.ops.errors import NotDifferentiableError
 from tinygrad_mlp.testing import from_gradient, gradcheck, tensors
 
 Z = np.array([0.5 + 1j, -1.5 + 0.3j])

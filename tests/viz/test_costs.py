@@ -55,6 +55,19 @@ def test_saved_memory_counts_each_array_once_and_no_parameter():
     assert cost(model.requires_grad_(False), x).saved_bytes == 0
 
 
+def test_recomputing_saves_only_the_input():
+    model, x = nn.MLP([100, 200, 200, 300], "tanh"), np.ones((50, 100))
+    assert cost(Call(tg.recompute(model)), x).saved_bytes == x.nbytes
+
+
+def test_each_call_of_a_module_has_its_own_time(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    inner = Call(lambda x: clock.__setitem__(0, clock[0] + len(x)) or x[:1])
+    picture = Picture(viz.draw_model(nn.Sequential(inner, inner), np.ones(5), costs=True, depth=1))
+    assert [node[2][:3] for node in picture.nodes[1:]] == ["5 s", "1 s"]
+
+
 def test_time_is_the_modules_own(monkeypatch):
     clock = [0.0]
     monkeypatch.setattr("time.perf_counter", lambda: clock[0])
@@ -100,5 +113,7 @@ def test_fold_and_unfold_by_path_class_or_module():
 def test_the_choice_holds_in_a_model_that_is_folded_to_fit():
     model = GPT2(width=8, heads=2, symbols=10, context=4)
     assert "attn" in folded(model, TOKENS, fold="h.*.attn")
-    assert "mlp" not in folded(model, TOKENS, depth=1, unfold="h.3.mlp")
+    assert (
+        "h.3.mlp.c_fc: Linear" in Picture(viz.draw_model(model, TOKENS, unfold="h.3.mlp")).headings
+    )
     assert "mlp.c_fc" not in folded(model, TOKENS, fold="h.*.mlp")

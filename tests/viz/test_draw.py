@@ -464,6 +464,15 @@ def test_a_drawing_does_not_keep_large_arrays_alive():
     assert array() is None and "tanh" in drawing.source
 
 
+def test_a_drawing_does_not_keep_a_large_index_alive():
+    y = leaf(np.ones(1000))[np.arange(1000)]
+    index = weakref.ref(y._node.options["index"][0])
+    drawing = viz.draw(y.sum())
+    del y
+    gc.collect()
+    assert index() is None and "array (1000,)" in drawing.source
+
+
 def test_arrays_that_no_rule_reads_are_drawn_all_the_same():
     x = leaf(np.arange(1.0, 101.0), "x")
     picture = Picture(viz.draw(named("b", named("a", 2 * x) + 1).sum()))

@@ -81,6 +81,18 @@ def test_a_failure_is_shown_and_the_next_edit_recovers():
     assert explorer.values == {"w": 4}
 
 
+def test_settings_from_code_reach_the_page_and_are_checked():
+    explorer = viz.explore(lambda x, w: x * w, x=np.float32(1), w=2.0)
+    explorer.rate, explorer.trained = np.float32(0.5), "w"
+    assert view(explorer)["rate"] == 0.5
+    assert [x["is_trained"] for x in view(explorer)["inputs"]] == [False, True]
+    for name, value in [("rate", "a"), ("trained", ["z"]), ("values", {"w": [1, 2]})]:
+        with pytest.raises(ValueError, match=r"rate must|not among|keep its shape"):
+            setattr(explorer, name, value)
+    ask(explorer, edits=[["x", 0, 1e39]])
+    assert "Infinity" not in explorer._view
+
+
 def test_a_step_to_infinity_is_not_taken():
     explorer = viz.explore(lambda w: np.sqrt(w), w=0.0)
     assert "not taken" in ask(explorer, descents=1)["status"] and explorer.values == {"w": 0}
@@ -138,6 +150,7 @@ def test_in_jupyterlab(lab):
     assert explorer.get_by_label("w, slider").input_value() == "-1.7"
     explorer.get_by_role("button", name="Reset").click()
     wait_for("output = 1")
+    assert explorer.get_by_label("w, slider").get_attribute("max") == "4"
     explorer.locator("#v2").click()
     assert "t₁ = w · x" in explorer.locator("#panel").inner_text()
 

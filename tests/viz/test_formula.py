@@ -215,13 +215,29 @@ def test_what_may_have_come_from_a_symbol_is_refused():
         (np.where(x > 0, x, 0), "mask", "x"),
         (tg.gradients(F.relu(x) * x, x, create_graph=True), "mask", "x + Max(0, x)"),
         (np.sort(v)[0], "index array", "v_{1}"),
-        (y * x + (1 - y) * x, "computed from 'y'", "x*y"),
+        (y * x + (1 - y) * x, "a named Tensor", "x"),
+        (x * (3 * y) ** 2, "a named Tensor", "9*x"),
+        (tg.scan(lambda h, u: (h * u, None), x, y[None] + 1)[0], "a named Tensor", "2*x"),
+        (tg.gradients(F.leaky_relu(x * x), x, create_graph=True), "mask", "2*x"),
+        (tg.gradients(F.relu(x * x), x, create_graph=True), "mask", "2*x"),
+        (x * (x > 0).astype(float), "mask", "x"),
+        (tg.gradients((v * x).max() ** 2, x, create_graph=True), "mask", None),
     ]:
         with pytest.raises(ValueError, match=cause):
             formula(out)
-        assert str(formula(out, assume_constant=True)) == assumed
+        assert assumed in (None, str(formula(out, assume_constant=True)))
+    assert (1 - y).name is None and str(formula(y * x + np.array(2.0))) == "x*y + 2"
     (mask := x > 0).name = "m"
     assert str(formula(np.where(mask, x, 0))) == "Piecewise((x, Ne(m, 0)), (0, True))"
+
+
+def test_a_leaf_that_was_updated_between_uses_is_refused():
+    w = leaf("w", 2.0)
+    square = w * w
+    with tg.no_grad():
+        w += 1
+    with pytest.raises(ValueError, match="w was updated"):
+        formula(square * w)
 
 
 def test_errors_name_the_op():

@@ -46,7 +46,7 @@ def strip(picture, state):
 @pytest.mark.parametrize("scan", [False, True])
 def test_a_loop_is_drawn_once_with_its_gradient_over_time(scan, after_backward):
     loss, states = rnn(30, scan)
-    peaks = [abs(grad.data).max() for grad in tg.gradients(loss, states)]
+    peaks = [abs(grad.data).max() for grad in tg.gradients(loss, states[:-1])]
     if after_backward:
         loss.backward()
     picture = Picture(viz.draw(loss))
@@ -94,7 +94,8 @@ def test_the_strip_of_a_layer_that_runs_as_one_op_is_that_of_its_cell():
     first = abs(tg.gradients(states[-1].sum(), states[1]).data).max()
     picture = Picture(viz.draw(layer(x)[0][-1].sum()))
     (state,) = (heading for heading in picture.headings if heading.startswith("prev("))
-    assert strip(picture, state)[0] == approx([first, 1], rel=0.05)
+    last = abs(tg.gradients(states[-1].sum(), states[-2]).data).max()
+    assert strip(picture, state)[0] == approx([first, last], rel=0.05)
 
 
 class Cells(nn.Module):
@@ -136,13 +137,61 @@ def test_an_origin_in_a_loop_names_its_step():
     assert "∞ starts here, in step 6" in Picture(viz.draw(h)).text
 
 
+def test_what_changes_from_step_to_step_says_so_and_nothing_else_does():
+    x, h, matrix = leaf(2.0, "x"), leaf(np.ones((2, 2))), np.eye(2)
+    for step, coefficient in enumerate([3, -4, 5, 6, 7, 8]):
+        h = (matrix @ h * x + coefficient).cumsum(axis=step % 2) / 2
+    picture = Picture(viz.draw(h.sum()))
+    assert not any("+ 8" in heading for heading in picture.headings)
+    changing = [node[0] for node in picture.nodes if "new at each step" in node]
+    assert sorted(changing) == ["c₂", "t₅ = cumsum(t₄)"]
+
+
+def chain():
+    w, states = leaf(0.9, "w"), [leaf(1.0, "x")]
+    for _ in range(6):
+        states.append(named("h", np.tanh(w * states[-1])))
+    return states
+
+
+def test_a_read_of_an_earlier_step_names_it():
+    states = chain()
+    picture = Picture(viz.draw(np.exp(states[2]) * (states[6] - states[1])))
+    assert {"step 2", "steps 6, 1"} < {edge.label for edge in picture.edges}
+    assert not any("exp(h)" in heading or "h − h" in heading for heading in picture.headings)
+
+
+def test_a_loop_that_holds_an_output_stays_whole():
+    states = chain()
+    assert loops(Picture(viz.draw(states[3], states[6]))) == []
+
+
+def test_a_loop_that_is_wrapped_keeps_its_arrow_true():
+    w, h = leaf(0.9, "w"), leaf(1.0, "x")
+    for _ in range(5):
+        for function in (np.sin, np.cos, np.tanh, np.exp, np.sqrt, np.log1p, np.arctan) * 2:
+            h = function(h)
+        h = named("h", h * w)
+    picture = Picture(viz.draw(h, aspect=1))
+    (arrow,) = (edge for edge in picture.edges if edge.label == "next step")
+    assert (arrow.tail[:3], arrow.head) == ("h =", "prev(h)")
+    assert loops(picture) == ["loop × 5"] and ["the same loop"] in picture.boxes
+
+
+def test_unrolled_and_wrapped_each_step_keeps_its_box():
+    picture = Picture(viz.draw(rnn(12)[0], unroll=True, aspect=16 / 9, detail="shapes"))
+    assert sorted(box[0] for box in picture.boxes if box) == sorted(
+        f"step {n + 1}" for n in range(12)
+    )
+
+
 def test_a_very_long_loop_has_few_bars():
     y = leaf(1.0, "x")
     for _ in range(5000):
         y = y * 0.999
     picture = Picture(viz.draw(named("y", y)))
     ends, bars = strip(picture, "prev(y)")
-    assert ends == approx([0.999**4999, 1], rel=0.05) and len(bars) == 40
+    assert ends == approx([0.999**5000, 0.999], rel=0.05) and len(bars) == 40
 
 
 OPS = [np.add, np.multiply, np.subtract, lambda a, b: F.sigmoid(a)]

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import tinygrad_mlp as tg
-from tests.viz.reading import AWKWARD_NAMES, SVG, Picture, lesson, number
+from tests.viz.reading import AWKWARD_NAMES, SVG, Picture, leaf, lesson, number
 from tinygrad_mlp import Tensor, nn, viz
 from tinygrad_mlp.nn import functional as F
 
@@ -282,3 +282,24 @@ def test_a_list_that_is_no_array_reaches_the_model_as_a_list(given, pick):
             return super().forward(pick(items))
 
     assert "linear" in viz.draw_model(Picky(2, 1), given).source
+
+
+def test_a_solver_stays_connected_to_its_module():
+    class Equilibrium(nn.Module):
+        def __init__(self):
+            self.layer = nn.Linear(3, 3)
+
+        def forward(self, x):
+            return tg.fixed_point(lambda z: np.tanh(0.1 * self.layer(z) + x), np.zeros(3))
+
+    picture = Picture(viz.draw_model(Equilibrium(), leaf(np.ones(3), "x"), loss=np.sum))
+    assert {"x", "weight"} <= {edge.tail.removeprefix("layer.") for edge in picture.edges}
+    assert "input" not in picture.headings
+
+
+def test_a_banner_names_the_parameter_that_it_is_about():
+    model = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3))
+    picture = Picture(
+        viz.draw_model(model, tg.randn(9, 2), loss=lambda y: np.exp(y).sum(), depth=1)
+    )
+    assert picture.node("0: Linear")[-1].strip().endswith("grad of bias")

@@ -176,8 +176,11 @@ def test_steps_as_latex(tmp_path):
     ("make", "latex"),
     [
         (lambda: leaf(2.0, "θ1") ** 0.5, r"{\theta _{1}}^{0.5}"),
-        (lambda: leaf(2.0, "a") ** leaf(2.0, "b_2"), r"{a}^{b_{2}}"),
-        (lambda: leaf(2e-7, "x") * 3, r"{2 \times 10^{-7}}"),
+        (lambda: leaf(2.0, "a") ** leaf(2.0, "b_2"), r"{a}^{{b_{2}}}"),
+        (lambda: leaf(2e-7, "x") * 3, r"{(2 \times 10^{-7})} \cdot 3 = 6 \times 10^{-7}"),
+        (lambda: leaf(0.5, "x") ** np.inf, r"{x}^{\infty }"),
+        (lambda: leaf(2.0, "x") ** 2.0004, r"2.0004 \cdot {x}^{1.0004}"),
+        (lambda: leaf([1.0, 2.0], "a") * leaf([1.0, 2.0], "b"), r"{a} \odot {b} = [1,\; 4]"),
         (lambda: leaf([[1.0, 2.0]], "W").sum(), r"\begin{bmatrix} 1 & 2 \end{bmatrix}"),
         (lambda: F.cross_entropy(leaf([[1.0, 2.0]], "z"), [0]), r"\operatorname{one\_hot}"),
         (lambda: -leaf(1.0, r"\input{x}%"), r"\mathrm{\backslash input\{x\}\%}"),

@@ -1,4 +1,4 @@
-"""Our own error and warning."""
+"""Our own warning."""
 
 import inspect
 import warnings
@@ -7,10 +7,6 @@ from types import FrameType
 from .mode import current_mode
 
 _LIBRARIES = {__name__.partition(".")[0], "numpy", "pandas", "contextlib", "logging"}
-
-
-class NotDifferentiableError(TypeError):
-    """A recorded Tensor reached code that would lose its gradient."""
 
 
 class UsageWarning(UserWarning):

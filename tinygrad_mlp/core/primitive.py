@@ -91,6 +91,9 @@ class Primitive:
             if not is_bare:
                 _keep_inputs(node, inputs)
         result = wrap(value, node, kind)
+        if node is None and not is_bare:  # `viz.formula` must know what was made from a name.
+            has_name = any(x._name is not None for x in inputs if isinstance(x, Tensor))
+            result._name = "" if has_name else None
         for observer in observers:
             observer.computed(self, inputs, options, result)
         if node is not None and not node.is_small and not isinstance(value, Mapped):

@@ -5,7 +5,8 @@ import linecache
 import sys
 from types import FrameType
 
-from ..core.errors import NotDifferentiableError, users_frame
+from ..core.errors import users_frame
+from .errors import NotDifferentiableError
 
 _OWN = (__name__.partition(".")[0], "numpy")
 

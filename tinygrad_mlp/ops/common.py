@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..core.backward import ADAPTERS
 from ..core.conversion import Shape, as_numbers
-from ..core.errors import NotDifferentiableError
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor
 from .aliases import Function
+from .errors import NotDifferentiableError
 from .precision import wide_dtype
 
 Axes = int | tuple[int, ...] | None

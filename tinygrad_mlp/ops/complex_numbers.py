@@ -17,11 +17,11 @@ import numpy as np
 
 from ..core.backward import ADAPTERS
 from ..core.conversion import value_of
-from ..core.errors import NotDifferentiableError
 from ..core.primitive import Primitive, Rule
 from .common import TABLE, implements, is_complex, operand
 from .custom import is_custom
 from .elementwise import arithmetic, selection, transcendental  # noqa: F401
+from .errors import NotDifferentiableError
 from .linalg import contractions, einsum, factorisations, solving, sparse, triangular
 from .outputs import take_output
 from .pairs import as_complex

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..core.backward import ADAPTERS, call_rule
 from ..core.conversion import Shape, as_array, value_of, wide
-from ..core.errors import NotDifferentiableError
 from ..core.masks import finite, reach_of_nan
 from ..core.memory import dropped
 from ..core.mode import Observer, Options, context_variable
@@ -17,6 +16,7 @@ from ..core.node import Node
 from ..core.primitive import Primitive, Rule
 from ..core.tensor import Tensor, wrap
 from .common import REGISTERED, TABLE, unknown_rule
+from .errors import NotDifferentiableError
 from .outputs import LAYOUT, as_result, join, output, output_gradient, take_output
 from .trees import leaves, maker
 

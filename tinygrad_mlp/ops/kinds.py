@@ -31,6 +31,14 @@ def as_kind(value: Any, kind: type[Tensor]) -> Tensor:
     return tensor if tensor._tensor_class is kind else wrap(tensor._data, tensor._node, kind)
 
 
+def made_from(sources: Iterable[Any], constant: Tensor) -> Tensor:
+    """`constant`, with the empty name that tells `viz.formula` if it depends on a symbol."""
+    for x in sources:
+        if isinstance(x, Tensor) and (x._node is not None or x._name is not None):
+            constant._name = ""
+    return constant
+
+
 def size_of(value: Any) -> int:
     """The number of elements of an array or a Tensor. The `.size` of PyTorch's kind is a method."""
     return math.prod(value.shape)

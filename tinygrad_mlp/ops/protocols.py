@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..core.conversion import as_array, value_of
-from ..core.errors import NotDifferentiableError
 from ..core.tensor import Tensor, wrap
 from .common import REGISTERED, TABLE, is_python_number, operand, promoted
-from .kinds import kind_of
+from .errors import NotDifferentiableError
+from .kinds import kind_of, made_from
 from .precision import wide_dtype
 from .reducing.softmax import logsumexp
 from .structure.assignment import as_index, deliver
@@ -134,7 +134,10 @@ def _on_values(function: Any, args: Any, kwargs: dict[str, Any], loses_nothing: 
         return np.broadcast_to(value._data, value.shape)  # Read-only: graphs may have saved it.
 
     result = function(*map(unwrap, args), **{key: unwrap(v) for key, v in kwargs.items()})
-    return _as_tensors(result, not loses_nothing, kind_of(leaves([list(args), kwargs])))
+    given = leaves([list(args), kwargs])
+    result = _as_tensors(result, not loses_nothing, kind_of(given))
+    is_fresh = function in (np.zeros_like, np.ones_like, np.empty_like)
+    return made_from(given, result) if isinstance(result, Tensor) and not is_fresh else result
 
 
 def _no_rule(function: Any, kwargs: dict[str, Any]) -> NotDifferentiableError:
@@ -164,7 +167,7 @@ def _as_tensors(result: Any, copy: bool, kind: type[Tensor]) -> Any:
 def logical(ufunc: np.ufunc, *inputs: Any) -> Tensor:
     """A comparison, or another ufunc whose result has no gradient."""
     arrays = [x if is_python_number(x) else value_of(operand(x)) for x in inputs]
-    return wrap(as_array(ufunc(*arrays)), None, kind_of(inputs))
+    return made_from(inputs, wrap(as_array(ufunc(*arrays)), None, kind_of(inputs)))
 
 
 TABLE.update(

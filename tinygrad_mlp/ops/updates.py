@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.conversion import Mapped
-from ..core.errors import NotDifferentiableError
 from ..core.mode import context_variable, current_mode, use_mode
 from ..core.tensor import Tensor
 from . import views
+from .errors import NotDifferentiableError
 from .modes import set_to
 from .ownership import are_the_only_references, is_private
 from .views import Links, base_of, is_exposed, rebind, root_of

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..core.conversion import Mapped, value_of
-from ..core.errors import NotDifferentiableError
 from ..core.mode import current_mode, use_mode
 from ..core.node import Node, ancestry
 from ..core.tensor import Tensor, wrap
 from ..ops.common import inexact, is_complex
+from ..ops.errors import NotDifferentiableError
 from ..ops.kinds import as_kind, as_tensor, kind_of, size_of
 from ..ops.labels import check_indexing, check_labels, could_be_a_label, is_labelled
 from ..ops.modes import enable_grad, muted

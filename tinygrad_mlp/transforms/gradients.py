@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from ..core.backward import RuleCaller, Saved
 from ..core.conversion import as_array, value_of
-from ..core.errors import NotDifferentiableError
 from ..core.masks import Masks, anywhere
 from ..core.memory import Dropped
 from ..core.mode import use_mode
@@ -21,6 +20,7 @@ from ..core.node import Node, ancestry
 from ..core.passes import differentiate, start
 from ..core.primitive import Primitive
 from ..core.tensor import Tensor, wrap
+from ..ops.errors import NotDifferentiableError
 from ..ops.kinds import as_kind, kind_of
 from ..ops.slots import node_of
 from .recomputation import keep_replay

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..core.conversion import value_of
-from ..core.errors import NotDifferentiableError
 from ..core.masks import anywhere
 from ..core.mode import use_mode
 from ..core.node import ancestry
@@ -15,6 +14,7 @@ from ..core.passes import has_nan, hooks_in_use
 from ..core.tensor import Tensor, wrap
 from ..ops.common import is_complex
 from ..ops.custom import is_custom
+from ..ops.errors import NotDifferentiableError
 from ..ops.kinds import as_tensor, size_of
 from ..ops.slots import node_of
 from .batching import map_examples

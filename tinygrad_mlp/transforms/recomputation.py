@@ -284,3 +284,11 @@ class _Replayed(Node):
             left if type(left) is np.ndarray else tape.array(call, arg, left)
             for arg, left in zip(tape.steps[number].args, _ARGS.__get__(self), strict=True)
         ]
+
+
+def kept_arrays(node: Node) -> list[Any]:
+    """The output and inputs that a node keeps alive, without making any of them again."""
+    if not isinstance(node, _Replayed):
+        return [node.value, *node.args]
+    tape, _, number, left = _VALUE.__get__(node)
+    return [left, *_ARGS.__get__(node), *tape.steps[number].args]

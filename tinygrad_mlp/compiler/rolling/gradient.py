@@ -16,12 +16,12 @@ import numpy as np
 
 from ...core.backward import Piece
 from ...core.conversion import as_array, value_of
-from ...core.errors import NotDifferentiableError
 from ...core.memory import Dropped
 from ...core.mode import current_mode, use_mode
 from ...core.node import Node, clock
 from ...core.tensor import Tensor, wrap
 from ...ops.common import is_python_number
+from ...ops.errors import NotDifferentiableError
 from ...ops.kinds import as_kind, kind_of
 from ...ops.slots import node_of
 from ...transforms.loops.states import as_variable

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...core.errors import NotDifferentiableError
 from ...core.tensor import Tensor
 from ..callers import calling_frames, is_in
+from ..errors import NotDifferentiableError
 
 # The parts that compute by formulas. Others iterate until a value is close enough, which says
 # nothing of its derivative, or drop coefficients that happen to be 0.

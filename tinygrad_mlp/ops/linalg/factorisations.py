@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.conversion import value_of
-from ...core.errors import NotDifferentiableError
 from ...core.masks import anywhere
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..common import conjugated, implements, is_complex, refuse
+from ..errors import NotDifferentiableError
 from .triangular import check_matrices, upper_inverse
 
 

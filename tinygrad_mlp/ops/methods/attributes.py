@@ -55,7 +55,7 @@ class Attributes:
     @property
     def name(self: Tensor) -> str | None:
         """A label for drawings."""
-        return self._name
+        return self._name or None
 
     @name.setter
     def name(self: Tensor, name: str | None) -> None:

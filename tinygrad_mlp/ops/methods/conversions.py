@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...core.conversion import Array
-from ...core.errors import NotDifferentiableError, warn
+from ...core.errors import warn
 from ...core.mode import current_mode
 from ...core.tensor import Tensor, wrap
 from ..array_api import for_scipy, namespace
 from ..callers import refuse_library
 from ..custom import check_may_detach
+from ..errors import NotDifferentiableError
 from ..grads import stored_grad
 from ..protocols import array_function, array_ufunc
 
@@ -74,7 +75,7 @@ class Conversions:
         default = self._default_dtype
         if self.dtype not in (default, np.result_type(default, 1j), np.int64, np.bool_):
             parts.append(f"dtype={self.dtype}")
-        if self._name is not None:
+        if self.name is not None:
             parts.append(f"name={self._name!r}")
         if self._node is not None:
             parts.append(f"op={self._node.op.name}" if self._node.op else "requires_grad=True")

@@ -5,12 +5,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ...core.conversion import PLAIN, Array, StandIn, as_array, value_of
-from ...core.errors import NotDifferentiableError
 from ...core.memory import shrink
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor
 from ..aliases import as_integer
 from ..common import implements, is_complex, is_python_number, operand, real_only, refuse
+from ..errors import NotDifferentiableError
 from ..kinds import as_tensor, size_of
 from ..updates import can_overwrite, update
 

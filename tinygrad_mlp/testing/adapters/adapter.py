@@ -11,10 +11,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ...core.conversion import Array, as_numbers, value_of
-from ...core.errors import NotDifferentiableError
 from ...core.node import Node
 from ...core.tensor import Tensor
 from ...ops.custom import CustomOp, Isolated, IsolatedRule
+from ...ops.errors import NotDifferentiableError
 from ...ops.trees import leaves, rebuild
 from ..setup.arguments import as_plain, labelled, labelled_inputs
 from .precision import Precision

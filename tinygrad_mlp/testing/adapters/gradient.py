@@ -8,9 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ...core.conversion import Array, Shape
-from ...core.errors import NotDifferentiableError
 from ...core.tensor import Tensor
 from ...ops.common import conjugated, is_complex
+from ...ops.errors import NotDifferentiableError
 from ...ops.trees import leaves, map_leaves
 from .adapter import Adapter, Binding, FlatCall
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ... import nn
 from ...core.conversion import Array
-from ...core.errors import NotDifferentiableError
+from ...ops.errors import NotDifferentiableError
 from ...ops.random import generator
 from .adapter import Autodiff, Binding, Function
 

@@ -9,11 +9,11 @@ import numpy as np
 from ...core import tensor as plain
 from ...core.backward import unbroadcast
 from ...core.conversion import as_array, value_of
-from ...core.errors import NotDifferentiableError
 from ...core.mode import Observer, current_mode, use_mode
 from ...core.tensor import wrap
 from ...ops.aliases import Function as Decorated
 from ...ops.custom import CustomOp, checked_share, keeps_gradients
+from ...ops.errors import NotDifferentiableError
 from ...ops.kinds import as_kind
 from ...ops.modes import no_grad, observing, set_to
 from ...ops.slots import node_of

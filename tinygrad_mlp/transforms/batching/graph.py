@@ -15,7 +15,6 @@ import numpy as np
 
 from ...core.backward import Piece, Pieces, RuleCaller, Saved
 from ...core.conversion import as_array, value_of
-from ...core.errors import NotDifferentiableError
 from ...core.masks import Masks
 from ...core.memory import Dropped
 from ...core.mode import context_variable, current_mode, use_mode
@@ -24,6 +23,7 @@ from ...core.passes import differentiate
 from ...core.primitive import Primitive
 from ...core.tensor import Tensor, wrap
 from ...ops import random
+from ...ops.errors import NotDifferentiableError
 from ...ops.kinds import as_tensor
 from ...ops.modes import observing, set_to
 from ...ops.slots import node_of

@@ -9,6 +9,7 @@ import numpy as np
 from ...core.conversion import value_of
 from ...core.mode import Observer
 from ...core.tensor import Tensor, wrap
+from ...ops.kinds import made_from
 from ...ops.modes import listening
 from ...ops.slots import is_computed, node_of
 from ...ops.stand_ins import actual
@@ -105,4 +106,5 @@ def own(x: Any) -> Any:
     is_leaf = x.is_recorded and not is_computed(x)  # Which cannot be updated in place.
     if is_leaf or not value_of(x).flags.c_contiguous:
         return x.clone()
-    return wrap(array_to_keep(x), node_of(x), x._tensor_class)
+    copy = wrap(array_to_keep(x), node_of(x), x._tensor_class)
+    return copy if copy.requires_grad else made_from([x], copy)

@@ -219,11 +219,15 @@ def _origin(vertex: Vertex) -> list[str]:
 def _alarms(vertex: Vertex) -> list[str]:
     """A banner for each kind of trouble in the gradient, or in a folded module's parameters."""
     rows = []
-    strokes = [gradient_stroke(each.grad.peak) for each in vertex.measured() if each.grad]
-    strokes += [gradient_stroke(peak) for peak in vertex.peaks]
-    for stroke in dict.fromkeys(strokes):
+    own = [each.grad.peak for each in (vertex, *vertex.twins) if each.grad] + vertex.peaks
+    culprits = {gradient_stroke(peak): "" for peak in own}
+    for parameter in vertex.parameters:  # Named, since a bias before a norm rightly gets none.
+        name = f" of {(parameter.name or 'a parameter').rpartition('.')[2]}"
+        for each in (parameter, *parameter.twins):
+            culprits.setdefault(gradient_stroke(each.grad.peak if each.grad else None), name)
+    for stroke, whose in culprits.items():
         if stroke.alarm:
             fill = {"zero": MUTED, "vanishing": GRADIENT}.get(stroke.alarm, stroke.colour)
-            banner = text(f" {stroke.alarm} grad ", "#ffffff", 9, bold=True)
+            banner = text(f" {stroke.alarm} grad{whose} ", "#ffffff", 9, bold=True)
             rows += [cell(height=2), cell(banner, bgcolor=fill, cellpadding=2, **_GRADIENT)]
     return rows

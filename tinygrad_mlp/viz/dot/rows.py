@@ -4,7 +4,9 @@ Each row is a box, and an edge from another row comes from a tag. So Graphviz la
 and stacks them. When the direction is "TB" or "BT", they are columns.
 """
 
+import functools
 import itertools
+import math
 from collections import Counter, defaultdict
 
 from ..graph.structure import Call, Edge, Graph, Vertex
@@ -23,6 +25,8 @@ def rows_of_steps(graph: Graph) -> dict[Vertex, Call]:
 
 def rows_of_equal_length(graph: Graph, count: int) -> dict[Vertex, Call]:
     """Up to `count` rows. Each cut is made where few tensors cross it."""
+    if (steps := rows_of_steps(graph)) and count <= len({*steps.values()}):
+        return _several_steps_to_a_row(steps, count)
     heights = {vertex: height for vertex, height in graph.heights().items() if not vertex.is_leaf}
     length = max(heights.values(), default=0) + 1
     if (count := min(count, length)) < 2:
@@ -32,13 +36,22 @@ def rows_of_equal_length(graph: Graph, count: int) -> dict[Vertex, Call]:
         if edge.source in heights:
             lowest_use[edge.source] = min(lowest_use[edge.source], heights[user])
     crossing = Counter(at for x, top in heights.items() for at in range(lowest_use[x], top))
-    slack = length // count // 5
+    for state, result in graph.loop_arrows():  # A loop is best kept in one row.
+        crossing.update(dict.fromkeys(range(heights[result], heights[state]), len(heights)))
+    slack = length // count // 3
     cuts = []  # Each is the height of a row's first ops.
     for middle in [round(length * row / count) - 1 for row in range(1, count)]:
         near = range(middle - slack, middle + slack + 1)
         cuts.append(min(near, key=lambda at: (crossing[at], abs(at - middle))))
     rows = [Call("", "", kind="row", number=number) for number in range(count)]
     return {vertex: rows[sum(height <= at for at in cuts)] for vertex, height in heights.items()}
+
+
+def _several_steps_to_a_row(steps: dict[Vertex, Call], count: int) -> dict[Vertex, Call]:
+    places = {step: place for place, step in enumerate(dict.fromkeys(steps.values()))}
+    rows = [Call("", "", kind="row", number=number) for number in range(count)]
+    size = math.ceil(len(places) / count)
+    return {vertex: rows[places[step] // size] for vertex, step in steps.items()}
 
 
 def put_in_rows(graph: Graph, rows: dict[Vertex, Call]) -> None:
@@ -49,8 +62,15 @@ def put_in_rows(graph: Graph, rows: dict[Vertex, Call]) -> None:
     for edge, user in graph.edges():
         edge.is_tagged = rows[edge.source] is not rows[user]
     first = next(iter(rows.values()))
+    starts: dict[Call, Call] = {}  # The row in which each loop begins.
+    continued = functools.cache(lambda call, row: Call("", "the same loop", kind="loop"))
     for vertex in graph.vertices:
-        vertex.scope = (rows.get(vertex, first), *vertex.scope)
+        row = rows.get(vertex, first)
+        boxes = [vertex.step] if vertex.step and not (row.title or vertex.scope) else []
+        for call in vertex.scope:
+            is_continued = call.kind == "loop" and starts.setdefault(call, row) is not row
+            boxes.append(continued(call, row) if is_continued else call)
+        vertex.scope = (row, *boxes)
 
 
 def exits_of(graph: Graph) -> dict[Vertex, list[Edge]]:

@@ -27,7 +27,7 @@ _POINT = {"shape": "point", "width": "0.07", "height": "0.07", "color": MUTED, "
 _SLOPE = {"margin": "0.03,0", "height": "0.2", "width": "0.2", "color": FAINT}
 _SLOPE |= {"style": "filled,rounded", "fillcolor": tint(GRADIENT, 0.06)}
 _STRAIGHT = {"weight": "12"}  # Graphviz keeps heavy edges straight.
-_NAMES_IN_A_LINE, _FEW_NODES = 8, 100
+_NAMES_IN_A_LINE, _NAMED_STEPS, _FEW_NODES = 8, 3, 100
 _BOX_FILLS = ("#f8f9fb", "#eef1f5")
 
 
@@ -95,6 +95,7 @@ class _Writer:
     def __init__(self, graph: Graph, style: Style, moment: Moment | None) -> None:
         self.graph, self.style, self.moment = graph, style, moment
         self.ids, self.formulas = graph.ids(), formulas(graph)
+        self.has_modules = any(vertex.modules for vertex in graph.vertices)
         self.uses = Counter(edge.source for edge, _ in graph.edges())
         # A number that stands in its user's formula needs no node.
         self.hidden = {
@@ -127,12 +128,19 @@ class _Writer:
         for vertex, edges in exits.items():
             tag = {"id": f"exit{self.ids[vertex]}", "label": f"<{_tag_label(edges[:1])}>", **_TAG}
             nodes.append((vertex.scope, tag))
+        for state, result in self.graph.loop_arrows():
+            if state.scope[0] is not result.scope[0]:
+                label = f"<{text(display_name(state), GRADIENT, bold=True)}>"
+                nodes.append(
+                    (result.scope, {"id": f"next{self.ids[state]}", "label": label, **_TAG})
+                )
         _add_nodes(self.dot, nodes, 0, self.style)
         self._add_edges()
         for vertex, edges in exits.items():
             look = {"class": " ".join(["exit", *[self.ids[x] for x in edges]]), **_STRAIGHT}
             self.dot.edge(self.ids[vertex], f"exit{self.ids[vertex]}", **self._look(edges), **look)
-        self._add_loop_arrows()
+        for state, result in self.graph.loop_arrows():
+            self._add_loop_arrow(state, result)
         return str(self.dot.source)
 
     def _node(self, vertex: Vertex) -> dict[str, str]:
@@ -165,60 +173,58 @@ class _Writer:
                     look = {"id": f"on_{name}", "label": f"<{label}>", "class": f"tag slope {name}"}
                     yield edge, (user.scope, look | _SLOPE)
 
+    def _local_leaves(self, user: Vertex) -> list[Edge]:
+        """Such as a layer's weight and bias, which stay out of the line that the layers form."""
+        edges = user.inputs if self.has_modules else user.inputs[1:] * bool(operand_roles(user))
+        edges = [edge for edge in edges if edge.source.is_leaf and edge.source not in self.hidden]
+        return [edge for edge in edges if edge.source.scope == user.scope]
+
+    def _main_path(self) -> set[Edge]:
+        """The longest way to each vertex. It stays straight, and skip connections bend round it."""
+        depths: dict[Vertex, int] = {}
+        found: set[Edge] = set()
+        for user in self.graph.vertices:
+            aside = set(self._local_leaves(user))
+            edges = [edge for edge in user.inputs if not edge.is_tagged and edge not in aside]
+            depth = max((depths[edge.source] for edge in edges), default=0)
+            found.update(edge for edge in edges if depths[edge.source] == depth)
+            depths[user] = depth + bool(user.inputs)
+        return found
+
+    def _beside(self, user: Vertex) -> list[Edge]:
+        """Up to two leaves go on either side of their op, in its own rank."""
+        edges = [edge for edge in self._local_leaves(user) if self.uses[edge.source] == 1][-2:]
+        is_mirrored = self.style.is_sideways and user.scope  # As Graphviz does to what is in a box.
+        return [] if self.style.derivatives else edges[::-1] if is_mirrored else edges
+
     def _add_edges(self) -> None:
         """Add the edges, with the hints that make Graphviz lay the graph out as a person would."""
-        ids, uses = self.ids, self.uses
+        ids, main_path, tagged_beside = self.ids, self._main_path(), tags_beside(self.graph)
         last_forks = {edge: name for fork, name in self.points.items() for edge in fork.edges}
-        has_boxes = any(vertex.modules for vertex in self.graph.vertices)
-        tagged_beside = tags_beside(self.graph)
-        depths: dict[Vertex, int] = {}
-        main_path: set[Edge] = set()
         for user in self.graph.vertices:
-            # A layer's weight and bias go on either side of its op, which keeps the layers in line.
-            candidates = user.inputs if has_boxes else user.inputs[1:] * bool(operand_roles(user))
-            local_leaves = [
-                edge
-                for edge in candidates
-                if edge.source.is_leaf and edge.source.scope == user.scope
-                if edge.source not in self.hidden
-            ]
-            beside = [edge for edge in local_leaves if uses[edge.source] == 1][-2:]
-            beside = [] if self.style.derivatives else beside
-            if self.style.is_sideways and user.scope:
-                beside.reverse()  # Graphviz mirrors what is in a box.
-            # The longest path to a vertex is kept straight, so that skip connections bend round it.
-            path_edges = [e for e in user.inputs if not e.is_tagged and e not in local_leaves]
-            depth = max((depths[edge.source] for edge in path_edges), default=0)
-            main_path.update(edge for edge in path_edges if depths[edge.source] == depth)
-            depths[user] = depth + bool(user.inputs)
-            numbered = order_matters(user) and user not in self.formulas
+            beside, numbered = self._beside(user), order_matters(user) and user not in self.formulas
             for edges in self._lines_into(user):
-                edge = edges[0]
-                ends = [last_forks.get(edge, self._tail(edge)), ids[user]]
-                attributes = {"id": ids[edge], **self._look(edges)}
+                edge, look = edges[0], self._look(edges)
+                tail, head = last_forks.get(edge, self._tail(edge)), ids[user]
+                hints = dict(_STRAIGHT) if edge in main_path else {}
+                if edge.source.is_leaf and self.uses[edge.source] > 2 and not edge.is_tagged:
+                    hints["weight"] = "0"  # Or all that reads a weight would pile up by it.
+                if edge in self.derivatives:  # Its first half ends at the derivative.
+                    half = {"class": f"trunk {ids[edge]}", "arrowhead": "none"}
+                    self.dot.edge(tail, f"on_{ids[edge]}", **look, **hints, **half)
+                    tail, hints = f"on_{ids[edge]}", dict(_STRAIGHT)
+                elif edge in beside or edge in tagged_beside:
+                    hints["minlen"] = "0"
+                elif edge in last_forks or self.derivatives:
+                    hints["minlen"] = "2"  # Room to turn, or as much as the other edges take.
                 if label := _edge_label(edges, numbered):
-                    attributes["label"] = f"<{text(f'  {label}  ', MUTED, 9)}>"
-                if edge.source.is_leaf and uses[edge.source] > 2 and not edge.is_tagged:
-                    attributes["weight"] = "0"  # Or all that reads a weight would pile up by it.
-                elif edge in main_path:
-                    attributes.update(_STRAIGHT)
-                if edge in last_forks:
-                    attributes["minlen"] = "2"  # Room to turn before the first inner box.
-                if edge in beside or edge in tagged_beside:
-                    attributes["minlen"] = "0"
+                    look["label"] = f"<{text(f'  {label}  ', MUTED, 9)}>"
                 if len(edges) > 1:  # The step-through page finds the line by any of its edges' ids.
-                    attributes["class"] = " ".join(ids[each] for each in edges)
+                    look["class"] = " ".join(ids[each] for each in edges)
                 elif edge in beside[1:]:  # Within a rank, Graphviz puts an edge's tail first.
-                    ends.reverse()
-                    attributes.update({"dir": "back", "class": "reversed"})
-                if edge in self.derivatives:
-                    look = {"class": f"trunk {ids[edge]}", "arrowhead": "none", **self._look(edges)}
-                    ends[0], tail = f"on_{ids[edge]}", ends[0]
-                    self.dot.edge(tail, ends[0], weight=attributes.get("weight", "1"), **look)
-                    attributes.update(_STRAIGHT)
-                elif self.derivatives:
-                    attributes["minlen"] = "2"
-                self.dot.edge(*ends, **attributes)
+                    tail, head = head, tail
+                    look |= {"dir": "back", "class": "reversed"}
+                self.dot.edge(tail, head, id=ids[edge], **look, **hints)
 
         for fork, name in self.points.items():
             attributes = self._look(fork.edges) | {"arrowhead": "none", "headclip": "false"}
@@ -228,16 +234,13 @@ class _Writer:
             tail = self.points[fork.source] if isinstance(fork.source, Fork) else ids[fork.source]
             self.dot.edge(tail, name, **attributes)
 
-    def _add_loop_arrows(self) -> None:
-        by_serial = {vertex.serial: vertex for vertex in self.graph.vertices}
+    def _add_loop_arrow(self, state: Vertex, result: Vertex) -> None:
         label = f"<{text('  next step  ', GRADIENT, 10)}>"
-        look = {"color": GRADIENT, "penwidth": "1.6", "class": "loop", "dir": "back"}
-        for state in self.graph.vertices:
-            if state.kind == "state" and (result := by_serial.get(state.carried or -1)):
-                if state.scope[0] is result.scope[0]:
-                    self.dot.edge(self.ids[state], self.ids[result], label, **look)
-                else:  # They are in different rows.
-                    self.dot.edge(self.ids[state], self.ids[state], label, **look)
+        look = {"color": GRADIENT, "penwidth": "1.6", "class": "loop"}
+        if state.scope[0] is result.scope[0]:
+            self.dot.edge(self.ids[state], self.ids[result], label, dir="back", **look)
+        else:  # They are in different rows.
+            self.dot.edge(self.ids[result], f"next{self.ids[state]}", label, **look)
 
 
 def _tag_label(edges: list[Edge]) -> str:
@@ -295,6 +298,8 @@ def _box_label(call: Call, style: Style) -> str:
 
 
 def _edge_label(edges: list[Edge], numbered: bool) -> str | None:
+    if len(edges) == 1 and 0 < len(steps := edges[0].steps) <= _NAMED_STEPS:
+        return f"step{'s' * (len(steps) > 1)} {', '.join(f'{step:,}' for step in steps)}"
     if (count := sum(edge.count for edge in edges)) > 1:
         return f"×{count:,}"
     if edges[0].position is None or not numbered:

@@ -19,7 +19,7 @@ def strip(peaks: list[float | None]) -> str | None:
     known = {step: peak for step, peak in enumerate(peaks, 1) if peak is not None}
     if not known:
         return None
-    groups = np.array_split(np.array([peak or 0.0 for peak in peaks]), min(len(peaks), _MOST_BARS))
+    groups = np.array_split(np.array(list(known.values())), min(len(known), _MOST_BARS))
     sizes = [float(group.max()) for group in groups]
     logs = [math.log10(size) for size in sizes if 0 < size < math.inf] or [0.0]
     decades = max(max(logs) - min(logs), _FEWEST_DECADES)

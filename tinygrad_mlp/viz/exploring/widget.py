@@ -2,12 +2,16 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+import math
+import numbers
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import anywidget
+import numpy as np
 import traitlets
 
+from ...ops.arguments import as_count
 from ..numbers import counted
 from ..page.document import asset, inline, picture_page, svg_element
 from ..rendering import size_of
@@ -30,14 +34,35 @@ class Explorer(anywidget.AnyWidget):
         rows = sum(x.size / (x.shape[-1] if x.ndim else 3) for x in function.start.values())
         pixels = min(max(height * min(_PIXELS / width, 1.5), 360), 680) + 80 + 30 * min(rows, 7)
         super().__init__(_frame=inline(page, "Explorer", round(pixels)))
-        self.rate = 0.1
-        """The learning rate."""
-        self.trained = function.parameters or list(function.start)
-        """The names of the inputs that descent changes."""
         self._function, self._point, self._descents = function, function.start, 0
+        self._rate, self._trained = 0.1, function.parameters or list(function.start)
         self._view_numbers = itertools.count()
         self._show(run)
         self.on_msg(self._answer)
+
+    @property
+    def rate(self) -> float:
+        """The learning rate."""
+        return self._rate
+
+    @rate.setter
+    def rate(self, rate: float) -> None:
+        if not (isinstance(rate, numbers.Real) and 0 < rate < math.inf):
+            raise ValueError(f"rate must be a positive number, not {rate!r}.")
+        self._rate = float(rate)
+        self._go_to(self._point, self._descents)
+
+    @property
+    def trained(self) -> tuple[str, ...]:
+        """The names of the inputs that descent changes."""
+        return tuple(self._trained)
+
+    @trained.setter
+    def trained(self, names: str | Iterable[str]) -> None:
+        names = [names] if isinstance(names, str) else list(names)
+        self._check_names(names)
+        self._trained = names
+        self._go_to(self._point, self._descents)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -46,18 +71,23 @@ class Explorer(anywidget.AnyWidget):
 
     @values.setter
     def values(self, changes: Mapping[str, Any]) -> None:
+        self._check_names(changes)
         arrays = {name: as_input(name, value) for name, value in changes.items()}
-        shapes = {name: array.shape for name, array in self._point.items()}
-        if wrong := [name for name, array in arrays.items() if shapes.get(name) != array.shape]:
-            raise ValueError(f"{wrong[0]} is not among the inputs, whose shapes are {shapes}.")
+        for name, array in arrays.items():
+            if array.shape != (shape := self._point[name].shape):
+                raise ValueError(f"{name} must keep its shape, {shape}, but got {array.shape}.")
         self._go_to(self._point | arrays, 0)
 
     def descend(self, steps: int = 1) -> None:
         """Take steps of gradient descent, at `rate`, on the inputs in `trained`."""
         point = self._point
-        for _ in range(steps):
-            point = self._function.descended(point, self.trained, self.rate)
+        for _ in range(as_count("steps", steps, 0)):
+            point = self._function.descended(point, self._trained, self._rate)
         self._go_to(point, self._descents + steps)
+
+    def _check_names(self, names: Iterable[str]) -> None:
+        if unknown := [name for name in names if name not in self._point]:
+            raise ValueError(f"{unknown[0]!r} is not among the inputs, {[*self._point]}.")
 
     def _go_to(self, point: Point, descents: int) -> None:
         run = self._function.run(point)
@@ -66,11 +96,12 @@ class Explorer(anywidget.AnyWidget):
 
     def _answer(self, _widget: object, request: dict[str, Any], _buffers: object) -> None:
         """Every request gets a view, since the page sends no other until then."""
-        self.rate, self.trained = request["rate"], request["trained"]
+        self._rate, self._trained = request["rate"], request["trained"]
         start = self._function.start if request["resets"] else self._point
         self._point = {name: array.copy() for name, array in start.items()}
         for name, index, value in request["edits"]:
-            self._point[name].flat[index] = value
+            most = float(np.finfo(self._point[name].dtype).max)
+            self._point[name].flat[index] = min(max(value, -most), most)
         self._descents *= not (request["resets"] or request["edits"])
         try:
             self.descend(request["descents"])

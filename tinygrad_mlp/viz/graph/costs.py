@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,25 @@ from ...nn.rehearsal import Rehearsal
 from ...ops.custom import is_custom
 from ...ops.modes import enable_grad
 from ...ops.trees import leaves
+from ...transforms.recomputation import kept_arrays
 from ..numbers import format_number
 from .structure import Call, Cost, Vertex
 
 RUNS = 3  # The quickest counts.
 _ELEMENTWISE = {"multiply", "divide", "square", "scale_shift", "dropout"}
 _UNCOUNTED = {
-    *("vmap", "sparse_matmul", "convolve", "fft", "ifft", "rfft", "irfft"),
+    *(
+        "power",
+        "prod",
+        "cumprod",
+        "vmap",
+        "sparse_matmul",
+        "convolve",
+        "fft",
+        "ifft",
+        "rfft",
+        "irfft",
+    ),
     *("solve", "solve_triangular", "inv", "pinv", "lstsq", "det", "slogdet", "cholesky", "qr"),
     *("eigvalsh", "eigenvectors", "svdvals", "singular_vectors"),
 }
@@ -28,7 +40,7 @@ _UNCOUNTED = {
 
 def give_costs(model: nn.Module, run: Callable[[], Any], vertices: Sequence[Vertex]) -> None:
     """Give each call around `vertices` its cost. `run` calls the model once more, for the clock."""
-    seconds = _seconds_for_a_call(model, run)
+    seconds = _seconds_of_calls(model, run)
     seen = {id(_memory_of(vertex.array)) for vertex in vertices if vertex.kind == "parameter"}
     costs = defaultdict[Call, list[Cost]](list)
     for vertex in vertices:
@@ -37,11 +49,19 @@ def give_costs(model: nn.Module, run: Callable[[], Any], vertices: Sequence[Vert
             cost = Cost(count or 0, count is None, 0.0, _saved_bytes(vertex, seen))
             for call in vertex.scope:
                 costs[call].append(cost)
-    for call, own in costs.items():
-        call.cost = total(own)._replace(seconds=seconds.get(call.path, 0.0))
+    for call, own in costs.items():  # In the order in which they were made.
+        call.cost = _total(own)._replace(seconds=next(seconds[call.path], 0.0))
 
 
-def total(costs: Iterable[Cost]) -> Cost:
+def mean_cost(costs: list[Cost], blocks: int) -> Cost | None:
+    """Of one among so many blocks, which have these costs in all."""
+    if not costs:
+        return None
+    count, uncounted, seconds, saved = _total(costs)
+    return Cost(count // blocks, uncounted, seconds / blocks, saved // blocks)
+
+
+def _total(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs, strict=True)))
 
 
@@ -71,6 +91,8 @@ def _multiplications(vertex: Vertex) -> int | None:
     if name == "recurrence":
         gates, hidden = shapes[1]  # All gates but one multiply something, element by element.
         return math.prod(shapes[0][:-1]) * (gates * hidden + gates - hidden)
+    if name == "power" and np.array_equal(vertex.inputs[1].source.array, 2):
+        return size
     if is_custom(vertex.op) or name in _UNCOUNTED:
         return None
     if name in ("linear", "matmul"):
@@ -86,7 +108,7 @@ def _multiplications(vertex: Vertex) -> int | None:
 def _saved_bytes(vertex: Vertex, seen: set[int]) -> int:
     """Of the arrays that its node keeps alive, and that no earlier one does."""
     node = vertex.node
-    kept = leaves([node.value, node.args, node.options]) if node else []
+    kept = leaves([kept_arrays(node), node.options]) if node else []
     blocks = {id(x): x for x in (_memory_of(x) for x in kept if isinstance(x, np.ndarray))}
     size = sum(block.nbytes for key, block in blocks.items() if key not in seen)
     seen.update(blocks)
@@ -108,13 +130,13 @@ class _Stopwatch(Observer):
         return result
 
 
-def _seconds_for_a_call(model: nn.Module, run: Callable[[], Any]) -> dict[str, float]:
+def _seconds_of_calls(model: nn.Module, run: Callable[[], Any]) -> dict[str, Iterator[float]]:
     """By path. Only modules are watched, so the ops run at their usual speed."""
     watches = [_Stopwatch() for _ in range(RUNS)]
     for watch in watches:
         with Rehearsal(model), use_mode(watchers=(watch,), warns=False), enable_grad():
             run()
     return {
-        path: min(float(np.mean(watch.seconds[id(module)] or 0)) for watch in watches)
+        path: map(min, *[watch.seconds[id(module)] for watch in watches])
         for path, module in model.named_modules()
     }

@@ -47,7 +47,7 @@ def fold_to_fit(whole: Graph, choice: Choice, max_nodes: int, *, may_be_tall: bo
     for vertex in whole.vertices:  # A function of several ops, such as F.interpolate, is a layer.
         if vertex.function is not None and sizes[vertex.function] > 1:
             vertex.scope = (*vertex.scope, vertex.function)
-    graph = collapse_repeats(whole)
+    graph = collapse_repeats(whole, lambda x: (x.path in choice.folded, x.path in choice.unfolded))
     scopes = dict.fromkeys(vertex.modules for vertex in graph.vertices)
     levels = {call: level for scope in scopes for level, call in enumerate(scope)}
     parents = {inner: outer for scope in scopes for outer, inner in itertools.pairwise(scope)}

@@ -15,8 +15,9 @@ import numpy as np
 from ... import nn
 from ...core.conversion import Mapped, all_examples, value_of
 from ...core.mode import Observer, Options, Run, current_mode, use_mode
+from ...core.node import Node, ancestry, clock
 from ...core.passes import differentiate, start
-from ...core.tensor import Tensor
+from ...core.tensor import Tensor, wrap
 from ...nn.module import method_of
 from ...nn.rehearsal import Rehearsal
 from ...ops.kinds import as_kind, kind_of, size_of
@@ -60,7 +61,7 @@ def graph_of_model(
         output.is_output = not output.is_leaf
 
     needed = tracer.ancestors(outputs)
-    vertices = [v for v in tracer.vertices if v in needed or v.kind == "input"]
+    vertices = [v for v in tracer.vertices if v in needed or (v.kind == "input" and v.name)]
     graph = Graph(vertices, target if target and target.node else None)
     if target is not None and graph.target is None:
         graph.notes.append("The loss depends on nothing that has a gradient.")
@@ -103,7 +104,7 @@ def _call_of(path: str, module: nn.Module) -> Call:
 
 class _Tracer(Observer):
     def __init__(self, model: nn.Module) -> None:
-        self.kind = kind_of([model])
+        self.kind, self.start = kind_of([model]), next(clock)
         self.vertices: list[Vertex] = []  # They keep their arrays alive, so ids stay unique.
         self.known: dict[Hashable, Vertex] = {}  # By node, and by id of the array.
         named = [*model.named_buffers(), *model.named_parameters()]
@@ -190,6 +191,8 @@ class _Tracer(Observer):
             return found
         if id(array) in self.batches:
             return self._mapped_call(x)
+        if node is not None and node.op is not None and node.order > self.start:
+            return self._unseen(x, node)
         x = self.parameters.get(node, x)  # A backward pass has other Tensors for the same nodes.
         name = self.names.get(id(x), x.name if isinstance(x, Tensor) else None)
         vertex = constant(array.copy() if isinstance(x, np.ndarray) else array, name)
@@ -212,6 +215,20 @@ class _Tracer(Observer):
         if key in self.known:
             return [self.known[key]]
         return self.batches[key][1] if key in self.batches else []
+
+    def _unseen(self, result: Tensor, root: Node) -> Vertex:
+        """The ops that a solver has recorded out of an observer's sight, read from the graph."""
+        for node in [x for x in ancestry(root, since=self.start) if x.op and x not in self.known]:
+            vertex = Vertex("op", node.shape, node.dtype, node.value, node, None, node.op)
+            vertex.options, vertex.scope = node.options, self.scope
+            for position, (parent, x) in enumerate(zip(node.parents, node.args, strict=True)):
+                if is_drawable(x):
+                    source = self.vertex_of(wrap(x, parent) if parent else x)
+                    vertex.inputs.append(operand_edge(source, node, position))
+            self.vertices.append(vertex)
+            self.known[node] = vertex
+        self.known[root].array = value_of(result)
+        return self.known[root]
 
     def _mapped_call(self, result: Tensor) -> Vertex:
         vertex = Vertex("op", result.shape, result.dtype, value_of(result), title="vmap")

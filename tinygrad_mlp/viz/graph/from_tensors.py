@@ -25,7 +25,7 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
         if node not in vertices:
             is_parameter = node in names or isinstance(owner_of(node), nn.Parameter)
             kind: Any = "parameter" if is_parameter else "input"
-            name = names.get(node, node.name)
+            name = names.get(node, node.name or None)
             vertices[node] = Vertex(kind, node.shape, node.dtype, array, node, name)
         return vertices[node]
 
@@ -51,7 +51,7 @@ def graph_of_tensors(outputs: Sequence[Tensor], model: nn.Module | None) -> Grap
             if parent is not None:
                 source = leaf(parent, array)
             elif is_drawable(array):
-                name = (node.constant_names or {}).get(position)
+                name = (node.constant_names or {}).get(position) or None
                 source = constant_leaf(array, name, (node, position))
             else:
                 continue

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...core.conversion import Array
 from .structure import Graph, Vertex, shared_scope
 
 _LONGEST_STEP = 200  # In ops.
@@ -55,19 +56,44 @@ def find_loops(graph: Graph) -> list[Loop]:
         tries[start, stop] += 1
         if tries[start, stop] > _MOST_MULTIPLES or taken[start + period : stop - period].any():
             continue
-        # A loop's first step differs in what it reads, so the run may begin anywhere within it.
-        starts = [at for at in range(max(start - period, 0), start + period) if not taken[at]]
-        trials = {at: _loop_at(ops, places, at, period, _FEWEST_STEPS) for at in starts}
-        scores = [((stop - at) // period, -len(x.carried), at) for at, x in trials.items() if x]
-        if not scores:
-            continue
-        count, _, first = max(scores)
-        count -= bool(taken[first + (count - 1) * period : first + count * period].any())
-        loop = _loop_at(ops, places, first, period, count)
+        loop = _best_loop(ops, places, range(start, stop), period, taken)
         if loop and len(loop.steps) * period >= _FEWEST_OPS:
             loops.append(loop)
+            first = places[loop.steps[0][0]]
             taken[first : first + len(loop.steps) * period] = True
     return loops
+
+
+def _best_loop(
+    ops: list[Vertex], places: dict[Vertex, int], run: range, period: int, taken: Array
+) -> Loop | None:
+    """A run does not show where a step begins. Take the most steps, then the fewest states."""
+    if not (sample := _loop_at(ops, places, run.start, period, 2)):
+        return None
+    last_uses: dict[int, int] = {}  # Of the results of one step, counted from its start.
+    for user, feeds in enumerate(sample.feeds):
+        for kind, place in [feed for feed in feeds if feed.kind != "outside"]:
+            use = user + period * (kind == "last step")
+            last_uses[place] = max(use, last_uses.get(place, 0))
+    states = Counter(at % period for x, use in last_uses.items() for at in range(x + 1, use + 1))
+
+    def count(first: int) -> int:
+        steps = (run.stop - first) // period
+        return steps - bool(taken[first + (steps - 1) * period : first + steps * period].any())
+
+    # The first step differs in what it reads, so it may begin before the run does.
+    starts = [at for at in range(max(run.start - period, 0), run.start + period) if not taken[at]]
+    for first in sorted(starts, key=lambda x: (-count(x), states[(x - run.start) % period], -x)):
+        loop = _loop_at(ops, places, first, period, count(first))
+        if loop and len(loop.steps) >= _FEWEST_STEPS and _ends_between_calls(loop):
+            return loop
+    return None
+
+
+def _ends_between_calls(loop: Loop) -> bool:
+    first, second, *_, last = loop.steps
+    around = shared_scope(first[0].scope, last[-1].scope)
+    return shared_scope(first[-1].scope, second[0].scope) == around
 
 
 def _is_given(vertex: Vertex) -> bool:
@@ -120,11 +146,7 @@ def _loop_at(
         if feeds_of(start) != feeds or not _have_the_same_weights(steps[0], step, feeds):
             break
         steps.append(step)
-    if len(steps) < _FEWEST_STEPS:
-        return None
-    # A step may not end inside a call of a module.
-    around = shared_scope(steps[0][0].scope, steps[-1][-1].scope)
-    return loop if shared_scope(steps[0][-1].scope, steps[1][0].scope) == around else None
+    return loop
 
 
 def _feed(offset: int, ops_before: int, period: int) -> Feed:

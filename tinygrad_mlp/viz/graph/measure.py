@@ -12,9 +12,10 @@ import numpy as np
 from ...core.backward import Piece, Pieces, Saved, add, propagate, unbroadcast
 from ...core.conversion import value_of
 from ...core.masks import Masks
-from ...core.memory import KEPT_SIZE, Dropped
+from ...core.memory import KEPT_SIZE, Dropped, shrink
 from ...core.node import Node, ancestry
 from ...core.passes import hooks_of
+from ...ops.outputs import LAYOUT
 from ...ops.slots import owner_of, stored_grad
 from ...ops.trees import leaves
 from ..numbers import Numbers
@@ -73,7 +74,7 @@ class Gradients:
             parent: Any = node.parents[position]
             total = add(total, unbroadcast(share, parent))
         edge.share = Numbers.of(_whole(total, parent), digits)
-        if edge.position is not None:
+        if edge.position is not None and uses[-1] == edge.uses[-1]:
             edge.local = Numbers.of(_local_derivative(node, position), digits)
 
     def _call_rule(self, node: Node, position: int, grad: Any, saved: Saved) -> Any:
@@ -112,6 +113,7 @@ def measure(graphs: Sequence[Graph], gradients: Gradients | None, digits: int | 
         _measure_values(graph, digits)
     for vertex in [each for x in graphs for first in x.vertices for each in first.measured()]:
         vertex.array, vertex.node, vertex.history = None, None, []
+        vertex.options = {key: shrink(x) for key, x in vertex.options.items() if key != LAYOUT}
         for edge in vertex.inputs:
             edge.uses = []
 

@@ -62,17 +62,18 @@ class Expression(NamedTuple):
 @functools.lru_cache(maxsize=256)  # The equations of one step ask about the same few names.
 def atom(text: str) -> Expression:
     """A name or a number. One that reads as a formula, or is negative, needs brackets as a sum."""
-    is_number = re.fullmatch(r"[0-9.]+e−[0-9]+", text)
+    is_number = re.fullmatch(r"[0-9.]+e−?[0-9]+", text)
     has_signs = re.search(r"[-+−*/·@^=<>,\s²]", re.sub(r"\[.*?\]|\(.*?\)", "", text))
-    return Expression(text, SUM if has_signs and not is_number else ATOM)
+    return Expression(text, POWER if is_number else SUM if has_signs else ATOM)
 
 
 def literal(vertex: Vertex) -> str | None:
     """The number as text, if the vertex is a nameless scalar constant."""
-    is_literal = vertex.kind == "constant" and not vertex.name and vertex.shape == ()
-    if not (is_literal and vertex.value):
+    is_plain = vertex.kind == "constant" and not (vertex.name or vertex.remarks or vertex.shape)
+    if not (is_plain and vertex.value):
         return None
-    return vertex.value.single(max(vertex.value.digits or 0, 4))  # y − 0.99 must not read y − 1.
+    text = vertex.value.single(max(vertex.value.digits or 0, 4))  # y − 0.99 must not read y − 1.
+    return vertex.value.single(15) if re.fullmatch("−?[0-9]+", text or "") else text
 
 
 def display_name(vertex: Vertex) -> str:
@@ -114,11 +115,10 @@ def give_symbols(graph: Graph) -> None:
         else:
             vertex.symbol = next(constants if vertex.kind == "constant" else unused)
     _tell_apart(vertices)
-    by_serial = {vertex.serial: vertex for vertex in vertices}
+    results = dict(graph.loop_arrows())
     states = [vertex for vertex in graph.vertices if vertex.kind == "state"]
     for state in states:
-        result = by_serial.get(state.carried or -1)
-        state.symbol = f"prev({result.symbol})" if result else next(unused)
+        state.symbol = f"prev({results[state].symbol})" if state in results else next(unused)
     _tell_apart(states)
 
 

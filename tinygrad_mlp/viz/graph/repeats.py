@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 
-from .costs import total
+from .costs import mean_cost
 from .origins import origin_among
 from .structure import Call, Edge, Graph, Origin, Vertex
 
@@ -16,11 +16,14 @@ _Part = list[Vertex]
 """The results of one call, or of one op outside any further call."""
 
 
-def collapse_repeats(graph: Graph) -> Graph:
-    """Keep the first of each run of equal blocks, with the rest as twins. It uses `graph` up."""
+def collapse_repeats(graph: Graph, chosen: Callable[[Call], Hashable]) -> Graph:
+    """Keep the first of each run of equal blocks, with the rest as twins. It uses `graph` up.
+
+    Blocks are equal only if the user has `chosen` the same for their modules.
+    """
     first_of: dict[Vertex, Vertex] = {}
     results = [vertex for vertex in graph.vertices if not vertex.is_leaf]
-    _collapse(results, 0, first_of)
+    _collapse(results, 0, first_of, chosen)
 
     def shown(vertex: Vertex) -> Vertex:
         return shown(first_of[vertex]) if vertex in first_of else vertex
@@ -38,12 +41,17 @@ def collapse_repeats(graph: Graph) -> Graph:
     return Graph(vertices, graph.target, graph.notes)
 
 
-def _collapse(results: list[Vertex], depth: int, first_of: dict[Vertex, Vertex]) -> None:
+def _collapse(
+    results: list[Vertex],
+    depth: int,
+    first_of: dict[Vertex, Vertex],
+    chosen: Callable[[Call], Hashable],
+) -> None:
     """Among `results`, which share their `depth` outermost calls."""
     calls = itertools.groupby(results, lambda v: v.scope[depth] if len(v.scope) > depth else v)
     parts = [list(members) for _, members in calls]
     known: dict[Hashable, int] = {}
-    kinds = [known.setdefault(_signature(part, depth), len(known)) for part in parts]
+    kinds = [known.setdefault(_signature(part, depth, chosen), len(known)) for part in parts]
     start = 0
     while start < len(parts):
         period, count = _longest_run(parts[start:], kinds[start:], depth)
@@ -54,7 +62,7 @@ def _collapse(results: list[Vertex], depth: int, first_of: dict[Vertex, Vertex])
             _pair(first, [vertex for part in block for vertex in part], first_of)
         for part in blocks[0]:
             if len(part[0].scope) > depth:
-                _collapse(part, depth + 1, first_of)
+                _collapse(part, depth + 1, first_of, chosen)
         if box is not None:
             _put_in(box, first, depth, replaces_a_call=period == 1)
         start += period * count
@@ -75,7 +83,7 @@ def _longest_run(parts: list[_Part], kinds: list[int], depth: int) -> tuple[int,
     return period if count > 1 else 1, count
 
 
-def _signature(part: _Part, depth: int) -> Hashable:
+def _signature(part: _Part, depth: int, chosen: Callable[[Call], Hashable]) -> Hashable:
     places = {vertex: place for place, vertex in enumerate(part)}
 
     def operand(source: Vertex) -> Hashable:
@@ -83,7 +91,7 @@ def _signature(part: _Part, depth: int) -> Hashable:
         return places.get(source, outside)
 
     def describe(vertex: Vertex) -> Hashable:
-        classes = [call.type_name for call in vertex.scope[depth:]]
+        classes = [(call.type_name, chosen(call)) for call in vertex.scope[depth:]]
         return vertex.op, vertex.shape, *classes, *[operand(edge.source) for edge in vertex.inputs]
 
     owners = [call.path.rpartition(".")[0] for call in part[0].scope[depth : depth + 1]]
@@ -127,7 +135,7 @@ def _box(blocks: list[list[_Part]], depth: int) -> Call:
         paths=tuple(path for block in calls for call in block for path in call.paths),
         type_name=", ".join(call.type_name for call in calls[0]),
         parameter_count=sum(call.parameter_count for call in calls[0]),
-        cost=total(costs) if (costs := [call.cost for call in calls[0] if call.cost]) else None,
+        cost=mean_cost([call.cost for block in calls for call in block if call.cost], len(calls)),
         is_layer=len(blocks[0]) == 1 and calls[0][0].is_layer,
         is_container=len(blocks[0]) > 1 or calls[0][0].is_container,
         repeats=len(blocks),

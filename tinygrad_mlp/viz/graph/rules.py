@@ -174,9 +174,9 @@ def definition(vertex: Vertex) -> str | None:
 def _power_rule(exponent: float) -> str:
     if exponent in (0, 1):
         return f"{exponent:g}"
-    lower = format_number(exponent - 1)
+    lower = format_number(exponent - 1, 12)
     power = superscript(lower) if lower.isdigit() else f"^({lower})"
-    return f"{format_number(exponent)} · {{a}}{power * (exponent != 2)}"
+    return f"{format_number(exponent, 12)} · {{a}}{power * (exponent != 2)}"
 
 
 def _with_options(template: str, vertex: Vertex) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -93,7 +93,7 @@ class Vertex:
     twins: list[Vertex] = field(default_factory=list)  # Itself, in the other repeats of its block.
     step: Call | None = None  # The step of a loop that it belongs to, when that is unrolled.
     carried: int | None = None  # Of a loop's state: the `serial` of what the next step gets.
-    history: list[Node | None] = field(default_factory=list)  # That, at each step.
+    history: list[Node | None] = field(default_factory=list)  # What each step got.
 
     # Its copies keep it, so a parameter that is folded into several nodes is known to be one.
     serial: int = field(default_factory=itertools.count().__next__)
@@ -108,7 +108,8 @@ class Vertex:
     origin: Origin | None = None
 
     def __post_init__(self) -> None:
-        self.name = None if self.name is None else str(self.name)
+        self.name = None if self.name in (None, "") else str(self.name)
+        self.shape = tuple(self.shape)  # And no `torch.Size`.
 
     @property
     def role(self) -> str:
@@ -135,6 +136,7 @@ class Edge:
     position: int | None  # Among the op's inputs. None for merged uses, or an index in an option.
     uses: list[tuple[Node, int]]  # The nodes and positions whose rules send a gradient back.
     count: int = 1
+    steps: Sequence[int] = ()  # Those that it comes from, if its source is in a rolled loop.
     is_tagged: bool = False  # Drawn from a tag with the source's name, not from the source.
 
     reached: bool = False  # Whether a gradient comes back along it, known or not.
@@ -153,6 +155,11 @@ class Graph:
 
     def edges(self) -> Iterator[tuple[Edge, Vertex]]:
         return ((edge, vertex) for vertex in self.vertices for edge in vertex.inputs)
+
+    def loop_arrows(self) -> list[tuple[Vertex, Vertex]]:
+        """Each state of a loop, with the result that it holds in the next step."""
+        by_serial: dict[int | None, Vertex] = {vertex.serial: vertex for vertex in self.vertices}
+        return [(x, by_serial[x.carried]) for x in self.vertices if x.carried in by_serial]
 
     def heights(self) -> dict[Vertex, int]:
         """For each vertex, the number of edges on the longest path from it to an end."""

@@ -1,12 +1,13 @@
 """Equations as LaTeX, for amsmath or MathJax."""
 
 import functools
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from ..graph.equations import Form, Symbol, plain
+from ..graph.equations import Form, Symbol
 
 _SIGNS = {
     "−": "-",
@@ -26,7 +27,7 @@ _SIGNS = {
     "\n": " ",
 }
 _TOKENS = re.compile(
-    r"(?P<mantissa>[0-9.]+)e(?P<decade>−?[0-9]+)"
+    r"(?P<number>[0-9][0-9.]*)(?:e(?P<decade>−?[0-9]+))?"
     r"|(?P<raised>[⁰¹²³⁴⁵⁶⁷⁸⁹]+)"
     r"|(?P<function>[^\W\d_ᵀΣ]\w*)(?=\()"
     r"|(?P<words> ?[A-Za-z]{2,}(?![\w(])(?: [A-Za-z]+(?![\w(]))* ?)"
@@ -36,32 +37,50 @@ _TOKENS = re.compile(
 _CAPITALS = set("ΓΔΘΛΞΠΣΥΦΨΩ")  # LaTeX writes the other Greek ones as Latin letters.
 
 
-def equation_as_latex(forms: Sequence[Form], matrices: Sequence[dict[str, Any]]) -> str:
-    sides = [*map(_side, forms)]
-    slices = [
-        (f"{each['index']}\\colon " if each["index"] else "")
-        + r"\begin{bmatrix} "
-        + r" \\ ".join(" & ".join(map(_notation, row)) for row in each["rows"])
-        + r" \end{bmatrix}"
-        for each in matrices
-    ]
-    return " = ".join(filter(None, [*sides, r",\; ".join(slices)]))
+def equation_as_latex(forms: Sequence[Form], matrices: Sequence[dict[str, Any]], ndim: int) -> str:
+    """A vector is written as a list, since NumPy's is neither a row nor a column."""
+    slices = []
+    for matrix in matrices:
+        rows = [[_side([Symbol(x)]) for x in row] for row in matrix["rows"]]
+        body = r" \\ ".join(map(" & ".join, rows))
+        whole = rf"\begin{{bmatrix}} {body} \end{{bmatrix}}"
+        index = f"{matrix['index']}\\colon " if matrix["index"] else ""
+        slices.append(index + whole if ndim > 1 else "[" + r",\; ".join(rows[0]) + "]")
+    return " = ".join(filter(None, [*map(_side, forms), r",\; ".join(slices)]))
 
 
 def _side(form: Form) -> str:
-    latex = _raised("".join(map(_symbol, form)))
-    texts = [plain(form), *[symbol.text for symbol in form if symbol.names]]
-    if r"\frac" in latex and all(text.count("(") == text.count(")") for text in texts):
-        latex = latex.replace("(", r"\left(").replace(")", r"\right)")
-    return re.sub(r"(?<!\\) +", " ", latex)
+    tokens = [x for symbol in form for x in _tokens(symbol)]
+    if len(tokens) > 1 + (tokens[:1] == ["-"]):  # In 1 / 2e−7, the divisor must stay one number.
+        tokens = [f"{{({x})}}" if r"\times" in x else x for x in tokens]
+    if sum(math.prod(symbol.shape) > 1 for symbol in form) > 1:  # A dot would be a matrix product.
+        tokens = [r"\odot " if x == _SIGNS["·"] else x for x in tokens]
+    groups: list[list[str]] = [[]]  # The tokens so far, of each bracket that is open.
+    for token in tokens:
+        if token == "(":
+            groups.append([])
+        elif token == ")" and len(groups) > 1:
+            inner = "".join(groups.pop())
+            left, right = (r"\left(", r"\right)") if r"\frac" in inner else "()"
+            _append(groups[-1], left + inner + right, inner)
+        else:
+            _append(groups[-1], token, token)
+    return re.sub(r"(?<!\\) +", " ", "(".join(map("".join, groups))).strip()
 
 
-def _symbol(symbol: Symbol) -> str:
+def _append(tokens: list[str], latex: str, as_exponent: str) -> None:
+    if tokens[-1:] != ["^"]:
+        tokens.append(latex)
+    elif latex != " ":
+        tokens[-1] = f"^{{{as_exponent}}}"
+
+
+def _tokens(symbol: Symbol) -> Sequence[str]:
     if len(symbol.names) < 2:
-        return f"{{{_name(symbol.names[0])}}}" if symbol.names else _notation(symbol.text)
+        return [f"{{{_name(symbol.names[0])}}}"] if symbol.names else _notation(symbol.text)
     of, by, *via = map(_name, symbol.names)
     fraction = rf"\frac{{\partial {of}}}{{\partial {by}}}"
-    return rf"\left.{fraction}\right|_{{\text{{via }} {via[0]}}}" if via else fraction
+    return [rf"\left.{fraction}\right|_{{\text{{via }} {via[0]}}}" if via else fraction]
 
 
 @functools.lru_cache(maxsize=1024)
@@ -82,33 +101,18 @@ def _greek(letter: str) -> str | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _notation(text: str) -> str:
-    """Signs, numbers, functions and the words of a rule."""
+def _notation(text: str) -> tuple[str, ...]:
+    """Signs, numbers, functions and the words of a rule, one token each."""
 
     def token(match: re.Match[str]) -> str:
-        if match["mantissa"]:
-            return rf"{{{match['mantissa']} \times 10^{{{match['decade'].replace('−', '-')}}}}}"
+        if match["decade"]:
+            return rf"{match['number']} \times 10^{{{match['decade'].replace('−', '-')}}}"
         if match["raised"]:
             return f"^{{{unicodedata.normalize('NFKC', match['raised'])}}}"
         if match["function"]:
             return rf"\operatorname{{{match['function'].replace('_', _SIGNS['_'])}}}"
         if match["words"]:
             return rf"\text{{{match['words']}}}"
-        return "\0" if match[0] == "^" else _SIGNS.get(match[0], match[0])
+        return "^" if match[0] == "^" else _SIGNS.get(match[0], match[0])
 
-    return _TOKENS.sub(token, text)
-
-
-def _raised(latex: str) -> str:
-    """Put in braces what follows each ^: one name, number or bracket."""
-    while (start := latex.rfind("\0")) >= 0:
-        rest, depth = latex[start + 1 :].lstrip(), 0
-        end = len(rest)
-        for at, sign in enumerate(rest):
-            depth += (sign in "({") - (sign in ")}") if rest[at - 1 : at] != "\\" else 0
-            if depth == 0 and (sign in ")}" or rest[at + 1 : at + 2] not in set("0123456789.")):
-                end = at + 1
-                break
-        exponent = rest[1 : end - 1] if rest[:1] in "({" else rest[:end]
-        latex = f"{latex[:start].rstrip()}^{{{exponent}}}{rest[end:]}"
-    return latex
+    return tuple(map(token, _TOKENS.finditer(text.replace(" ^ ", "^"))))

@@ -168,8 +168,9 @@ def _matrix(matrix: Json, colour: str) -> str:
         ]
         for row in matrix["rows"]
     ]
-    numbers = cell(table(rows, cellpadding=2), border=1, sides="LR", color=colour)
-    size = {"width": sum(widths) + 7 * len(sign) + 8, "height": 22 * len(rows) + 4}
+    left, right = (cell(border=1, sides=x, color=colour, width=4) for x in ("LTB", "RTB"))
+    numbers = left + cell(table(rows, cellpadding=2)) + right
+    size = {"width": sum(widths) + 7 * len(sign) + 16, "height": 22 * len(rows) + 4}
     both = table([[cell(text(sign, colour, 15)), numbers]], fixedsize="true", align="left", **size)
     return cell(both, align="left")
 

@@ -53,7 +53,8 @@ def term(
         ]
         if not numbers.is_whole:
             found["statistics"] = list(numbers.statistics.items())
-    return found | {"latex": equation_as_latex(list(equal.values()), found.get("matrices", []))}
+    ndim = len(numbers.shape) if numbers else 0
+    return found | {"latex": equation_as_latex([*equal.values()], found.get("matrices", []), ndim)}
 
 
 def _with_exponents(form: Form) -> Form:

@@ -45,10 +45,10 @@ def formula(
     class labels are numbers. An array may have 64 elements, and a formula 5,000 parts.
 
     The graph does not hold what was computed without a gradient. So this raises at a constant that
-    may have come from a symbol: a nameless mask, as from `x > 0`, an index array, as from a sort,
-    or a nameless array beside a named Tensor without a gradient. `assume_constant=True` takes them
-    as they were. A Python `if`, a single index from `argmax`, a mask turned into floats and a
-    detached value leave no trace: the formula is that of the branch taken, with the numbers that
+    may have come from a symbol: a mask, as from `x > 0`, an index array, as from a sort, or `1 - y`
+    for a named `y` without a gradient. `assume_constant=True` takes them as they were, and may then
+    write all Tensors without a gradient as numbers. A Python `if`, a single index from `argmax` and
+    a detached value leave no trace: the formula is that of the branch taken, with the numbers that
     were used. Gradient hooks do not run.
 
     >>> w, x = Tensor(2.0, True, name="w"), Tensor(0.5, True, name="x")
@@ -72,8 +72,11 @@ def formula(
     _check_arrays(nodes, passes=1 if target is None else root.size, target=target)
     if not assume_constant:
         _check_constants(nodes)
+    _check_leaves(nodes)
+    # With y as a symbol and 1 − y as a number, the formula would be true of no other y.
+    names_constants = all(name != "" for *_, name in _constants(nodes))
     with use_mode(observers=(Textbook(),), watchers=(), recording=False):
-        copies = _on_symbols(nodes, _leaf_names(nodes, model))
+        copies = _on_symbols(nodes, _leaf_names(nodes, model), names_constants)
         if target is None:
             terms = copies[root].value.terms
         else:
@@ -109,8 +112,14 @@ def _check_constants(nodes: list[Node]) -> None:
     """Refuse the constants that may have been computed from a symbol."""
     remedy = "If it depends on no symbol, or for the formula near this point alone, pass "
     remedy += "assume_constant=True."
-    named = next((name for *_, name in _constants(nodes) if name is not None), None)
     for op, position, x, name in _constants(nodes):
+        if name == "":
+            raise ValueError(
+                f"{op.name} has an input that was computed outside the graph: a mask, or a result "
+                "of a named Tensor without a gradient. Give each named input requires_grad=True, "
+                "and use np.maximum, np.minimum or abs in place of a mask. Or pass "
+                "assume_constant=True, to write all that has no gradient as numbers."
+            )
         if name is not None or not isinstance(x, np.ndarray | bool):
             continue
         if np.result_type(x).kind == "b" or not (op.variadic or op.rules[position]):
@@ -118,11 +127,6 @@ def _check_constants(nodes: list[Node]) -> None:
                 f"{op.name} has a mask or another input without a derivative, and the graph does "
                 "not say what that was computed from. Use np.maximum, np.minimum or abs, or name "
                 f"that Tensor to make it a symbol. {remedy}"
-            )
-        if named is not None:
-            raise ValueError(
-                f"{op.name} has a nameless array, which may have been computed from {named!r} "
-                f"outside the graph. Give {named!r} requires_grad=True, or name the array. {remedy}"
             )
     for node in nodes:
         for x in leaves(node.options):
@@ -133,10 +137,22 @@ def _check_constants(nodes: list[Node]) -> None:
                 )
 
 
+def _check_leaves(nodes: list[Node]) -> None:
+    first: dict[Node, Any] = {}
+    for node in nodes:
+        for leaf, x in zip(node.parents, node.args, strict=True):
+            is_value = leaf and not leaf.op and not isinstance(x, Dropped)
+            if leaf and is_value and not np.array_equal(first.setdefault(leaf, x), x, True):
+                raise ValueError(
+                    f"{leaf.name or 'a leaf'} was updated between two of its uses, so no one "
+                    "symbol stands for it. Compute the output again."
+                )
+
+
 def _leaf_names(nodes: list[Node], model: nn.Module | None) -> dict[Node, str]:
     given = {} if model is None else {node_of(p): _raised(x) for x, p in model.named_parameters()}
     names = {node: given.get(node, node.name) for node in nodes if node.op is None}
-    constants = [(name, x) for _, _, x, name in _constants(nodes) if name is not None]
+    constants = [(name, x) for _, _, x, name in _constants(nodes) if name]
     # The graph knows a constant by its value alone.
     distinct = {(name, x.shape, x.tobytes()) for name, x in constants}
     taken = [*filter(None, names.values()), *[name for name, _, _ in distinct]]
@@ -154,7 +170,7 @@ def _raised(path: str) -> str:
     return f"{name}^{{({layer})}}" if layer else name
 
 
-def _on_symbols(nodes: list[Node], names: dict[Node, str]) -> dict[Any, Any]:
+def _on_symbols(nodes: list[Node], names: dict[Node, str], names_constants: bool) -> dict[Any, Any]:
     """A copy of each node, with symbols in place of its arrays."""
     copies: dict[Any, Any] = {None: None}
     for node in nodes:
@@ -164,7 +180,10 @@ def _on_symbols(nodes: list[Node], names: dict[Node, str]) -> dict[Any, Any]:
                 value, args = _symbols(names[node], node), []
         else:
             with _blaming(op.name):
-                args = [x.value if x else _constant(node, at) for at, x in enumerate(parents)]
+                args = [
+                    x.value if x else _constant(node, at, names_constants)
+                    for at, x in enumerate(parents)
+                ]
                 if isinstance(op, Composite) or op.name in ("vmap", "jit"):
                     raise TypeError("the graph does not hold its steps")
                 value = _as_symbolic(op(*args, **node.options))
@@ -181,11 +200,11 @@ def _symbols(name: str, like: Any) -> Symbolic:
     return Symbolic(np.reshape(np.array(terms), like.shape), dtype)
 
 
-def _constant(node: Node, position: int) -> Any:
+def _constant(node: Node, position: int, may_be_named: bool) -> Any:
     x, name = node.args[position], (node.constant_names or {}).get(position)
     if np.iscomplexobj(x):
         raise TypeError("symbols are real, not complex")
-    if name is not None and not _is_labels(node, position):
+    if name and may_be_named and not _is_labels(node, position):
         return _symbols(name, x)
     is_base = node.op is power and position == 0  # So that log(3) stays exact in the slope of 3ˣ.
     is_data = isinstance(x, np.ndarray) and x.dtype.kind == "f"

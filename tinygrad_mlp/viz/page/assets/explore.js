@@ -36,7 +36,7 @@ function addControl({ name, elements, columns, is_scalar: isScalar }) {
   tick.onchange = () => ask(() => {});
   const cells = elements.map((_, index) => numberCell(isScalar ? name : `${name}, element ${index}`));
   cells.forEach((cell, index) => (cell.oninput = () => edit(name, index, cell.valueAsNumber)));
-  const slider = isScalar ? Object.assign(field("range", `${name}, slider`), { max: 0 }) : null;
+  const slider = isScalar ? field("range", `${name}, slider`) : null;
   if (slider) slider.oninput = () => edit(name, 0, (cells[0].value = slider.valueAsNumber));
   const rows = Array.from({ length: cells.length / columns }, (_, row) =>
     element("tr", "", ...cells.slice(row * columns, (row + 1) * columns).map((x) => element("td", "", x))));
@@ -53,8 +53,8 @@ function showInput({ name, elements, is_trained: isTrained }) {
     if (!isBeingTyped) cell.value = Number(elements[index].toPrecision(4));
   });
   if (!slider) return;
-  // Its range grows to hold a value that was typed, or that descent has reached.
-  if (Math.abs(elements[0]) > slider.max || slider.max === "0") {
+  // Its range follows a value that was typed, reset or descended to, but holds still while it is dragged.
+  if (slider !== document.activeElement) {
     const decade = 10 ** Math.floor(Math.log10(Math.max(Math.abs(elements[0]) * 2, 1)));
     const reach = Math.max(3, Math.ceil((Math.abs(elements[0]) * 2) / decade) * decade);
     Object.assign(slider, { min: -reach, max: reach, step: decade / 100 });
@@ -86,9 +86,7 @@ function show(view) {
 // Unless the reader is stepping, every number shows and nothing is highlighted.
 function showStill() {
   const isStepping = document.body.classList.contains("stepping");
-  if (!isStepping) player.current = player.last;
-  byId("slider").value = player.current;
-  byId("counter").value = showStep(player.current, false);
+  player.moveTo(isStepping ? player.current : player.last, false);
   if (!isStepping) svg.querySelectorAll(".active").forEach((part) => part.classList.remove("active"));
 }
 

@@ -76,9 +76,9 @@ class Player {
     this.last = byId("slider").max = count - 1;
   }
 
-  moveTo(index) {
+  moveTo(index, ...how) {
     this.current = byId("slider").value = Math.max(0, Math.min(this.last, index));
-    byId("counter").value = byId("slider").ariaValueText = this.show(this.current);
+    byId("counter").value = byId("slider").ariaValueText = this.show(this.current, ...how);
     // A button that was truly disabled would lose the focus.
     byId("first").ariaDisabled = byId("previous").ariaDisabled = this.current === 0;
     byId("last").ariaDisabled = byId("next").ariaDisabled = this.current === this.last;
