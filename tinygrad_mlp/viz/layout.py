@@ -18,14 +18,14 @@ def laid_out(graph: Graph, rows: int | None = None) -> Graph:
     return graph
 
 
-def rows_for(graph: Graph, style: Style, aspect: float, enough: float = 1) -> int | None:
+def rows_for(graph: Graph, style: Style, aspect: float, enough: float = 1) -> int:
     """The number of rows with which the picture comes out largest on a page of that shape.
 
     A picture that is no more than `enough` points wide gains nothing by getting narrower.
     """
-    sizes: dict[int | None, tuple[float, float]] = {}
+    sizes: dict[int, tuple[float, float]] = {}
 
-    def scale(rows: int | None) -> float:
+    def scale(rows: int) -> float:
         if rows not in sizes:
             sizes[rows] = size_of(render(to_dot(laid_out(graph, rows), style), "svg"))
         return min(aspect / max(sizes[rows][0], enough), 1 / sizes[rows][1])
@@ -33,8 +33,6 @@ def rows_for(graph: Graph, style: Style, aspect: float, enough: float = 1) -> in
     scale(1)
     too_long = (sizes[1][0] / sizes[1][1] / aspect) ** (1 if style.is_sideways else -1)
     guess = math.floor(math.sqrt(too_long))  # Each row makes it both shorter and thicker.
-    counts: list[int | None] = [1, *range(max(guess, 2), guess + 3 if too_long > 1 else 0)]
+    counts = [1, *range(max(guess, 2), guess + 3 if too_long > 1 else 0)]
     # Fewer rows read better, so each further one has to earn its place.
-    best = max(counts, key=lambda rows: scale(rows) * (rows or 1) ** -0.15)
-    has_steps = any(vertex.step for vertex in graph.vertices)
-    return None if has_steps and scale(None) > 0.7 * scale(best) else best
+    return max(counts, key=lambda rows: scale(rows) * rows**-0.15)

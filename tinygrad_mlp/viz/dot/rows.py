@@ -27,7 +27,7 @@ def rows_of_equal_length(graph: Graph, count: int) -> dict[Vertex, Call]:
     """Up to `count` rows. Each cut is made where few tensors cross it."""
     if (steps := rows_of_steps(graph)) and count <= len({*steps.values()}):
         return _several_steps_to_a_row(steps, count)
-    heights = {vertex: height for vertex, height in graph.heights().items() if not vertex.is_leaf}
+    heights, loops = _heights(graph)
     length = max(heights.values(), default=0) + 1
     if (count := min(count, length)) < 2:
         return {}
@@ -36,8 +36,8 @@ def rows_of_equal_length(graph: Graph, count: int) -> dict[Vertex, Call]:
         if edge.source in heights:
             lowest_use[edge.source] = min(lowest_use[edge.source], heights[user])
     crossing = Counter(at for x, top in heights.items() for at in range(lowest_use[x], top))
-    for state, result in graph.loop_arrows():  # A loop is best kept in one row.
-        crossing.update(dict.fromkeys(range(heights[result], heights[state]), len(heights)))
+    for span in loops:  # A loop is best kept in one row.
+        crossing.update(dict.fromkeys(span, len(heights)))
     slack = length // count // 3
     cuts = []  # Each is the height of a row's first ops.
     for middle in [round(length * row / count) - 1 for row in range(1, count)]:
@@ -45,6 +45,22 @@ def rows_of_equal_length(graph: Graph, count: int) -> dict[Vertex, Call]:
         cuts.append(min(near, key=lambda at: (crossing[at], abs(at - middle))))
     rows = [Call("", "", kind="row", number=number) for number in range(count)]
     return {vertex: rows[sum(height <= at for at in cuts)] for vertex, height in heights.items()}
+
+
+def _heights(graph: Graph) -> tuple[dict[Vertex, int], list[range]]:
+    """As `Graph.heights`, with all of a loop before any op that reads it. Then each loop's span."""
+    heights = {vertex: 0 for vertex in graph.vertices if not vertex.is_leaf}
+    spans = []
+    loop_of = {x: next((call for call in x.scope if call.kind == "loop"), None) for x in heights}
+    for loop, members in itertools.groupby(reversed(loop_of), loop_of.get):
+        ops = list(members)
+        floor = max(heights[vertex] for vertex in ops) if loop else 0
+        for user in ops:
+            heights[user] = max(heights[user], floor)
+            for source in [edge.source for edge in user.inputs if edge.source in heights]:
+                heights[source] = max(heights[source], heights[user] + 1)
+        spans += [range(floor, max(heights[vertex] for vertex in ops))] if loop else []
+    return heights, spans
 
 
 def _several_steps_to_a_row(steps: dict[Vertex, Call], count: int) -> dict[Vertex, Call]:
@@ -57,10 +73,12 @@ def _several_steps_to_a_row(steps: dict[Vertex, Call], count: int) -> dict[Verte
 def put_in_rows(graph: Graph, rows: dict[Vertex, Call]) -> None:
     """Box the ops, each leaf with its first user. Tag the edges that leave a row."""
     rows = dict(rows)
+    steps: dict[Vertex, Call | None] = {}  # The first that reads each leaf.
     for edge, user in graph.edges():
         rows.setdefault(edge.source, rows[user])
     for edge, user in graph.edges():
-        edge.is_tagged = rows[edge.source] is not rows[user]
+        is_later = edge.source.is_leaf and steps.setdefault(edge.source, user.step) is not user.step
+        edge.is_tagged = is_later or rows[edge.source] is not rows[user]
     first = next(iter(rows.values()))
     starts: dict[Call, Call] = {}  # The row in which each loop begins.
     continued = functools.cache(lambda call, row: Call("", "the same loop", kind="loop"))

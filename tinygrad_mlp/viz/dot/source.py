@@ -209,6 +209,8 @@ class _Writer:
                 hints = dict(_STRAIGHT) if edge in main_path else {}
                 if edge.source.is_leaf and self.uses[edge.source] > 2 and not edge.is_tagged:
                     hints["weight"] = "0"  # Or all that reads a weight would pile up by it.
+                if edge.source.step not in (None, user.step) and not edge.is_tagged:
+                    hints["minlen"] = "2"  # So that a step's tags start after the step before.
                 if edge in self.derivatives:  # Its first half ends at the derivative.
                     half = {"class": f"trunk {ids[edge]}", "arrowhead": "none"}
                     self.dot.edge(tail, f"on_{ids[edge]}", **look, **hints, **half)

@@ -48,7 +48,7 @@ class Function:
         self.f, self.kind = f, kind_of(list(inputs.values()))
         self.start = {name: as_input(name, value) for name, value in inputs.items()}
         self.parameters = [name for name, x in inputs.items() if isinstance(x, nn.Parameter)]
-        self._layout: tuple[int, Style, int | None] | None = None  # For so many nodes.
+        self._layout: tuple[int, Style, int] | None = None  # For so many nodes.
 
     @np.errstate(all="ignore")  # The picture shows where a NaN begins.
     @switch(recording=True, warns=False)

@@ -124,4 +124,7 @@ class _Roller:
 
 
 def _are_equal(a: Any, b: Any) -> bool:
-    return not (isinstance(a, Dropped) or isinstance(b, Dropped)) and np.array_equal(a, b)
+    """But for rounding, as are the gaps of a `linspace`."""
+    if isinstance(a, Dropped) or isinstance(b, Dropped) or np.shape(a) != np.shape(b):
+        return False
+    return bool(np.allclose(a, b, rtol=1e-12, atol=0))
