@@ -3,7 +3,7 @@
 from .adapters.gradient import from_gradient
 from .adapters.jax import from_jax
 from .adapters.pytorch import from_torch
-from .checking import gradcheck
+from .checking import check_op, gradcheck
 from .diagnosis.errors import GradientError
 from .diagnosis.report import Report
 from .strategies.arrays import (
@@ -25,6 +25,7 @@ __all__ = [
     "Report",
     "axes",
     "broadcastable",
+    "check_op",
     "expressions",
     "from_gradient",
     "from_jax",

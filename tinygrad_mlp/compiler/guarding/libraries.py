@@ -138,6 +138,8 @@ def remedy_for(thing: Any) -> str | None:
             return None
     if module.startswith(ADAPTERS) and thing.__qualname__.startswith("TorchModule"):
         return None  # It is a layer like any other.
+    if module == f"{OURS}.testing.setup.transformed":  # What `check_op` compiles.
+        return None
     if remedy := remedy_in(module):
         return remedy
     if module.startswith("scipy.special") and getattr(thing, "__name__", "") == "errstate":

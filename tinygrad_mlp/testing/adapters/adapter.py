@@ -16,7 +16,7 @@ from ...core.node import Node
 from ...core.tensor import Tensor
 from ...ops.custom import CustomOp, Isolated, IsolatedRule
 from ...ops.trees import leaves, rebuild
-from ..setup.arguments import as_plain, labelled, labelled_inputs
+from ..setup.arguments import WRITES, BrokenRule, as_plain, labelled_inputs
 from .precision import Precision
 
 _MOST_ALONE = 8  # More inputs than this are a module's parameters, and would take long.
@@ -30,6 +30,10 @@ class NoDerivative(NotDifferentiableError):
     """The function given to `from_gradient` returns no derivative for this argument."""
 
 
+class LeftAsNone(BrokenRule):
+    """The function given to `from_gradient` returns None for this argument."""
+
+
 class FlatCall(Protocol):
     """One call of the adapted code, as a function from a list of arrays to another."""
 
@@ -38,7 +42,8 @@ class FlatCall(Protocol):
     def shares(self, wanted: list[int], inputs: list[Any], cotangents: list[Any]) -> list[Any]:
         """The gradients of the `wanted` inputs, given those of the outputs that are floats.
 
-        Given Tensors, it records what it does. A share is None if there is no such derivative.
+        Given Tensors, it records what it does. In place of a share that cannot be had, there
+        is the error to raise, so that it does not spoil the others.
         """
 
 
@@ -73,11 +78,8 @@ class AdapterOp(CustomOp):
             shares = self._flat.shares(self._wanted, [*inputs], cotangents)
         else:
             shares = self._all_shares(_real([*inputs, *cotangents]), len(inputs))
-        if (share := shares[self._wanted.index(position)]) is None:
-            raise NoDerivative(
-                f"the gradient that was given for {self.name} has none for {self.roles[position]}. "
-                "Add it, or .detach() that argument."
-            )
+        if isinstance(share := shares[self._wanted.index(position)], Exception):
+            raise share
         return share
 
     def _all_shares(self, arrays: list[Array], count: int) -> list[Any]:
@@ -148,8 +150,7 @@ class Binding:
         self._items = [as_plain(x) for x in leaves(self._tree)]
         self._places = [at for at, x in enumerate(self._items) if _is_array(x)]
         self.values = [self._items[at] for at in self._places]
-        names = [label for label, _ in labelled_inputs(args)]
-        names += [label for key, x in kwargs.items() for label, _ in labelled(key, x)]
+        names = [label for label, _ in labelled_inputs(args, kwargs)]
         self.labels = [names[at] for at in self._places]
         for at in self._places:  # The graph must not keep the Tensors alive.
             self._items[at] = None
@@ -160,6 +161,17 @@ class Binding:
         given = dict(zip(self._places, arrays, strict=True))
         args, kwargs = rebuild(self._tree, [given.get(at, x) for at, x in enumerate(self._items)])
         return args, kwargs
+
+    def call(self, f: Callable[..., Any], arrays: Sequence[Any]) -> Any:
+        """`f` of those arguments. It may not replace what their lists and dicts hold."""
+        args, kwargs = self.arguments(arrays)
+        before = labelled_inputs(args, kwargs)
+        result = f(*args, **kwargs)
+        after = dict(labelled_inputs(args, kwargs))
+        for label, x in before:
+            if after.get(label) is not x:
+                raise BrokenRule(WRITES.format("the adapted code", label))
+        return result
 
     def outputs(self, result: Any) -> list[Any]:
         """The arrays and numbers in a result, whose nesting is noted for `nested`."""
@@ -208,6 +220,18 @@ class Adapter:
     def flat(self, binding: Binding) -> FlatCall:
         raise NotImplementedError
 
+    def on_copies(
+        self, run: Callable[[list[Array]], Any], arrays: list[Array], labels: Sequence[str]
+    ) -> Any:
+        """`run` of copies in the code's own floats. Only a module's buffers may change."""
+        copies = [*map(self.precision.cast, arrays)]
+        before = [copy.tobytes() for copy in copies]
+        result = run(copies)
+        for label, copy, content in zip(labels, copies, before, strict=True):
+            if copy.tobytes() != content and not label.startswith("buffer,"):
+                raise BrokenRule(WRITES.format(f"{self.__name__} or its derivative", label))
+        return result
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         args = tuple(as_numbers(x, complex) if _is_numbers(x) else x for x in args)
         binding = Binding(args, kwargs)
@@ -238,11 +262,7 @@ class Autodiff(Adapter):
     """PyTorch or JAX, in which a function's backward pass is another such function."""
 
     def function(self, binding: Binding) -> Function:
-        def call(values: list[Any]) -> list[Any]:
-            args, kwargs = binding.arguments(values)
-            return binding.outputs(self.f(*args, **kwargs))
-
-        return call
+        return lambda values: binding.outputs(binding.call(self.f, values))
 
     def flat(self, binding: Binding) -> FlatCall:
         return _Derivative(self, self.function(binding), binding.labels)
@@ -264,7 +284,9 @@ class _Derivative:
     labels: list[str]
 
     def evaluate(self, arrays: list[Array]) -> list[Array]:
-        return self.library.run(self.function, [*map(self.library.precision.cast, arrays)])
+        run = functools.partial(self.library.run, self.function)
+        outputs: list[Array] = self.library.on_copies(run, arrays, self.labels)
+        return outputs
 
     def shares(self, wanted: list[int], inputs: list[Any], cotangents: list[Any]) -> list[Any]:
         labels = [*self.labels, *["the upstream gradient"] * len(cotangents)]

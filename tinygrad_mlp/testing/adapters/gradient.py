@@ -12,7 +12,12 @@ from ...core.errors import NotDifferentiableError
 from ...core.tensor import Tensor
 from ...ops.common import conjugated, is_complex
 from ...ops.trees import leaves, map_leaves
-from .adapter import Adapter, Binding, FlatCall
+from ..setup.arguments import BrokenRule
+from .adapter import Adapter, Binding, FlatCall, LeftAsNone, NoDerivative
+
+_HOW_TO_LEAVE_OUT = (
+    "If that is data, give it to gradcheck as a keyword, or check a lambda of the other inputs."
+)
 
 
 def from_gradient(
@@ -25,7 +30,8 @@ def from_gradient(
     `grad` takes the arguments of `f`. It returns the derivative for the first, in the same nesting,
     or a tuple with one for each of the first few. A derivative is a gradient, a Jacobian of shape
     `output.shape + input.shape`, or for an elementwise `f` an array like the output. If `f` returns
-    a tuple, so does `grad`. With `grad=True`, `f` returns `(value, derivative)`.
+    a tuple, so does `grad`. With `grad=True`, `f` returns `(value, derivative)`. The arguments
+    after those are data. Asking for a derivative that is None or missing raises.
 
     `hess` is to `grad` what `grad` is to `f`, and gives the second order.
 
@@ -74,17 +80,19 @@ class _Call:
     binding: Binding
 
     def _run(self, f: Callable[..., Any], values: list[Any]) -> Any:
-        args, kwargs = self.binding.arguments(values)
-        return map_leaves(_dense, _as_arrays(f(*args, **kwargs)))
+        return map_leaves(_dense, _as_arrays(self.binding.call(f, values)))
+
+    def _run_on_copies(self, f: Callable[..., Any], arrays: list[Array]) -> Any:
+        return self.adapter.on_copies(lambda x: self._run(f, x), arrays, self.binding.labels)
 
     def evaluate(self, arrays: list[Array]) -> list[Array]:
-        result = self._run(self.adapter.f, [*map(self.adapter.precision.cast, arrays)])
+        result = self._run_on_copies(self.adapter.f, arrays)
         return [np.asarray(x) for x in self.binding.outputs(result)]
 
     def shares(self, wanted: list[int], inputs: list[Any], cotangents: list[Any]) -> list[Any]:
         adapter, binding = self.adapter, self.binding
         if not any(isinstance(x, Tensor) for x in inputs):
-            result = self._run(adapter.grad, [*map(adapter.precision.cast, inputs)])
+            result = self._run_on_copies(adapter.grad, inputs)
         elif any(is_complex(inputs[at]) for at in wanted) and not all(map(is_complex, cotangents)):
             raise NotDifferentiableError(
                 "no one hess holds the second derivatives of a real function of complex numbers. "
@@ -95,52 +103,70 @@ class _Call:
         else:
             raise NotDifferentiableError("from_gradient was given no hess.")
         by_output = [result] if len(cotangents) == 1 else _one_for_each(result, len(cotangents))
-        places, _ = binding.arguments([_Place(at, np.shape(x)) for at, x in enumerate(inputs)])
+        args, kwargs = binding.arguments([_Place(at, np.shape(x)) for at, x in enumerate(inputs)])
         totals: dict[int, Any] = {}
+        errors: dict[int, Exception] = {}
         for derivatives, cotangent in zip(by_output, cotangents, strict=True):
-            for at, derivative in self._matched(places, derivatives, cotangent.shape).items():
-                share = _product(cotangent, derivative, np.shape(inputs[at]))
-                totals[at] = totals[at] + share if at in totals else share
-        return [totals.get(at) for at in wanted]
+            matched = self._matched(args, len(kwargs), derivatives, cotangent.shape)
+            for at, derivative in matched.items():
+                if isinstance(derivative, Exception):
+                    errors[at] = derivative
+                else:
+                    share = _product(cotangent, derivative, np.shape(inputs[at]))
+                    totals[at] = totals[at] + share if at in totals else share
+        for at in set(wanted) - totals.keys() - errors.keys():
+            errors[at] = NoDerivative(
+                f"the gradient that was given for {adapter.__name__} has none for "
+                f"{binding.labels[at]}. Add it, or .detach() that argument."
+            )
+        return [errors.get(at) or totals[at] for at in wanted]
 
-    def _matched(self, args: list[Any], result: Any, output: Shape) -> dict[int, Any]:
+    def _matched(
+        self, args: list[Any], keywords: int, result: Any, output: Shape
+    ) -> dict[int, Any]:
         """The derivatives by input: those of the first argument if they fit it, or else of each."""
-        try:
-            return self._paired(args[0], result, output)
-        except ValueError:
-            if not (isinstance(result, tuple | list) and 0 < len(result) <= len(args)):
-                raise
-        return self._paired(args[: len(result)], result, output)
+
+        def fit(found: dict[int, Any]) -> tuple[int, int]:
+            return sum(not isinstance(x, Exception) for x in found.values()), len(found)
+
+        first = self._paired(args if result is None else args[0], result, output)
+        is_several = isinstance(result, tuple | list) and 0 < len(result) <= len(args) + keywords
+        if not is_several or 0 < len(first) == fit(first)[0]:
+            return first
+        each = self._paired(args[: len(result)], result[: len(args)], output)
+        return max(first, each, key=fit)
 
     def _paired(self, argument: Any, derivative: Any, output: Shape) -> dict[int, Any]:
-        if derivative is None or not (places := _places(argument)):
-            return {}
-        name = f"the gradient of {self.adapter.__name__}"
+        """By input: its derivative, or the error that says why there is none."""
+        places = _places(argument)
+
+        def refused(kind: type[Exception], what: str, remedy: str) -> dict[int, Any]:
+            start = f"the gradient of {self.adapter.__name__} {what} for"
+            return {x.at: kind(f"{start} {self.binding.labels[x.at]}. {remedy}") for x in places}
+
+        if derivative is None or not places:
+            return refused(LeftAsNone, "is None or missing", _HOW_TO_LEAVE_OUT)
         if isinstance(argument, _Place):
             shape = _shape_of(derivative)
-            if shape is None or _kind_of(shape, output, argument.shape) is None:
-                raise ValueError(
-                    f"{name} has {'several parts' if shape is None else f'shape {shape}'} for "
-                    f"{self.binding.labels[argument.at]}, of shape {argument.shape}. For an output "
-                    f"of shape {output}, it must have shape {output + argument.shape}. If it is "
-                    "for a later argument, put that first, or return (None, derivative)."
-                )
-            return {argument.at: derivative}
+            if shape is not None and _kind_of(shape, output, argument.shape):
+                return {argument.at: derivative}
+            return refused(
+                BrokenRule,
+                "has several parts" if shape is None else f"has shape {shape}",
+                f"For an input of shape {argument.shape} and an output of shape {output}, it must "
+                f"have shape {output + argument.shape}. If it is for a later argument, put that "
+                "first.",
+            )
         if isinstance(argument, dict) and isinstance(derivative, dict):
-            keys = [key if key in derivative else f"d{key}" for key in argument]  # As in "dW1".
-            pairs = zip(argument.items(), keys, strict=True)
-            if missing := [key for (key, x), own in pairs if own not in derivative and _places(x)]:
-                raise ValueError(f"{name} lacks {missing}. Give None for what is not trained.")
-            derivative = [derivative.get(key) for key in keys]
+            derivative = [derivative.get(key, derivative.get(f"d{key}")) for key in argument]
         items = list(argument.values() if isinstance(argument, dict) else argument)
         if getattr(derivative, "shape", ())[-1:] == (len(items),) and not any(
             x.shape for x in places
         ):
             derivative = [derivative[..., at] for at in range(len(items))]  # A tuple for a vector.
         if not isinstance(derivative, tuple | list) or len(derivative) != len(items):
-            raise ValueError(
-                f"{name} must be nested as its argument is, which has {len(items)} parts."
-            )
+            remedy = f"It must be nested as its argument is, which has {len(items)} parts."
+            return refused(BrokenRule, "has no place", remedy)
         parts = [self._paired(*pair, output) for pair in zip(items, derivative, strict=True)]
         return {at: each for found in parts for at, each in found.items()}
 
@@ -159,8 +185,9 @@ def _places(argument: Any) -> list[_Place]:
 
 def _one_for_each(result: Any, count: int) -> list[Any]:
     parts = list(result.values()) if isinstance(result, dict) else result
+    parts = [None] * count if parts is None else parts
     if not isinstance(parts, tuple | list) or len(parts) != count:
-        raise ValueError(f"the function has {count} outputs, so its gradient must have as many.")
+        raise BrokenRule(f"the function has {count} outputs, so its gradient must have as many.")
     return list(parts)
 
 

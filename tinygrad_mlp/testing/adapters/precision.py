@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...core.conversion import Array
+from ..setup.arguments import BrokenRule
 from ..setup.packing import packed
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Precision:
         self._tries_left = _MOST_TRIES
 
     def cast(self, array: Array) -> Array:
-        """A copy, which the code may write to."""
+        """A copy, in the floats that the code takes."""
         if self.dtype is None or array.dtype.kind not in "fc":
             return np.array(array, order="C")
         dtype = np.result_type(self.dtype, np.complex64) if array.dtype.kind == "c" else self.dtype
@@ -42,15 +43,20 @@ class Precision:
         is_double = bool(wanted) and all(arrays[at].real.dtype == _DOUBLE for at in wanted)
         if self._tries_left <= 0 or (self._tries_left < _MOST_TRIES and not is_double):
             return
-        runs_forward = []
+        before, runs_forward = self.dtype, []
         for dtype in dict.fromkeys([self.dtype, _SINGLE, _DOUBLE]):
             self.dtype = dtype
-            with contextlib.suppress(Exception):
+            try:
                 floats = [x for x in flat.evaluate(arrays) if x.dtype.kind in "fc"]
                 runs_forward.append(self.dtype)
                 if wanted:
                     flat.shares(wanted, arrays, [*map(np.ones_like, floats)])
                 break
+            except BrokenRule:  # Other floats might hide it, as a conversion makes a copy.
+                self.dtype = before
+                raise
+            except Exception:
+                continue
         else:
             self.dtype = next(iter(runs_forward), None)
             return

@@ -11,6 +11,7 @@ from ... import nn
 from ...core.conversion import Array
 from ...core.errors import NotDifferentiableError
 from ...ops.random import generator
+from ..setup.arguments import BrokenRule
 from .adapter import Autodiff, Binding, Function
 
 
@@ -50,8 +51,7 @@ class _Torch(Autodiff):
 
         def seeded(values: list[Any]) -> list[Any]:
             torch.default_generator.manual_seed(int(values[-1]))
-            # A copy is no leaf, so the function may update it in place.
-            return [*map(torch.as_tensor, call([x.clone() for x in values[:-1]]))]
+            return [*map(torch.as_tensor, call(values[:-1]))]
 
         return seeded
 
@@ -91,7 +91,7 @@ class _Torch(Autodiff):
             versions = [grad._version for grad in grads]  # noqa: SLF001
             shares = list(torch.autograd.grad(outputs, targets, grads, **options))
             if versions != [grad._version for grad in grads]:  # noqa: SLF001
-                raise RuntimeError(
+                raise BrokenRule(
                     f"the backward of {self.__name__} changed its upstream gradient in place, "
                     "which other ops still need. Write `a = a * b`, not `a *= b` or `a.mul_(b)`."
                 )

@@ -4,17 +4,15 @@ import ast
 import cmath
 import keyword
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...core.conversion import Shape
-from ...core.primitive import Primitive
-from ...nn.module import Module
+from ...core.conversion import Array, Shape
 from ...transforms.gradients import AT_ZERO
-from ..adapters.adapter import Adapter, AdapterOp
-from ..differences.comparison import Fault
+from ..adapters.adapter import AdapterOp
+from ..differences.comparison import Comparison, Fault
 from ..differences.direction import Direction, Outcome
 from ..differences.verdict import judge
 from ..setup.problem import Problem
@@ -37,7 +35,8 @@ class GradientError(AssertionError):
     part: str | None = None
     """Of a complex element: "real" or "imaginary". The next two are the slopes in that part."""
     analytic: float | None = None
-    """What backpropagation gave, under a random upstream gradient."""
+    """The slope of one output element that backpropagation gave. If only a weighted sum of the
+    outputs shows the fault, it is that sum's slope, and the message has the weights."""
     numerical: float | None = None
     """What finite differences gave or, at a kink, the nearest valid value."""
     order: int | None = None
@@ -45,8 +44,22 @@ class GradientError(AssertionError):
     """If a misplaced conjugate is the cause: what the message says to do about it."""
     wrong: tuple[str, ...] = ()
     """For an adapter: all the inputs and parameters whose gradients are wrong."""
+    promise: str | None = None
+    """Which check has failed, by the names that `check_op` reports."""
+    function: Any = None
     inputs: tuple[Any, ...] = ()
     """The arguments that failed. After a search, they are the simplest ones found."""
+    keywords: dict[str, Any] | None = None
+    """The call's keywords, those for the check and those for the function."""
+
+    def __init__(self, message: str, **attributes: Any) -> None:
+        super().__init__(message)
+        vars(self).update(attributes)
+
+    def add_line(self, line: str) -> None:
+        """Add to the message, above the lines that reproduce it."""
+        text, heading, code = str(self).partition("\nTo reproduce:")
+        self.args = (f"{text}\n{line}{heading}{code}",)
 
 
 class NothingChecked(GradientError):
@@ -62,65 +75,98 @@ def wrong_gradient(
     cause = _without_culprit(fault, audits) if culprit is None else _with_culprit(fault, culprit)
     remedy = None if culprit is None else misplaced_conjugate(culprit)
     cause += f"\n{remedy}" if remedy else ""
-    error = GradientError(f"wrong {what} for {_describe(fault)}\n{cause}")
-    error.remedy = remedy
-    array, error.element, error.part = fault.place
-    error.op = None if culprit is None else culprit.op.name
-    error.input, error.order = problem.names[array], problem.order
-    error.analytic, error.numerical = fault.claim, fault.nearest_valid
-    return error
+    shown = _one_entry(fault) or fault
+    array, element, part = fault.place
+    return GradientError(
+        f"wrong {what} for {_describe(shown)}\n{cause}",
+        op=culprit and culprit.op.name,
+        input=problem.names[array],
+        element=element,
+        part=part,
+        order=problem.order,
+        analytic=shown.claim,
+        numerical=shown.nearest_valid,
+        remedy=remedy,
+    )
 
 
-def wrong_in_adapter(faults: dict[int, Fault], culprit: Audit) -> GradientError:
-    """The op may be a whole network, so say which of its inputs' gradients are right."""
-    names = faults[max(faults)].direction.problem.names
-    error = wrong_gradient(faults[max(faults)], culprit)
-    error.wrong = tuple(names[array] for array in faults)
-    if len(names) == 1:
-        return error
-    right = [name for name in names if name not in error.wrong]
-    lines = [f"Wrong: {'; '.join(error.wrong)}.", *[f"Right: {'; '.join(right)}."] * bool(right)]
-    if len(faults) > 1:
-        lines.append("Backpropagation hands a mistake on to earlier layers, so look at the last.")
-    error.args = ("\n".join([str(error), *lines]),)
-    return error
+def worst_of(indices: Array, size: int, mismatch: Callable[[Array], float]) -> Array:
+    """A mask of `size` that picks the one of `indices` with a large mismatch, found by halving."""
+
+    def mask(chosen: Array) -> Array:
+        return np.isin(np.arange(size), chosen).astype(float)
+
+    while indices.size > 1:
+        halves = np.array_split(indices, 2)
+        indices = halves[int(np.argmax([abs(mismatch(mask(x))) for x in halves]))]  # NaN wins.
+    return mask(indices)
+
+
+def _one_entry(fault: Fault) -> Fault | None:
+    """The fault in one entry of the Jacobian, which has no random weights, if one shows it."""
+    direction, problem = fault.direction, fault.direction.problem
+    row, step, point = fault.verdict.row, fault.verdict.step, problem.point.copy()
+
+    def mismatch(point: Array, upstream: Array) -> float:
+        along = Direction(problem.at(point, upstream), direction.indices, direction.vector)
+        slope = (along.difference(step)[row] - along.difference(-step)[row]) / (2 * step)
+        return along.claims[row] - slope
+
+    size = problem.baseline.size
+    unit = worst_of(problem.active, size, lambda mask: mismatch(point, mask * problem.upstream))
+    upstream, stage = np.stack([unit, unit]), problem
+    while stage.base is not None:  # The weights of the lower orders are part of the point.
+        span, stage = slice(stage.base.point.size, stage.point.size), stage.base
+
+        def weighted(mask: Array, span: slice = span) -> float:
+            other = point.copy()
+            other[span] *= mask
+            return mismatch(other, upstream)
+
+        point[span] = worst_of(np.flatnonzero(np.isfinite(point[span])), len(point[span]), weighted)
+    return Comparison(problem.at(point, upstream), along=direction).fault
+
+
+def output_name(problem: Problem, weights: Array) -> str | None:
+    """What these weights pick of the outputs, if that is one number."""
+    if np.count_nonzero(weights) != 1 or weights.sum() != 1:
+        return None
+    array, element, part = problem.outputs.locate(int(weights.argmax()))
+    within = f"{list(element)}" if element else ""
+    start = f"the {part} part of " * bool(part)
+    if (base := problem.base) is None:
+        return f"{start}output{f' {array}' * (len(problem.outputs.shapes) > 1)}{within}"
+    inner = output_name(base, problem.point[base.point.size :][: base.baseline.size])
+    return inner and f"{start}the slope of {inner} in {base.names[array]}{position(element)}"
 
 
 def _describe(fault: Fault) -> str:
     direction, problem = fault.direction, fault.direction.problem
-    places = [_place(problem, int(index)) for index in direction.indices[:_MAX_LISTED]]
+    places = [place(problem, int(index)) for index in direction.indices[:_MAX_LISTED]]
     where = places[0]
     if direction.indices.size > 1:
         unlisted = direction.indices.size - _MAX_LISTED
         more = f" and {unlisted} more" if unlisted > 0 else ""
-        along = np.array2string(direction.vector[:_MAX_LISTED], precision=3, separator=", ")
+        along = _listed(direction.vector)
         where = f"{'; '.join(places)}{more}, moved together along {along}"
     # Adding 0 turns -0.0 into 0.0.
     if fault.at_kink:
-        measured = f"from {fault.low + 0:.10g} to {fault.high + 0:.10g}, as this is a kink"
+        measured = f"from {fault.low + 0:.8g} to {fault.high + 0:.8g}, as this is a kink"
     else:
-        measured = f"{fault.verdict.left + 0:.10g} ± {fault.verdict.error:.1g}"
-        if fault.verdict.left and math.isfinite(fault.claim):
-            ratio = fault.claim / fault.verdict.left + 0
-            measured += f" (backpropagation gives {ratio:.7g} times that)"
-    shown = " and ".join(
-        np.array2string(
-            x.ravel(),
-            max_line_width=200,
-            precision=6,
-            separator=", ",
-            threshold=_MAX_LISTED,
-            edgeitems=2,
-        )
-        for x in problem.upstream_as_arrays(problem.upstream[fault.verdict.row])
-    )
-    return (
-        f"{where}\n"
-        f"  backpropagation:    {fault.claim + 0:.10g}\n"
-        f"  finite differences: {measured}\n"
-        f"{_both_parts(fault)}"
-        f"  upstream gradient:  {shown}"
-    )
+        slope = fault.verdict.left if abs(fault.verdict.left) > fault.verdict.error else 0
+        measured = f"{slope:.8g} (to within {fault.verdict.error:.1g})"
+        if slope and math.isfinite(fault.claim):
+            measured += f", a ratio of {fault.claim / slope + 0:.7g}"
+    upstream = problem.upstream[fault.verdict.row]
+    if (output := output_name(problem, upstream)) is None:
+        weights = [_listed(x.ravel()) for x in problem.upstream_as_arrays(upstream)]
+        output = f"the outputs under the upstream gradient {' and '.join(weights)}"
+    numbers = f"{fault.claim + 0:.8g}, should be {measured}"
+    return f"{where}\n  the slope of {output} is {numbers}{_both_parts(fault)}"
+
+
+def _listed(x: Array) -> str:
+    return np.array2string(x, 200, 6, separator=", ", threshold=_MAX_LISTED, edgeitems=2)
 
 
 def _both_parts(fault: Fault) -> str:
@@ -137,14 +183,14 @@ def _both_parts(fault: Fault) -> str:
         return ""
     slopes = [fault.verdict.left, verdict.left][:: 1 if part == "real" else -1]
     claimed, measured = complex(*problem.claimed[row, first : first + 2]), complex(*slopes)
-    return f"  with both parts:    {claimed:.7g}, where finite differences give {measured:.7g}\n"
+    return f"\n  with both parts, it is {claimed:.7g}, should be {measured:.7g}"
 
 
 def position(element: Shape) -> str:
     return f", element {list(element)}" if element else ""
 
 
-def _place(problem: Problem, index: int) -> str:
+def place(problem: Problem, index: int) -> str:
     array, element, part = problem.inputs.locate(index)
     value = problem.inputs.unpacked(problem.point)[array].item(element)
     return f"{problem.names[array]}{position(element)} = {value!r}{f', {part} part' * bool(part)}"
@@ -167,7 +213,7 @@ def _with_culprit(fault: Fault, culprit: Audit) -> str:
         blame = f"The wrong rule is that for {' or '.join(alone.names[x] for x in sorted(arrays))}."
     if local is fault or len(ops) == 1:
         return blame
-    return f"{blame}\nChecked alone, it fails for {_describe(local)}"
+    return f"{blame}\nChecked alone, it fails for {_describe(_one_entry(local) or local)}"
 
 
 def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:
@@ -199,28 +245,26 @@ def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:
 _MAX_LITERAL_SIZE = 100
 
 
-def name_of(f: Any) -> str:
-    """What the user's code probably calls `f`."""
-    if isinstance(f, Module):
-        return "model"
-    name = str(f.name if isinstance(f, Primitive) else getattr(f, "__name__", ""))
-    if getattr(np, name, None) is f:
-        return f"np.{name}"
-    return name if name.isidentifier() and not keyword.iskeyword(name) else "f"
+def reproduction(checker: str, error: GradientError) -> str:
+    """The lines of Python that repeat a check. What has no short source is taken from `error`."""
 
-
-def reproduction(f: Any, inputs: Sequence[Any], options: dict[str, Any]) -> str:
-    """The lines of Python that repeat a check. Options that are false are left out."""
-    lines = f.source.splitlines() if isinstance(f, Expression) else []
-    for position, value in enumerate(inputs):
+    def source(value: Any, otherwise: str) -> str:
         try:
-            lines.append(f"x{position} = {_literal(value)}")
+            return _literal(value)
         except _TooLong:
-            lines.append(f"x{position} = error.inputs[{position}]")
-    arguments = ["f" if isinstance(f, Adapter) else name_of(f)]
-    arguments += [f"x{position}" for position in range(len(inputs))]
-    arguments += [f"{key}={value}" for key, value in options.items() if value]
-    lines.append(f"testing.gradcheck({', '.join(arguments)})")
+            return otherwise
+
+    f, arguments = error.function, ["f"]
+    lines = ["import numpy as np", "from tinygrad_mlp import testing"]
+    lines += f.source.splitlines() if isinstance(f, Expression) else ["f = error.function"]
+    for at, value in enumerate(error.inputs):
+        lines.append(f"x{at} = {source(value, f'error.inputs[{at}]')}")
+        arguments.append(f"x{at}")
+    for key, value in (error.keywords or {}).items():
+        text = source(value, f"error.keywords[{key!r}]")
+        is_name = key.isidentifier() and not keyword.iskeyword(key)
+        arguments.append(f"{key}={text}" if is_name else f"**{{{key!r}: {text}}}")
+    lines.append(f"testing.{checker}({', '.join(arguments)})")
     return "\n    ".join(["To reproduce:", *lines])
 
 

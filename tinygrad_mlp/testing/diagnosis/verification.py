@@ -5,12 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from ...core.conversion import Array
+from ...core.node import ancestry
 from ...core.tensor import Tensor
-from ..adapters.adapter import AdapterOp
+from ...ops.slots import node_of
 from ..differences.comparison import Comparison, Fault
 from ..differences.direction import Outcome
 from ..differences.verdict import RELATIVE_TOLERANCE
+from ..setup.packing import packed
 from ..setup.problem import Problem
+from ..setup.user_function import UserFunction
 from .audit import (
     Audit,
     audit,
@@ -22,12 +25,14 @@ from .audit import (
     rounding_in_graph,
     singular_op,
 )
-from .errors import GradientError, NothingChecked, position, wrong_gradient, wrong_in_adapter
+from .errors import GradientError, NothingChecked, position, wrong_gradient
 
 # How far a second point is from the first, relative to each element: enough to leave a kink or a
 # jump well behind, yet little enough to test the same part of the function. Empirical.
 _NEARBY_SHIFT = 1e-3
 _TINY = 1e-6  # An output that should be 0 may be the rounding error of terms of order one.
+_ORDINARY = 1e-3, 10  # The sizes that `tensors` draws, besides large and tiny ones.
+_ROUNDINGS = 100  # How many rounding errors may add up in a rule. Empirical.
 
 
 def verify(problem: Problem) -> Comparison:
@@ -38,10 +43,6 @@ def verify(problem: Problem) -> Comparison:
     if problem.order == 1:
         _require_something_to_check(problem)
     checked, whole = _check_point(problem)
-    if not problem.root.requires_grad and problem.order == 1:
-        raise NothingChecked(
-            "nothing could be checked: the output does not depend on the inputs or parameters."
-        )
     if checked and whole.complete:
         return whole
     # Jumps, edges of the domain or too many kinks were in the way. A random point close by is off
@@ -89,17 +90,52 @@ def require_equal_on_arrays(problem: Problem, run: Callable[[list[Array]], list[
     )
 
 
+def far_size(arrays: list[Array]) -> float:
+    """The largest size of a large value, or of one over a tiny one. 0 if all are ordinary."""
+    sizes = np.abs(packed(*arrays))
+    far = sizes[
+        np.isfinite(sizes) & (sizes > 0) & ((sizes < _ORDINARY[0]) | (sizes > _ORDINARY[1]))
+    ]
+    return float(np.maximum(far, 1 / far).max(initial=0))
+
+
+def is_due_to_range(error: GradientError, function: UserFunction) -> bool:
+    """Whether the point has large or tiny values, and floating point may be all that failed."""
+    if (
+        error.analytic is None
+        or error.numerical is None
+        or not (terms := far_size(function.arrays))
+    ):
+        return False
+    # Saturation: a rule such as `1 - out` is right only to the rounding of its terms.
+    if abs(error.analytic - error.numerical) <= _ROUNDINGS * np.finfo(float).eps * terms:
+        return True
+    is_narrow = error.promise == "float32"
+    # A rule may square a value of the forward pass, and the next order takes one more factor.
+    most = float(np.finfo(np.float32 if is_narrow else float).max) ** (1 / (1 + (error.order or 2)))
+    outputs, _ = function.run(function.arrays, True)
+    nodes = ancestry(*filter(None, map(node_of, outputs)))
+    values = np.abs(packed(*[x.value for x in nodes if isinstance(x.value, np.ndarray)]))
+    if np.any((values > most) | ((values > 0) & (values < 1 / most))):
+        return True
+    try:  # The values inside a custom op are not in the graph.
+        with np.errstate(over="raise"):
+            ((is_narrow and function.narrowed(np.float32)) or function).run(function.arrays, False)
+    except FloatingPointError:
+        return not np.isfinite(error.analytic)
+    return False
+
+
 def require_each_input_alone(problem: Problem) -> None:
     """PyTorch's `backward` may skip the gradients that are not needed, and skip the wrong ones."""
     latest = {op.adapter: (node, op) for node, op in problem.adapter_nodes.items()}
     for node, op in latest.values():
         if (name := op.input_that_differs_alone(node)) is not None:
-            error = GradientError(
+            raise GradientError(
                 f"the gradient that {op.name} gives for {name} changes if no other input "
-                "requires one. Check its use of ctx.needs_input_grad."
+                "requires one. Check its use of ctx.needs_input_grad.",
+                op=op.name,
             )
-            error.op = op.name
-            raise error
 
 
 def _require_something_to_check(problem: Problem) -> None:
@@ -129,7 +165,7 @@ def _check_point(problem: Problem) -> tuple[bool, Comparison]:
         audits = []
         for result in audit(problem, custom_first(nodes)):
             if result.comparison.fault is not None:
-                raise _error(whole.fault, result)
+                raise wrong_gradient(whole.fault, result)
             audits.append(result)
         if _is_excused(whole.fault, audits):
             return True, _excused(whole)
@@ -145,15 +181,6 @@ def _check_point(problem: Problem) -> tuple[bool, Comparison]:
         assert masked.comparison.fault is not None
         raise wrong_gradient(masked.comparison.fault, masked)
     return whole.found(Outcome.CONFIRMED, Outcome.CONSISTENT, Outcome.KINK), whole
-
-
-def _error(fault: Fault, culprit: Audit) -> GradientError:
-    if not isinstance(culprit.op, AdapterOp):
-        return wrong_gradient(fault, culprit)
-    problem = fault.direction.problem
-    faults = {at: Comparison(problem, only=at).fault for at in range(len(problem.names))}
-    faults[fault.place.array] = fault
-    return wrong_in_adapter({at: x for at, x in faults.items() if x is not None}, culprit)
 
 
 def _excused(comparison: Comparison) -> Comparison:

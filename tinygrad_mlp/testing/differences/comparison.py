@@ -73,14 +73,18 @@ class Fault(NamedTuple):
 class Comparison:
     """Compares a problem's claimed gradient with finite differences, up to the first fault."""
 
-    def __init__(self, problem: Problem, only: int | None = None) -> None:
-        """With `only`, for that one of the problem's arrays."""
+    def __init__(
+        self, problem: Problem, only: int | None = None, along: Direction | None = None
+    ) -> None:
+        """With `only`, for that one of the problem's arrays. With `along`, in that direction."""
         self.problem, self._only = problem, only
         self.fault: Fault | None = None
         self.outcomes = np.zeros(problem.point.size, int)  # By element; 0 where it was not tried.
         self.complete = True  # False if the budget ran out with elements still unconfirmed.
         self.unresolved = False  # Floating point is too coarse to measure some claimed slope.
-        if problem.active.size:
+        if along is not None:
+            self._decide(Direction(problem, along.indices, along.vector))
+        elif problem.active.size:
             measured, of_whole = self._move_whole_arrays() if problem.rtol else ([], None)
             self._search()
             self.fault = self.fault or of_whole  # One element makes a plainer case.

@@ -7,9 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from ...core.conversion import as_numbers, value_of
+from ...core.conversion import Array, as_numbers, value_of
 from ...core.tensor import Tensor
+from ...ops.kinds import kind_of
 from ...ops.trees import leaves, map_leaves
+
+WRITES = (
+    "{} writes to its argument ({}), which the caller still needs. Write `a = a * b` in place of "
+    "`a *= b`, or work on a copy."
+)
+
+
+class BrokenRule(ValueError):
+    """The user's code writes to an argument, or what it returns cannot be the derivative."""
 
 
 def is_torch_tensor(x: Any) -> bool:
@@ -54,8 +64,11 @@ def labelled(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def labelled_inputs(inputs: Sequence[Any]) -> list[tuple[str, Any]]:
-    return [pair for at, x in enumerate(inputs) for pair in labelled(f"input {at}", x)]
+def labelled_inputs(
+    inputs: Sequence[Any], keywords: dict[str, Any] | None = None
+) -> list[tuple[str, Any]]:
+    named = [*[(f"input {at}", x) for at, x in enumerate(inputs)], *(keywords or {}).items()]
+    return [pair for name, x in named for pair in labelled(name, x)]
 
 
 def torch_constants(inputs: Sequence[Any]) -> list[str]:
@@ -66,5 +79,11 @@ def torch_constants(inputs: Sequence[Any]) -> list[str]:
 
 
 def reproducible(inputs: Sequence[Any]) -> tuple[Any, ...]:
-    """The inputs as arrays, unless those would not say which are constants."""
-    return tuple(inputs if torch_constants(inputs) else map(as_data, inputs))
+    """The inputs as arrays, unless those would not say which are constants, or of what kind."""
+    is_plain = not torch_constants(inputs) and kind_of(leaves(list(inputs))) is Tensor
+    return tuple(map(as_data, inputs) if is_plain else inputs)
+
+
+def widened(x: Any) -> Array:
+    """A copy in double precision."""
+    return np.array(x, complex if np.iscomplexobj(x) else float)

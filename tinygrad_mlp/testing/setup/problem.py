@@ -37,6 +37,7 @@ _MAX_RESPONSE_RATIO, _MIN_WEIGHT = 30, 1e-12
 # The least scale of an element. Steps go down to about 1e-18 of it, and float64 starts to lose
 # digits below 1e-308.
 _MIN_SCALE = 1e-290
+_OTHER_SEEDS = 30  # A short dropout mask is often the same for several.
 
 
 def _part(grad: Any, out: Any, position: int, arrays: Sequence[Any], edges: list[int]) -> Any:
@@ -138,6 +139,15 @@ class Problem:
     def values(self, point: Array) -> Array:
         return packed(*[value_of(out) for out in self._call(point, False)[0]])
 
+    def is_random(self) -> bool:
+        """Whether other seeds give other outputs."""
+        other, own = copy.copy(self), self.values(self.point)
+        for seed in range(1, _OTHER_SEEDS + 1):
+            other._state = np.random.default_rng(self.seed + seed).bit_generator.state  # noqa: SLF001
+            if not np.array_equal(other.values(self.point), own, equal_nan=True):
+                return True
+        return False
+
     def changes(self, point: Array) -> Array:
         """Each output at `point` minus its baseline, or NaN if `point` is outside the domain."""
         try:
@@ -160,8 +170,7 @@ class Problem:
         """The same problem, had the backward pass conjugated what it is given, or what it gives."""
         other = copy.copy(self)
         other._conjugates = upstream, result  # noqa: SLF001
-        other.evaluate_at(self.point, self.upstream)
-        return other
+        return other.at(self.point, self.upstream)
 
     def _draw_upstream(self) -> Array:
         """Two rows of random weights for the outputs, of opposite signs.
@@ -186,11 +195,15 @@ class Problem:
 
     def moved(self, shift: Array) -> "Self | None":
         """The same problem at another point, unless the function refuses that point."""
-        other = copy.copy(self)
         try:
-            other.evaluate_at(self.point + shift, self.upstream)
+            return self.at(self.point + shift, self.upstream)
         except Exception:
             return None
+
+    def at(self, point: Array, upstream: Array) -> Self:
+        """The same problem at this point, under this upstream gradient."""
+        other = copy.copy(self)
+        other.evaluate_at(point, upstream)
         return other
 
     def upstream_as_arrays(self, upstream: Array) -> list[Array]:

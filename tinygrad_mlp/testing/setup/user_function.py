@@ -1,7 +1,8 @@
 """The user's function, arguments and models, as a function of double-precision arrays alone."""
 
+import copy
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,18 @@ from ...ops.modes import observing
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
 from ...ops.trees import leaves, rebuild
 from ...transforms.gradients import gradients
-from ..adapters.adapter import Adapter, NoDerivative
+from ..adapters.adapter import Adapter, LeftAsNone, NoDerivative
 from ..adapters.pytorch import TorchModule
 from ..diagnosis.errors import GradientError
-from .arguments import as_data, dtype_kind, labelled_inputs, torch_constants
+from .arguments import (
+    WRITES,
+    BrokenRule,
+    as_data,
+    dtype_kind,
+    labelled_inputs,
+    torch_constants,
+    widened,
+)
 from .owners import Discovery, Named, given_as_params, referred_to, tensors_of
 from .problem import leaf
 
@@ -33,15 +42,22 @@ Params = Module | Iterable[Tensor] | None
 class UserFunction:
     """Calls `f` with some of its arguments, and its parameters, replaced by given arrays."""
 
-    def __init__(self, f: Callable[..., Any], inputs: Sequence[Any], params: Params) -> None:
+    def __init__(
+        self, f: Callable[..., Any], inputs: Sequence[Any], keywords: dict[str, Any], params: Params
+    ) -> None:
         self.f, self._has_params = f, params is not None
-        self.inputs = tuple(map(as_data, inputs))
-        self.slots = leaves(self.inputs)
-        self.labels = [label for label, _ in labelled_inputs(self.inputs)]
+        self.inputs, self.keywords = tuple(map(as_data, inputs)), keywords
+        self.slots = leaves([self.inputs, keywords])
+        self.labels = [label for label, _ in labelled_inputs(self.inputs, keywords)]
+        self._cast: Callable[[Any], Array] = widened
+        self._held: list[int] = []  # Slots that are constants for now. See `keep_only`.
         self.skipped: dict[str, str] = {}
         """By name: why an array or a number is not differentiated."""
         # The slots that are differentiated.
-        self.free = [i for i, x in enumerate(self.slots) if dtype_kind(x) in "fc"]
+        self.free = [i for i, x in enumerate(leaves(self.inputs)) if dtype_kind(x) in "fc"]
+        for label, x in labelled_inputs((), keywords):
+            if isinstance(x, np.ndarray):
+                self.skipped[label] = "it is a keyword"
         self._is_adapter = isinstance(f, Adapter | TorchModule)
         self._has_settings = self._is_adapter and getattr(f, "has_settings", True)
         has_arrays = any(isinstance(self.slots[i], np.ndarray) for i in self.free)
@@ -62,7 +78,7 @@ class UserFunction:
             if tensor.requires_grad and not is_computed(tensor)
         ]
         self._protect([*self._owners, *chosen])
-        self._tensor_class = kind_of([*leaves(list(inputs)), *(owner for _, owner in self._owners)])
+        self.tensor_class = kind_of([*leaves(list(inputs)), *(owner for _, owner in self._owners)])
 
     def _skip(self, slot: int, reason: str) -> None:
         self.free.remove(slot)
@@ -72,18 +88,45 @@ class UserFunction:
         """From now on, undo what each call changes in these Modules and Tensors."""
         self._owners = owners
         self._state = [tensor for _, tensor in tensors_of(owners)]
-        self._rehearsal = Rehearsal(*[owner for _, owner in owners])
+        self.rehearsal = Rehearsal(*[owner for _, owner in owners])
+
+    @property
+    def values(self) -> list[Any]:
+        """What is differentiated, in the user's own dtypes."""
+        return [self.slots[i] for i in self.free] + [value_of(p) for _, p in self.parameters]
 
     @property
     def arrays(self) -> list[Array]:
-        values = [self.slots[i] for i in self.free] + [value_of(p) for _, p in self.parameters]
-        return [np.array(value, complex if np.iscomplexobj(value) else float) for value in values]
+        return [*map(self._cast, self.values)]
 
     @property
     def names(self) -> list[str]:
         return [self.labels[i] for i in self.free] + [f"parameter {n}" for n, _ in self.parameters]
 
+    def keep_only(self, names: Collection[str]) -> None:
+        """Make constants of the other inputs and parameters."""
+        self._held = [i for i in self.free if self.labels[i] not in names]
+        self.free = [i for i in self.free if i not in self._held]
+        self.parameters = [(n, p) for n, p in self.parameters if f"parameter {n}" in names]
+
+    def narrowed(self, dtype: Any = None) -> "UserFunction | None":
+        """The same function in floats of `dtype`, or in the user's own if any of them is narrow."""
+        given = [*self.values, *[self.slots[i] for i in self._held]]
+        floats = [x.real.dtype for x in given if hasattr(x, "dtype") and dtype_kind(x) in "fc"]
+        narrowest = np.dtype(dtype or min([np.dtype(float), *floats], key=lambda x: x.itemsize))
+
+        def cast(x: Any) -> Array:
+            if dtype is None and hasattr(x, "dtype") and dtype_kind(x) in "fc":
+                return np.array(x)
+            return np.array(x, np.result_type(narrowest, 1j if np.iscomplexobj(x) else 1))
+
+        other = copy.copy(self)
+        other._cast = cast  # noqa: SLF001
+        return None if narrowest == np.float64 else other
+
     def run(self, arrays: list[Array], recorded: bool) -> tuple[list[Tensor], list[Tensor]]:
+        if self._cast is not widened:
+            arrays = [x.astype(own.dtype) for x, own in zip(arrays, self.arrays, strict=True)]
         given = [leaf(array) for array in arrays]
         return self._call(given, given), given
 
@@ -91,31 +134,45 @@ class UserFunction:
         """With plain arrays as the inputs."""
         return self._call(arrays, [wrap(array) for array in arrays])
 
+    def arguments(self, inputs: Sequence[Any]) -> tuple[Any, Any]:
+        """Those of `f`, positional and by keyword, with `inputs` in the free slots."""
+        slots = [x.copy() if isinstance(x, np.ndarray) else x for x in self.slots]
+        if self.tensor_class is not Tensor:  # PyTorch's code takes no arrays, not even as labels.
+            slots = [
+                as_kind(x, self.tensor_class) if isinstance(x, np.ndarray) else x for x in slots
+            ]
+        held = [(i, wrap(self._cast(self.slots[i]))) for i in self._held]
+        for i, value in [*zip(self.free, inputs, strict=False), *held]:
+            slots[i] = as_kind(value, self.tensor_class) if isinstance(value, Tensor) else value
+        args, keywords = rebuild([self.inputs, self.keywords], slots)
+        return args, keywords
+
     def _call(
         self, inputs: Sequence[Any], stand_ins: list[Tensor], undo: Any = None
     ) -> list[Tensor]:
-        slots = [x.copy() if isinstance(x, np.ndarray) else x for x in self.slots]
-        if self._tensor_class is not Tensor:  # PyTorch's code takes no arrays, not even as labels.
-            slots = [
-                as_kind(x, self._tensor_class) if isinstance(x, np.ndarray) else x for x in slots
-            ]
-        for i, value in zip(self.free, inputs, strict=False):
-            slots[i] = as_kind(value, self._tensor_class) if isinstance(value, Tensor) else value
-        with self._rehearsal:
+        """`undo` comes with the first call, which also looks for writes to the arguments."""
+        args, keywords = self.arguments(inputs)
+        before = _contents(args, keywords) if undo else {}
+        with self.rehearsal:
             for tensor in self._state:
-                dtype = {"f": float, "c": complex}.get(tensor.dtype.kind, tensor.dtype)
-                set_contents(tensor, Contents(value_of(tensor).astype(dtype, copy=False)))
+                value = value_of(tensor)
+                is_float = value.dtype.kind in "fc"
+                set_contents(tensor, Contents(self._cast(value) if is_float else value))
             for (_, tensor), stand_in in zip(
                 self.parameters, stand_ins[len(self.free) :], strict=True
             ):
                 set_contents(tensor, contents_of(stand_in))
             try:
-                result = self.f(*rebuild(self.inputs, slots))
+                result = self.f(*args, **keywords)
                 outputs = [_as_output(x) for x in leaves(result) if x is not None]
             finally:
                 if undo is not None:  # It began inside this rehearsal, so it must end inside it.
                     undo.close()
-            return [out for out in outputs if out.dtype.kind in "fc"]
+        after = _contents(args, keywords) if undo else {}
+        for label in before:
+            if after.get(label) != before[label]:
+                raise BrokenRule(WRITES.format("the function", label))
+        return [out for out in outputs if out.dtype.kind in "fc"]
 
     def discover(self) -> bool:
         """Run once, to find what no name leads to. False if `f` only hands back its inputs."""
@@ -154,7 +211,7 @@ class UserFunction:
         # function given to `from_gradient` has a gradient for its first argument.
         if self._is_adapter and not no_floats:
             candidates = [] if self._has_settings else [self.inputs[0]]
-        for i, x in enumerate(self.slots):
+        for i, x in enumerate(leaves(self.inputs)):
             if dtype_kind(x) in "iu" + "b" * no_floats and any(x is y for y in candidates):
                 self.free = sorted([*self.free, i])
                 if not self._affects_output(self.free.index(i)):
@@ -176,8 +233,16 @@ class UserFunction:
             try:
                 for output in filter(node_of, outputs):
                     gradients(output, tensor, np.ones(output.shape))
-            except NoDerivative:
-                self._skip(slot, "no derivative was given for it")
+            except Exception as error:  # Any other fault is raised by the check itself.
+                is_labels = isinstance(error, LeftAsNone) and dtype_kind(self.slots[slot]) in "biu"
+                if is_labels or isinstance(error, NoDerivative):
+                    self._skip(slot, "no derivative was given for it")
+
+
+def _contents(args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    """By label: the bytes of each array and Tensor among the arguments."""
+    arrays = [(label, value_of(x)) for label, x in labelled_inputs(args, keywords)]
+    return {label: x.tobytes() for label, x in arrays if isinstance(x, np.ndarray)}
 
 
 def _as_output(x: Any) -> Tensor:
@@ -212,10 +277,5 @@ def _run_checked(
     result = run(*args, **options)
     for name, content in before.items():
         if all_examples(given[name]).tobytes() != content:
-            error = GradientError(
-                f"{role} of {op.name} changed its argument '{name}' in place, which other ops "
-                "still need. Write `a = a * b` in place of `a *= b`, or work on a copy."
-            )
-            error.op = op.name
-            raise error
+            raise GradientError(WRITES.format(f"{role} of {op.name}", name), op=op.name)
     return result

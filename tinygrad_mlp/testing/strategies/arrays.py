@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 
@@ -26,14 +28,16 @@ class Options(TypedDict, total=False):
     max_value: float | None
     dtype: DTypeLike
     distinct: bool
-    min_dims: int
+    min_dims: int | None
     max_dims: int | None
-    min_side: int
+    min_side: int | None
     max_side: int | None
 
 
 # Default limits on shapes: enough to exercise axes and broadcasting, and quick to check.
 MAX_DIMS, MAX_SIDE = 3, 4
+# The powers of ten of large and of tiny values. Most thresholds in real code are below 1,000.
+_LARGE_POWERS, _TINY_POWERS = (1, 1, 2, 2, 2, 3, 4, 5), (-4, -5, -5, -6, -7, -8, -9)
 
 
 def hypothesis_modules() -> tuple[Any, Any]:
@@ -69,43 +73,70 @@ def tensors(
     max_value: float | None = None,
     dtype: DTypeLike = np.float64,
     distinct: bool = False,
-    min_dims: int = 0,
+    min_dims: int | None = None,
     max_dims: int | None = None,
-    min_side: int = 1,
+    min_side: int | None = None,
     max_side: int | None = None,
 ) -> SearchStrategy[Array]:
-    """Arrays of any small shape, with values from −10 to 10 that include zeros and ties.
+    """Arrays of any small shape, with values that include zeros and ties.
+
+    They are from −10 to 10, or large (up to 1e6), or tiny (down to 1e-9), or a mix. With both
+    bounds, they are spread evenly between those. With a complex `dtype`, the bounds are real, and
+    hold for the real part and for the imaginary part. With `distinct`, no two elements are equal.
 
     `shape` is a shape or a strategy for one; without it, the last four options limit the shape. A
-    side may be a name, as in `("n", 3)`, which has one size throughout an example.
-    With `distinct`, no two elements are equal. With a complex `dtype`, the bounds are real, and
-    hold for the real part and for the imaginary part.
+    side may be a name, as in `("n", 3)`, which has one size, from 1 to 4, throughout an example.
     """
     st, npst = hypothesis_modules()
+    dtype = np.dtype(dtype)
+    if dtype.kind not in "biufc":
+        raise TypeError(f"tensors hold numbers or booleans, not {dtype}.")
+    if any(isinstance(bound, complex | np.complexfloating) for bound in (min_value, max_value)):
+        raise TypeError("the bounds must be real. They hold for both parts of a complex number.")
     if shape is None:
+        min_dims, min_side = min_dims or 0, 1 if min_side is None else min_side
         shape = npst.array_shapes(
             min_dims=min_dims,
             max_dims=max(min_dims, MAX_DIMS) if max_dims is None else max_dims,
             min_side=min_side,
             max_side=max(min_side, MAX_SIDE) if max_side is None else max_side,
         )
-    elements = _elements(min_value, max_value, np.dtype(dtype))
-    found: SearchStrategy[Array] = npst.arrays(
-        np.dtype(dtype), shapes(shape), elements=elements, unique=distinct, fill=st.nothing()
+    elif (min_dims, max_dims, min_side, max_side) != (None,) * 4:
+        raise TypeError(
+            "min_dims, max_dims, min_side and max_side cannot limit a shape that is given. For a "
+            "side of your own sizes, put st.shared(st.integers(9, 20), key='n') in the shape."
+        )
+    part = np.zeros(0, dtype).real.dtype
+    kinds = [ordinary := _elements(min_value, max_value, part)]
+    if part.kind == "f" and None in (min_value, max_value):
+        pools = [_far_values(x, min_value, max_value, part) for x in (_LARGE_POWERS, _TINY_POWERS)]
+        far = [st.sampled_from(pool) for pool in pools if pool]
+        mixed = st.one_of(ordinary, *far)
+        kinds += [ordinary, mixed, *([mixed] if distinct else far)]  # A pool may be too small.
+    if dtype.kind == "c":
+        kinds = [st.builds(complex, each, each) for each in kinds]
+    options = {"shape": shapes(shape), "unique": distinct, "fill": st.nothing()}
+    found: SearchStrategy[Array] = st.one_of(
+        npst.arrays(dtype, elements=each, **options) for each in kinds
     )
     return found
+
+
+@functools.lru_cache
+def _far_values(
+    powers: tuple[int, ...], low: float | None, high: float | None, dtype: np.dtype[Any]
+) -> tuple[float, ...]:
+    """Numbers of two digits times these powers of ten, within the bounds and the dtype's range."""
+    least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
+    sizes = [float(f"{digits}e{power - 1}") for power in powers for digits in range(10, 100)]
+    values = [sign * float(dtype.type(x)) for x in sizes if least <= x <= most for sign in (1, -1)]
+    values[:0] = sorted(map(float, range(-9, 10)), key=abs)  # A failure can shrink to these.
+    return tuple(x for x in values if (low is None or low <= x) and (high is None or x <= high))
 
 
 def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> Any:
     """Numbers from a coarse grid, which makes ties and hits kinks, or from a fine one."""
     st, _ = hypothesis_modules()
-    if dtype.kind not in "biufc":
-        raise TypeError(f"tensors hold numbers or booleans, not {dtype}.")
-    if any(isinstance(bound, complex | np.complexfloating) for bound in (low, high)):
-        raise TypeError("the bounds must be real. They hold for both parts of a complex number.")
-    if dtype.kind == "c":
-        part = _elements(low, high, np.finfo(dtype).dtype)
-        return st.builds(complex, part, part)
     # A missing bound is ±10, or twice the given one if that would leave little or no room.
     if low is None:
         low = -10 if high is None or high > -5 else 2 * high
@@ -113,11 +144,16 @@ def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> An
         high = 10 if low < 5 else 2 * low
     if not -math.inf < low <= high < math.inf:
         raise ValueError(f"the bounds must be finite and in order, not {low} and {high}.")
-    if dtype.kind == "b":
-        return st.booleans()
+    if dtype.kind == "f":
+        most = float(np.finfo(dtype).max)
+        low, high = max(low, -most), min(high, most)
+    else:
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = max(math.ceil(low), least), min(math.floor(high), most)
+    if low > high:
+        raise ValueError(f"{dtype} has no value within the bounds.")
     if dtype.kind != "f":
-        limits = np.iinfo(dtype)
-        return st.integers(max(math.ceil(low), limits.min), min(math.floor(high), limits.max))
+        return st.integers(low, high)
 
     def multiples(power: int) -> Any:
         unit = Fraction(10) ** power
@@ -137,16 +173,20 @@ def _elements(low: float | None, high: float | None, dtype: np.dtype[Any]) -> An
 
 def _group(layout: dict[str, Any], options: Options) -> SearchStrategy[tuple[Array, ...]]:
     st, npst = hypothesis_modules()
-    limits: dict[str, Any] = {
-        key: value for key, value in options.items() if key.endswith(("_dims", "_side"))
-    }
+    tensors(None, **options)  # It refuses what it cannot obey, now and not at the first draw.
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
+    limits = {key: given.pop(key) for key in [*given] if key.endswith(("_dims", "_side"))}
+    # A signature may fix a side, as in "(3),(3)".
+    for side in map(int, re.findall(r"\b\d+", layout.get("signature", ""))):
+        if not limits.get("min_side", side) <= side <= limits.get("max_side", side):
+            raise ValueError(f"the signature has a side of {side}, outside min_side and max_side.")
     defaults = {
         "max_dims": max(layout["max_dims"], limits.get("min_dims", 0)),
         "max_side": max(3, limits.get("min_side", 1)),
     }
     layouts = npst.mutually_broadcastable_shapes(**layout | defaults | limits)
     group: SearchStrategy[tuple[Array, ...]] = layouts.flatmap(
-        lambda drawn: st.tuples(*[tensors(shape, **options) for shape in drawn.input_shapes])
+        lambda drawn: st.tuples(*[tensors(shape, **given) for shape in drawn.input_shapes])
     )
     return group
 
@@ -157,7 +197,7 @@ def broadcastable(count: int = 2, **options: Unpack[Options]) -> SearchStrategy[
 
 
 def matmul_operands(**options: Unpack[Options]) -> SearchStrategy[tuple[Array, ...]]:
-    """Pairs for `a @ b`: vectors, matrices and broadcast stacks of matrices."""
+    """Pairs for `a @ b`: vectors, matrices and stacks. The `_dims` count a stack's leading axes."""
     return _group({"signature": np.matmul.signature, "max_dims": 2}, options)
 
 
@@ -223,7 +263,7 @@ def well_conditioned(
         shift = np.where(largest > 0, largest / (max_condition - 1), 1.0)
         return np.asarray(left * (sizes + shift)[..., None, :] @ right)
 
-    return tensors(shape, dtype=dtype).map(build)
+    return tensors(shape, min_value=-10, max_value=10, dtype=dtype).map(build)
 
 
 def _check_condition(max_condition: float, dtype: DTypeLike) -> None:
