@@ -1,4 +1,4 @@
-"""Every op under `vmap` equals the loop: in value, and with gradients inside and outside."""
+"""Indexing and options of linalg under `vmap`. `tests/ops/test_table.py` maps every op."""
 
 import numpy as np
 import pytest
@@ -8,12 +8,8 @@ from hypothesis.extra import numpy as hnp
 
 import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close
-from tests.ops.table import OPS
 from tests.transforms.loops import looped
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.ops.kinds import as_tensor
-
-FEW = settings(max_examples=max(settings().max_examples // 5, 3))
 
 
 def scalar(outputs):
@@ -33,32 +29,6 @@ def with_gradients(f, arrays):
         first,
         tg.gradients(scalar(first), inputs),
     )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", OPS)
-@FEW
-@given(data=st.data())
-def test_every_op(name, data):
-    call = data.draw(OPS[name])
-    axes = data.draw(st.tuples(*[st.sampled_from([0, None])] * len(call.arrays)))
-    axes = axes if 0 in axes else (0, *axes[1:])
-    arrays = [
-        x if axis is None else np.stack([x, x * 0.99, x * 0.97])
-        for x, axis in zip(call.arrays, axes, strict=True)
-    ]
-
-    def f(*inputs):
-        return tuple(as_tensor(y) for y in call(*[x.clone() for x in inputs]))
-
-    def gradients(*inputs):
-        return tg.grad(lambda xs: scalar(f(*xs)) + 0 * xs[0].sum())(inputs)
-
-    with np.errstate(all="ignore"):
-        expected = with_gradients(looped(f, axes), arrays)
-        assert_close(with_gradients(tg.vmap(f, axes), arrays), expected, 1e-8)
-        tensors = list(map(Tensor, arrays))
-        assert_close(tg.vmap(gradients, axes)(*tensors), looped(gradients, axes)(*tensors), 1e-8)
 
 
 @settings(max_examples=10 * settings().max_examples)
@@ -90,6 +60,18 @@ def test_reading_and_writing_by_any_index(data):
     arrays = [x, np.array([0.5, -1, 2])]
     expected = with_gradients(with_indices(looped), arrays)
     assert_close(with_gradients(with_indices(tg.vmap), arrays), expected, 1e-8)
+
+
+def test_higher_derivatives_in_an_argument_that_all_examples_share():
+    """The rules compute on the shared argument alone, as in `w - 1`, and that must stay linked."""
+    x = np.array([0.5, 2.0, 3.0])
+
+    def slope(w):
+        return tg.grad(lambda x: tg.vmap(np.power, (0, None))(x, w).sum())(x).sum()
+
+    np.testing.assert_allclose(tg.grad(slope)(3.0), np.sum(x**2 * (1 + 3 * np.log(x))))
+    tg.testing.gradcheck(tg.vmap(np.power, (0, None)), x, 3.0, order=3)
+    tg.testing.gradcheck(tg.vmap(np.matmul, (0, None)), tg.randn(3, 2, 2), tg.randn(2, 2), order=3)
 
 
 @pytest.mark.parametrize(

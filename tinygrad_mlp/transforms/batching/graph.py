@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -59,6 +60,7 @@ class Scope:
         self._sources: dict[Node, Node] = {}
         self._stand_ins: dict[Node, Node] = {}
         self._mapped: set[Node] = set()
+        self._first_in_rules = sys.maxsize  # The order at which a backward pass was first recorded.
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -90,7 +92,7 @@ class Scope:
         """All examples of a result, along axis 0."""
         example = as_tensor(example)
         root = node_of(example) if example.is_recorded else None
-        if root is not None and self.batcher.is_unmapped(root) and root not in self._sources:
+        if root is not None and self._is_outer(root):
             return np.broadcast_to(example, (self.level.size, *example.shape)).copy()  # type: ignore[return-value]
         data = batch_of(self.level, value_of(example))
         if root is None or not (ends := self._detach_inner(root)):
@@ -118,8 +120,15 @@ class Scope:
             seen.update(pending)
         return sorted(seen & self._sources.keys(), key=lambda node: node.order)
 
-    def _inner(self, node: Node) -> Node:
+    def _is_outer(self, node: Node) -> bool:
+        """What a rule computes from the inner graph's leaves is inner, even if it is not mapped."""
         if node in self._sources or not self.batcher.is_unmapped(node):
+            return False
+        recorded = ancestry(node, since=self._first_in_rules)
+        return not any(parent in self._sources for x in recorded for parent in x.parents)
+
+    def _inner(self, node: Node) -> Node:
+        if not self._is_outer(node):
             return node
         if node not in self._stand_ins:
             leaf = self._stand_ins[node] = Node(None, node, (), (), {})
@@ -171,6 +180,7 @@ class Scope:
         return share.total() if type(share) is Product else batch_of(self.level, share).sum(axis=0)
 
     def _on_tensors(self, root: Node, ends: Sequence[Node], grad: Any, reached: Any) -> list[Any]:
+        self._first_in_rules = min(self._first_in_rules, next(clock))
         seed = self.enter(grad)
         with self.running():
             shares = shares_of(root, ends, seed, True, reached)
