@@ -43,10 +43,11 @@ def check(jit, f, arrays, others):
 @pytest.mark.parametrize("name", OPS)
 @FEW
 @given(data=st.data())
-def test_every_op(jit, name, data):
+def test_every_op_in_machine_code(name, data):
+    """`tests/ops/test_table.py` has the other back end."""
     call = data.draw(OPS[name])
     nearby = [np.asarray(array * 0.99) for array in call.arrays]
-    check(jit, with_gradients(call), call.arrays, nearby)
+    check(lambda f: tg.jit(f, backend="native"), with_gradients(call), call.arrays, nearby)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

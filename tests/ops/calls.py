@@ -3,12 +3,19 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from tinygrad_mlp import Tensor
+from tinygrad_mlp import Tensor, testing
 from tinygrad_mlp.ops.trees import leaves, map_leaves
 
 
 def _is_input(value):
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def check_op(f, *inputs):
+    """Every promise is kept, and neither `jit` nor `vmap` takes a slow path."""
+    report = testing.check_op(f, *inputs)
+    assert {*report.verdicts.values()} == {"right"}
+    assert [note for note in report.notes if note.startswith("tg.")] == []
 
 
 class Call:

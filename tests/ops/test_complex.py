@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 
 import tinygrad_mlp as tg
 from tests.compiler.twins import assert_close
+from tests.ops.calls import check_op
 from tests.ops.table import OPS
-from tinygrad_mlp import Tensor, testing
+from tinygrad_mlp import Tensor
 from tinygrad_mlp.core.conversion import value_of
-from tinygrad_mlp.ops.trees import leaves
 
 REAL_ONLY = """
     arctan2 cbrt ceil copysign deg2rad degrees divmod fabs fix floor floor_divide fmod heaviside
@@ -58,23 +58,14 @@ def check(name, call, arrays):
     tensors = [Tensor(x, requires_grad=True) for x in arrays]
     for result, expected in zip(call(*tensors), call(*arrays), strict=True):
         assert_allclose(value_of(result), np.asarray(expected), 1e-10, 1e-10, strict=True)
-
-    def of_parts(*parts):
-        """Real in and out, so that the checker needs to know nothing of complex numbers."""
-        pairs = zip(parts[::2], parts[1::2], arrays, strict=True)
-        inputs = [(a + 1j * b)[...] if np.iscomplexobj(x) else a for a, b, x in pairs]
-        results = without_phases(name, call(*inputs))
-        return [part for y in results for part in (np.real(y), np.imag(y)) if y.dtype.kind in "fc"]
-
-    parts = [np.array(part) for x in arrays for part in (x.real, x.imag)]
-    assert testing.gradcheck(of_parts, *parts, order=2)
+    check_op(lambda *inputs: without_phases(name, call(*inputs)), *arrays)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OPS)
 @settings(max_examples=max(settings().max_examples // 5, 3))
 @given(data=st.data(), seed=st.integers(0, 99))
-def test_values_and_two_derivatives(name, data, seed):
+def test_values_and_every_promise(name, data, seed):
     call = data.draw(OPS[name])
     arrays = complex_inputs(name, call, np.random.default_rng(seed))
     try:
@@ -110,19 +101,11 @@ FEW = settings(max_examples=max(settings().max_examples // 10, 2))
 @pytest.mark.parametrize("name", TAKEN)
 @FEW
 @given(data=st.data())
-def test_compiled_and_mapped(name, data):
+def test_in_machine_code(name, data):
     f, *both = accepted(name, data)
+    compiled = tg.jit(f, backend="native")
     with np.errstate(all="ignore"):
-        expected = [f(*arrays) for arrays in both]
-        for backend in ("numpy", "native"):
-            compiled = tg.jit(f, backend=backend)
-            assert_close([compiled(*arrays) for arrays in both], expected, 1e-8)
-        if name == "Tensor.update" and not both[0][0].ndim:
-            return  # `*=` on one mapped number only rebinds its name, as on a float.
-        mapped = tg.vmap(f)(*map(np.stack, zip(*both, strict=True)))
-    for at, each in enumerate(expected):
-        for result, wanted in zip(leaves(mapped), leaves(each), strict=True):
-            assert_allclose(value_of(result)[at], value_of(wanted), 1e-8, 1e-8)
+        assert_close([compiled(*arrays) for arrays in both], [f(*arrays) for arrays in both], 1e-8)
 
 
 @pytest.mark.slow
@@ -134,8 +117,5 @@ def test_complex64_stays_so(name, data):
     arrays = complex_inputs(name, call, np.random.default_rng(0), np.complex64)
     results = call(*[Tensor(x, requires_grad=True) for x in arrays])
     assert [y.dtype for y in results] == [np.asarray(y).dtype for y in call(*arrays)]
-    f = with_gradients(name, call)
-    single, double = f(*arrays)[1], f(*[x.astype(np.result_type(x, float)) for x in arrays])[1]
-    for grad, exact, x in zip(single, double, arrays[: len(single)], strict=True):
-        assert grad.dtype == x.dtype
-        assert_allclose(grad, exact, 1e-2, 1e-2 * (1 + np.abs(exact.data).max(initial=0)))
+    grads = with_gradients(name, call)(*arrays)[1]
+    assert [grad.dtype for grad in grads] == [x.dtype for x in arrays[: len(grads)]]

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import tinygrad_mlp as tg
-from tests.ops.calls import Draw
+from tests.ops.calls import Draw, check_op
 from tinygrad_mlp import Tensor, testing
 from tinygrad_mlp.ops.common import REGISTERED
 from tinygrad_mlp.ops.special.functions import special as functions
@@ -104,6 +104,13 @@ def test_first_and_second_derivatives(name, data):
     ]
     f, inputs = bound(name, arrays)
     testing.gradcheck(f, *inputs, order=2)
+
+
+@pytest.mark.slow
+@every_function
+def test_every_promise(name):
+    f, inputs = bound(name, example(name))
+    check_op(f, *inputs)
 
 
 @pytest.mark.slow

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.narrow import HALF, assert_rounded, results_and_gradients
+from tests.ops.calls import check_op
 from tests.ops.table import KEYS, LONG, METHODS, OPS, name_of
 from tests.reading import OnlyWhatIsDeclared
 from tinygrad_mlp import Tensor, gradients, ops, testing
@@ -143,6 +144,15 @@ def check_views(call):
 def test_first_and_second_derivatives(name, data):
     call = data.draw(OPS[name])
     testing.gradcheck(call, *call.arrays, order=2)
+
+
+@pytest.mark.slow
+@every_op
+@settings(max_examples=max(settings().max_examples // 5, 3))
+@given(data=st.data())
+def test_every_promise(name, data):
+    call = data.draw(OPS[name])
+    check_op(call, *call.arrays)
 
 
 def from_numpy(call, arrays):

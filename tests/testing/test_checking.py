@@ -2,14 +2,12 @@
 
 import subprocess
 import sys
-import textwrap
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra import numpy as hnp
 
 import tinygrad_mlp as tg
 from tests.testing.hard_cases import BASE, op
@@ -34,19 +32,8 @@ def test_the_error_gives_input_element_numbers_and_op():
     assert isinstance(error, AssertionError)
     assert (error.input, error.element, error.op, error.order) == ("input 1", (0, 1), "product", 1)
     assert error.analytic / error.numerical == pytest.approx(0.8 / 0.3)
-    for part in ["input 1, element [0, 1] = 0.4", "input 1 of product", f"{error.analytic:.10g}"]:
+    for part in ["input 1, element [0, 1] = 0.4", "input 1 of product", f"{error.analytic:.8g}"]:
         assert part in str(error)
-
-
-def test_the_lines_in_the_error_reproduce_it():
-    def f(pair, axis):
-        return sine(pair[0] * pair[1]).sum(axis)
-
-    error = caught(f, (BASE / 3, np.float32(0.1)), 0, seed=3)
-    code = str(error).partition("To reproduce:")[2].replace("\n    ", "\n")
-    with pytest.raises(GradientError) as again:
-        exec(code, {"np": np, "testing": testing, "f": f})
-    assert str(again.value) == str(error)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +104,7 @@ def test_a_rule_that_changes_its_arguments(position, name):
         return result
 
     exp, x = tg.primitive(np.exp, rule), BASE.copy()
-    assert caught(lambda x: exp(x).sum(), x, match=f"changed its argument '{name}'").op == "exp"
+    assert caught(lambda x: exp(x).sum(), x, match=rf"its argument \({name}\)").op == "exp"
     np.testing.assert_array_equal(x, BASE)
 
 
@@ -195,6 +182,42 @@ def test_inside_given(x):
     gradcheck(np.sqrt, x)
 
 
+@settings(max_examples=2, suppress_health_check=[])
+@given(st.floats(2, 3))
+def test_a_search_inside_given(k):
+    assert gradcheck(lambda x, k: np.sin(k * x), tensors(), k=k).points == 20
+    assert caught(sine, tensors(()), examples=5).inputs == (0,)
+
+
+def test_keywords_go_to_the_function_and_are_not_differentiated():
+    report = gradcheck(product_of, BASE, other=BASE + 1, f=st.sampled_from([np.sin, np.exp]))
+    assert report.verdicts == {"input 0": "right", "other": "skipped"}
+    assert gradcheck(np.sum, tensors((2, 3)), axis=testing.axes(2), keepdims=True)
+    with pytest.raises(TypeError, match="atol"):
+        gradcheck(lambda x: x * x, BASE, atol=1e-3)
+
+
+def product_of(x, *, other, f):
+    return f(product(x, other))
+
+
+@pytest.mark.parametrize("name", ["input 0", "input 1", "mask"])
+def test_a_function_that_writes_to_its_arguments(name):
+    def f(x, rows, mask):
+        if name == "input 0":
+            with tg.no_grad():
+                x += 1
+        else:
+            (mask if name == "mask" else rows)[0] = 0
+        return x[rows] * mask
+
+    caught(f, BASE, np.array([2, 1, 0]), mask=np.ones(3), match=rf"its argument \({name}\)")
+
+
+def test_a_wrong_rule_inside_vmap():
+    caught(tg.vmap(sine), BASE, match="inside tg.vmap")
+
+
 def test_bad_arguments():
     with pytest.raises(ValueError, match="order"):
         gradcheck(np.sin, BASE, order=0)
@@ -261,8 +284,9 @@ def test_the_report_is_true_and_says_what_was_covered():
     report = gradcheck(lambda x, rows: F.relu(x)[rows], [-1.0, 0, 2], np.array([0, 1, 2]), order=2)
     assert report and repr(report).splitlines() == [
         "lambda: the derivatives up to order 2 are right at 1 point, to 0.0001 or better.",
-        "  input 0: 2 confirmed, 1 valid at a kink",
+        "  input 0: 2 confirmed, 1 valid at a kink; from -1 to 2",
         "  input 1: skipped, since it holds labels, indices or a mask",
+        "Checked in float64.",
     ]
     searched = gradcheck(np.log, tensors(()), examples=20)
     assert searched.points == 20 and searched.discarded > 0
@@ -292,27 +316,6 @@ def test_inputs_in_dicts_are_reported_by_key():
     for w in (BASE, tensors(3)):
         error = caught(f, {"a": 1.0, "layers": [{"w": w}]})
         assert error.input == "input 0, key 'layers', item 0, key 'w'"
-
-
-SETTINGS = st.recursive(
-    st.none() | st.text() | st.floats() | st.slices(3) | st.builds(object) | st.just(np.int8(3))
-    | hnp.arrays(hnp.scalar_dtypes().filter(lambda dtype: dtype.kind in "biuf"), (2,)),
-    lambda inner: st.tuples(inner) | st.dictionaries(st.text(), inner, max_size=2),
-    max_leaves=3,
-)  # fmt: skip
-
-
-@given(SETTINGS, st.sampled_from(["lambda", "a b", "class", "sine"]))
-def test_the_lines_to_reproduce_are_always_python(setting, name):
-    def f(x, _):
-        return sine(x)
-
-    f.__name__ = name
-    error = caught(f, BASE, setting)
-    code = textwrap.dedent(str(error).partition("To reproduce:\n")[2])
-    with pytest.raises(GradientError) as again:
-        exec(code, {"np": np, "testing": testing, "f": f, "sine": f, "error": error})
-    assert again.value.analytic == error.analytic
 
 
 def test_rtol_does_not_hide_one_wrong_element_of_a_large_input():

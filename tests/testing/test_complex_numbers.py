@@ -80,8 +80,8 @@ def test_the_error_names_the_element_and_its_part(part, slip):
     assert (error.op, error.input, error.element, error.part) == ("op", "input 1", (1,), part)
     assert error.analytic - error.numerical == pytest.approx(0.01)
     assert f"element [1] = (-1.5+0.3j), {part} part" in str(error)
-    line = str(error).split("with both parts:")[1].splitlines()[0]
-    claimed, measured = map(complex, line.split(", where finite differences give"))
+    line = str(error).split("with both parts, it is")[1].splitlines()[0]
+    claimed, measured = map(complex, line.split(", should be"))
     assert claimed - measured == pytest.approx(slip, abs=1e-5)
 
 
@@ -106,7 +106,7 @@ def test_the_reproduction_runs(z):
     error = caught(forgetful, z)
     source = textwrap.dedent(str(error).split("To reproduce:\n")[1])
     with pytest.raises(testing.GradientError) as again:
-        exec(source, {"np": np, "testing": testing, "op": forgetful})
+        exec(source, {"np": np, "testing": testing, "error": error})
     assert "error.inputs" not in source and str(again.value) == str(error)
     assert np.asarray(again.value.inputs[0]).tobytes() == np.asarray(z).tobytes()
 

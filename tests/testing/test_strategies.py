@@ -16,11 +16,14 @@ from tinygrad_mlp.testing import axes, broadcastable, indices, matmul_operands, 
         lambda x: x.min() < -5 and x.max() > 5,
         lambda x: x.size > 1 and len(np.unique(x)) < x.size,
         lambda x: np.any(x % 1),
+        lambda x: x.size > 2 and np.abs(x).min() > 20,
+        lambda x: x.size > 2 and 0 < np.abs(x).max() < 1e-4,
+        lambda x: x.min() < -100 and np.any((x > 0) & (x < 1e-4)),
     ],
 )
 def test_default_tensors_are_varied(wanted):
     found = find(tensors(), wanted, settings=settings(max_examples=500, phases=[Phase.generate]))
-    assert found.dtype == np.float64 and np.abs(found).max() <= 10
+    assert found.dtype == np.float64 and np.abs(found).max() < 1e6
 
 
 @pytest.mark.parametrize(
@@ -51,7 +54,35 @@ def test_axes_and_indices_are_valid(data, x):
     assert np.isin(x[data.draw(indices(x.shape))], x).all()
 
 
+@given(st.data())
+def test_every_option_is_obeyed(data):
+    assert data.draw(tensors(3, dtype=bool, min_value=1)).all()
+    assert np.isfinite(data.draw(tensors(3, dtype=np.float16, min_value=0, max_value=1e9))).all()
+    assert np.isfinite(data.draw(tensors(3, dtype=np.float16))).all()
+    assert data.draw(tensors(min_dims=1, max_dims=1, min_side=9)).shape == (9,)
+    options = {"min_side": 5, "max_side": 6, "max_value": 0, "dtype": np.float32, "distinct": True}
+    for group in (broadcastable(max_dims=1, **options), testing.operands("(n),(n)", **options)):
+        for x in data.draw(group):
+            assert {*x.shape} <= {5, 6} and x.ndim <= 1 and x.dtype == np.float32
+            assert x.max() <= 0 and len(np.unique(x)) == x.size
+    assert [x.shape for x in data.draw(testing.operands("(5),(5)"))] == [(5,), (5,)]
+
+
+@pytest.mark.parametrize("shape", ["n", 3, ("n", 2), st.just((2,))])
+@pytest.mark.parametrize("option", ["min_dims", "max_dims", "min_side", "max_side"])
+def test_limits_on_a_given_shape_are_refused(shape, option):
+    with pytest.raises(TypeError, match="cannot limit a shape"):
+        tensors(shape, **{option: 1})
+
+
 def test_bad_options():
+    for dtype, low, high in [(int, 0.2, 0.8), (bool, 2, 3), (np.float16, 1e6, 1e7)]:
+        with pytest.raises(ValueError, match="no value within"):
+            tensors(dtype=dtype, min_value=low, max_value=high)
+    with pytest.raises(ValueError, match="side of 3"):
+        testing.operands("(3),(3)", max_side=2)
+    with pytest.raises(TypeError, match="max_sides"):
+        matmul_operands(max_sides=2)
     with pytest.raises(ValueError, match="bounds"):
         tensors(min_value=2, max_value=1)
     with pytest.raises(TypeError, match="numbers or booleans"):

@@ -50,11 +50,19 @@ def update(target: Updated, new: Tensor) -> Updated:
     if is_exposed(root):
         root._data[...] = data
         data = root._data
-    elif isinstance(data, np.ndarray) and data.strides != root._data.strides:
+    elif isinstance(data, np.ndarray) and not _has_layout_of(data, root._data):
         data = np.empty_like(root._data)  # An update keeps the layout, so that views stay views.
         data[...] = new._data
     rebind(root, data, new._node if current_mode().recording else root._node)
     return target
+
+
+def _has_layout_of(a: Any, b: Any) -> bool:
+    """The stride of an axis of length 1 is arbitrary, and differs in a mapped array."""
+    return a.strides == b.strides or all(
+        first == second or n == 1
+        for first, second, n in zip(a.strides, b.strides, a.shape, strict=True)
+    )
 
 
 def _writable_base(tensor: Tensor) -> Tensor | None:

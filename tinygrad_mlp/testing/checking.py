@@ -23,7 +23,7 @@ from .diagnosis.agreement import require_narrow_floats, require_transform
 from .diagnosis.errors import GradientError, NothingChecked, reproduction
 from .diagnosis.report import Report
 from .diagnosis.verification import (
-    far_size,
+    has_far_values,
     is_due_to_range,
     require_each_input_alone,
     require_equal_on_arrays,
@@ -36,9 +36,7 @@ from .setup.user_function import Params, PurityGuard, UserFunction
 
 _PROMISES = ("gradient", "higher order", "float32", "jit", "vmap", "jacobian")
 _NESTED_EXAMPLES = 20  # The user's own `@given` repeats the search, and has a deadline.
-_OUT_OF_RANGE = (
-    "nothing could be checked: overflow, underflow or saturation may be the cause of this:"
-)
+_OUT_OF_RANGE = "overflow, underflow or saturation may explain"
 _OUTSIDE_DOMAIN = ValueError, ArithmeticError, RuntimeError  # As solvers and `math` raise there.
 _NEAR_MISSES = (1e-5, 1e-4, 1e-3, 1e-2)  # The tolerances that an error may suggest.
 
@@ -222,7 +220,9 @@ class _Check:
                 except GradientError as error:
                     if not (is_drawn and is_due_to_range(error, function)):
                         raise
-                    raise NothingChecked(f"{_OUT_OF_RANGE}\n{error}") from None
+                    self.report.note(f"Points were left out where {_OUT_OF_RANGE} a mismatch.")
+                    message = f"nothing could be checked: {_OUT_OF_RANGE} this.\n{error}"
+                    raise NothingChecked(message) from None
         except GradientError as error:
             options = {"params": self.params, "seed": self.seed or None, "rtol": self.rtol}
             options["order"] = self.order if self.order > 1 and not self.promises else None
@@ -264,7 +264,7 @@ class _Check:
             self.names |= dict.fromkeys(function.names)
             if isinstance(error, GradientError | BrokenRule):
                 raise
-            if is_drawn and isinstance(error, _OUTSIDE_DOMAIN) and far_size(function.arrays):
+            if is_drawn and isinstance(error, _OUTSIDE_DOMAIN) and has_far_values(function.arrays):
                 raise NothingChecked(f"nothing could be checked: f raised {error!r}.") from error
             if not isinstance(f, Adapter | TorchModule):
                 for name in sorted({"torch", "jax"} & sys.modules.keys()):

@@ -11,8 +11,8 @@ import tinygrad_mlp as tg
 import tinygrad_mlp.torch as namespace
 from tests.compiler.test_ops import with_gradients
 from tests.compiler.twins import assert_close
+from tests.ops.calls import check_op
 from tests.ops.pytorch.table import LINES, NAMESPACE_LINES, function_of, inputs
-from tests.transforms.loops import looped
 from tinygrad_mlp import testing
 from tinygrad_mlp.ops.kinds import as_kind
 from tinygrad_mlp.ops.methods import InPlace, PyTorchMethods
@@ -53,19 +53,24 @@ def test_the_namespace_gives_its_own_kind(arrays):
         assert {type(y) for y in results} <= {namespace.Tensor, bool, int}, line
 
 
+def of_used_inputs(line, arrays):
+    """The line as a function of the inputs that it names, and then those inputs."""
+    f = tensors_of(line)
+    used = [k for k, name in enumerate("xypcv") if k == 0 or re.search(rf"\b{name}\b", line)]
+
+    def of_used(*chosen):
+        given_ = dict(zip(used, chosen, strict=True))
+        return f(*[given_.get(k, array) for k, array in enumerate(arrays)])
+
+    return of_used, *[arrays[k] for k in used]
+
+
 @every_line
 @FEW
 @given(arrays=inputs())
 def test_first_and_second_derivatives(line, arrays):
-    f = tensors_of(line)
-    used = [k for k, name in enumerate("xypcv") if k == 0 or re.search(rf"\b{name}\b", line)]
-
-    def floats(*chosen):
-        given_ = dict(zip(used, chosen, strict=True))
-        results = f(*[given_.get(k, array) for k, array in enumerate(arrays)])
-        return tuple(y for y in results if y.dtype == np.float64)
-
-    testing.gradcheck(floats, *[arrays[k] for k in used], order=2)
+    f, *used = of_used_inputs(line, arrays)
+    testing.gradcheck(lambda *x: [y for y in f(*x) if y.dtype == np.float64], *used, order=2)
 
 
 @pytest.mark.torch
@@ -98,13 +103,12 @@ def test_values_dtypes_and_gradients_are_pytorch_s(line, dtype, arrays):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["numpy", "native"])
 @every_line
 @settings(max_examples=1)
 @given(arrays=inputs())
-def test_compiled(line, backend, arrays):
+def test_in_machine_code(line, arrays):
     f = with_gradients(tensors_of(line))
-    compiled = tg.jit(f, backend=backend)
+    compiled = tg.jit(f, backend="native")
     for values in (arrays, [np.flip(x).copy() for x in arrays]):
         assert_close(compiled(*values), f(*values))
 
@@ -113,7 +117,5 @@ def test_compiled(line, backend, arrays):
 @every_line
 @settings(max_examples=1)
 @given(arrays=inputs())
-def test_mapped(line, arrays):
-    batches = [np.stack([x, np.flip(x)]) for x in arrays]
-    f = tensors_of(line)
-    assert_close(with_gradients(tg.vmap(f))(*batches), with_gradients(looped(f))(*batches))
+def test_every_promise(line, arrays):
+    check_op(*of_used_inputs(line, arrays))

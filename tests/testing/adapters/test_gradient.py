@@ -8,7 +8,7 @@ from scipy.optimize import rosen, rosen_der, rosen_hess
 import tinygrad_mlp as tg
 from tests.testing.test_checking import caught
 from tinygrad_mlp import Tensor
-from tinygrad_mlp.testing import from_gradient, gradcheck, tensors
+from tinygrad_mlp.testing import check_op, from_gradient, gradcheck, tensors
 
 X = np.array([0.5, -1.5, 2.0])
 T = np.linspace(0, 1, 5)
@@ -47,12 +47,47 @@ def test_a_derivative_that_was_not_given_is_never_a_zero():
     np.testing.assert_allclose(p.grad, jacobian(X, T, T).sum(axis=0))
     with pytest.raises(TypeError, match="has none for input 2"):
         f(p, T, Tensor(T, True)).sum().backward()
-    caught(from_gradient(np.sum, lambda x: None), X, match="nothing could be checked")
+    caught(from_gradient(np.sum, lambda x: None), X, match="is None")
 
 
 def test_a_transposed_jacobian_is_told():
-    with pytest.raises(ValueError, match=r"has shape \(2, 5\).*must have shape \(5, 2\)"):
-        gradcheck(from_gradient(residuals, lambda *x: jacobian(*x).T), X[:2], T, T)
+    f = from_gradient(residuals, lambda *x: jacobian(*x).T)
+    caught(f, X[:2], T, T, match=r"has shape \(2, 5\).*must have shape \(5, 2\)")
+
+
+def test_a_gradient_left_as_none_fails_unless_its_input_is_left_out():
+    f = from_gradient(lambda x, w: x @ w, lambda x, w: (None, x))
+    assert caught(f, X, X + 1, match="None or missing for input 0").wrong == ("input 0",)
+    assert gradcheck(lambda w: f(X, w), X + 1)
+    assert gradcheck(f, np.array([0, 1, 0]), X).verdicts["input 0"] == "skipped"
+    g = from_gradient(lambda w, x: x @ w, lambda w, x: (x, None))
+    assert caught(g, X, X + 1).wrong == ("input 1",) and gradcheck(g, X, x=X + 1)
+
+
+def doubled(x):
+    x = np.asarray(x, float)  # For float32, this would be a copy.
+    x *= 2
+    return x
+
+
+def replaced(p):
+    p["w"] = 2 * p["w"]
+    return p["w"]
+
+
+@pytest.mark.parametrize(
+    ("f", "x"),
+    [
+        (from_gradient(doubled, lambda x: 2.0), X),
+        (from_gradient(np.square, doubled), X),
+        (from_gradient(lambda x: x**3 / 3, np.square, doubled), X),
+        (from_gradient(replaced, lambda p: {"w": 2.0}), {"w": X}),
+    ],
+)
+def test_code_that_writes_to_its_argument(f, x):
+    (error,) = gradcheck(f, x, order=2, raises=False).errors.values()
+    assert "writes to its argument (input 0" in str(error)
+    assert X.tolist() == [0.5, -1.5, 2.0]
 
 
 def test_elementwise_derivatives_of_several_inputs():
@@ -71,14 +106,18 @@ def test_several_outputs():
     np.testing.assert_allclose(tg.grad(lambda x: f(x)[0] + f(x)[1][1])(X), 2 * X + [1, 1, 0])
 
 
-def test_code_that_writes_to_its_argument_or_needs_float32():
+def test_code_that_needs_float32():
     def f(x):
         if x.dtype != np.float32:
             raise TypeError("Buffer dtype mismatch")
-        return float(np.square(x, out=x).sum())
+        return float(np.square(x).sum())
 
     assert gradcheck(from_gradient(f, lambda x: 2 * x), tensors(3)).rtol == 1e-3
     caught(from_gradient(f, lambda x: 2.02 * x), X)
+
+
+def test_second_derivatives_compiled_and_mapped():
+    assert check_op(from_gradient(rosen, rosen_der, rosen_hess), X)
 
 
 def test_it_trains_compiled():

@@ -34,6 +34,27 @@ def test_without_the_adapter_it_is_no_pass():
     assert "from_jax" in " ".join([str(error.value), *getattr(error.value, "__notes__", [])])
 
 
+def test_a_gradient_left_as_none_and_a_write_to_an_argument():
+    f = from_jax(custom(jnp.multiply, lambda g, a, b: (None, g * a)))
+    assert gradcheck(f, X, X + 1, raises=False).verdicts == {"input 0": "wrong", "input 1": "right"}
+
+    def step(p):
+        p["w"] *= 2
+        return p["w"]
+
+    caught(from_jax(step), {"w": X}, match="writes to its argument")
+
+
+def test_a_float32_point():
+    f = from_jax(custom(jax.nn.softplus, lambda g, x: (g * jnp.exp(x) / (1 + jnp.exp(x)),)))
+    assert gradcheck(f, [1.0, 100]) and "float32" in gradcheck(f, jnp.array([1.0, 10])).dtypes
+    caught(f, jnp.array([1.0, 100]), match="is nan, should be 1")
+
+
+def test_every_promise():
+    assert tg.testing.check_op(from_jax(custom(cube, lambda g, x: (3 * g * x**2,))), X)
+
+
 def test_second_order():
     cut = custom(cube, lambda g, x: (3 * g * jax.lax.stop_gradient(x) ** 2,))
     assert gradcheck(from_jax(cut), X)

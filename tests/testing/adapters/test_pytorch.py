@@ -3,6 +3,7 @@ import pytest
 
 import tinygrad_mlp as tg
 from tests.testing.test_checking import caught
+from tests.testing.test_messages import reproduced
 from tinygrad_mlp import Tensor, nn, optim, testing
 from tinygrad_mlp.testing import from_torch, gradcheck, tensors
 
@@ -244,8 +245,43 @@ def test_faults_against_the_protocol():
             return (g * b, g * a) if needed else (None, None)
 
     caught(from_torch(Product), X, X + 1, match="input 1 changes.*needs_input_grad")
-    with pytest.raises(RuntimeError, match="upstream gradient in place"):
-        gradcheck(from_torch(function(torch.exp, lambda g, x: g.mul_(x.exp()))), X)
+    writes = function(torch.exp, lambda g, x: g.mul_(x.exp()))
+    caught(from_torch(writes), X, match="upstream gradient in place")
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        torch.nn.ReLU(inplace=True),
+        function(lambda x: x.mul_(2) + 0, lambda g, x: 2 * g),
+        function(torch.square, lambda g, x: g * x.data.mul_(2)),
+    ],
+)
+def test_code_that_writes_to_its_argument(f):
+    caught(from_torch(f), X, match=r"writes to its argument \(input 0")
+
+
+def test_an_update_in_place_of_a_copy():
+    assert gradcheck(from_torch(lambda x: x.clone().relu_()), X, order=2)
+
+
+@pytest.mark.parametrize("slip", [None, torch.zeros(7), torch.full((3,), torch.nan)])
+def test_a_verdict_for_each_input(slip):
+    f = from_torch(function(torch.mul, lambda g, a, b: (slip, g * a)))
+    report = gradcheck(f, X, X + 1, raises=False)
+    assert report.verdicts == {"input 0": "wrong", "input 1": "right"}
+
+
+def test_a_float32_point_and_the_reproduction():
+    naive = function(torch.nn.functional.softplus, lambda g, x: g * x.exp() / (1 + x.exp()))
+    assert gradcheck(from_torch(naive), torch.tensor([1.0, 100]).double())
+    error = caught(from_torch(naive), torch.tensor([1.0, 100]), match="is nan, should be 1")
+    assert str(reproduced(error)) == str(error)
+    assert "float32" in gradcheck(from_torch(Gate(torch.tanh)), torch.randn(5, 3)).dtypes
+
+
+def test_every_promise():
+    assert testing.check_op(from_torch(Cube), X)
 
 
 def test_a_compiled_module_follows_its_parameters():

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...core.conversion import Array, as_numbers, value_of
+from ...core.conversion import Array, Mapped, as_numbers, value_of
 from ...core.errors import NotDifferentiableError
 from ...core.node import Node
 from ...core.tensor import Tensor
@@ -74,7 +74,8 @@ class AdapterOp(CustomOp):
         pairs = zip(*[x if isinstance(x, tuple) else (x,) for x in (grad, out)], strict=True)
         cotangents = [each for each, output in pairs if output.dtype.kind in "fc"]
         if any(isinstance(x, Tensor) for x in (*cotangents, *inputs)):
-            self._check_unchanged(_real([*map(value_of, inputs)]))
+            if not _is_mapped(values := [*map(value_of, inputs)]):
+                self._check_unchanged(_real(values))
             shares = self._flat.shares(self._wanted, [*inputs], cotangents)
         else:
             shares = self._all_shares(_real([*inputs, *cotangents]), len(inputs))
@@ -126,11 +127,13 @@ class AdapterOp(CustomOp):
         return None
 
 
+def _is_mapped(values: Sequence[Any]) -> bool:
+    return any(issubclass(type(x), Mapped) for x in values)
+
+
 def _real(values: Sequence[Any]) -> list[Array]:
-    """On this error, `tg.jit` and `tg.vmap` call the op again with real arrays."""
-    if not all(
-        issubclass(type(x), np.ndarray | np.generic | int | float | complex) for x in values
-    ):
+    """On this error, `tg.vmap` calls the op again for each example."""
+    if _is_mapped(values):
         raise TypeError("an adapter needs real arrays.")
     return [np.asarray(x) for x in values]
 

@@ -146,6 +146,8 @@ class _Call:
 
         if derivative is None or not places:
             return refused(LeftAsNone, "is None or missing", _HOW_TO_LEAVE_OUT)
+        if isinstance(derivative, str | type(...)):
+            return refused(BrokenRule, f"is {derivative!r}", "It must be numbers.")
         if isinstance(argument, _Place):
             shape = _shape_of(derivative)
             if shape is not None and _kind_of(shape, output, argument.shape):

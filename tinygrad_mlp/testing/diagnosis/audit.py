@@ -55,7 +55,9 @@ def op_nodes(problem: Problem, array: int | None = None) -> list[Node]:
     """The ops that have a rule to check, from one array or all to the outputs, oldest first."""
     nodes = sorted(_paths(problem, array), key=lambda node: node.order)
     # The op for a slope at 0 only marks a second derivative as undefined: its NaN is no mistake.
-    return [x for x in nodes if x.op and x.op is not joined and not x.op.name.endswith(AT_ZERO)]
+    # A mapped call is one node, which cannot run again on its own.
+    ops = [(x, x.op.name) for x in nodes if x.op and x.op is not joined]
+    return [x for x, name in ops if name != "vmap" and not name.endswith(AT_ZERO)]
 
 
 def singular_op(fault: Fault) -> Primitive | None:

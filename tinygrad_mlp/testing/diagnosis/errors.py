@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...core.conversion import Array, Shape
+from ...core.node import ancestry
+from ...ops.slots import node_of
 from ...transforms.gradients import AT_ZERO
 from ..adapters.adapter import AdapterOp
 from ..differences.comparison import Comparison, Fault
@@ -137,7 +139,7 @@ def output_name(problem: Problem, weights: Array) -> str | None:
     if (base := problem.base) is None:
         return f"{start}output{f' {array}' * (len(problem.outputs.shapes) > 1)}{within}"
     inner = output_name(base, problem.point[base.point.size :][: base.baseline.size])
-    return inner and f"{start}the slope of {inner} in {base.names[array]}{position(element)}"
+    return inner and f"{start}(the slope of {inner} in {base.names[array]}{position(element)})"
 
 
 def _describe(fault: Fault) -> str:
@@ -225,6 +227,9 @@ def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:
             "Write the function without that singular point, add a small constant to the op's "
             "input, or keep the inputs off that point."
         )
+    root = node_of(fault.direction.problem.root)
+    if root and any(node.op and node.op.name == "vmap" for node in ancestry(root)):
+        return "The cause may be inside tg.vmap. To name the op, check the function that it maps."
     if fault.isolated:
         kinked = {a.op.name for a in audits if a.comparison.found(Outcome.KINK)}
         cause = f"kinks of {' and '.join(sorted(kinked))}" if kinked else "branches"

@@ -56,7 +56,7 @@ class Report:
         if self.promises:
             found = {x: "skipped" if x in self.skipped else "right" for x in self.promises}
         else:
-            found = dict.fromkeys([*self.checked, *self.skipped], "skipped")
+            found = dict.fromkeys(sorted([*self.checked, *self.skipped, *self.errors]), "skipped")
             unmeasured = {_WORDS[Outcome.NO_SLOPE]}
             found |= {x: "right" for x, counts in self.checked.items() if {*counts} != unmeasured}
         return found | dict.fromkeys(self.errors, "wrong")

@@ -90,24 +90,24 @@ def require_equal_on_arrays(problem: Problem, run: Callable[[list[Array]], list[
     )
 
 
-def far_size(arrays: list[Array]) -> float:
-    """The largest size of a large value, or of one over a tiny one. 0 if all are ordinary."""
+def has_far_values(arrays: list[Array]) -> bool:
+    """Whether any of them is large or tiny."""
     sizes = np.abs(packed(*arrays))
-    far = sizes[
-        np.isfinite(sizes) & (sizes > 0) & ((sizes < _ORDINARY[0]) | (sizes > _ORDINARY[1]))
-    ]
-    return float(np.maximum(far, 1 / far).max(initial=0))
+    return bool(np.any((sizes > _ORDINARY[1]) | ((sizes > 0) & (sizes < _ORDINARY[0]))))
 
 
 def is_due_to_range(error: GradientError, function: UserFunction) -> bool:
     """Whether the point has large or tiny values, and floating point may be all that failed."""
-    if (
-        error.analytic is None
-        or error.numerical is None
-        or not (terms := far_size(function.arrays))
-    ):
+    if error.analytic is None or error.numerical is None or not has_far_values(function.arrays):
         return False
-    # Saturation: a rule such as `1 - out` is right only to the rounding of its terms.
+    # Saturation: a rule such as `1 - out` or `(1 - out) / x` is right only to the rounding of its
+    # terms. Those may be as large as the inputs, or as one over the element.
+    sizes = np.abs(packed(*function.arrays))
+    array = dict(zip(function.names, function.arrays, strict=True)).get(error.input or "")
+    own = sizes if array is None else np.abs(array[error.element])
+    terms = max(
+        sizes.max(where=sizes < np.inf, initial=1), 1 / np.min(own, where=own > 0, initial=1)
+    )
     if abs(error.analytic - error.numerical) <= _ROUNDINGS * np.finfo(float).eps * terms:
         return True
     is_narrow = error.promise == "float32"

@@ -18,12 +18,14 @@ _STEPS = (3e-3, 1e-3, 1e-2, 3e-4, 3e-2, 1e-4, 0.1, 1e-5, 0.3)
 _MARGIN = 4
 # A slope that is known less well than this share of itself has not been measured.
 _USEFUL = 0.2
+# Above this size of an element, steps in proportion to it may pass over whole periods of a wave.
+_LARGE = 10
 
 
 def judge_coarsely(direction: Direction, rows: Sequence[int]) -> Verdict:
     claims, allowed = np.array(direction.claims), np.array(direction.allowed)
-    # A small element is often small by chance, in a function that varies on a scale of 1.
-    sizes = [direction.scale, *[1.0] * (direction.scale < 0.3)]
+    # An element is often small or large by chance, in a function that varies on a scale of 1.
+    sizes = [direction.scale, *[1.0] * (not 0.3 <= direction.scale <= _LARGE)]
     steps, sides = [], []
     for step in (direction.representable(share * size) for size in sizes for share in _STEPS):
         right, left = np.array([direction.difference(x) for x in (step, -step)]) / [[step], [-step]]
@@ -61,8 +63,9 @@ def _judge_row(
     # The distance to the next steps' slopes, on both sides. Steps that are alike do not count.
     gaps = np.abs(central[:, None] - central)
     ratios = np.abs(np.log(steps[:, None] / steps))
-    errors = np.max(gaps, axis=1, where=ratios < math.log(11 if len(steps) < 5 else 4), initial=0)
-    errors = np.where(np.sum((ratios > 0.5) & (ratios < math.log(11)), axis=1) > 0, errors, np.inf)
+    is_next = (ratios > 0.5) & (ratios < math.log(11 if len(steps) < 5 else 4))
+    errors = np.max(gaps, axis=1, where=is_next | (ratios <= 0.5), initial=0)
+    errors[~is_next.any(axis=1)] = np.inf
     errors[0] = np.inf
     # Rounding, of the outputs and of the inputs, may leave several short steps alike and all wrong.
     moved = direction.problem.rounding * np.abs(direction.origin).max() * np.abs(central).max()
@@ -78,6 +81,10 @@ def _judge_row(
         is_measured = error <= _USEFUL / _MARGIN * size or claim == slope == 0
         outcome = Outcome.CONFIRMED if error <= allowed or claim == slope else Outcome.CONSISTENT
         return Verdict(outcome if is_measured else Outcome.NO_SLOPE, row, slope, slope, error, step)
+    is_resolved = (steps < step) & (steps > direction.problem.rounding * direction.scale)
+    favours_claim = np.abs(central - claim) < np.abs(central - slope)
+    if direction.scale > _LARGE and np.any(is_resolved & favours_claim):
+        return Verdict(Outcome.NO_SLOPE)
     # Curvature parts the sides too, but half as far at half the step.
     shorter = max(int(np.searchsorted(steps, step / 2)) - 1, 0)
     is_kink = abs(right[shorter] - left[shorter]) > 0.6 * (high - low)

@@ -11,6 +11,7 @@ import numpy as np
 from ...core.tensor import Tensor
 from ...ops.kinds import as_kind, as_tensor
 from ...ops.trees import leaves, rebuild
+from ...ops.updates import replacing_scalars
 from ...transforms import grad, jacobian
 
 Function = Callable[..., Any]
@@ -68,10 +69,11 @@ def looped(f: Function, axes: Sequence[int | None]) -> Function:
 
     def mapped(*inputs: Any) -> Any:
         pairs = list(zip(inputs, axes, strict=True))
-        results = [
-            f(*[x if axis is None else x[at] for x, axis in pairs])
-            for at in range(len(inputs[axes.index(0)]))
-        ]
+        with replacing_scalars():
+            results = [
+                f(*[x if axis is None else x[at] for x, axis in pairs])
+                for at in range(len(inputs[axes.index(0)]))
+            ]
         return rebuild(results[0], map(np.stack, zip(*map(leaves, results), strict=True)))
 
     return mapped

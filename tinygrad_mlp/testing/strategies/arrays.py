@@ -36,8 +36,10 @@ class Options(TypedDict, total=False):
 
 # Default limits on shapes: enough to exercise axes and broadcasting, and quick to check.
 MAX_DIMS, MAX_SIDE = 3, 4
-# The powers of ten of large and of tiny values. Most thresholds in real code are below 1,000.
-_LARGE_POWERS, _TINY_POWERS = (1, 1, 2, 2, 2, 3, 4, 5), (-4, -5, -5, -6, -7, -8, -9)
+# Large and tiny values: their powers of ten, and their two digits. Most thresholds in real code
+# are round numbers below 1,000, so values just past those come up most.
+_LARGE_POWERS, _TINY_POWERS = (1, 2, 1, 2, 3, 4, 5), (-4, -5, -6, -7, -8, -9)
+_DIGITS = (11, 16, 21, 24, 33, 52, 91)
 
 
 def hypothesis_modules() -> tuple[Any, Any]:
@@ -112,7 +114,7 @@ def tensors(
         pools = [_far_values(x, min_value, max_value, part) for x in (_LARGE_POWERS, _TINY_POWERS)]
         far = [st.sampled_from(pool) for pool in pools if pool]
         mixed = st.one_of(ordinary, *far)
-        kinds += [ordinary, mixed, *([mixed] if distinct else far)]  # A pool may be too small.
+        kinds += [mixed] if distinct else [mixed, *far]  # A pool may be too small to be distinct.
     if dtype.kind == "c":
         kinds = [st.builds(complex, each, each) for each in kinds]
     options = {"shape": shapes(shape), "unique": distinct, "fill": st.nothing()}
@@ -128,7 +130,7 @@ def _far_values(
 ) -> tuple[float, ...]:
     """Numbers of two digits times these powers of ten, within the bounds and the dtype's range."""
     least, most = float(np.finfo(dtype).tiny), float(np.finfo(dtype).max)
-    sizes = [float(f"{digits}e{power - 1}") for power in powers for digits in range(10, 100)]
+    sizes = [float(f"{digits}e{power - 1}") for power in powers for digits in _DIGITS]
     values = [sign * float(dtype.type(x)) for x in sizes if least <= x <= most for sign in (1, -1)]
     values[:0] = sorted(map(float, range(-9, 10)), key=abs)  # A failure can shrink to these.
     return tuple(x for x in values if (low is None or low <= x) and (high is None or x <= high))
