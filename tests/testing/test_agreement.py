@@ -65,6 +65,11 @@ def test_rounding_in_float32_is_no_fault(f, x):
     assert "float32" in gradcheck(f, np.float32(x)).dtypes
 
 
+def test_rounding_that_a_layer_magnifies_is_no_fault():
+    model = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.ReLU()).astype(np.float32)
+    assert gradcheck(model, np.float32(tg.randn(3, 4).numpy() + 100))
+
+
 @given(testing.expressions(), testing.broadcastable(dtype=np.float32, min_value=-10, max_value=10))
 def test_no_false_alarm_in_float32(f, inputs):
     assert gradcheck(f, *inputs)

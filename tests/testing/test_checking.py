@@ -127,6 +127,7 @@ def test_parameters_are_checked_and_named():
     assert caught(model, x).input == "parameter 1.pitch"
     assert caught(lambda: model(x).sum()).input == "parameter model.1.pitch"
     gradcheck(model, x, params=model[0].parameters())
+    gradcheck(model, x, params=model[0].bias)
     model[1].requires_grad_(False)
     gradcheck(model, x)
 
@@ -186,7 +187,7 @@ def test_inside_given(x):
 @given(st.floats(2, 3))
 def test_a_search_inside_given(k):
     assert gradcheck(lambda x, k: np.sin(k * x), tensors(), k=k).points == 20
-    assert caught(sine, tensors(()), examples=5).inputs == (0,)
+    assert caught(testing.from_gradient(np.sin, lambda x: None), tensors(())).inputs == (0,)
 
 
 def test_keywords_go_to_the_function_and_are_not_differentiated():

@@ -89,6 +89,7 @@ def test_parameters():
     assert report.wrong == ("parameter 1.pitch",) and report.verdicts["parameter 0.bias"] == "right"
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_for_the_other_inputs():
     f = from_gradient(
         lambda a, b, c: a + b + c, lambda a, b, c: (None, np.where(b > 5, np.nan, 1), 1)

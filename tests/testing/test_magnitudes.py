@@ -1,6 +1,6 @@
 """A default search finds faults at large and tiny values, and is not misled by overflow there.
 
-With `--hypothesis-profile=thorough -m "slow or not slow"`, it runs on many seeds.
+With `--hypothesis-profile=thorough -m ""`, it runs on many seeds.
 """
 
 import math
@@ -34,9 +34,8 @@ BRANCHES = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [x if x == "x > 20" else pytest.param(x, marks=pytest.mark.slow) for x in BRANCHES]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", BRANCHES)
 def test_a_wrong_branch_is_found(name):
     f = op(softplus, lambda x: np.exp(x - softplus(x)) + 0.01 * BRANCHES[name](x))
     for seed in range(40 if IS_THOROUGH else 1):

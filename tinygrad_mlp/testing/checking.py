@@ -62,7 +62,8 @@ def gradcheck(
 
     Parameters are checked too: all that are in the graph or that `f` refers to by name, or else
     those in `params`. `seed` fixes the search, the upstream gradients and any dropout mask. `rtol`
-    allows for an `f` that is itself inexact, such as a solver.
+    allows for an `f` that is itself inexact, such as a solver: an element may be off by this
+    share of its own size, or of the root mean square of its input's gradient.
 
     Complex inputs are moved in their real and their imaginary parts, and outputs may be complex.
 
@@ -121,7 +122,8 @@ class _Check:
             raise ValueError(f"rtol must be above 0 and below 1, or None, not {self.rtol}.")
         if isinstance(self.params, Iterator):
             self.params = list(self.params)  # A search reads it many times.
-        given_as_params(self.params or [])  # Its error is the caller's, whatever `raises` says.
+        if self.params is not None:  # Its error is the caller's, whatever `raises` says.
+            given_as_params(self.params)
         call = f, inputs, keywords
         if (error := self._attempt(call, None)) is None:
             return self.report
@@ -159,16 +161,21 @@ class _Check:
         return None
 
     def _blame(self, call: Any, error: GradientError, names: list[str]) -> dict[str, GradientError]:
-        """The error for each of `names` that is wrong, given one for all of them together."""
+        """The error for each of `names` that is wrong, given one for all of them together.
+
+        What is wrong is set aside, and the rest is checked again until it passes.
+        """
 
         def attempt(only: list[str]) -> GradientError | None:
             found = self._attempt(call, only)
-            if isinstance(found, NothingChecked) and not isinstance(error, NothingChecked):
+            if isinstance(found, NothingChecked):
                 for name in only:
                     self.report.skipped.setdefault(name, "nothing could be checked")
                 return None
             return found
 
+        if isinstance(error, NothingChecked):
+            return dict.fromkeys(names, error)
         if (name := error.promise if self.promises else error.input) in names:
             errors = {str(name): error}
         else:

@@ -32,11 +32,13 @@ def from_gradient(
     `output.shape + input.shape`, or for an elementwise `f` an array like the output. If `f` returns
     a tuple, so does `grad`. With `grad=True`, `f` returns `(value, derivative)`. The arguments
     after those are data. Asking for a derivative that is None or missing raises.
+    A dict's keys may have a `d` in front, as in "dW", and a Jacobian may be sparse.
 
     `hess` is to `grad` what `grad` is to `f`, and gives the second order.
 
     For a complex argument, the gradient of a real output is ∂f/∂x + i ∂f/∂y. A complex output must
-    be holomorphic in it, and `grad` gives the plain derivative f′(z).
+    be holomorphic in it, and `grad` gives the plain derivative f′(z). For any other,
+    return the real and imaginary parts as two outputs.
 
     >>> square = from_gradient(lambda x: x @ x, lambda x: 2 * x)
     >>> square(Tensor([3.0, 4.0])).item()

@@ -14,7 +14,9 @@ def from_jax(f: Callable[..., Any]) -> Callable[..., Any]:
     """A function of Tensors whose values and derivatives, of any order, come from JAX.
 
     `f` is a `jax.custom_vjp`, a `jax.custom_jvp`, or any function of JAX's arrays. It runs in
-    float64 whatever JAX's own setting is, or in float32 if it refuses that.
+    float64 whatever JAX's own setting is, or in float32 if it refuses that. It is differentiated in
+    reverse mode. A Python float among arrays is a setting, and a check skips dataclass pytrees.
+    Its complex gradients are read as JAX's, ∂f/∂x − i ∂f/∂y.
     """
     if "jax" not in sys.modules:
         raise TypeError("from_jax takes JAX's code, but jax has not been imported.")

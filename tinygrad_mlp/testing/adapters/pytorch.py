@@ -21,6 +21,11 @@ def from_torch(f: Any) -> Callable[..., Any]:
     `f` is a `torch.autograd.Function`, its `.apply`, or any function of PyTorch's tensors. For a
     `torch.nn.Module` or one of its methods, the result is an `nn.Module` with copies of its
     parameters and buffers, under the same names. Code that refuses float64 is run in float32.
+
+    A Python float among arrays is a setting. If some inputs of a check are PyTorch tensors that
+    require a gradient, the others are constants. Parameters that `f` closes over are skipped.
+    Higher orders need a `backward` that PyTorch records. It runs after a second forward pass, with
+    the same random numbers. Code that updates an argument in place must be given a `.clone()`.
     """
     torch = sys.modules.get("torch")
     if torch is None:

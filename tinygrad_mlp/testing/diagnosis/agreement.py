@@ -21,8 +21,9 @@ from .audit import rounding_in_backward
 from .errors import GradientError, output_name, place, position, worst_of
 from .report import Report
 
-# The relative differences that are overlooked: in float32, and from another order of sums.
-_NARROW_RTOL, _TRANSFORM_RTOL = 1e-2, 1e-10
+# The relative differences that are overlooked in float32: in one op, and in a whole model, whose
+# layers magnify each other's rounding. And that from another order of sums in float64.
+_OP_RTOL, _MODEL_RTOL, _TRANSFORM_RTOL = 1e-2, 1e-1, 1e-10
 # How many rounding errors may add up, in a result or in an input's effect on it. Empirical.
 _ROUNDINGS = 30
 # Before a difference counts, so many points within that rounding are tried.
@@ -70,19 +71,17 @@ def require_narrow_floats(problem: Problem, function: UserFunction, report: Repo
         shift = _ROUNDINGS * eps * wide.scales * wide.rng.uniform(-1, 1, wide.point.size)
         return wide.moved(shift) or wide
 
-    rtol = max(_NARROW_RTOL, 100 * eps, 10 * wide.rtol)
+    rtol = max(_OP_RTOL if is_op else _MODEL_RTOL, 100 * eps, 10 * wide.rtol)
     # Random numbers differ between dtypes. Then only NaN and infinity are certainly wrong.
     is_random = not np.allclose(own.baseline, wide.baseline, rtol, rtol, True) and wide.is_random()
     if is_random:
         report.note(f"Its random numbers differ in {floats}, where it was only seen to be finite.")
     values = np.where(wide.upstream[0] != 0, wide.baseline, np.nan)
-    allowed = rtol * np.abs(values) + _ROUNDINGS * eps * max(
-        _largest(values), _largest(wide.point), 1
-    )
-    allowed += most * (is_random or not is_op)
-    if (
-        at := _first_difference(own.baseline, values, allowed, lambda: nearby().baseline)
-    ) is not None:
+    terms = max(_largest(values), _largest(wide.point), 1)
+    allowed = rtol * np.abs(values) + _ROUNDINGS * eps * terms
+    allowed += most * (is_random or not is_op)  # `gradcheck` only asks that the values are finite.
+    at = _first_difference(own.baseline, values, allowed, lambda: nearby().baseline)
+    if at is not None:
         raise GradientError(
             f"wrong value in {floats}\n  {output_name(wide, np.eye(1, values.size, at)[0])} is "
             f"{own.baseline[at]:.7g}, should be {values[at]:.7g} as in float64",
@@ -94,10 +93,9 @@ def require_narrow_floats(problem: Problem, function: UserFunction, report: Repo
     slopes = np.where(np.abs(wide.claimed[0]) < most, wide.claimed[0], np.nan)
     # A small slope may be what is left of large terms: of other slopes, of the outputs, or of 1.
     terms = max(_largest(slopes), _largest(values) / max(_largest(wide.point), 1), 1)
-    allowed = rtol * np.abs(slopes) + _ROUNDINGS * eps * terms * np.abs(wide.upstream).max(
-        initial=0
-    )
-    allowed += most * is_random
+    allowed = packed(*[np.full(x.size, rtol * _largest(x)) for x in wide.inputs.split(slopes)])
+    allowed += _ROUNDINGS * eps * terms * np.abs(wide.upstream).max(initial=0)
+    allowed += rtol / 100 * _largest(slopes) + most * is_random
     at = _first_difference(own.claimed[0], slopes, allowed, lambda: nearby().claimed[0])
     if at is not None:  # Or of terms that cancel between the ops of the graph.
         allowed += rounding_in_backward(wide)[0] * eps / np.finfo(float).eps
