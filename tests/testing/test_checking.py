@@ -160,6 +160,7 @@ def test_a_model_of_100_000_parameters_takes_few_calls():
     assert len(calls) < 1000
 
 
+@pytest.mark.slow
 def test_a_search_shrinks_and_is_reproducible():
     wrong_above_3 = op(np.sin, lambda x: np.cos(x) * np.where(x > 3, 1.001, 1))
     first, second = (caught(wrong_above_3, tensors(max_dims=1), examples=100) for _ in range(2))

@@ -94,6 +94,7 @@ def test_a_rule_that_overflows_where_its_function_does_not_is_wrong():
     caught(f, tensors((), min_value=800, max_value=800), match="^wrong.*\n.*is nan, should be 1 ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("x", [52.0, 5200.0, 9.1e5])
 def test_a_wave_far_out_in_code_that_runs_in_float32(x):
     assert gradcheck(from_gradient(lambda x: np.sin(np.float32(x)), np.cos), [1, x]).rtol == 1e-3

@@ -61,6 +61,7 @@ CALLS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CALLS)
 def test_the_reproduction_gives_the_same_error(name):
     error = CALLS[name]()

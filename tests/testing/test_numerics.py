@@ -122,6 +122,7 @@ def test_a_kink_takes_any_subgradient_and_nothing_else(at):
     assert failure(relu_with(0, 1.0001, at), x).element == (3,)
 
 
+@pytest.mark.slow
 def test_kinks_in_a_large_input():
     x = np.round(tg.randn(2000).numpy(), 1)
     gradcheck(relu_with(0), x)
@@ -205,6 +206,7 @@ def test_a_rule_with_a_wrong_derivative_fails_at_second_order_only():
         assert (error.op, error.order) == ("sine", 2)
 
 
+@pytest.mark.slow
 def test_third_order():
     gradcheck(lambda x: np.tanh(x) * x.sum(), BASE, order=3)
     cosine = tg.primitive(np.cos, lambda g, out, x: -g * np.sin(tg.Tensor(x.tolist()).numpy()))

@@ -146,6 +146,7 @@ SOLVERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SOLVERS)
 def test_a_solver_passes_with_rtol_and_its_faults_do_not(name):
     f, grad, inputs, rtol = SOLVERS[name]
