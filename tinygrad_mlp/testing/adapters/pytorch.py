@@ -11,6 +11,7 @@ from ... import nn
 from ...core.conversion import Array
 from ...ops.errors import NotDifferentiableError
 from ...ops.random import generator
+from ..setup.arguments import BrokenRule
 from .adapter import Autodiff, Binding, Function
 
 
@@ -20,6 +21,11 @@ def from_torch(f: Any) -> Callable[..., Any]:
     `f` is a `torch.autograd.Function`, its `.apply`, or any function of PyTorch's tensors. For a
     `torch.nn.Module` or one of its methods, the result is an `nn.Module` with copies of its
     parameters and buffers, under the same names. Code that refuses float64 is run in float32.
+
+    A Python float among arrays is a setting. If some inputs of a check are PyTorch tensors that
+    require a gradient, the others are constants. Parameters that `f` closes over are skipped.
+    Higher orders need a `backward` that PyTorch records. It runs after a second forward pass, with
+    the same random numbers. Code that updates an argument in place must be given a `.clone()`.
     """
     torch = sys.modules.get("torch")
     if torch is None:
@@ -50,8 +56,7 @@ class _Torch(Autodiff):
 
         def seeded(values: list[Any]) -> list[Any]:
             torch.default_generator.manual_seed(int(values[-1]))
-            # A copy is no leaf, so the function may update it in place.
-            return [*map(torch.as_tensor, call([x.clone() for x in values[:-1]]))]
+            return [*map(torch.as_tensor, call(values[:-1]))]
 
         return seeded
 
@@ -91,7 +96,7 @@ class _Torch(Autodiff):
             versions = [grad._version for grad in grads]  # noqa: SLF001
             shares = list(torch.autograd.grad(outputs, targets, grads, **options))
             if versions != [grad._version for grad in grads]:  # noqa: SLF001
-                raise RuntimeError(
+                raise BrokenRule(
                     f"the backward of {self.__name__} changed its upstream gradient in place, "
                     "which other ops still need. Write `a = a * b`, not `a *= b` or `a.mul_(b)`."
                 )
