@@ -90,6 +90,12 @@ def test_the_stated_sizes_are_true():
         assert size in PAGES[0].read_text("utf-8")
 
 
+def test_the_package_and_the_manual_do_not_grow():
+    files = (ROOT / "tinygrad_mlp").rglob("*.py")
+    assert sum(file.read_bytes().count(b"\n") for file in files) <= 63_000
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES[1:]) <= 27_000
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_no_placeholder_is_left(page):
     assert re.findall(r"^[A-Z]{4,}$", page.read_text("utf-8"), re.MULTILINE) == []

@@ -37,13 +37,12 @@ def derivative_label(edge: Edge, vertex: Vertex, with_numbers: bool, width: int)
     lines = [
         [cell(text(line, INK, 10), width=width)] for line in textwrap.wrap(rule, _LONGEST_LINE)
     ]
-    if rule and rows:
-        rows = [["=" if at == 0 else " ", *row] for at, row in enumerate(rows)]
-    figures = [
-        [cell(text(f"{x} ", GRADIENT, 10.5, bold=True), align="right") for x in row] for row in rows
-    ]
     if len(rows) == 1:
-        figures = [[cell(text(" ".join(rows[0]), GRADIENT, 10.5, bold=True))]]
+        row = ", ".join(rows[0])
+        rows = [["= " * bool(rule) + (row if len(rows[0]) == 1 else f"[{row}]")]]
+    elif rule:
+        rows = [["=" if at == 0 else " ", *row] for at, row in enumerate(rows)]
+    figures = [[cell(text(f" {x} ", GRADIENT, bold=True)) for x in row] for row in rows]
     lines += [[cell(table(figures), width=width)]] if rows else []
     if vertex.op.elementwise and math.prod(edge.source.shape) < math.prod(vertex.shape):
         lines.append(
