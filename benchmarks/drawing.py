@@ -17,8 +17,8 @@ import graphviz
 import numpy as np
 
 import tinygrad_mlp as tg
-from tinygrad_mlp.viz.drawing import render
 from tinygrad_mlp.viz.graph.from_tensors import graph_of_tensors
+from tinygrad_mlp.viz.rendering import render
 
 PATIENCE = 10  # Seconds for the peer, which can take minutes over long edges.
 
@@ -101,7 +101,7 @@ def main(sizes: list[int]) -> None:
                 except multiprocessing.TimeoutError:
                     base = None
             output, cells = build(nodes), [f"{base:.2f}" if base else "stopped"]
-            for options in ({}, {"max_nodes": 2 * nodes}):
+            for options in ({}, {"max_nodes": 2 * nodes, "unroll": True}):
                 for suffix in ("svg", "html"):
                     taken = ours(output, suffix, **options)
                     cells.append(f"{taken:.2f} ({taken / base:.2f})" if base else f"{taken:.2f}")
