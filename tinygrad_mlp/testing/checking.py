@@ -246,7 +246,7 @@ class _Check:
         except GradientError as error:
             error.promise = promise
             raise
-        except Exception as cause:
+        except (Exception, SystemExit) as cause:
             if isinstance(cause, BrokenRule):
                 raise GradientError(str(cause), promise=promise) from None
             if self.raises and not (self.promises and promise):
@@ -267,7 +267,7 @@ class _Check:
         function = UserFunction(f, inputs, keywords, self.params)
         try:
             function.discover()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             self.names |= dict.fromkeys(function.names)
             if isinstance(error, GradientError | BrokenRule):
                 raise

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import scipy.integrate
@@ -177,3 +179,24 @@ def test_a_backward_pass_that_reads_a_cache_gets_its_own():
     op, x = from_gradient(f, lambda x: cache["out"]), Tensor(X, True)
     (op(x) + op(2 * x)).sum().backward()
     np.testing.assert_allclose(x.grad, np.exp(X) + 2 * np.exp(2 * X))
+
+
+def graded(answer):
+    def loss(w, b):
+        return np.sum(w) + np.sum(b)
+
+    report = gradcheck(from_gradient(loss, answer), np.ones((2, 3)), np.ones(3), raises=False)
+    return list(report.verdicts.values())
+
+
+def test_a_gradient_must_have_its_arguments_very_shape():
+    assert graded(lambda w, b: (np.ones((2, 3)), np.ones((1, 3)))) == ["right", "wrong"]
+    assert graded(lambda w, b: (np.ones(6), np.ones(3))) == ["wrong", "right"]
+
+
+def test_gradients_as_nested_lists():
+    assert graded(lambda w, b: [[[1.0] * 3] * 2, [1.0] * 3]) == ["right", "right"]
+
+
+def test_an_answer_that_exits_is_wrong():
+    assert graded(lambda w, b: sys.exit()) == ["wrong", "wrong"]

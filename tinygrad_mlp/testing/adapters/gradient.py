@@ -158,8 +158,8 @@ class _Call:
                 BrokenRule,
                 "has several parts" if shape is None else f"has shape {shape}",
                 f"For an input of shape {argument.shape} and an output of shape {output}, it must "
-                f"have shape {output + argument.shape}. If it is for a later argument, put that "
-                "first.",
+                f"have shape {output + argument.shape}. Look for a missing sum or transpose, and "
+                "check that the gradients are in the order of the arguments.",
             )
         if isinstance(argument, dict) and isinstance(derivative, dict):
             derivative = [derivative.get(key, derivative.get(f"d{key}")) for key in argument]
@@ -200,6 +200,8 @@ def _as_arrays(result: Any) -> Any:
     is_numbers = isinstance(result, list) and all(map(np.isscalar, leaves(result)))
     if not (is_numbers or type(result) is int):
         return result
+    if is_numbers and len({np.shape(x) for x in result}) > 1:  # One list for each argument.
+        return [*map(_as_arrays, result)]
     return np.array(result, complex if np.iscomplexobj(result) else float)
 
 
@@ -216,7 +218,12 @@ def _shape_of(derivative: Any) -> Shape | None:
 
 
 def _kind_of(shape: Shape, output: Shape, argument: Shape) -> str | None:
-    """A Jacobian may be flattened, or have axes of length 1 anywhere, but not be transposed."""
+    """A Jacobian may be flattened, or have axes of length 1 anywhere, but not be transposed.
+
+    A gradient must have its argument's very shape, or `b -= rate * gradient` would go wrong.
+    """
+    if not output and math.prod(argument) != 1:
+        return "Jacobian" if shape == argument else None
     flat = (math.prod(output), math.prod(argument))
     long = [size for size in shape if size != 1]
     if any(long == [size for size in each if size != 1] for each in (output + argument, flat)):

@@ -204,7 +204,7 @@ def _with_culprit(fault: Fault, culprit: Audit) -> str:
     ops, alone = [node.op for node in op_nodes(fault.direction.problem)], local.direction.problem
     others = {op.name for op in ops if op and op is not culprit.op}
     if isinstance(culprit.op, AdapterOp) and others <= {"output"}:  # It picks one of several.
-        return f"The derivative that {name} gives is wrong."
+        return f"The derivative that was given for {name} is wrong."
     if alone.order > 1:
         blame = (
             f"The rule of {name} gives the right values, but its own derivative is wrong. Keep "

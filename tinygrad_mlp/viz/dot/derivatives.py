@@ -1,6 +1,7 @@
 """The local derivative of an edge, as its label."""
 
 import math
+import re
 import textwrap
 
 import numpy as np
@@ -34,9 +35,7 @@ def derivative_label(edge: Edge, vertex: Vertex, with_numbers: bool, width: int)
         rule = ""
     elif not (rule or rows):
         rule = f"by the rule of {vertex.op.name}"
-    lines = [
-        [cell(text(line, INK, 10), width=width)] for line in textwrap.wrap(rule, _LONGEST_LINE)
-    ]
+    lines = [[cell(text(line, INK, 10), width=width)] for line in _lines(rule)]
     if len(rows) == 1:
         row = ", ".join(rows[0])
         rows = [["= " * bool(rule) + (row if len(rows[0]) == 1 else f"[{row}]")]]
@@ -49,6 +48,12 @@ def derivative_label(edge: Edge, vertex: Vertex, with_numbers: bool, width: int)
             [cell(text("then summed", MUTED, 9))]
         )  # Over the copies that broadcasting made.
     return table([[cell(table(lines), tooltip="gradient", cellpadding=2)]])
+
+
+def _lines(rule: str) -> list[str]:
+    """Each case of a long rule gets a line of its own."""
+    cases = re.split(r" (?=else )", rule) if len(rule) > _LONGEST_LINE else [rule]
+    return [line for case in cases for line in textwrap.wrap(case, _LONGEST_LINE)]
 
 
 def _is_uniform(numbers: Numbers) -> bool:
