@@ -144,3 +144,29 @@ def test_a_slow_path_and_what_cannot_be_compared_are_reported():
     report = check_op(lambda x: x * x if x[0] > 0.695 else -x, BASE)
     assert report and "tg.vmap loops" in repr(report)
     assert check_op(nn.Dropout(0.5), np.ones(20)).verdicts["vmap"] == "skipped"
+
+
+@pytest.mark.parametrize("shape", [(), (4,), (3, 4)])
+def test_a_search_finds_an_op_that_overflows_on_the_way_to_a_moderate_value(shape):
+    careless = op(lambda x: np.log1p(np.exp(x)), lambda x: np.exp(-softplus(-x)))
+    with pytest.raises(GradientError, match=r"(?s)value in float32.* is inf.*max_value") as failure:
+        check_op(careless, testing.tensors(shape), examples=300)  # 100 miss 1 time in 80.
+    assert failure.value.numerical > 88
+    assert check_op(careless, testing.tensors(shape, min_value=-80, max_value=80), examples=5)
+
+
+def test_an_op_that_widens_float32_gets_a_note():
+    assert "returns float64" in str(check_op(lambda x: x * np.sqrt(2), [1.0]))
+    assert not check_op(lambda x: x * 2**0.5, [1.0]).notes
+
+
+def test_an_op_with_a_first_derivative_only():
+    def foreign(slope):
+        return tg.custom_vjp(lambda x: (np.sin(x), x), lambda grad, x: grad * slope(np.asarray(x)))
+
+    with pytest.raises(GradientError, match="check with order=1"):
+        check_op(foreign(np.cos), [1.0])
+    verdicts = check_op(foreign(np.cos), [1.0], order=1).verdicts
+    assert verdicts == dict.fromkeys(["gradient", "float32", "jit", "vmap", "jacobian"], "right")
+    with pytest.raises(GradientError, match=r"check_op\(f, x0, order=1\)"):
+        check_op(foreign(np.sin), [1.0], order=1)

@@ -83,3 +83,41 @@ def test_the_reproduction_is_always_python(setting, key):
     f = from_gradient(lambda x, *args, **keywords: x.sum(), lambda x, *args, **keywords: None)
     error = caught(f, BASE, setting, **{key: setting})
     assert str(reproduced(error)).split("\n")[0] == str(error).split("\n")[0]
+
+
+@pytest.mark.parametrize("written", [0, 1], ids=["grad", "saved"])
+def test_a_write_in_backward_is_blamed_on_backward(written):
+    def backward(*arrays):
+        return np.multiply(*arrays, out=arrays[written])
+
+    sine = tg.custom_vjp(lambda x: (np.sin(x), np.cos(x)), backward, name="sine")
+    caught(sine, [1.0, 2.0], match="the backward function of sine writes")
+
+
+@pytest.mark.parametrize("x", [1.0, [1.0, 2.0]])
+def test_a_value_that_is_passed_around_saved(x):
+    latest = []
+    sine = tg.custom_vjp(
+        lambda x: (np.sin(x), latest.append(x)), lambda grad, _: grad * np.cos(latest[-1]), "sine"
+    )
+    caught(sine, x, match="called again before the backward pass. Does sine leave")
+
+
+def test_a_reused_buffer_is_no_fault_since_the_engine_copies_it():
+    buffer = np.empty(2)
+    sine = tg.custom_vjp(lambda x: (np.sin(x), np.cos(x, out=buffer)), np.multiply)
+    assert testing.gradcheck(sine, [1.0, 2.0])
+
+
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [(np.max, lambda x: x == x.max()), (np.linalg.norm, lambda x: x / np.linalg.norm(x))],
+)
+def test_a_fault_at_a_tie_or_a_kink_is_no_near_miss(f, slope):
+    faulty = tg.custom_vjp(lambda x: (f(x), x), lambda grad, x: grad * slope(x))
+    assert "rtol" not in str(caught(faulty, np.zeros(4), match="treat this point apart"))
+
+
+def test_an_error_in_a_search_shows_what_was_drawn():
+    with pytest.raises(np.linalg.LinAlgError, match=r"(?s)drew \[array.*well_conditioned"):
+        testing.gradcheck(np.linalg.inv, testing.tensors((2, 2)))

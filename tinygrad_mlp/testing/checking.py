@@ -27,6 +27,7 @@ from .diagnosis.verification import (
     is_due_to_range,
     require_each_input_alone,
     require_equal_on_arrays,
+    require_independent_calls,
     verify,
 )
 from .setup.arguments import BrokenRule, reproducible
@@ -38,6 +39,10 @@ _PROMISES = ("gradient", "higher order", "float32", "jit", "vmap", "jacobian")
 _NESTED_EXAMPLES = 20  # The user's own `@given` repeats the search, and has a deadline.
 _OUT_OF_RANGE = "overflow, underflow or saturation may explain"
 _OUTSIDE_DOMAIN = ValueError, ArithmeticError, RuntimeError  # As solvers and `math` raise there.
+_NARROW_THE_SEARCH = (
+    "If f is not meant for such inputs, give testing.tensors a min_value and a max_value. For a "
+    "solver, draw testing.well_conditioned or testing.positive_definite matrices."
+)
 _NEAR_MISSES = (1e-5, 1e-4, 1e-3, 1e-2)  # The tolerances that an error may suggest.
 
 
@@ -81,6 +86,7 @@ def check_op(
     f: Any,
     /,
     *inputs: Any,
+    order: int = 2,
     seed: int = 0,
     examples: int | None = None,
     rtol: float | None = None,
@@ -91,12 +97,15 @@ def check_op(
 
     The arguments are those of `gradcheck`. An error's `promise` names what has failed: "gradient",
     "higher order", "float32", "jit", "vmap" or "jacobian". With `raises=False`, the report's
-    `verdicts` judge each of these. Its `notes` say if `jit` or `vmap` took a slow path.
+    `verdicts` judge each of these. Its `notes` say if `jit` or `vmap` took a slow path. For an op
+    that has a first derivative only, `order=1` leaves out "higher order".
 
     >>> assert check_op(np.tanh, np.array([-1.0, 0.5]))
     """
     __tracebackhide__ = True
-    return _Check(2, None, seed, examples, rtol, raises, _PROMISES).run(f, inputs, keywords)
+    order = as_count("order", order)
+    promises = tuple(x for x in _PROMISES if x != "higher order" or order > 1)
+    return _Check(order, None, seed, examples, rtol, raises, promises).run(f, inputs, keywords)
 
 
 @dataclass
@@ -140,6 +149,10 @@ class _Check:
         if is_adapter and not self.promises and not isinstance(error, NothingChecked):
             error = self._with_verdicts(failed, error)
         self._suggest_a_tolerance(failed, error, is_search)
+        if self.promises and error.promise == "higher order" and error.analytic is None:
+            error.add_line("If a first derivative is all that you need, check with order=1.")
+        if is_search and error.promise == "float32":
+            error.add_line(_NARROW_THE_SEARCH)
         raise error
 
     def _attempt(self, call: Any, only: Sequence[str] | None) -> GradientError | None:
@@ -225,14 +238,14 @@ class _Check:
                 try:
                     self._verify(function)
                 except GradientError as error:
-                    if not (is_drawn and is_due_to_range(error, function)):
+                    if not (is_drawn and is_due_to_range(error, function, bool(self.promises))):
                         raise
                     self.report.note(f"Points were left out where {_OUT_OF_RANGE} a mismatch.")
                     message = f"nothing could be checked: {_OUT_OF_RANGE} this.\n{error}"
                     raise NothingChecked(message) from None
         except GradientError as error:
             options = {"params": self.params, "seed": self.seed or None, "rtol": self.rtol}
-            options["order"] = self.order if self.order > 1 and not self.promises else None
+            options["order"] = None if self.order == (2 if self.promises else 1) else self.order
             error.keywords = {key: x for key, x in options.items() if x is not None} | keywords
             error.function, error.inputs = f, reproducible(inputs)
             error.add_line(reproduction("check_op" if self.promises else "gradcheck", error))
@@ -302,6 +315,8 @@ class _Check:
         promises = (self.only or self.promises) if self.promises else _PROMISES[:3]
         with self._blaming("gradient"):
             problem = higher = self._set_up(function)
+            if "gradient" in promises:
+                require_independent_calls(problem)
             if comparison := "gradient" in promises and verify(problem):
                 if self.only is None and not problem.root.requires_grad:
                     raise NothingChecked(
@@ -376,12 +391,16 @@ def _search(check: _Check, call: Any, examples: int | None) -> None:
     def search(drawn: Any) -> None:
         __tracebackhide__ = True
         f, keywords, *groups = drawn
+        drawn_inputs = [x for group in groups for x in group]
         try:
-            check.at_point(f, [x for group in groups for x in group], keywords, is_drawn=True)
+            check.at_point(f, drawn_inputs, keywords, is_drawn=True)
         except NothingChecked as error:
             skipped[:] = [error]
             check.report.discarded += 1
             hypothesis.reject()
+        except _OUTSIDE_DOMAIN as error:
+            error.add_note(f"The search drew {drawn_inputs!r}.\n{_NARROW_THE_SEARCH}")
+            raise
 
     f, inputs, keywords = call
     drawn = st.tuples(nested(f), nested(keywords), *map(arguments, inputs))

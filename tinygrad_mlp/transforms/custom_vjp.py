@@ -247,7 +247,7 @@ class _Call(Call):
         if share.shape != x.shape:
             raise ValueError(
                 f"{start} shape {share.shape} for input {number}, which has shape {x.shape}. "
-                "If forward broadcast that input, sum its gradient over the axes that it was "
+                "If forward broadcast that input, sum its gradient over every axis that it was "
                 "copied along, as in db.sum(0). Check the order of the gradients too."
             )
         kind = share.dtype.kind

@@ -117,6 +117,8 @@ def require_narrow_floats(problem: Problem, function: UserFunction, report: Repo
             analytic=found,
             numerical=expected,
         )
+    if is_op and own.epsilon.min(initial=eps) < eps:
+        report.note(f"Given {floats}, it returns float64. Look for a constant such as np.sqrt(2).")
     report.dtypes |= {x.dtype.name for x in narrow.arrays}
 
 

@@ -43,7 +43,7 @@ class GradientError(AssertionError):
     """What finite differences gave or, at a kink, the nearest valid value."""
     order: int | None = None
     remedy: str | None = None
-    """If a misplaced conjugate is the cause: what the message says to do about it."""
+    """If the cause is a misplaced conjugate or a kink: what the message says to do about it."""
     wrong: tuple[str, ...] = ()
     """For an adapter: all the inputs and parameters whose gradients are wrong."""
     promise: str | None = None
@@ -75,7 +75,7 @@ def wrong_gradient(
     problem = fault.direction.problem
     what = "gradient" if problem.order == 1 else f"derivative of order {problem.order}"
     cause = _without_culprit(fault, audits) if culprit is None else _with_culprit(fault, culprit)
-    remedy = None if culprit is None else misplaced_conjugate(culprit)
+    remedy = culprit and (misplaced_conjugate(culprit) or _at_one_point(culprit))
     cause += f"\n{remedy}" if remedy else ""
     shown = _one_entry(fault) or fault
     array, element, part = fault.place
@@ -216,6 +216,16 @@ def _with_culprit(fault: Fault, culprit: Audit) -> str:
     if local is fault or len(ops) == 1:
         return blame
     return f"{blame}\nChecked alone, it fails for {_describe(_one_entry(local) or local)}"
+
+
+def _at_one_point(culprit: Audit) -> str | None:
+    fault = culprit.comparison.fault
+    if not (fault and fault.isolated and culprit.comparison.problem.order == 1):
+        return None
+    return (
+        "It is right close by, so treat this point apart. At a kink, any slope between those of "
+        "the sides will do, such as 0 for a norm. At a tie, the tied elements share the gradient."
+    )
 
 
 def _without_culprit(fault: Fault, audits: Sequence[Audit]) -> str:

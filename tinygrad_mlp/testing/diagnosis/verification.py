@@ -7,6 +7,7 @@ import numpy as np
 from ...core.conversion import Array
 from ...core.node import ancestry
 from ...core.tensor import Tensor
+from ...ops.custom import is_custom
 from ...ops.slots import node_of
 from ..differences.comparison import Comparison, Fault
 from ..differences.direction import Outcome
@@ -96,7 +97,7 @@ def has_far_values(arrays: list[Array]) -> bool:
     return bool(np.any((sizes > _ORDINARY[1]) | ((sizes > 0) & (sizes < _ORDINARY[0]))))
 
 
-def is_due_to_range(error: GradientError, function: UserFunction) -> bool:
+def is_due_to_range(error: GradientError, function: UserFunction, is_op: bool) -> bool:
     """Whether the point has large or tiny values, and floating point may be all that failed."""
     if error.analytic is None or error.numerical is None or not has_far_values(function.arrays):
         return False
@@ -115,15 +116,36 @@ def is_due_to_range(error: GradientError, function: UserFunction) -> bool:
     most = float(np.finfo(np.float32 if is_narrow else float).max) ** (1 / (1 + (error.order or 2)))
     outputs, _ = function.run(function.arrays, True)
     nodes = ancestry(*filter(None, map(node_of, outputs)))
-    values = np.abs(packed(*[x.value for x in nodes if isinstance(x.value, np.ndarray)]))
+    # An op must give any moderate value, such as the 95 of log(1 + exp(95)), whatever its others.
+    is_value = is_op and is_narrow and error.input is None and abs(error.numerical) < most
+    others = {*nodes} - {*map(node_of, outputs)} if is_value else nodes
+    values = np.abs(packed(*[x.value for x in others if isinstance(x.value, np.ndarray)]))
     if np.any((values > most) | ((values > 0) & (values < 1 / most))):
         return True
+    if is_value:
+        return False
     try:  # The values inside a custom op are not in the graph.
         with np.errstate(over="raise"):
             ((is_narrow and function.narrowed(np.float32)) or function).run(function.arrays, False)
     except FloatingPointError:
         return not np.isfinite(error.analytic)
     return False
+
+
+def require_independent_calls(problem: Problem) -> None:
+    """A backward pass that reads what the latest call left behind is right only for that call."""
+    ops = [x.op for x in op_nodes(problem) if x.op and x not in problem.adapter_nodes]
+    if not (names := sorted({op.name for op in ops if is_custom(op)})):
+        return
+    first = problem.at(problem.point, problem.upstream)
+    problem.changes(problem.point + _NEARBY_SHIFT * problem.scales)  # The call in between.
+    before, after = first.claimed[0], first.gradient(first.upstream[0])
+    if not np.allclose(before, after, max(problem.rtol, RELATIVE_TOLERANCE), 0, equal_nan=True):
+        raise GradientError(
+            "the gradient changes if the function is called again before the backward pass. Does "
+            f"{' or '.join(names)} leave a value in a global, or on self? Give backward all that "
+            "it needs through `saved`."
+        )
 
 
 def require_each_input_alone(problem: Problem) -> None:

@@ -15,11 +15,12 @@ from ...core.tensor import Tensor, wrap
 from ...nn.module import Module
 from ...nn.parameter import Parameter
 from ...nn.rehearsal import Rehearsal
-from ...ops.custom import Isolated
+from ...ops.custom import Isolated, copied
 from ...ops.kinds import as_kind, as_tensor, kind_of
 from ...ops.modes import observing
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
-from ...ops.trees import leaves, rebuild
+from ...ops.trees import leaves, map_leaves, rebuild
+from ...transforms.custom_vjp import Flat
 from ...transforms.gradients import gradients
 from ..adapters.adapter import Adapter, LeftAsNone, NoDerivative
 from ..adapters.pytorch import TorchModule
@@ -269,13 +270,19 @@ def _run_checked(
     op: Primitive, role: str, run: Run, first: list[str], args: Sequence[Any], options: Options
 ) -> Any:
     """Call `run`, whose arguments are those named `first` and then the op's inputs."""
-    if isinstance(run, Isolated):  # Unwrap it, so that a write shows which argument it hit.
-        run = run.unguarded
     names = [*first, *[f"input {position}" for position in range(len(args))]]
+    if isinstance(run, Flat):  # Either half of a `custom_vjp`, whose arguments may be nested.
+        role = run.role
+        names = [f"array {position}, of shape {np.shape(x)}" for position, x in enumerate(args)]
+    else:
+        role = f"{role} of {op.name}"
     given = dict(zip(names, args, strict=False)) | options
     before = {k: all_examples(x).tobytes() for k, x in given.items() if isinstance(x, np.ndarray)}
-    result = run(*args, **options)
+    if isinstance(run, Isolated):  # Unwrap it, so that a write shows which argument it hit.
+        result = map_leaves(copied, run.unguarded(*args, **options))
+    else:
+        result = run(*args, **options)
     for name, content in before.items():
         if all_examples(given[name]).tobytes() != content:
-            raise GradientError(WRITES.format(f"{role} of {op.name}", name), op=op.name)
+            raise GradientError(WRITES.format(role, name), op=op.name)
     return result
