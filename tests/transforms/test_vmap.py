@@ -501,7 +501,14 @@ def test_a_weight_gradient_that_is_not_finite_equals_the_loop():
 
 def test_a_mapped_value_as_the_key_of_a_dict_is_explained():
     table, keys = {0: 3.0, 1: 5.0, (0, 1): 7.0}, np.array([1, 0])
-    for lookup in (lambda i: table[i], lambda i: table[i, 1]):
+    for lookup in (
+        lambda i: table[i],
+        lambda i: table[i, 1],
+        lambda i: table.get(i + 0, -1.0),
+        lambda i: i in {0, 1},
+        lambda i: {True: 1.0}.get(i > 0, 0.0),
+        lambda i: table.get(i, -1.0) if i > 0 else 0.0,  # The branch makes vmap loop.
+    ):
         with pytest.raises(TypeError, match=r"by identity.*Index a Tensor"):
             tg.vmap(lookup)(keys)
     with pytest.raises(KeyError, match="other"):

@@ -12,6 +12,8 @@ from ..core.tensor import Tensor
 class Parameter(Tensor):
     """A leaf Tensor that `Module.parameters()` finds. `data` is copied."""
 
+    __hash__ = object.__hash__  # Quicker than a Tensor's, and every step looks parameters up.
+
     def __init__(
         self,
         data: ArrayLike,

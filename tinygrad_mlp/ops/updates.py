@@ -105,6 +105,12 @@ def augment(target: Any, new: Tensor) -> Any:
     return update(target, new)
 
 
+def is_mapped_integer(x: Any) -> bool:
+    """Whether `x` may stand for an integer or a bool that `vmap` took from an array."""
+    is_mapped = isinstance(x._data, Mapped) or _is_looping.get()
+    return is_mapped and x.ndim == 0 and x.dtype.kind in "iub"
+
+
 def replacing_scalars() -> AbstractContextManager[None]:
     """Have `+=` replace a single float, as it does a mapped one, while `vmap` loops."""
     return set_to(_is_looping, True)

@@ -28,7 +28,7 @@ from ..linalg.sparse import is_sparse, sparse_matmul
 from ..protocols import logical
 from ..structure.assignment import setitem
 from ..structure.indexing import getitem
-from ..updates import augment, copied_from, refuse_write_to_copy
+from ..updates import augment, copied_from, is_mapped_integer, refuse_write_to_copy
 
 
 class Operators:
@@ -182,7 +182,14 @@ class Operators:
         """`self != other`, element by element."""
         return logical(np.not_equal, self, other) if is_numeric(other) else NotImplemented
 
-    __hash__ = object.__hash__  # By identity, so that a parameter can be the key of its state.
+    def __hash__(self: Tensor) -> int:
+        """By identity, so that a parameter can be the key of its state."""
+        if self._node is None and is_mapped_integer(self):  # `table.get(i)` would always miss.
+            raise TypeError(
+                "a mapped integer is a Tensor, which a dict or a set finds by identity and not by "
+                "value. Index a Tensor of the entries, or write table[int(i)]."
+            )
+        return object.__hash__(self)
 
     def __and__(self, other: ArrayLike) -> Tensor:
         """`self & other`: true where both are."""

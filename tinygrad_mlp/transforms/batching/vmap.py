@@ -54,15 +54,7 @@ def vmap(f: Callable[..., Any], in_axes: Axes = 0, out_axes: Axes = 0) -> Callab
             pairs = zip(everything, axes, strict=True)
             own = [_protected(x) if axis is None else next(remaining) for x, axis in pairs]
             own_args, own_kwargs = closed(rebuild(arguments, own))
-            try:
-                result = f(*own_args, **own_kwargs)
-            except KeyError as error:
-                if any(isinstance(key, Tensor) for key in leaves(error.args)):
-                    raise TypeError(
-                        "a mapped value is a Tensor, which a dict finds by identity and not by "
-                        "value. Index a Tensor of the entries, or write table[int(i)]."
-                    ) from error
-                raise
+            result = f(*own_args, **own_kwargs)
             if result is None:
                 raise TypeError("the mapped function returned None. Return its results.")
             return opened(result)
