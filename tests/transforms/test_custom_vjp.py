@@ -512,6 +512,21 @@ def test_a_write_is_found_while_tracing():
             transform(op)(np.ones((2, 2)))
 
 
+@pytest.mark.parametrize(
+    "write", [lambda x: np.add.at(x, [0], 1) or x, lambda x: linalg.blas.dscal(2.0, x)]
+)
+def test_a_primitive_is_guarded_alike(write):
+    x = tg.ones(2, requires_grad=True)
+    for op in (
+        tg.primitive(write, lambda grad, out, x: grad),
+        tg.primitive(np.positive, lambda grad, out, x: write(x)),
+        tg.primitive(np.positive, lambda grad, out, x: write(grad)),
+    ):
+        with pytest.raises(RuntimeError, match="writes to an argument"):
+            op(x).sum().backward()
+        assert x.tolist() == [1, 1]
+
+
 def doubled(x):
     x *= 2
     return x

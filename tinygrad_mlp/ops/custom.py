@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..core.backward import ADAPTERS, call_rule
-from ..core.conversion import Shape, as_array, value_of, wide
+from ..core.conversion import Shape, all_examples, as_array, value_of, wide
 from ..core.masks import finite, reach_of_nan
 from ..core.memory import dropped
 from ..core.mode import Observer, Options, context_variable
@@ -18,6 +18,8 @@ from ..core.tensor import Tensor, wrap
 from .common import REGISTERED, TABLE, unknown_rule
 from .errors import NotDifferentiableError
 from .outputs import LAYOUT, as_result, join, output, output_gradient, take_output
+from .slots import node_of
+from .stand_ins import actual
 from .trees import leaves, maker
 
 OnComplex = Literal["holomorphic", "conjugated"] | None
@@ -190,16 +192,20 @@ class Isolated:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         options = {key: _read_only(value) for key, value in options.items()}
+        # `np.add.at` and SciPy's `overwrite_a` write even to an array that is read-only.
+        copies = [*map(_copy, args)]
         token = keeps_gradients.set(any(isinstance(x, Tensor) for x in args))
         try:
-            result = self.unguarded(*map(_read_only, args), **options)
+            result = self.unguarded(*map(_read_only, copies), **options)
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
             raise self.write_error() from error
         finally:
             keeps_gradients.reset(token)
-        return maker(result)(map(copied, result)) if isinstance(result, tuple) else copied(result)
+        if any(map(_is_changed, args, copies)):
+            raise self.write_error()
+        return copied(result)
 
     def write_error(self) -> Exception:
         return RuntimeError(
@@ -282,7 +288,22 @@ def _can_stretch(shape: Shape, stretched: Shape, involved: tuple[Shape, ...]) ->
 
 
 def copied(x: Any) -> Any:
+    """An array, or a tuple of them, in new memory."""
+    if isinstance(x, tuple):
+        return maker(x)(map(copied, x))
     return x.copy("K") if isinstance(x, np.ndarray) else x
+
+
+def _copy(x: Any) -> Any:
+    return wrap(copied(value_of(x)), node_of(x)) if isinstance(x, Tensor) else copied(x)
+
+
+def _is_changed(x: Any, copy: Any) -> bool:
+    if type(x) is not np.ndarray:
+        x, copy = (actual(all_examples(value_of(each))) for each in (x, copy))
+    if type(x) is not np.ndarray or not np.count_nonzero(x != copy):
+        return False
+    return bool(x.tobytes() != copy.tobytes())  # Slower, but a NaN equals itself here.
 
 
 def _read_only(x: Any) -> Any:

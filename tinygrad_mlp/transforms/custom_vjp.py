@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ..core.conversion import all_examples, as_array, value_of
+from ..core.conversion import as_array, value_of
 from ..core.masks import anywhere, finite, is_spoiled
 from ..core.mode import current_mode, observed
 from ..core.node import Node, clock
-from ..core.tensor import Tensor, wrap
-from ..ops.custom import CustomOp, Isolated, copied, custom_reach
+from ..core.tensor import Tensor
+from ..ops.custom import CustomOp, Isolated, custom_reach
 from ..ops.random import preserved_random_state
 from ..ops.slots import node_of
-from ..ops.stand_ins import actual
 from ..ops.trees import CONTAINERS, leaves, map_leaves, rebuild
 from .gradients import opaque
 from .joint import JointOp
@@ -47,8 +46,8 @@ def custom_vjp(
         raise TypeError("custom_vjp takes two functions: forward, then backward.")
     name = name or str(getattr(forward, "__name__", "op")).strip("_<>")
     halves = (
-        CustomOp(_OnCopies(forward, f"the forward function of {name}"), name=name),
-        CustomOp(_OnCopies(backward, f"the backward function of {name}"), name=name),
+        CustomOp(Flat(forward, f"the forward function of {name}"), name=name),
+        CustomOp(Flat(backward, f"the backward function of {name}"), name=name),
     )
 
     @functools.wraps(forward, updated=())
@@ -151,17 +150,6 @@ class Flat(Isolated):
                 "op. Pass it as a positional input, or call .detach() on it."
             )
         return result, *(new if tensors else map(value_of, new))
-
-
-class _OnCopies(Flat):
-    """`np.add.at` and SciPy's `overwrite_a` write even to an array that is read-only."""
-
-    def __call__(self, *values: Any, template: Template) -> Any:
-        copies = [*map(_copy, values)]
-        result = super().__call__(*copies, template=template)
-        if any(map(_is_changed, values, copies)):
-            raise self.write_error()
-        return result
 
 
 def run_as_op(op: CustomOp, /, *args: Any, **options: Any) -> Any:
@@ -275,18 +263,6 @@ def _paired(like: Any, grads: Any) -> list[tuple[Any, Any]]:
 
 def _is_tensor(x: Any) -> bool:
     return isinstance(x, Tensor)
-
-
-def _copy(x: Any) -> Any:
-    return wrap(copied(value_of(x)), node_of(x)) if _is_tensor(x) else copied(x)
-
-
-def _is_changed(x: Any, copy: Any) -> bool:
-    if type(x) is not np.ndarray:
-        x, copy = (actual(all_examples(value_of(each))) for each in (x, copy))
-    if type(x) is not np.ndarray or not np.count_nonzero(x != copy):
-        return False
-    return bool(x.tobytes() != copy.tobytes())  # Slower, but a NaN equals itself here.
 
 
 def _mended(x: Any, again: Any) -> Any:

@@ -19,7 +19,7 @@ from ...ops.custom import Isolated, copied
 from ...ops.kinds import as_kind, as_tensor, kind_of
 from ...ops.modes import observing
 from ...ops.slots import Contents, contents_of, is_computed, node_of, set_contents
-from ...ops.trees import leaves, map_leaves, rebuild
+from ...ops.trees import leaves, rebuild
 from ...transforms.custom_vjp import Flat
 from ...transforms.gradients import gradients
 from ..adapters.adapter import Adapter, LeftAsNone, NoDerivative
@@ -279,7 +279,7 @@ def _run_checked(
     given = dict(zip(names, args, strict=False)) | options
     before = {k: all_examples(x).tobytes() for k, x in given.items() if isinstance(x, np.ndarray)}
     if isinstance(run, Isolated):  # Unwrap it, so that a write shows which argument it hit.
-        result = map_leaves(copied, run.unguarded(*args, **options))
+        result = copied(run.unguarded(*args, **options))
     else:
         result = run(*args, **options)
     for name, content in before.items():
