@@ -505,6 +505,8 @@ def test_a_mapped_value_as_the_key_of_a_dict_is_explained():
         lambda i: table[i],
         lambda i: table[i, 1],
         lambda i: table.get(i + 0, -1.0),
+        lambda i: table[i * 1.0],
+        lambda i: table.get(i * 1.0, -1.0),
         lambda i: i in {0, 1},
         lambda i: {True: 1.0}.get(i > 0, 0.0),
         lambda i: table.get(i, -1.0) if i > 0 else 0.0,  # The branch makes vmap loop.

@@ -105,10 +105,9 @@ def augment(target: Any, new: Tensor) -> Any:
     return update(target, new)
 
 
-def is_mapped_integer(x: Any) -> bool:
-    """Whether `x` may stand for an integer or a bool that `vmap` took from an array."""
-    is_mapped = isinstance(x._data, Mapped) or _is_looping.get()
-    return is_mapped and x.ndim == 0 and x.dtype.kind in "iub"
+def is_mapped_number(x: Tensor) -> bool:
+    """Whether `x` may stand for a plain number that `vmap` took from an array."""
+    return x._node is None and x.ndim == 0 and (isinstance(x._data, Mapped) or _is_looping.get())
 
 
 def replacing_scalars() -> AbstractContextManager[None]:

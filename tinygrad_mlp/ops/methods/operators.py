@@ -28,7 +28,7 @@ from ..linalg.sparse import is_sparse, sparse_matmul
 from ..protocols import logical
 from ..structure.assignment import setitem
 from ..structure.indexing import getitem
-from ..updates import augment, copied_from, is_mapped_integer, refuse_write_to_copy
+from ..updates import augment, copied_from, is_mapped_number, refuse_write_to_copy
 
 
 class Operators:
@@ -184,9 +184,9 @@ class Operators:
 
     def __hash__(self: Tensor) -> int:
         """By identity, so that a parameter can be the key of its state."""
-        if self._node is None and is_mapped_integer(self):  # `table.get(i)` would always miss.
+        if is_mapped_number(self):  # `table.get(i)` would always miss.
             raise TypeError(
-                "a mapped integer is a Tensor, which a dict or a set finds by identity and not by "
+                "a mapped number is a Tensor, which a dict or a set finds by identity and not by "
                 "value. Index a Tensor of the entries, or write table[int(i)]."
             )
         return object.__hash__(self)
