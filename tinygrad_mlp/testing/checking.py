@@ -1,10 +1,9 @@
 """`gradcheck` and `check_op`: at one point, or as a search over Hypothesis strategies."""
 
 import contextlib
-import contextvars
+import functools
 import sys
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +15,6 @@ from ..nn.module import Module
 from ..ops.arguments import as_count
 from ..ops.modes import muted, observing
 from ..ops.random import preserved_random_state
-from ..ops.trees import leaves, rebuild
 from .adapters.adapter import Adapter, NoDerivative
 from .adapters.pytorch import TorchModule
 from .diagnosis.agreement import require_narrow_floats, require_transform
@@ -30,19 +28,14 @@ from .diagnosis.verification import (
     require_independent_calls,
     verify,
 )
+from .search import NARROW_THE_SEARCH, OUTSIDE_DOMAIN, has_strategy, is_inside_given, search
 from .setup.arguments import BrokenRule, reproducible
 from .setup.owners import given_as_params
 from .setup.problem import Problem
 from .setup.user_function import Params, PurityGuard, UserFunction
 
 _PROMISES = ("gradient", "higher order", "float32", "jit", "vmap", "jacobian")
-_NESTED_EXAMPLES = 20  # The user's own `@given` repeats the search, and has a deadline.
 _OUT_OF_RANGE = "overflow, underflow or saturation may explain"
-_OUTSIDE_DOMAIN = ValueError, ArithmeticError, RuntimeError  # As solvers and `math` raise there.
-_NARROW_THE_SEARCH = (
-    "If f is not meant for such inputs, give testing.tensors a min_value and a max_value. For a "
-    "solver, draw testing.well_conditioned or testing.positive_definite matrices."
-)
 _NEAR_MISSES = (1e-5, 1e-4, 1e-3, 1e-2)  # The tolerances that an error may suggest.
 
 
@@ -125,7 +118,7 @@ class _Check:
 
     def run(self, f: Any, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Report:
         __tracebackhide__ = True
-        if not (callable(f) or _is_drawn(f)):
+        if not (callable(f) or has_strategy(f)):
             raise TypeError(f"a check takes a function or a Module first, not {type(f).__name__}.")
         if self.rtol is not None and not 0 < self.rtol < 1:
             raise ValueError(f"rtol must be above 0 and below 1, or None, not {self.rtol}.")
@@ -136,8 +129,8 @@ class _Check:
         call = f, inputs, keywords
         if (error := self._attempt(call, None)) is None:
             return self.report
-        is_search = _is_drawn(call)
-        if isinstance(error, NothingChecked) and not is_search and _is_inside_given():
+        is_search = has_strategy(call)
+        if isinstance(error, NothingChecked) and not is_search and is_inside_given():
             sys.modules["hypothesis"].note(str(error))
             sys.modules["hypothesis"].reject()
         if not self.raises:
@@ -152,7 +145,7 @@ class _Check:
         if self.promises and error.promise == "higher order" and error.analytic is None:
             error.add_line("If a first derivative is all that you need, check with order=1.")
         if is_search and error.promise == "float32":
-            error.add_line(_NARROW_THE_SEARCH)
+            error.add_line(NARROW_THE_SEARCH)
         raise error
 
     def _attempt(self, call: Any, only: Sequence[str] | None) -> GradientError | None:
@@ -161,14 +154,11 @@ class _Check:
         self.only, skipped = only, self.report.skipped
         self.report = Report(_name_of(call[0]), self.order, self.promises, skipped=skipped)
         try:
-            if not _is_drawn(call):
-                self.at_point(*call, is_drawn=_is_inside_given())
-            elif _is_inside_given():  # Hypothesis runs one search in each thread.
-                context, examples = contextvars.copy_context(), self.examples or _NESTED_EXAMPLES
-                with ThreadPoolExecutor(1) as thread:
-                    thread.submit(lambda: context.run(_search, self, call, examples)).result()
+            if has_strategy(call):
+                at_point = functools.partial(self.at_point, is_drawn=True)
+                search(at_point, call, self.report, self.seed, self.examples)
             else:
-                _search(self, call, self.examples)
+                self.at_point(*call, is_drawn=is_inside_given())
         except GradientError as error:
             return error.with_traceback(None)
         return None
@@ -284,7 +274,7 @@ class _Check:
             self.names |= dict.fromkeys(function.names)
             if isinstance(error, GradientError | BrokenRule):
                 raise
-            if is_drawn and isinstance(error, _OUTSIDE_DOMAIN) and has_far_values(function.arrays):
+            if is_drawn and isinstance(error, OUTSIDE_DOMAIN) and has_far_values(function.arrays):
                 raise NothingChecked(f"nothing could be checked: f raised {error!r}.") from error
             if not isinstance(f, Adapter | TorchModule):
                 for name in sorted({"torch", "jax"} & sys.modules.keys()):
@@ -344,77 +334,8 @@ def _name_of(f: Any) -> str:
     return str(getattr(f, "__name__", "f")).strip("<>")
 
 
-def _is_drawn(tree: Any) -> bool:
-    # Hypothesis is optional. A caller with a strategy, or inside `@given`, has imported it already.
-    st = getattr(sys.modules.get("hypothesis"), "strategies", None)
-    return st is not None and any(isinstance(x, st.SearchStrategy) for x in leaves(tree))
-
-
-def _is_inside_given() -> bool:
-    hypothesis = sys.modules.get("hypothesis")
-    return hypothesis is not None and hypothesis.currently_in_test_context()
-
-
 @contextlib.contextmanager
 def _undisturbed() -> Iterator[None]:
     mode = use_mode(recording=True, observers=(), watchers=())
     with preserved_random_state(), mode, np.errstate(all="ignore"), muted():
         yield
-
-
-def _search(check: _Check, call: Any, examples: int | None) -> None:
-    __tracebackhide__ = True
-    hypothesis: Any = sys.modules["hypothesis"]
-    st, phase = hypothesis.strategies, hypothesis.Phase
-
-    def nested(tree: Any) -> Any:
-        if not _is_drawn(tree):
-            return st.just(tree)
-        parts = [x if _is_drawn(x) else st.just(x) for x in leaves(tree)]
-        return st.tuples(*parts).map(lambda drawn: rebuild(tree, drawn))
-
-    def arguments(given: Any) -> Any:
-        is_one = isinstance(given, st.SearchStrategy)
-        return given.map(_as_arguments) if is_one else st.tuples(nested(given))
-
-    skipped: list[NothingChecked] = []
-    settings = hypothesis.settings(
-        max_examples=hypothesis.settings().max_examples if examples is None else examples,
-        deadline=None,
-        database=None,
-        phases=[phase.generate, phase.shrink],
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-
-    def search(drawn: Any) -> None:
-        __tracebackhide__ = True
-        f, keywords, *groups = drawn
-        drawn_inputs = [x for group in groups for x in group]
-        try:
-            check.at_point(f, drawn_inputs, keywords, is_drawn=True)
-        except NothingChecked as error:
-            skipped[:] = [error]
-            check.report.discarded += 1
-            hypothesis.reject()
-        except _OUTSIDE_DOMAIN as error:
-            error.add_note(f"The search drew {drawn_inputs!r}.\n{_NARROW_THE_SEARCH}")
-            raise
-
-    f, inputs, keywords = call
-    drawn = st.tuples(nested(f), nested(keywords), *map(arguments, inputs))
-    try:
-        hypothesis.seed(check.seed)(settings(hypothesis.given(drawn)(search)))()
-    except hypothesis.errors.Unsatisfiable:
-        if skipped:
-            raise skipped[0] from None
-        raise
-
-
-def _as_arguments(drawn: Any) -> tuple[Any, ...]:
-    """A drawn tuple of float or complex arrays is several arguments; one of indices is not."""
-    is_group = type(drawn) is tuple and any(
-        isinstance(x, np.ndarray) and x.dtype.kind in "fc" for x in drawn
-    )
-    return drawn if is_group else (drawn,)
